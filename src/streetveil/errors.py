@@ -1,0 +1,67 @@
+"""The errors that users see. Each message names the file, the cause and the remedy."""
+
+import errno
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import wraps
+from typing import ParamSpec, TypeVar
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
+class StreetveilError(Exception):
+    """Base of every error that is the input's or the caller's fault, not a bug."""
+
+
+class InputError(StreetveilError):
+    """A file cannot be read, or holds something that cannot be handled safely."""
+
+
+class UsageError(StreetveilError):
+    """The request itself is wrong, so no work was started."""
+
+
+class UnreachableError(StreetveilError):
+    """A remote store does not answer. No further file could succeed, so the job stops."""
+
+
+def cause_of(error: BaseException) -> str:
+    """The cause and remedy that a user is told, for any error that befalls one file."""
+    if isinstance(error, StreetveilError):
+        return str(error)
+    if isinstance(error, MemoryError):
+        return "out of memory. Use fewer --workers, or a machine with more."
+    if isinstance(error, OSError):
+        remedy = "Free some space" if error.errno in _FULL else "Check the path and its rights"
+        where = f" ({error.filename})" if error.filename else ""
+        return f"{error.strerror or error}{where}. {remedy}, then run the command again."
+    return f"unexpected {type(error).__name__}: {error}. Please report this as a bug."
+
+
+@contextmanager
+def needs_extra(
+    extra: str, purpose: str, kind: type[StreetveilError] = UsageError
+) -> Iterator[None]:
+    """Turn a failed import into the advice to install an extra."""
+    try:
+        yield
+    except ImportError as error:
+        raise kind(
+            f'{purpose} needs the extra `{extra}`: pip install "streetveil[{extra}]"'
+        ) from error
+
+
+def explained(function: Callable[P, R]) -> Callable[P, R]:
+    """Make a public function raise `StreetveilError` for what the file system refuses."""
+
+    @wraps(function)
+    def explaining(*args: P.args, **kwargs: P.kwargs) -> R:
+        try:
+            return function(*args, **kwargs)
+        except OSError as error:
+            raise InputError(cause_of(error)) from error
+
+    return explaining

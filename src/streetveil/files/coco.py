@@ -1,0 +1,222 @@
+"""COCO JSON, the format of labels and detections, read into columns."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated, Any, NotRequired
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field
+from typing_extensions import TypedDict
+
+from streetveil.errors import InputError
+from streetveil.files.documents import read_json, validated
+from streetveil.kinds import Kind
+
+_SPELLINGS = {
+    Kind.FACE: r"(human)?faces?",
+    Kind.PLATE: r"(licen[cs]e|number|(vehicle)?registration)?plates?",
+}
+
+CATEGORIES = [{"id": kind + 1, "name": kind.label} for kind in Kind]
+
+_Id = int | str
+_Pixel = Annotated[float, Field(ge=-1e7, le=1e7)]
+_Length = Annotated[float, Field(ge=0, le=1e7)]
+_Count = Annotated[int, Field(ge=0, le=2**31 - 1)]
+
+
+class _Image(TypedDict):
+    id: _Id
+    file_name: str
+    # Label Studio leaves the size of a picture without labels empty.
+    width: Annotated[int, Field(ge=0, le=1e7)] | None
+    height: Annotated[int, Field(ge=0, le=1e7)] | None
+    attributes: NotRequired[dict[str, Any] | None]
+
+
+class _Category(TypedDict):
+    id: _Id
+    name: str
+
+
+class _Annotation(TypedDict):
+    image_id: _Id
+    category_id: _Id
+    bbox: tuple[_Pixel, _Pixel, _Length, _Length]
+    score: NotRequired[Annotated[float, Field(ge=0, le=1)] | None]
+    iscrowd: NotRequired[bool | None]
+    frame: NotRequired[_Count | None]
+    track_id: NotRequired[_Id | None]
+    attributes: NotRequired[dict[str, Any] | None]
+
+
+class _Document(TypedDict):
+    images: list[_Image]
+    categories: list[_Category]
+    annotations: list[_Annotation]
+
+
+@dataclass(frozen=True)
+class CocoImage:
+    """One picture or video. `name` is relative to the input folder, with forward slashes."""
+
+    name: str
+    size_wh: tuple[int, int]
+    attributes: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, eq=False)
+class Coco:
+    """A COCO file. The arrays have one row for each box of a face or plate.
+
+    Attributes:
+        kinds: The classes that the file labels. It says nothing about the other.
+        other_classes: Names of classes that have boxes but are neither face nor plate.
+        image: Index into `images`.
+        score: NaN where the box has none.
+        ignored: Regions that count neither for nor against a detector (`iscrowd`).
+        frame: -1 where the box has none.
+        track: Dense index of the box's `track_id`, -1 where it has none.
+    """
+
+    source: str
+    info: Mapping[str, Any]
+    images: tuple[CocoImage, ...]
+    kinds: frozenset[Kind]
+    other_classes: tuple[str, ...]
+    image: NDArray[np.int64]
+    kind: NDArray[np.int64]
+    xyxy: NDArray[np.float64]
+    score: NDArray[np.float64]
+    ignored: NDArray[np.bool_]
+    frame: NDArray[np.int64]
+    track: NDArray[np.int64]
+    attributes: tuple[Mapping[str, Any], ...]
+
+    @cached_property
+    def rows_by_image(self) -> list[NDArray[np.intp]]:
+        """For each image, the rows of its boxes, in the file's order."""
+        order = np.argsort(self.image, kind="stable")
+        return np.split(order, np.searchsorted(self.image[order], range(1, len(self.images))))
+
+    @cached_property
+    def index_by_name(self) -> dict[str, int]:
+        """The place of each image in `images`."""
+        return {image.name: index for index, image in enumerate(self.images)}
+
+
+def annotation(image_id: int, kind: int, xyxy: Sequence[float]) -> dict[str, Any]:
+    """A box as COCO writes it, still without its id."""
+    x0, y0, x1, y1 = (float(edge) for edge in xyxy)
+    bbox = [round(value, 2) for value in (x0, y0, x1 - x0, y1 - y0)]
+    area = round(bbox[2] * bbox[3], 2)
+    return {
+        "image_id": image_id,
+        "category_id": int(kind) + 1,
+        "bbox": bbox,
+        "area": area,
+        "iscrowd": 0,
+    }
+
+
+def portable_name(file_name: str) -> str:
+    """One spelling for a relative path, whichever system wrote it."""
+    return unicodedata.normalize("NFC", file_name.replace("\\", "/")).removeprefix("./")
+
+
+def kind_named(name: str) -> Kind | None:
+    """The class that a category's name means, in any case and the usual spellings."""
+    letters = re.sub(r"[\s_-]", "", name.casefold())
+    return next((kind for kind, rule in _SPELLINGS.items() if re.fullmatch(rule, letters)), None)
+
+
+def read_coco(path: Path) -> Coco:
+    """Read labels or detections.
+
+    Raises:
+        InputError: The file is not COCO, or contradicts itself.
+    """
+    return parse_coco(read_json(path), str(path))
+
+
+def parse_coco(raw: Any, source: str) -> Coco:
+    """Check a parsed COCO document and turn it into columns."""
+    if not isinstance(raw, dict):
+        raise InputError(
+            f"{source}: not a COCO document. "
+            'Give an object with "images", "categories" and "annotations".'
+        )
+    document = validated(_Document, raw, source)
+    info = raw["info"] if isinstance(raw.get("info"), dict) else {}
+    del raw  # A million boxes take half a gigabyte in each form.
+    images = tuple(
+        CocoImage(
+            portable_name(image["file_name"]),
+            (image["width"] or 0, image["height"] or 0),
+            image.get("attributes") or {},
+        )
+        for image in document["images"]
+    )
+    _require_distinct(source, "file_name", [image.name for image in images])
+    _require_distinct(source, "image id", [str(image["id"]) for image in document["images"]])
+    _require_distinct(source, "category id", [str(one["id"]) for one in document["categories"]])
+    index_by_id = {str(image["id"]): index for index, image in enumerate(document["images"])}
+    names = {str(one["id"]): one["name"] for one in document["categories"]}
+    kinds = {key: kind for key, name in names.items() if (kind := kind_named(name)) is not None}
+
+    boxes, others = [], set()
+    for number, box in enumerate(document["annotations"]):
+        category = str(box["category_id"])
+        if str(box["image_id"]) not in index_by_id or category not in names:
+            raise InputError(
+                f"{source}: annotations.{number} names an image or category that the file "
+                "does not list. Export the file again, whole."
+            )
+        if category in kinds:
+            boxes.append(box)
+        else:
+            others.add(names[category])
+
+    xywh = np.array([box["bbox"] for box in boxes], np.float64).reshape(-1, 4)
+    tracks: dict[str, int] = {}
+    return Coco(
+        source=source,
+        info=info,
+        images=images,
+        kinds=frozenset(kinds.values()),
+        other_classes=tuple(sorted(others)),
+        image=np.array([index_by_id[str(box["image_id"])] for box in boxes], np.int64),
+        kind=np.array([kinds[str(box["category_id"])] for box in boxes], np.int64),
+        # Rounded, so that corners that were written as a size come back as they were.
+        xyxy=np.hstack([xywh[:, :2], xywh[:, :2] + xywh[:, 2:]]).round(8),
+        score=np.array([box.get("score") for box in boxes], np.float64),
+        ignored=np.array([bool(box.get("iscrowd")) for box in boxes], np.bool_),
+        frame=np.array([_or(box.get("frame"), -1) for box in boxes], np.int64),
+        track=np.array([_track_index(box, tracks) for box in boxes], np.int64),
+        attributes=tuple(box.get("attributes") or _NO_ATTRIBUTES for box in boxes),
+    )
+
+
+_NO_ATTRIBUTES: Mapping[str, Any] = {}
+
+
+def _or(value: int | None, default: int) -> int:
+    return default if value is None else value
+
+
+def _track_index(box: _Annotation, tracks: dict[str, int]) -> int:
+    # CVAT writes the track among the attributes.
+    track_id = box.get("track_id", (box.get("attributes") or _NO_ATTRIBUTES).get("track_id"))
+    return -1 if track_id is None else tracks.setdefault(str(track_id), len(tracks))
+
+
+def _require_distinct(source: str, what: str, values: list[str]) -> None:
+    for value, count in Counter(values).most_common(1):
+        if count > 1:
+            raise InputError(f"{source}: {what} {value!r} occurs {count} times. Keep one.")

@@ -1,0 +1,87 @@
+"""JSON and TOML documents, checked against a type, with errors that a user can act on."""
+
+import json
+import tomllib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
+
+from streetveil.errors import InputError
+from streetveil.files.places import place_of
+
+T = TypeVar("T")
+
+MAX_JSON_BYTES = 2 << 30
+MAX_TOML_BYTES = 1 << 20
+
+
+class Strict(BaseModel):
+    """A frozen document type that refuses unknown keys, so that a typing slip is never ignored."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+def read_limited(path: Path, max_bytes: int) -> bytes:
+    """Return a file's bytes, refusing one that is larger than `max_bytes`."""
+    try:
+        if path.stat().st_size > max_bytes:
+            raise InputError(f"{path}: larger than {max_bytes >> 20} MB. Split it into parts.")
+        return path.read_bytes()
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}. Check the path and its rights.") from error
+
+
+def read_json(path: Path) -> Any:
+    """Parse a JSON file."""
+    return _parse(path, "JSON", json.loads, read_limited(path, MAX_JSON_BYTES))
+
+
+def read_toml(path: Path) -> Any:
+    """Parse a TOML file."""
+    data = read_limited(path, MAX_TOML_BYTES)
+    return _parse(path, "TOML", lambda raw: tomllib.loads(raw.decode("utf-8-sig")), data)
+
+
+def _parse(path: Path, syntax: str, loads: Callable[[bytes], Any], data: bytes) -> Any:
+    try:
+        return loads(data)
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path}: not UTF-8 text. Save it as UTF-8 {syntax}.") from error
+    except RecursionError as error:
+        raise InputError(f"{path}: nested too deeply. Check that it is the right file.") from error
+    except ValueError as error:
+        raise InputError(f"{path}: not valid {syntax}: {error}. Correct that place.") from error
+
+
+def validated(expected: type[T], value: Any, source: object, *place: str | int) -> T:
+    """Return `value` as `expected`, or name the first wrong field of `source`, under `place`."""
+    try:
+        return TypeAdapter(expected).validate_python(value)
+    except ValidationError as error:
+        raise InputError(f"{source}: {describe(error, *place)}") from error
+
+
+def describe(error: ValidationError, *place: str | int) -> str:
+    """One sentence on the first fault that validation found."""
+    first = error.errors(include_url=False)[0]
+    where = ".".join(str(part) for part in (*place, *first["loc"])) or "the top level"
+    if first["type"] == "extra_forbidden":
+        return f"{where} is not a known key. Correct its spelling or remove it."
+    cause = first["msg"].removeprefix("Value error, ").rstrip(".")
+    return f"{where}: {cause[0].lower()}{cause[1:]}. Correct that value."
+
+
+def require_version(raw: Any, newest: int, source: object) -> None:
+    """Refuse a document that is not ours, or that a later release wrote."""
+    version = raw.get("format_version") if isinstance(raw, dict) else None
+    if not isinstance(version, int) or version < 1:
+        raise InputError(f"{source}: it has no format_version. Check that it is the right file.")
+    if version > newest:
+        raise InputError(f"{source}: format {version} is from a later release. Upgrade Streetveil.")
+
+
+def write_json(path: Path, value: Any) -> None:
+    """Replace a file with some plain values, in one step."""
+    place_of(path).write(json.dumps(value, indent=1, allow_nan=False).encode() + b"\n")

@@ -1,0 +1,78 @@
+"""Locks that end with the process that held them, however it ends."""
+
+import json
+import os
+import socket
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from pathlib import Path
+
+import filelock
+import psutil
+
+from streetveil.errors import UnreachableError, UsageError
+from streetveil.files.places import LocalPlace, Place, RemotePlace
+
+_LEASE_S = 120
+
+
+def short_lock(path: Path) -> AbstractContextManager[object]:
+    """Wait for a lock on this machine."""
+    return filelock.FileLock(path, mode=0o600)
+
+
+@contextmanager
+def job_lock(folder: Place) -> Iterator[None]:
+    """Hold a work folder, or refuse at once if another job does."""
+    lock = folder / "lock"
+    busy = UsageError(
+        f"{folder}: another job is using it. Wait for that, or choose another --work."
+    )
+    if isinstance(lock, LocalPlace):
+        try:
+            held = filelock.FileLock(lock.path, mode=0o600).acquire(blocking=False)
+        except filelock.Timeout:
+            raise busy from None
+        with held:
+            yield
+    elif isinstance(lock, RemotePlace):
+        with _lease(lock, busy):
+            yield
+
+
+@contextmanager
+def _lease(lock: RemotePlace, busy: UsageError) -> Iterator[None]:
+    """An object store has no locks, so the holder keeps renewing a claim that soon runs out."""
+
+    def claim() -> bytes:
+        return json.dumps([socket.gethostname(), os.getpid(), time.time() + _LEASE_S]).encode()
+
+    def renew() -> None:
+        while not released.wait(_LEASE_S / 4):
+            with suppress(OSError, UnreachableError):
+                lock.write(claim())
+
+    with suppress(FileNotFoundError):
+        host, process, until = json.loads(lock.read())
+        if until > time.time() and (host != socket.gethostname() or psutil.pid_exists(process)):
+            raise busy
+        lock.remove()
+    try:
+        lock.create(claim())
+    except FileExistsError:
+        raise busy from None
+    released, renewer = threading.Event(), threading.Thread(target=renew, daemon=True)
+    renewer.start()
+    try:
+        yield
+    except UnreachableError:
+        released.set()
+        raise
+    finally:
+        reachable = not released.is_set()
+        released.set()
+        renewer.join()
+        if reachable:
+            lock.remove()

@@ -1,0 +1,112 @@
+"""Boxes: N x 4 float corners x0, y0, x1, y1, in pixels of the upright picture.
+
+A pixel is the unit square to the right of and below its coordinates, so a width is x1 - x0. Where
+`wrap_px` is given, the picture is a full panorama of that width: x0 lies inside it, and x1 may run
+past the right edge and on from the left.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+Boxes = NDArray[np.float64]
+#: Whole pixels x0, y0, x1, y1, with the ends excluded.
+Rect = tuple[int, int, int, int]
+
+DEFAULT_DILATION = 0.15
+MIN_GROWTH_PX = 2.0
+
+
+def sizes(xyxy: Boxes) -> NDArray[np.float64]:
+    """Widths and heights, ... x 2."""
+    return xyxy[..., 2:] - xyxy[..., :2]
+
+
+def centres(xyxy: Boxes) -> NDArray[np.float64]:
+    """Centre points, ... x 2."""
+    return (xyxy[..., :2] + xyxy[..., 2:]) / 2
+
+
+def areas(xyxy: Boxes) -> NDArray[np.float64]:
+    """Areas in square pixels."""
+    return (xyxy[..., 2] - xyxy[..., 0]) * (xyxy[..., 3] - xyxy[..., 1])
+
+
+def shifted(xyxy: Boxes, right_px: NDArray[np.number]) -> Boxes:
+    """Boxes moved sideways, each by its own amount."""
+    return np.asarray(xyxy + right_px[..., None] * (1.0, 0.0, 1.0, 0.0))
+
+
+def beside(xyxy: Boxes, other: Boxes, wrap_px: float | None) -> Boxes:
+    """Boxes moved by whole turns of the panorama to lie nearest to `other`. Shapes broadcast."""
+    if wrap_px is None:
+        return xyxy
+    apart_px = (other[..., 0] + other[..., 2] - xyxy[..., 0] - xyxy[..., 2]) / 2
+    return shifted(xyxy, np.round(apart_px / wrap_px) * wrap_px)
+
+
+def shared_areas(a: Boxes, b: Boxes, wrap_px: float | None = None) -> NDArray[np.float64]:
+    """The area that `a` and `b` have in common. Shapes broadcast."""
+    a = beside(a, b, wrap_px)
+    width = np.minimum(a[..., 2], b[..., 2]) - np.maximum(a[..., 0], b[..., 0])
+    height = np.minimum(a[..., 3], b[..., 3]) - np.maximum(a[..., 1], b[..., 1])
+    return np.asarray(np.maximum(width, 0) * np.maximum(height, 0))
+
+
+def iou(a: Boxes, b: Boxes, wrap_px: float | None = None) -> NDArray[np.float64]:
+    """Intersection over union. Shapes broadcast, so `iou(a[:, None], b)` gives every pair."""
+    shared = shared_areas(a, b, wrap_px)
+    return shared / np.maximum(areas(a) + areas(b) - shared, 1e-9)
+
+
+def hull(xyxy: Boxes) -> Boxes:
+    """The one box that holds all of N boxes."""
+    return np.concatenate([xyxy[:, :2].min(0), xyxy[:, 2:].max(0)])
+
+
+def confined(xyxy: Boxes, size_wh: tuple[int, int], wraps: bool) -> Boxes:
+    """Boxes cut to the picture, or on a full panorama turned until they start inside it."""
+    width, height = size_wh
+    if not wraps:
+        return xyxy.clip(0, (width, height, width, height))
+    turned = shifted(xyxy, -np.floor(xyxy[..., 0] / width) * width)
+    turned[..., 2] = np.minimum(turned[..., 2], turned[..., 0] + width)
+    turned[..., 1::2] = turned[..., 1::2].clip(0, height)
+    return turned
+
+
+def dilated(xyxy: Boxes, dilation: float = DEFAULT_DILATION) -> Boxes:
+    """Width and height grown by `dilation`, by at least 2 px a side, and rounded outward."""
+    growth = np.maximum(sizes(xyxy) * dilation / 2, MIN_GROWTH_PX)
+    # Without the first rounding, 100 * 0.15 / 2 could tip a whole number over by one pixel.
+    low, high = np.round(xyxy[..., :2] - growth, 6), np.round(xyxy[..., 2:] + growth, 6)
+    return np.concatenate([np.floor(low), np.ceil(high)], axis=-1)
+
+
+def pieces(rect: Rect, size_wh: tuple[int, int], wraps: bool) -> list[Rect]:
+    """The parts of a rectangle that lie on the picture: two if it crosses the seam."""
+    width, height = size_wh
+    x0, y0, x1, y1 = rect
+    y0, y1 = max(y0, 0), min(y1, height)
+    if wraps:
+        x0, x1 = x0 % width, x0 % width + min(x1 - x0, width)
+    spans = [(max(x0, 0), min(x1, width))] + ([(0, x1 - width)] if wraps else [])
+    return [(left, y0, right, y1) for left, right in spans if left < right and y0 < y1]
+
+
+def union_area(rects: list[Rect]) -> int:
+    """The number of pixels in at least one rectangle."""
+    if not rects:
+        return 0
+    table = np.array(rects)
+    columns = np.unique(table[:, ::2])
+    widths, depth = np.diff(columns), np.zeros(len(columns) - 1, np.int32)
+    spans = zip(rects, np.searchsorted(columns, table[:, ::2]).tolist(), strict=True)
+    # A sweep down the picture, whose memory does not grow with the square of a crowd.
+    edges = sorted((rect[side], *span, 2 - side) for rect, span in spans for side in (1, 3))
+    total, above = 0, edges[0][0]
+    for y, start, stop, change in edges:
+        if y > above:
+            total += (y - above) * int(widths @ (depth > 0))
+            above = y
+        depth[start:stop] += change
+    return total

@@ -1,0 +1,80 @@
+"""Where an equirectangular picture lies on the sphere, and the rays of its pixels."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+@dataclass(frozen=True)
+class Sphere:
+    """The full panorama of which a picture is all or part.
+
+    Attributes:
+        full_wh: The size of the full panorama, at the picture's scale.
+        offset_xy: The picture's top left corner on it.
+        wraps: The picture goes all the way round, so its left and right edges meet.
+        certain: False if only its shape says so, and it may really be flat.
+    """
+
+    full_wh: tuple[float, float]
+    offset_xy: tuple[float, float] = (0.0, 0.0)
+    wraps: bool = True
+    certain: bool = True
+
+    def scaled(self, scale_x: float, scale_y: float) -> "Sphere":
+        """The sphere of a resized copy of the picture."""
+        (width, height), (left, top) = self.full_wh, self.offset_xy
+        full_wh, offset_xy = (width * scale_x, height * scale_y), (left * scale_x, top * scale_y)
+        return Sphere(full_wh, offset_xy, self.wraps, self.certain)
+
+    def row_at(self, elevation_rad: float) -> float:
+        """The picture's y at an angle above the horizon."""
+        return (0.5 - elevation_rad / math.pi) * self.full_wh[1] - self.offset_xy[1]
+
+    def rays_from_pixels(self, xy: NDArray[np.float64]) -> NDArray[np.float64]:
+        """Unit rays, ... x 3, in the camera's frame: x right, y down, z at the centre column."""
+        share = (xy + self.offset_xy) / self.full_wh - 0.5
+        bearing, dip = share[..., 0] * math.tau, share[..., 1] * math.pi
+        level = np.cos(dip)
+        return np.stack([level * np.sin(bearing), np.sin(dip), level * np.cos(bearing)], axis=-1)
+
+    def pixels_from_rays(self, rays: NDArray[np.float64]) -> NDArray[np.float64]:
+        """The picture's points, ... x 2, for rays of any length."""
+        x, y, z = np.moveaxis(rays, -1, 0)
+        share = np.stack([np.arctan2(x, z) / math.tau, np.arctan2(y, np.hypot(x, z)) / math.pi], -1)
+        return np.asarray((share + 0.5) * self.full_wh - self.offset_xy)
+
+    def boxes_around(self, outlines: NDArray[np.float64]) -> NDArray[np.float64]:
+        """N x 4 boxes that hold N closed outlines of P rays each, across the seam or a pole."""
+        width, height = self.full_wh
+        xy = self.pixels_from_rays(np.concatenate([outlines, outlines[:, :1]], axis=1))
+        x, y = np.unwrap(xy[..., 0], period=width), xy[..., 1]
+        xyxy = np.stack([x.min(1), y.min(1), x.max(1), y.max(1)], axis=1)
+        # An outline that ends a whole turn from its start goes round a pole.
+        polar = np.abs(x[:, -1] - x[:, 0]) > width / 2
+        below = outlines[..., 1].mean(1) > 0
+        xyxy[polar, 0], xyxy[polar, 2] = 0, width
+        xyxy[polar & below, 3] = height - self.offset_xy[1]
+        xyxy[polar & ~below, 1] = -self.offset_xy[1]
+        return xyxy
+
+
+def outlines_of(xyxy: NDArray[np.float64], points_per_side: int = 6) -> NDArray[np.float64]:
+    """N x P x 2 points that walk round each of N boxes."""
+    steps = np.arange(points_per_side) / points_per_side
+    across = np.concatenate([steps, np.ones_like(steps), 1 - steps, np.zeros_like(steps)])
+    shares = np.stack([across, np.roll(across, points_per_side)], axis=1)
+    return np.asarray(xyxy[:, None, :2] + shares * (xyxy[:, None, 2:] - xyxy[:, None, :2]))
+
+
+def wrap_width(size_wh: tuple[int, int], sphere: Sphere | None) -> int | None:
+    """The `wrap_px` of a picture's boxes."""
+    return size_wh[0] if sphere and sphere.wraps else None
+
+
+def sphere_by_shape(size_wh: tuple[int, int]) -> Sphere | None:
+    """What a picture's shape alone suggests: at 2:1, a full panorama."""
+    width, height = size_wh
+    return Sphere(size_wh, certain=False) if abs(width - 2 * height) <= 1 else None

@@ -1,0 +1,49 @@
+"""Regions: what will be hidden and why. Fills: the flat colours that take their place."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from streetveil.geometry.boxes import Rect
+
+Reason = Literal["detected", "promoted", "reprojected", "tracked", "manual"]
+Rgb = tuple[int, int, int]
+
+
+@dataclass(frozen=True, slots=True)
+class Region:
+    """A rectangle to destroy.
+
+    Attributes:
+        rect: Whole pixels of the upright picture, after dilation. On a full panorama it may run
+            past the right edge.
+        label: `face`, `plate`, or for a manual region whatever the reviewer called it.
+        identity: Regions that show the same object share it, and so share their noise.
+        box: The object's own box, before dilation.
+        score: The detector's, where it had a part in the region.
+        colour: A fixed colour, in place of one taken from the picture.
+    """
+
+    rect: Rect
+    label: str
+    reason: Reason
+    identity: str
+    box: tuple[float, float, float, float]
+    score: float | None = None
+    colour: Rgb | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Flag:
+    """A place that was not hidden, but that a person should look at."""
+
+    cause: str
+    box: tuple[float, float, float, float]
+
+
+@dataclass(frozen=True, slots=True)
+class Fill:
+    """One flat rectangle on the picture. `opacity` runs from 0 to 1, and is set only with alpha."""
+
+    rect: Rect
+    rgb: Rgb
+    opacity: float = 1.0

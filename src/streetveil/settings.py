@@ -1,0 +1,169 @@
+"""Everything that a config file can set. docs/config.md describes each key."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, get_args
+
+import tomli_w
+from pydantic import AfterValidator, Field, ValidationError
+
+from streetveil.errors import InputError, UsageError
+from streetveil.files.documents import Strict, describe, read_toml
+
+Style = Literal["mosaic", "solid", "means"]
+Projection = Literal["auto", "flat", "panorama"]
+
+PoseColumn = Literal[
+    "file", "time_s", "east_m", "north_m", "up_m", "longitude", "latitude", "heading_deg",
+    "pitch_deg", "roll_deg", "focal_px", "cx_px", "cy_px", "depth",
+]  # fmt: skip
+
+POSE_COLUMNS: tuple[str, ...] = get_args(PoseColumn)
+MAX_THRESHOLD = 0.99
+
+
+def _can_hide(threshold: float) -> float:
+    if threshold > MAX_THRESHOLD:
+        raise ValueError(f"a threshold above {MAX_THRESHOLD} could hide nothing")
+    return threshold
+
+
+def _can_be_fitted(ratings: tuple[tuple[float, float], ...]) -> tuple[tuple[float, float], ...]:
+    if len({share for share, _ in ratings}) < 2:
+        raise ValueError("ratings need at least two different areas")
+    return ratings
+
+
+Threshold = Annotated[float, Field(ge=0), AfterValidator(_can_hide)]
+Share = Annotated[float, Field(ge=0, le=1)]
+Positive = Annotated[float, Field(gt=0)]
+NotNegative = Annotated[float, Field(ge=0)]
+
+
+class Thresholds(Strict):
+    """The score from which a candidate is redacted. One that is left out is the model's own."""
+
+    face: Threshold | None = None
+    plate: Threshold | None = None
+
+
+class Association(Strict):
+    """How neighbouring views of a capture run help each other."""
+
+    enabled: bool = True
+    seed_score: Share = 0.5
+    window_frames: Annotated[int, Field(ge=1, le=20)] = 3
+    window_s: Positive = 6.0
+    walking_m_s: NotNegative = 1.4
+    driving_m_s: NotNegative = 14.0
+    depth_noise_m: NotNegative = 0.25
+    face_size_m: Positive = 0.17
+    plate_size_m: Positive = 0.24
+    fallback: bool = True
+
+
+class Poses(Strict):
+    """How to read poses, and how far to trust them. What is left out follows from their source."""
+
+    columns: dict[PoseColumn, str | Annotated[int, Field(ge=1)]] = Field(default_factory=dict)
+    crs: str | None = None
+    metres_per_unit: Positive | None = None
+    heading_offset_deg: Annotated[float, Field(ge=-360, le=360)] = 0.0
+    clock_offset_s: Annotated[float, Field(ge=-1e9, le=1e9)] = 0.0
+    position_error_m: NotNegative | None = None
+    angle_error_deg: Annotated[float, Field(ge=0, le=90)] | None = None
+    camera: Literal["pinhole", "fisheye"] = "pinhole"
+    field_of_view_deg: Annotated[float, Field(gt=1, le=270)] | None = None
+
+
+class Video(Strict):
+    """Tracking, and how clips are written."""
+
+    codec: Literal["same", "h264", "hevc", "vp9"] = "same"
+    quality: Annotated[int, Field(ge=0, le=51)] = 17
+    audio: bool = True
+    detect_every: Annotated[int, Field(ge=1, le=30)] = 1
+    bridge_s: Annotated[float, Field(ge=0, le=5)] = 0.5
+    reach_frames: Annotated[int, Field(ge=0, le=30)] = 2
+
+
+class Costs(Strict):
+    """What a miss and a needless blur cost, in dollars, for `calibrate`."""
+
+    recognisable: Share = 0.62
+    complaint_chance: Share = 0.013
+    complaint_cost: NotNegative = 1000.0
+    spoils_chance: Share = 0.004
+    noticed_chance: Share = 0.02
+    spoiled_cost: NotNegative = 11.0
+    unusable_cost: NotNegative = 0.15
+    objects_per_picture: Positive = 3.2
+    #: Pairs of a blurred share of the picture and the chance that it is then unusable.
+    ratings: Annotated[
+        tuple[tuple[Annotated[float, Field(gt=0, le=1)], Annotated[float, Field(gt=0, le=1)]], ...],
+        AfterValidator(_can_be_fitted),
+    ] = ((0.001, 0.001), (0.005, 0.004), (0.01, 0.012), (0.02, 0.045), (0.05, 0.19), (0.1, 0.48))
+
+
+class Settings(Strict):
+    """What to hide and how. Where files lie and how many cores work are not settings."""
+
+    threshold: Threshold | None = None
+    thresholds: Thresholds = Thresholds()
+    dilation: Annotated[float, Field(ge=0, le=2)] = 0.15
+    style: Style = "mosaic"
+    projection: Projection = "auto"
+    strip_metadata: bool = False
+    area_budget: Annotated[float, Field(gt=0, le=1)] = 0.005
+    gate: bool = True
+    tone_mapping: bool = True
+    association: Association = Association()
+    poses: Poses = Poses()
+    video: Video = Video()
+    costs: Costs = Costs()
+
+    def cutoffs(self, defaults: tuple[float, float]) -> tuple[float, float]:
+        """The thresholds for faces and plates: their own, or else the common one, or `defaults`."""
+        face, plate = (
+            next(one for one in (own, self.threshold, default) if one is not None)
+            for own, default in zip(
+                (self.thresholds.face, self.thresholds.plate), defaults, strict=True
+            )
+        )
+        return face, plate
+
+    def with_thresholds(self, thresholds: Mapping[str, float]) -> "Settings":
+        """The same, with a threshold for each class."""
+        return self.model_copy(update={"threshold": None, "thresholds": Thresholds(**thresholds)})
+
+    def to_toml(self) -> str:
+        """A config file with all that differs from the defaults."""
+        return tomli_w.dumps(self.model_dump(mode="json", exclude_defaults=True))
+
+
+def read_settings(path: Path | str | None = None, **changes: Any) -> Settings:
+    """A config file's settings, or the defaults, with `changes` over them.
+
+    A change of None is no change, and a dictionary changes keys of that section.
+
+    Raises:
+        UsageError: The file cannot be read, or a key or value is wrong.
+    """
+    try:
+        values = read_toml(Path(path)) if path else {}
+        Settings.model_validate(values)
+    except InputError as error:
+        raise UsageError(str(error)) from error
+    except ValidationError as error:
+        raise UsageError(f"{path}: {describe(error)}") from error
+    if changes.get("threshold") is not None:
+        values.pop("thresholds", None)
+    for key, change in changes.items():
+        if isinstance(change, dict):
+            values[key] = values.get(key, {}) | {k: v for k, v in change.items() if v is not None}
+        elif change is not None:
+            values[key] = change
+    try:
+        return Settings.model_validate(values)
+    except ValidationError as error:
+        raise UsageError(describe(error)) from error
