@@ -1,0 +1,1 @@
+"""From pixels to candidates: views, the network, and the merging of its boxes."""

@@ -1,0 +1,99 @@
+"""A model and settings, made ready to search pictures."""
+
+import hashlib
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from streetveil.detect.gate import Gate
+from streetveil.detect.grid import BOX_CHANNELS, STRIDES_PX
+from streetveil.detect.model import DETECTOR, FLOAT_DETECTOR, GATE, LOWEST_SCORE, Model
+from streetveil.detect.runtime import Device, Graph
+from streetveil.detect.search import Searcher
+from streetveil.errors import InputError, StreetveilError
+from streetveil.kinds import Kind
+from streetveil.settings import Settings
+
+# Raise this with any change to views or merging: it outdates the candidates that users have stored.
+_SEARCH_VERSION = 1
+_GPU_BATCH = 16
+
+
+@dataclass(frozen=True, eq=False)
+class Detector:
+    """Light to send to a worker, which loads the graphs when it first needs them."""
+
+    model: Model
+    settings: Settings
+    device: Device = "cpu"
+    threads: int = 1
+
+    @property
+    def cutoffs(self) -> tuple[float, float]:
+        """By `Kind`, the score from which a candidate is redacted."""
+        return self.settings.cutoffs(self.model.card.thresholds.pair)
+
+    @property
+    def floor(self) -> float:
+        """The score down to which candidates are kept."""
+        return max(min(self.model.card.floor, *self.cutoffs), LOWEST_SCORE)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Stands for everything that candidates depend on, apart from the picture."""
+        card, settings = self.model.card, self.settings
+        gate = (card.sha256[GATE], card.gate) if self._gated else None
+        facts = (_SEARCH_VERSION, card.sha256[self._graph], card.thresholds.pair, self.floor, gate)
+        choices = (settings.tone_mapping, settings.projection)
+        return hashlib.sha256(repr((facts, choices)).encode()).hexdigest()[:16]
+
+    @cached_property
+    def searcher(self) -> Searcher:
+        """The loaded graphs.
+
+        Raises:
+            StreetveilError: They are not a detector's, or the device is not there.
+        """
+        card, gate = self.model.card, None
+        network = self._loaded(self._graph, len(STRIDES_PX), len(Kind) + BOX_CHANNELS)
+        if self._gated and card.gate:
+            gate = Gate(self._loaded(GATE, 1, 1), card.gate.shrink, card.gate.threshold)
+        batch = _GPU_BATCH if self.device == "cuda" else 1
+        return Searcher(
+            network, self.floor, card.thresholds.pair, self.settings.tone_mapping, gate, batch
+        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "searcher"}
+
+    @property
+    def _graph(self) -> str:
+        """INT8 graphs run on the CPU alone."""
+        return (
+            FLOAT_DETECTOR
+            if self.device == "cuda" and FLOAT_DETECTOR in self.model.graphs
+            else DETECTOR
+        )
+
+    @property
+    def _gated(self) -> bool:
+        """On a GPU, the search costs less than the gate would."""
+        return self.settings.gate and GATE in self.model.graphs and self.device == "cpu"
+
+    def _loaded(self, name: str, levels: int, channels: int) -> Graph:
+        foreign = InputError(
+            f"{self.model.folder / name}: not a graph that Streetveil can run. "
+            "Use a model that `streetveil train` wrote."
+        )
+        try:
+            graph = Graph(self.model.graphs[name], self.device, self.threads)
+            shapes = [grid.shape[-1] for grid in graph(np.zeros((1, 64, 64, 3), np.uint8))]
+        except StreetveilError:
+            raise
+        except Exception as error:  # ONNX Runtime's errors share no base but this.
+            raise foreign from error
+        if shapes != [channels] * levels:
+            raise foreign
+        return graph

@@ -1,0 +1,76 @@
+"""From the many boxes that cells and views report to one box for each object."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streetveil.candidates import Candidates
+from streetveil.geometry import boxes
+from streetveil.geometry.neighbours import overlapping
+
+# Cells of one view whose boxes agree this well are one detection, and vote on its box.
+_VOTE_IOU = 0.5
+_DUPLICATE_IOU = 0.35
+# A box this far inside a surer one is a part of it, such as the eye of a large face.
+_INSIDE_SHARE = 0.8
+# A box cut by a view's edge is a part of any box that it has this much of itself in.
+_CUT_SHARE = 0.4
+
+
+def voted(cells: Candidates) -> Candidates:
+    """One view's detections: each peak's score, with the weighted mean of its cells' boxes."""
+    cells = cells[np.argsort(-cells.score, kind="stable")]
+    first, second = overlapping(cells.xyxy)
+    alike = cells.kind[first] == cells.kind[second]
+    alike &= boxes.iou(cells.xyxy[first], cells.xyxy[second]) >= _VOTE_IOU
+    leader = _leaders(len(cells), first[alike], second[alike])
+    weight = cells.score**2
+    sums = np.zeros((len(cells), 5))
+    np.add.at(sums, leader, np.column_stack([cells.xyxy * weight[:, None], weight]))
+    peaks = np.unique(leader)
+    return Candidates(sums[peaks, :4] / sums[peaks, 4:], cells.score[peaks], cells.kind[peaks])
+
+
+def merged(
+    found: Candidates,
+    cut: NDArray[np.bool_],
+    confident: NDArray[np.float64],
+    wrap_px: int | None,
+) -> Candidates:
+    """Remove duplicates within each class, and join the parts of objects that a view's edge cut.
+
+    A kept box grows to hold each duplicate that scores at least `confident` for its class, so
+    removing one never uncovers a pixel that it would have had redacted.
+    """
+    order = np.argsort(-found.score, kind="stable")
+    found, cut = found[order], cut[order]
+    first, second = overlapping(found.xyxy, wrap_px)
+    surer, weaker = found.xyxy[first], found.xyxy[second]
+    shared = boxes.shared_areas(surer, weaker, wrap_px)
+    of_surer, of_weaker = shared / boxes.areas(surer), shared / boxes.areas(weaker)
+    is_part = cut[first] & (of_surer >= _CUT_SHARE) | cut[second] & (of_weaker >= _CUT_SHARE)
+    is_part |= cut[first] & cut[second] & (np.maximum(of_surer, of_weaker) >= _CUT_SHARE / 2)
+    same = (
+        is_part
+        | (of_weaker >= _INSIDE_SHARE)
+        | (boxes.iou(surer, weaker, wrap_px) >= _DUPLICATE_IOU)
+    )
+    same &= found.kind[first] == found.kind[second]
+    leader = _leaders(len(found), first[same], second[same])
+
+    # A weak part counts too, if it is all that we know of the rest of a cut object.
+    completes = cut[leader] & (found.score >= found.score[leader] / 2)
+    joins = (found.score >= confident[found.kind]) | completes
+    parts, xyxy = boxes.beside(found.xyxy, found.xyxy[leader], wrap_px)[joins], found.xyxy.copy()
+    np.minimum.at(xyxy[:, :2], leader[joins], parts[:, :2])
+    np.maximum.at(xyxy[:, 2:], leader[joins], parts[:, 2:])
+    return Candidates(xyxy, found.score, found.kind)[np.unique(leader)]
+
+
+def _leaders(count: int, first: NDArray[np.intp], second: NDArray[np.intp]) -> NDArray[np.intp]:
+    """Greedy suppression: for each box, surest first, the kept box that takes it, or itself."""
+    leader = list(range(count))
+    order = np.argsort(first, kind="stable")
+    for surer, weaker in zip(first[order].tolist(), second[order].tolist(), strict=True):
+        if leader[surer] == surer and leader[weaker] == weaker:
+            leader[weaker] = surer
+    return np.array(leader, np.intp)

@@ -1,0 +1,135 @@
+"""A model: a folder of ONNX graphs and trainable weights, with a card that vouches for them."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from streetveil.errors import InputError
+from streetveil.files.documents import read_json, read_limited, require_version, validated
+from streetveil.settings import MAX_THRESHOLD
+
+CARD_VERSION = 1
+SHIPPED = Path(__file__).parents[1] / "model"
+CARD, DETECTOR, FLOAT_DETECTOR, GATE, WEIGHTS = (
+    "card.json",
+    "detector.onnx",
+    "detector-float.onnx",
+    "gate.onnx",
+    "weights.pt",
+)
+#: Scores pass through a byte, which can tell nothing lower apart.
+LOWEST_SCORE = 0.002
+
+_MAX_FILE_BYTES = 1 << 30
+_REMEDY = "Give a folder that `streetveil train` wrote, or leave out --model for the shipped one."
+
+Score = Annotated[float, Field(ge=LOWEST_SCORE, le=MAX_THRESHOLD)]
+
+
+class _Part(BaseModel):
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+
+class ClassScores(_Part):
+    """A score for each class."""
+
+    face: Score
+    plate: Score
+
+    @property
+    def pair(self) -> tuple[float, float]:
+        """In the order of `Kind`."""
+        return self.face, self.plate
+
+
+class GateSetting(_Part):
+    """How much smaller the gate sees a view, and the logit below which the view is skipped."""
+
+    shrink: Literal[1, 2, 4]
+    threshold: float
+
+
+class DataCredit(_Part):
+    """A set that the model learned from."""
+
+    name: str
+    images: int
+    objects: int
+    licence: str
+    labelled_by: str
+
+
+class Card(_Part):
+    """What a model is, where it came from and how well it does.
+
+    Attributes:
+        sha256: The checksum of each file in the model's folder.
+        floor: Candidates are kept down to this score.
+        measured: Figures by name, each with the set that it was measured on.
+    """
+
+    format_version: int = CARD_VERSION
+    name: str
+    sha256: dict[str, str]
+    thresholds: ClassScores
+    floor: Score
+    gate: GateSetting | None = None
+    precision: str
+    crops: int
+    data: tuple[DataCredit, ...]
+    terms: str
+    measured: dict[str, Any] = {}
+
+    def to_bytes(self) -> bytes:
+        """The card's file."""
+        return json.dumps(self.model_dump(), indent=1).encode() + b"\n"
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """A card, and the graphs whose checksums it holds, by file name."""
+
+    folder: Path
+    card: Card
+    graphs: dict[str, bytes]
+
+    @property
+    def checksum(self) -> str:
+        """The checksum of the detector, by which records name the model."""
+        return self.card.sha256[DETECTOR]
+
+
+def load_model(path: Path | None = None) -> Model:
+    """Read a model from its folder, or from any file in it. By default, the shipped one.
+
+    Raises:
+        InputError: It is missing, damaged, or not one of ours.
+    """
+    path = path or SHIPPED
+    folder = path if path.is_dir() else path.parent
+    if not path.exists():
+        raise InputError(f"{path}: there is no such model. {_REMEDY}")
+    if not (folder / CARD).is_file():
+        raise InputError(f"{path}: not a Streetveil model, since it has no {CARD}. {_REMEDY}")
+    raw = read_json(folder / CARD)
+    require_version(raw, CARD_VERSION, folder / CARD)
+    card = validated(Card, raw, folder / CARD)
+    if DETECTOR not in card.sha256 or not (path.is_dir() or path.name in (CARD, *card.sha256)):
+        raise InputError(f"{path}: not the model that {folder / CARD} describes. {_REMEDY}")
+    names = [name for name in (DETECTOR, FLOAT_DETECTOR, GATE) if name in card.sha256]
+    return Model(folder, card, {name: checked_file(folder, card, name) for name in names})
+
+
+def checked_file(folder: Path, card: Card, name: str) -> bytes:
+    """The bytes of one of a model's files, if they are those that its card names."""
+    data = read_limited(folder / name, _MAX_FILE_BYTES)
+    if hashlib.sha256(data).hexdigest() != card.sha256.get(name):
+        raise InputError(
+            f"{folder / name}: the model is damaged, since its checksum is not the one in {CARD}. "
+            "Copy or install it again."
+        )
+    return data

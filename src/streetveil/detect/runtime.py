@@ -1,0 +1,51 @@
+"""ONNX Runtime, offline, on the device that was asked for and no other."""
+
+import os
+from typing import Literal
+
+# Read once, as the library loads.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
+import numpy as np
+import onnxruntime
+from numpy.typing import NDArray
+
+from streetveil.errors import UsageError
+
+Device = Literal["cpu", "cuda"]
+_PROVIDERS = {"cpu": "CPUExecutionProvider", "cuda": "CUDAExecutionProvider"}
+_NO_GPU = (
+    "--device cuda: ONNX Runtime cannot use a GPU here. Replace the package onnxruntime with "
+    "onnxruntime-gpu[cuda,cudnn] and check the NVIDIA driver, or use --device cpu."
+)
+
+
+def require_device(device: Device) -> None:
+    """Refuse a device that this installation has no code for."""
+    if _PROVIDERS[device] not in onnxruntime.get_available_providers():
+        raise UsageError(_NO_GPU)
+
+
+class Graph:
+    """A network that maps B x height x width x 3 bytes to grids with channels last."""
+
+    def __init__(self, onnx: bytes, device: Device = "cpu", threads: int = 1) -> None:
+        require_device(device)
+        onnxruntime.disable_telemetry_events()
+        if device == "cuda":
+            onnxruntime.preload_dlls()
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = threads
+        options.log_severity_level = 3
+        # A plan of memory is kept for every input size, and photos come in endless sizes.
+        options.enable_mem_pattern = False
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        self._session = onnxruntime.InferenceSession(onnx, options, [_PROVIDERS[device]])
+        # Left alone, the runtime falls back to the CPU in silence.
+        self._session.disable_fallback()
+        if self._session.get_providers()[0] != _PROVIDERS[device]:
+            raise UsageError(_NO_GPU)
+
+    def __call__(self, rgb: NDArray[np.uint8]) -> list[NDArray[np.float32]]:
+        """Run a batch."""
+        return list(self._session.run(None, {"rgb": rgb}))

@@ -1,0 +1,164 @@
+"""Searching a whole picture: every view of every pass, merged into one set of candidates."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from itertools import groupby, islice
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streetveil.candidates import Candidates, joined
+from streetveil.detect import tone
+from streetveil.detect.gate import Gate, is_audited
+from streetveil.detect.grid import STRIDES_PX, decode_boxes
+from streetveil.detect.merge import merged, voted
+from streetveil.detect.views import SHRINK, View, pass_count, plan_views, shrunken
+from streetveil.geometry import boxes
+from streetveil.geometry.sphere import Sphere, wrap_width
+from streetveil.kinds import Kind
+
+#: From B x height x width x 3 bytes to one B x rows x columns x 6 grid for each stride.
+Network = Callable[[NDArray[np.uint8]], list[NDArray[np.float32]]]
+
+# Anything smaller in a shrunken pass was seen with more detail in the pass before.
+_MIN_SHRUNKEN_PX = 14
+
+
+@dataclass
+class Effort:
+    """Counts of views: in all, ruled out by the gate, and ruled out but searched as an audit.
+
+    `gate_misses` counts confident objects that only such an audit found.
+    """
+
+    views: int = 0
+    skipped: int = 0
+    audited: int = 0
+    gate_misses: int = 0
+
+    def add(self, other: "Effort") -> None:
+        """Count another search's views too."""
+        for name, count in vars(other).items():
+            setattr(self, name, getattr(self, name) + count)
+
+
+@dataclass(frozen=True, eq=False)
+class _Look:
+    view: View
+    pixels: NDArray[np.uint8]
+    is_audit: bool
+
+
+@dataclass(frozen=True)
+class Searcher:
+    """A network and how to use it.
+
+    Attributes:
+        floor: The lowest score that is kept as a candidate.
+        confident: By `Kind`, the score from which no duplicate's pixels may be given up.
+        batch: How many views go through the network at once.
+    """
+
+    network: Network
+    floor: float
+    confident: tuple[float, float]
+    tone_mapping: bool = True
+    gate: Gate | None = None
+    batch: int = 1
+
+    def search(
+        self, rgb: NDArray[np.uint8], sphere: Sphere | None, effort: Effort | None = None
+    ) -> Candidates:
+        """All candidates of an upright height x width x 3 picture, surest first."""
+        effort = effort or Effort()
+        size_wh = (rgb.shape[1], rgb.shape[0])
+        parts, flags = [], [np.zeros((0, 2), np.bool_)]
+        for number in range(pass_count(size_wh)):
+            rgb = shrunken(rgb) if number else rgb
+            pass_wh, zoom = (rgb.shape[1], rgb.shape[0]), SHRINK**number
+            pass_sphere = sphere and sphere.scaled(pass_wh[0] / size_wh[0], pass_wh[1] / size_wh[1])
+            # Shrunken passes cost little, and are the only look at what is large.
+            gate = None if number else self.gate
+            for look, cells in self._run(
+                _looks(rgb, plan_views(pass_wh, pass_sphere), gate, effort)
+            ):
+                found = voted(cells)
+                found = found[boxes.areas(found.xyxy) >= (_MIN_SHRUNKEN_PX**2 if number else 0)]
+                parts.append(replace(found, xyxy=look.view.picture_boxes(found.xyxy) * zoom))
+                cut = look.view.cuts(found.xyxy)
+                flags.append(np.column_stack([cut, np.full(len(cut), look.is_audit)]))
+        wrap_px = wrap_width(size_wh, sphere)
+        found = _tidied(joined(parts), size_wh, wrap_px is not None)
+        real = boxes.sizes(found.xyxy).min(1) >= 1
+        found, (cut, audited) = found[real], np.concatenate(flags)[real].T
+        whole = self._merged(found, cut, wrap_px)
+        if audited.any():
+            unaided = self._merged(found[~audited], cut[~audited], wrap_px)
+            effort.gate_misses += max(
+                self._count_confident(whole) - self._count_confident(unaided), 0
+            )
+        return _tidied(whole, size_wh, wrap_px is not None)
+
+    def _merged(self, found: Candidates, cut: NDArray[np.bool_], wrap_px: int | None) -> Candidates:
+        return merged(found, cut, np.array(self.confident), wrap_px)
+
+    def _count_confident(self, found: Candidates) -> int:
+        return int((found.score >= np.array(self.confident)[found.kind]).sum())
+
+    def _run(self, looks: Iterator[_Look]) -> Iterator[tuple[_Look, Candidates]]:
+        for _, alike in groupby(looks, lambda look: look.pixels.shape):
+            while batch := list(islice(alike, self.batch)):
+                cells = self._cells([look.pixels for look in batch])
+                dark = [
+                    at
+                    for at, look in enumerate(batch)
+                    if self.tone_mapping and tone.is_dark(look.pixels)
+                ]
+                lifted = self._cells([tone.lifted(batch[at].pixels) for at in dark])
+                for at, more in zip(dark, lifted, strict=True):
+                    cells[at] = joined([cells[at], more])
+                yield from zip(batch, cells, strict=True)
+
+    def _cells(self, views: list[NDArray[np.uint8]]) -> list[Candidates]:
+        """For each of some views of one size, the box of every cell that reaches the floor."""
+        if not views:
+            return []
+        levels = self.network(views[0][None] if len(views) == 1 else np.stack(views))
+        least = math.log(self.floor / (1 - self.floor))
+        return [
+            joined(
+                _level_cells(level[at], stride, least)
+                for level, stride in zip(levels, STRIDES_PX, strict=True)
+            )
+            for at in range(len(views))
+        ]
+
+
+def _looks(
+    rgb: NDArray[np.uint8], views: list[View], gate: Gate | None, effort: Effort
+) -> Iterator[_Look]:
+    """The views that are to be searched, cut one at a time."""
+    for view in views:
+        pixels = view.pixels(rgb)
+        ruled_out = gate is not None and gate.rules_out(pixels)
+        is_audit = ruled_out and is_audited(pixels, view)
+        effort.add(Effort(1, ruled_out and not is_audit, is_audit))
+        if is_audit or not ruled_out:
+            yield _Look(view, pixels, is_audit)
+
+
+def _level_cells(grid: NDArray[np.float32], stride_px: int, least_logit: float) -> Candidates:
+    hits = [np.flatnonzero(grid[..., kind] >= least_logit) for kind in Kind]
+    kinds = np.repeat(np.arange(len(Kind)), [len(one) for one in hits])
+    rows, columns = np.divmod(np.concatenate(hits), grid.shape[1])
+    xyxy = decode_boxes(
+        grid[rows, columns, len(Kind) :], np.column_stack([columns, rows]), stride_px
+    )
+    return Candidates(xyxy, 1 / (1 + np.exp(-grid[rows, columns, kinds].astype(np.float64))), kinds)
+
+
+def _tidied(found: Candidates, size_wh: tuple[int, int], wraps: bool) -> Candidates:
+    """On the picture, and rounded as they are stored, so that a rerun decides the same."""
+    xyxy = boxes.confined(found.xyxy.round(1), size_wh, wraps).round(1)
+    return Candidates(xyxy, found.score.round(4), found.kind)

@@ -1,0 +1,228 @@
+"""The views in which a picture is searched: tiles, and upright views near a panorama's poles."""
+
+import math
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import TypeAlias
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from streetveil.detect.grid import STRIDES_PX
+from streetveil.geometry.boxes import Boxes
+from streetveil.geometry.sphere import Sphere, outlines_of
+
+TILE_PX = 1024
+OVERLAP_PX = 192
+#: Each pass is this much smaller than the one before, so what a tile's edge can cut is found there.
+SHRINK = 4
+GREY = 128
+
+_ALIGN_PX = STRIDES_PX[-1]
+# One slightly larger tile is cheaper than two, as for the 1080 rows of a video.
+_LONE_TILE_PX = 1152
+# The network finds objects up to this size, so the last pass is no larger.
+_LAST_PASS_PX = 400
+# Up to here a panorama is at most 1.4 times too wide, which the network is trained to bear.
+_PLAIN_ELEVATION_RAD = math.radians(44)
+_MAX_HALF_VIEW_RAD = math.radians(42)
+_MIN_POLAR_WIDTH_PX = 256
+_EDGE_PX = 3
+
+
+@dataclass(frozen=True)
+class Tile:
+    """A rectangle of a picture. It may wrap past the seam, and is padded past any other edge."""
+
+    left: int
+    top: int
+    width: int
+    height: int
+    picture_wh: tuple[int, int]
+    wraps: bool
+
+    def pixels(self, rgb: NDArray[np.uint8]) -> NDArray[np.uint8]:
+        """The view, height x width x 3, cut from the picture that it was planned for."""
+        rows = rgb[self.top : self.top + self.height]
+        parts = [rows[:, self.left : self.left + self.width]]
+        if self.wraps:
+            parts.append(rows[:, : self.width - parts[0].shape[1]])
+        view, x = np.empty((self.height, self.width, 3), np.uint8), 0
+        for part in parts:
+            view[: len(rows), x : x + part.shape[1]] = part
+            x += part.shape[1]
+        view[len(rows) :], view[:, x:] = GREY, GREY
+        return view
+
+    def picture_boxes(self, xyxy: Boxes) -> Boxes:
+        """Boxes of this view, on the picture."""
+        return xyxy + (self.left, self.top, self.left, self.top)
+
+    def cuts(self, xyxy: Boxes) -> NDArray[np.bool_]:
+        """Which boxes reach an edge of this view beyond which the picture goes on."""
+        inner = (
+            self.left > 0 or self.wraps,
+            self.top > 0,
+            self.left + self.width < self.picture_wh[0] or self.wraps,
+            self.top + self.height < self.picture_wh[1],
+        )
+        return np.asarray((_at_edges(xyxy, self.width, self.height) & inner).any(1))
+
+
+@dataclass(frozen=True)
+class PolarView:
+    """What an upright pinhole camera would see of a panorama, at the same detail."""
+
+    sphere: Sphere
+    bearing_rad: float
+    elevation_rad: float
+    width: int
+    height: int
+
+    def pixels(self, rgb: NDArray[np.uint8]) -> NDArray[np.uint8]:
+        """The view, height x width x 3, sampled from the picture that it was planned for."""
+        full_width = self.sphere.full_wh[0]
+        xs, ys = _sampling(self.sphere, self.elevation_rad, self.width, self.height)
+        xs = xs + np.float32(self.bearing_rad / math.tau * full_width)
+        border = cv2.BORDER_WRAP if self.sphere.wraps else cv2.BORDER_CONSTANT
+        if self.sphere.wraps:
+            ys = ys.clip(0, len(rgb) - 1)
+        else:
+            xs = np.mod(xs, np.float32(full_width))
+        return _remapped(rgb, xs, ys, border)
+
+    def picture_boxes(self, xyxy: Boxes) -> Boxes:
+        """The boxes on the picture that hold boxes of this view."""
+        boxes = self.sphere.boxes_around(self.rays(outlines_of(xyxy)))
+        if not self.sphere.wraps:
+            width = self.sphere.full_wh[0]
+            boxes[boxes[:, 2] <= 0] += (width, 0, width, 0)
+        return boxes
+
+    def cuts(self, xyxy: Boxes) -> NDArray[np.bool_]:
+        """Which boxes reach an edge of this view."""
+        return np.asarray(_at_edges(xyxy, self.width, self.height).any(1))
+
+    def rays(self, xy: NDArray[np.float64]) -> NDArray[np.float64]:
+        """Rays in the panorama's frame, ... x 3, for points of this view."""
+        right, down = xy[..., 0] - self.width / 2, xy[..., 1] - self.height / 2
+        ahead = self.sphere.full_wh[0] / math.tau
+        sin, cos = math.sin(self.elevation_rad), math.cos(self.elevation_rad)
+        y, level = down * cos - ahead * sin, down * sin + ahead * cos
+        sin, cos = math.sin(self.bearing_rad), math.cos(self.bearing_rad)
+        return np.stack([right * cos + level * sin, y, level * cos - right * sin], axis=-1)
+
+
+View: TypeAlias = Tile | PolarView
+
+
+def pass_count(size_wh: tuple[int, int]) -> int:
+    """The number of passes, each `SHRINK` times smaller, until no object can be too large."""
+    count, (shorter, longer) = 1, sorted(size_wh)
+    while longer > _LAST_PASS_PX and shorter >= 8 * SHRINK:
+        count, shorter, longer = count + 1, shorter // SHRINK, longer // SHRINK
+    return count
+
+
+def shrunken(rgb: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    """The picture of the next pass. It lacks the last few rows and columns, if they are odd."""
+    # OpenCV's exact halving is several times faster than its general area filter.
+    small: cv2.typing.MatLike = rgb
+    for _ in range(SHRINK.bit_length() - 1):
+        even = small[: len(small) & ~1, : small.shape[1] & ~1]
+        small = cv2.resize(even, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+    return np.asarray(small, np.uint8)
+
+
+def plan_views(size_wh: tuple[int, int], sphere: Sphere | None) -> list[View]:
+    """The views of one pass. Together they show every object up to `OVERLAP_PX` whole."""
+    width, height = size_wh
+    wraps = bool(sphere and sphere.wraps)
+    polar = _polar_views(size_wh, sphere) if sphere else []
+    top, bottom = 0, height
+    if sphere and sphere.certain and polar:
+        reach = _PLAIN_ELEVATION_RAD + _polar_overlap_rad(sphere) / 2
+        top = min(max(math.floor(sphere.row_at(reach)), 0), height)
+        bottom = max(min(math.ceil(sphere.row_at(-reach)), height), top)
+    lefts, tile_width = _spans(width, wraps)
+    tops, tile_height = _spans(bottom - top, wraps=False)
+    tiles = [
+        Tile(left, top + down, tile_width, tile_height, size_wh, wraps)
+        for down in (tops if bottom > top else [])
+        for left in lefts
+    ]
+    return [*tiles, *polar]
+
+
+def _aligned(length_px: float) -> int:
+    return max(math.ceil(length_px / _ALIGN_PX - 1e-9), 1) * _ALIGN_PX
+
+
+def _spans(length_px: int, wraps: bool) -> tuple[list[int], int]:
+    """The starts and the common length of the fewest, shortest tiles that overlap enough."""
+    step_px = TILE_PX - OVERLAP_PX
+    if wraps:
+        count = math.ceil(length_px / step_px)
+        overlap_px = min(OVERLAP_PX, length_px // 2)
+        starts = [length_px * index // count for index in range(count)]
+        return starts, _aligned(math.ceil(length_px / count) + overlap_px)
+    if length_px <= _LONE_TILE_PX:
+        return [0], _aligned(length_px)
+    count = math.ceil((length_px - OVERLAP_PX) / step_px)
+    tile_px = _aligned((length_px + (count - 1) * OVERLAP_PX) / count)
+    return [(length_px - tile_px) * index // (count - 1) for index in range(count)], tile_px
+
+
+def _polar_overlap_rad(sphere: Sphere) -> float:
+    return min(OVERLAP_PX * math.tau / sphere.full_wh[0], math.radians(30))
+
+
+def _polar_views(size_wh: tuple[int, int], sphere: Sphere) -> list[PolarView]:
+    """Rings of views from where the plain tiles end to each pole that the picture reaches."""
+    if sphere.full_wh[0] < _MIN_POLAR_WIDTH_PX:
+        return []
+    focal_px = sphere.full_wh[0] / math.tau
+    margin = _polar_overlap_rad(sphere) / 2
+    widest = min(math.atan(TILE_PX / 2 / focal_px), _MAX_HALF_VIEW_RAD)
+    rings = math.ceil((math.pi / 2 - _PLAIN_ELEVATION_RAD) / (2 * (widest - margin)) - 0.05)
+    depth = (math.pi / 2 - _PLAIN_ELEVATION_RAD) / rings
+    views = []
+    for ring in range(rings):
+        start = _PLAIN_ELEVATION_RAD + ring * depth
+        # Few views would cover the pole, but a face at the side of one would lie on its side.
+        count = max(math.ceil(math.pi * math.cos(start) / (widest - margin)), 6)
+        width, height = (
+            min(_aligned(2 * focal_px * math.tan(half + margin)), TILE_PX)
+            for half in (math.pi * math.cos(start) / count, depth / 2)
+        )
+        for side in (1, -1):
+            rows = sorted(sphere.row_at(side * (start + edge)) for edge in (0, depth))
+            if rows[0] < size_wh[1] and rows[1] > 0:
+                elevation = side * (start + depth / 2)
+                bearings = (math.tau * index / count for index in range(count))
+                views += [PolarView(sphere, one, elevation, width, height) for one in bearings]
+    return views
+
+
+@lru_cache(maxsize=16)
+def _sampling(
+    sphere: Sphere, elevation_rad: float, width: int, height: int
+) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+    """Where a view at bearing 0 samples the picture. The others of its ring differ by a shift."""
+    view = PolarView(sphere, 0.0, elevation_rad, width, height)
+    xy = np.stack(np.meshgrid(np.arange(0.5, width), np.arange(0.5, height)), -1, dtype=np.float64)
+    points = (sphere.pixels_from_rays(view.rays(xy)) - 0.5).astype(np.float32)
+    return points[..., 0].copy(), points[..., 1].copy()
+
+
+def _remapped(
+    rgb: NDArray[np.uint8], xs: NDArray[np.float32], ys: NDArray[np.float32], border: int
+) -> NDArray[np.uint8]:
+    return np.asarray(cv2.remap(rgb, xs, ys, cv2.INTER_LINEAR, None, border, (GREY,) * 3), np.uint8)
+
+
+def _at_edges(xyxy: Boxes, width: int, height: int) -> NDArray[np.bool_]:
+    """N x 4: which sides of each box lie at the view's edge, give or take the network's error."""
+    slack = np.maximum((xyxy[:, 2:] - xyxy[:, :2]) * 0.06, _EDGE_PX)
+    return np.hstack([xyxy[:, :2] <= slack, xyxy[:, 2:] >= (width, height) - slack])
