@@ -1,0 +1,1 @@
+"""Reading pictures and video, and writing them again from an allow-list."""

@@ -1,0 +1,99 @@
+"""Telling what a file is from its first bytes, and opening the stills."""
+
+import re
+from importlib import import_module
+from pathlib import PurePosixPath
+from typing import Literal
+
+from streetveil.errors import InputError
+from streetveil.media.jpeg.metadata import read_metadata
+from streetveil.media.jpeg.segments import header_segments
+from streetveil.media.still import Still
+from streetveil.media.tags import Tags
+
+Medium = Literal["still", "video"]
+HEAD_BYTES = 256
+
+_CONVERT = "Convert it to JPEG, PNG or TIFF."
+_RAW = "camera raw cannot be redacted. Develop it to JPEG or TIFF first."
+# The module and class of each format. They load on demand: most jobs need just one.
+_STILLS = {
+    rb"\xff\xd8\xff": ("jpeg.file", "JpegFile"),
+    rb"\x89PNG\r\n\x1a\n": ("png", "PngFile"),
+    rb"II[*+]\0|MM\0[*+]": ("tiff", "TiffFile"),
+    rb"RIFF....WEBP": ("webp", "WebpFile"),
+    rb"....ftyp(hei[cxms]|mif1)": ("heic", "HeicFile"),
+}
+_VIDEO = rb"....(ftyp|moov|mdat|wide|free|skip)|\x1a\x45\xdf\xa3|RIFF....AVI "
+_REFUSED = {
+    rb"II\*\0....CR|IIR[OS]|IIU\0|FUJIFILMCCD|....ftypcrx ": _RAW,
+    rb"....ftyp(avi[fs]|mif1.{4,16}avif)": f"AVIF is not supported. {_CONVERT}",
+    rb"....ftyp(msf1|hev[cx])": "an image sequence is not supported. Convert it to video.",
+    rb"GIF8[79]a": f"GIF is not supported. {_CONVERT}",
+    rb"BM....\0\0\0\0": f"BMP is not supported. {_CONVERT}",
+    rb"\xff\x0a|\0\0\0\x0c(JXL |jP  )|\xff\x4f\xff\x51": f"this kind of JPEG is not supported. {_CONVERT}",
+    rb"8BPS|v/1\x01|#\?RADIANCE|P[56]\s+\d": f"this picture format is not supported. {_CONVERT}",
+    rb"G.{187}G|....G.{191}G|\0\0\x01\xba|FLV\x01|\x30\x26\xb2\x75": (
+        "this video container is not supported. Remux it: ffmpeg -i FILE -c copy FILE.mp4"
+    ),
+}
+# Sound, and the notes that macOS leaves beside every file under the same extension.
+_NOT_MEDIA = rb"....ftypM4[ABP] |\0\x05\x16\x07"
+_RAW_SUFFIXES = (
+    "3fr arw cr2 cr3 crw dng erf gpr iiq mef mos nef nrw orf pef raf raw rw2 sr2 srw x3f"
+)
+_MEDIA_SUFFIXES = (
+    "jpg jpeg jpe jfif mpo insp png tif tiff webp heic heif hif avif gif bmp jxl jp2 tga ppm pgm "
+    "mp4 m4v mov mkv avi webm 3gp 360 insv lrv mts m2ts mpg mpeg wmv flv ogv h264 h265 hevc"
+)
+
+
+def medium_of(name: str, head: bytes) -> Medium | None:
+    """What a file is, by its first `HEAD_BYTES`; None if it is no picture or video at all.
+
+    The name only settles what content cannot: raw files are TIFF inside, and a damaged photo must
+    fail rather than be skipped.
+
+    Raises:
+        InputError: It is a picture or video, but not one that we can redact.
+    """
+    suffix = PurePosixPath(name).suffix.lower().removeprefix(".")
+    if _starts(_NOT_MEDIA, head):
+        return None
+    if suffix in _RAW_SUFFIXES.split() and not _starts(rb"\xff\xd8\xff", head):
+        raise InputError(_RAW)
+    is_text = re.fullmatch(rb"[\t\n\r -\xff]+", head) and not _starts(rb"GIF8|\xff", head)
+    if not is_text:
+        for signature, cause in _REFUSED.items():
+            if _starts(signature, head):
+                raise InputError(cause)
+        if any(_starts(signature, head) for signature in _STILLS):
+            return "still"
+        if _starts(_VIDEO, head):
+            return "video"
+    if suffix and suffix in _MEDIA_SUFFIXES.split():
+        what = "not a picture or video that we can read, despite its name" if head else "empty"
+        raise InputError(f"{what}. Copy or export it again as JPEG, PNG, TIFF or MP4.")
+    return None
+
+
+def open_still(data: bytes) -> Still:
+    """Read and check a picture's header and metadata, but not yet its pixels.
+
+    Raises:
+        InputError: The file is damaged, too large, or of a kind that we cannot redact.
+    """
+    for signature, (module, name) in _STILLS.items():
+        if _starts(signature, data[:HEAD_BYTES]):
+            still: Still = getattr(import_module(f"streetveil.media.{module}"), name)(data)
+            return still
+    raise InputError(f"not a picture that we can read. {_CONVERT}")
+
+
+def tags_in_head(head: bytes) -> Tags | None:
+    """The tags among a JPEG's first bytes, which spares reading it all; None for any other file."""
+    return read_metadata(header_segments(head), [])[0] if head.startswith(b"\xff\xd8\xff") else None
+
+
+def _starts(signature: bytes, head: bytes) -> bool:
+    return re.match(signature, head, re.DOTALL) is not None

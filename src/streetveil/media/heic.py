@@ -1,0 +1,101 @@
+"""HEIC, through the extra `heic`. It cannot be edited in place, so it is compressed again."""
+
+import io
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from streetveil.errors import InputError, needs_extra
+from streetveil.media.limits import damaged, require_size
+from streetveil.media.orientation import stored_from_upright, upright_size
+from streetveil.media.raster import Raster
+from streetveil.media.still import Coding, Still
+from streetveil.media.tags import Tags, read_icc
+from streetveil.media.tags.exif import read_exif
+from streetveil.media.tags.xmp import read_xmp
+from streetveil.regions import Fill
+
+with needs_extra("heic", "HEIC", InputError):
+    import pillow_heif
+
+pillow_heif.options.DECODE_THREADS = 1
+# Finer than any camera's own setting, so that the second compression loses next to nothing.
+_QUALITY = 80
+_ERRORS = (ValueError, EOFError, SyntaxError, RuntimeError, OSError)
+_EXTRAS = {
+    "thumbnails": "HEIC thumbnail",
+    "depth_images": "depth map",
+    "aux": "gain map or other auxiliary picture",
+    "metadata": "HEIC metadata item",
+}
+_BOXES = (b"ftyp", b"meta", b"mdat")
+
+
+class HeicFile(Still):
+    """A HEIC or HEIF with one picture, of 8 to 12 bits."""
+
+    format = "HEIC"
+    coding = Coding(None, 12.0, "HEIC re-encoded at a higher quality than its own")
+
+    def __init__(self, data: bytes) -> None:
+        self.removed = _foreign_boxes(data)
+        try:
+            file = pillow_heif.open_heif(io.BytesIO(data), convert_hdr_to_8bit=False)
+        except _ERRORS as error:
+            raise damaged(str(error).strip()) from error
+        if len(file) > 1:
+            raise InputError("a HEIC of several pictures is not supported. Export them one by one.")
+        self._image, info = file[0], file.info
+        require_size(*self._image.size)
+        self.removed += [name for key, name in _EXTRAS.items() if info.get(key)]
+        self.tags = Tags(
+            read_exif(info.get("exif") or b"", self.removed),
+            read_xmp(info.get("xmp") or b"", self.removed),
+            read_icc(info.get("icc_profile") or b"", self.removed),
+        )
+        # The library turns the picture upright as it reads, and back by its EXIF tag as it writes.
+        self.stored_wh = upright_size(self._image.size, self.tags.orientation)
+
+    def decode(self) -> Raster:
+        """Every pixel, as its EXIF orientation says that it is stored."""
+        try:
+            upright = np.asarray(self._image)
+        except _ERRORS as error:
+            raise damaged(str(error).strip()) from error
+        if upright.shape[1::-1] != self.size_wh:
+            raise damaged("its picture is not of the size that its header gives")
+        return Raster.of(stored_from_upright(upright, self.tags.orientation).copy())
+
+    def _write(self, stored: Raster, fills: Sequence[Fill], tags: Tags) -> bytes:
+        stored.fill(fills)
+        info, exif, out = self._image.info, tags.exif.to_bytes(), io.BytesIO()
+        kept: dict[str, Any] = {
+            "exif": exif and b"Exif\0\0" + exif,
+            "xmp": tags.xmp.to_bytes(),
+            "icc_profile": tags.icc,
+            "nclx_profile": info.get("nclx_profile"),
+            "chroma": info.get("chroma"),
+        }
+        file = pillow_heif.from_bytes(self._image.mode, stored.size_wh, stored.samples.tobytes())
+        pillow_heif.options.SAVE_HDR_TO_12_BIT = info["bit_depth"] == 12
+        # One thread, for the same bytes on every machine.
+        encoder = {"preset": "fast", "x265:pools": "none", "x265:frame-threads": "1"}
+        kept = {key: value for key, value in kept.items() if value}
+        file.save(out, quality=_QUALITY, enc_params=encoder, **kept)
+        return out.getvalue()
+
+
+def _foreign_boxes(data: bytes) -> list[str]:
+    """Names for what lies beside the picture's own boxes, such as a motion photo's video."""
+    found, at, seen = list[str](), 0, set[bytes]()
+    while at < len(data) and len(seen) + len(found) < 64:
+        size, kind = int.from_bytes(data[at : at + 4]), data[at + 4 : at + 8]
+        size = int.from_bytes(data[at + 8 : at + 16]) if size == 1 else size or len(data) - at
+        if kind in _BOXES and at + size > len(data):
+            raise damaged("a box is incomplete")
+        if kind not in _BOXES or kind in seen:
+            found.append("embedded video" if kind in (b"mpvd", b"moov", b"ftyp") else "trailer")
+        seen.add(kind)
+        at += max(size, 8)
+    return found

@@ -1,0 +1,82 @@
+"""Laying fills into DCT blocks: pixels are replaced first, and only then transformed."""
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import fft
+
+from streetveil.compiled import compiled
+from streetveil.media.jpeg.frame import ZIGZAG, Component, Frame
+
+_ROWS_AT_ONCE = 1 << 14
+_MAX_COEFFICIENT = 1023
+
+
+def touched_mcus(frame: Frame, rects: NDArray[np.int64]) -> NDArray[np.bool_]:
+    """Which MCUs, down and across, hold part of any of N x 4 rectangles."""
+    touched = np.zeros(frame.grid_wh[::-1], np.bool_)
+    mcus = np.hstack([rects[:, :2] // frame.mcu_wh, -(-rects[:, 2:] // frame.mcu_wh)])
+    for x0, y0, x1, y1 in np.unique(mcus, axis=0).tolist():
+        touched[y0:y1, x0:x1] = True
+    return touched
+
+
+def fill_blocks(
+    frame: Frame,
+    rows: NDArray[np.int32],
+    coefficients: NDArray[np.int16],
+    rects: NDArray[np.int64],
+    levels: NDArray[np.float64],
+) -> None:
+    """Give N rectangles their N x components levels. Blocks that none touches stay as they are."""
+    # Blocks overhang the picture, and what they hold out there is a copy of its edge.
+    rects = rects.copy()
+    overhung = np.multiply(frame.grid_wh, frame.mcu_wh)
+    rects[:, 2:] = np.where(rects[:, 2:] >= frame.size_wh, overhung, rects[:, 2:])
+    for index, component in enumerate(frame.components):
+        # Rounded outward: a colour sample that is partly inside holds part of the original.
+        unit_wh = np.array([8 * component.across, 8 * component.down])
+        low, high = (
+            rects[:, :2] * unit_wh // frame.mcu_wh,
+            -(-rects[:, 2:] * unit_wh // frame.mcu_wh),
+        )
+        own = slice(
+            component.first_block, component.first_block + component.across * component.down
+        )
+        for first in range(0, len(coefficients), _ROWS_AT_ONCE):
+            blocks = coefficients[first : first + _ROWS_AT_ONCE, own]
+            painted = np.full(
+                (len(blocks), component.down, component.across, 8, 8), np.nan, np.float32
+            )
+            _paint(painted, rows, first, np.hstack([low, high]), levels[:, index] - 128)
+            _blend(blocks, painted.reshape(len(blocks), -1, 8, 8), component)
+
+
+@compiled
+def _paint(
+    painted: NDArray[np.float32],
+    rows: NDArray[np.int32],
+    first_row: int,
+    rects: NDArray[np.int64],
+    levels: NDArray[np.float64],
+) -> None:
+    down, across = painted.shape[1:3]
+    for index in range(len(rects)):
+        x0, y0, x1, y1 = rects[index]
+        for block_y in range(y0 // 8, (y1 + 7) // 8):
+            for block_x in range(x0 // 8, (x1 + 7) // 8):
+                row = rows[block_y // down, block_x // across] - first_row
+                if 0 <= row < len(painted):
+                    for y in range(max(y0 - 8 * block_y, 0), min(y1 - 8 * block_y, 8)):
+                        for x in range(max(x0 - 8 * block_x, 0), min(x1 - 8 * block_x, 8)):
+                            painted[row, block_y % down, block_x % across, y, x] = levels[index]
+
+
+def _blend(blocks: NDArray[np.int16], painted: NDArray[np.float32], component: Component) -> None:
+    touched = ~np.isnan(painted).all((2, 3))
+    new, quantiser = painted[touched], np.array(component.quantiser, np.float32)
+    spectrum = np.empty((len(new), 64), np.float32)
+    spectrum[:, ZIGZAG] = blocks[touched] * quantiser
+    old = fft.idctn(spectrum.reshape(-1, 8, 8), axes=(1, 2), norm="ortho")
+    spectrum = fft.dctn(np.where(np.isnan(new), old, new), axes=(1, 2), norm="ortho")
+    quantised = np.round(spectrum.reshape(-1, 64)[:, ZIGZAG] / quantiser)
+    blocks[touched] = quantised.clip(-_MAX_COEFFICIENT, _MAX_COEFFICIENT)

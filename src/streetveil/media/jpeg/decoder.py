@@ -1,0 +1,237 @@
+"""Walking a Huffman-coded scan (ITU-T T.81, annexes F and G), keeping only the MCUs asked for.
+
+A position counts bits of the unstuffed stream. Each block reader returns the position after the
+block, or -1 if the data is corrupt.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streetveil.compiled import compiled, inlined
+from streetveil.media.jpeg.huffman import QUICK_BITS
+
+Words = NDArray[np.uint32]
+Lookup = NDArray[np.uint16]
+Block = NDArray[np.int16]
+Ints = NDArray[np.int64]
+
+SEQUENTIAL, DC_FIRST, DC_REFINE, AC_FIRST, AC_REFINE = range(5)
+#: Zeros after the stream, more than one MCU can read, so the end is checked once an MCU.
+SLACK_BYTES = 4096
+
+
+@compiled
+def unstuff(compressed: NDArray[np.uint8], stream: NDArray[np.uint8], ends: Ints) -> int:
+    """Drop stuffing and restart markers. Fill `ends` with where each interval ends; count them."""
+    size = count = at = 0
+    while at < len(compressed):
+        byte = compressed[at]
+        at += 1
+        if byte == 0xFF:
+            if at == len(compressed) or compressed[at] == 0xFF:
+                continue
+            marker = compressed[at]
+            at += 1
+            if marker:
+                if marker != 0xD0 + count % 8 or count + 1 == len(ends):
+                    return -1
+                ends[count] = size * 8
+                count += 1
+                continue
+        stream[size] = byte
+        size += 1
+    ends[count] = size * 8
+    return count + 1
+
+
+@inlined
+def peek(words: Words, at: int) -> int:
+    """The 32 bits from a position on."""
+    index = np.uint64(at >> 5)
+    pair = np.uint64(words[index]) << np.uint64(32) | np.uint64(words[index + np.uint64(1)])
+    return np.int64(pair << np.uint64(at & 31) >> np.uint64(32))  # type: ignore[return-value]
+
+
+@inlined
+def _symbol(quick: Lookup, full: Lookup, slot: int, ahead: int) -> tuple[int, int]:
+    """The next symbol and the length of its code, which is 0 if no code matches."""
+    entry = np.int64(quick[slot, np.uint64(ahead >> (32 - QUICK_BITS))])
+    if entry == 0:
+        entry = np.int64(full[slot, ahead >> 16])
+    return entry & 255, entry >> 8  # type: ignore[return-value]
+
+
+@inlined
+def _unsigned(ahead: int, skipped: int, size: int) -> int:
+    return ahead >> (32 - skipped - size) & (1 << size) - 1
+
+
+@inlined
+def _signed(ahead: int, skipped: int, size: int) -> int:
+    value = _unsigned(ahead, skipped, size)
+    return value if 2 * value >= 1 << size else value - (1 << size) + 1
+
+
+@inlined
+def _skip_ac(words: Words, at: int, quick: Lookup, full: Lookup, slot: int) -> int:
+    """Where nearly all the time goes: passing over a block that is only to be copied."""
+    index = 1
+    while index < 64:
+        symbol, length = _symbol(quick, full, slot, peek(words, at))
+        if length == 0:
+            return -1
+        at += length + (symbol & 15)
+        if symbol & 15 == 0 and symbol != 0xF0:
+            return at
+        index += (symbol >> 4) + 1
+    return at if index == 64 else -1
+
+
+@compiled
+def _read_ac(
+    words: Words, at: int, quick: Lookup, full: Lookup, slot: int, block: Block, scan: Ints
+) -> tuple[int, int]:
+    """Read a band for the first time. Also return how many further blocks have it empty."""
+    mode, index, last, shift = scan[0], max(scan[1], 1), scan[2], scan[3]
+    while index <= last:
+        ahead = peek(words, at)
+        symbol, length = _symbol(quick, full, slot, ahead)
+        zeros, size = symbol >> 4, symbol & 15
+        if length == 0 or (size and index + zeros > last):
+            return -1, 0
+        at += length + size
+        if size:
+            block[index + zeros] = _signed(ahead, length, size) << shift
+        elif zeros < 15:
+            if mode == SEQUENTIAL:
+                return at, 0
+            return at + zeros, (1 << zeros) - 1 + _unsigned(ahead, length, zeros)
+        index += zeros + 1
+    return at, 0
+
+
+@compiled
+def _refine_ac(
+    words: Words,
+    at: int,
+    quick: Lookup,
+    full: Lookup,
+    slot: int,
+    block: Block,
+    scan: Ints,
+    empty: int,
+) -> tuple[int, int]:
+    """Read one more bit of a band. `empty` counts the blocks that gain no new coefficient."""
+    index, last, bit = scan[1], scan[2], 1 << scan[3]
+    while index <= last:
+        zeros, new = 64, 0
+        if not empty:
+            ahead = peek(words, at)
+            symbol, length = _symbol(quick, full, slot, ahead)
+            zeros, size = symbol >> 4, symbol & 15
+            if length == 0 or size > 1:
+                return -1, 0
+            at += length + size
+            if size:
+                new = bit if _unsigned(ahead, length, 1) else -bit
+            elif zeros < 15:
+                empty = (1 << zeros) + _unsigned(ahead, length, zeros)
+                at, zeros = at + zeros, 64
+        # On the way past that many zeros, each coefficient that is already known gets its bit.
+        while index <= last and (block[index] or zeros):
+            if block[index] == 0:
+                zeros -= 1
+            else:
+                if peek(words, at) >> 31 and not block[index] & bit:
+                    block[index] += bit if block[index] > 0 else -bit
+                at += 1
+            index += 1
+        if new:
+            if index > last:
+                return -1, 0
+            block[index] = new
+        index += 1
+    return at, max(empty - 1, 0)
+
+
+@compiled
+def walk(  # noqa: C901 (a call for each block would double its time)
+    words: Words,
+    ends: Ints,
+    quick: Lookup,
+    full: Lookup,
+    scan: Ints,
+    plan: Ints,
+    rows: NDArray[np.int32],
+    coefficients: NDArray[np.int16],
+    spans: Ints,
+    predictions: Ints,
+) -> bool:
+    """Read a scan, and return whether it was whole.
+
+    Args:
+        words: The stream.
+        ends: Where each restart interval ends. Changed to where its last block ends.
+        quick: See `huffman.decoding`.
+        full: Likewise.
+        scan: Mode, first and last coefficient, shift, units in all and in an interval; then, for a
+            scan of one component, its blocks in a row, and across and down an MCU, or else zeros.
+        plan: See `Frame.block_plan`.
+        rows: For each MCU, down and across, its row in the next three arguments, or -1.
+        coefficients: Filled, rows x blocks x 64, in zigzag order.
+        spans: Filled with each row's first and last position.
+        predictions: Filled with each component's DC value before each row.
+    """
+    mode, shift, units, interval = scan[0], scan[3], scan[4], scan[5]
+    row_blocks, across, down = scan[6], scan[7], scan[8]
+    flat_rows, dc = rows.ravel(), np.zeros(4, np.int64)
+    start = 0
+    for number in range(len(ends)):
+        at, empty = start, 0
+        dc[:] = 0
+        for unit in range(number * interval, min((number + 1) * interval, units)):
+            if row_blocks:
+                y, x = divmod(unit, row_blocks)
+                row, offset = rows[y // down, x // across], y % down * across + x % across
+            else:
+                row, offset = flat_rows[unit], 0
+            if 0 <= row < len(spans):
+                spans[row, 0] = at
+                for component in range(4):
+                    predictions[row, component] = dc[component]
+            for step in range(len(plan)):
+                component, place = plan[step, 0], plan[step, 3] + offset
+                if mode <= DC_FIRST:
+                    ahead = peek(words, at)
+                    size, length = _symbol(quick, full, plan[step, 1], ahead)
+                    if length == 0 or size > 15:
+                        return False
+                    at += length + size
+                    dc[component] += _signed(ahead, length, size)
+                if row < 0:
+                    at = _skip_ac(words, at, quick, full, plan[step, 2])
+                elif mode == DC_REFINE:
+                    coefficients[row, place, 0] |= peek(words, at) >> 31 << shift
+                    at += 1
+                elif mode == AC_REFINE:
+                    block = coefficients[row, place]
+                    at, empty = _refine_ac(
+                        words, at, quick, full, plan[step, 2], block, scan, empty
+                    )
+                elif empty:
+                    empty -= 1
+                else:
+                    block = coefficients[row, place]
+                    if mode <= DC_FIRST:
+                        block[0] = dc[component] << shift
+                    at, empty = _read_ac(words, at, quick, full, plan[step, 2], block, scan)
+                if not 0 <= at <= ends[number]:
+                    return False
+            if 0 <= row < len(spans):
+                spans[row, 1] = at
+        # Cameras pad with zeros. Anything else left over means that the walk lost its way.
+        for spare in range((at + 7) // 8 * 8, ends[number], 8):
+            if 0 < peek(words, spare) >> 24 < 255:
+                return False
+        start, ends[number] = ends[number], at
+    return True

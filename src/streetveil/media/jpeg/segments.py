@@ -1,0 +1,91 @@
+"""A JPEG file as a list of marker segments."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from streetveil.errors import InputError
+from streetveil.media.limits import damaged
+
+SOF0, SOF1, SOF2, DHT, SOF9, SOF10, DAC = 0xC0, 0xC1, 0xC2, 0xC4, 0xC9, 0xCA, 0xCC
+SOI, EOI, SOS, DQT, DRI = 0xD8, 0xD9, 0xDA, 0xDB, 0xDD
+APP0, APP1, APP2, APP13, APP14, APP15, COM = 0xE0, 0xE1, 0xE2, 0xED, 0xEE, 0xEF, 0xFE
+MAX_BODY_BYTES = 65_533
+
+_MAX_SEGMENTS = 20_000
+# Not a stuffed byte, a restart marker or padding.
+_MARKER = re.compile(rb"\xff[^\x00\xd0-\xd7\xff]")
+
+
+@dataclass(frozen=True)
+class Segment:
+    """A marker and its body. A scan's header is followed by its compressed data."""
+
+    marker: int
+    body: bytes
+    compressed: bytes | memoryview = b""
+
+    @property
+    def is_metadata(self) -> bool:
+        """Whether it is an application segment or a comment."""
+        return APP0 <= self.marker <= APP15 or self.marker == COM
+
+
+def split(data: bytes, removed: list[str]) -> tuple[list[Segment], bool]:
+    """The first picture's segments, and whether its end marker was there."""
+    segments: list[Segment] = []
+    at = 2
+    while found := _MARKER.search(data, at):
+        if data[at : found.start()].strip(b"\xff\0"):
+            removed.append("stray bytes between segments")
+        marker, at = data[found.start() + 1], found.end()
+        if marker == EOI:
+            if trailer := data[at:].strip(b"\xff\0"):
+                removed.append(_trailer_name(trailer))
+            return segments, True
+        size = int.from_bytes(data[at : at + 2])
+        if marker == SOI or size < 2 or at + size > len(data):
+            raise damaged("a segment is incomplete")
+        if len(segments) == _MAX_SEGMENTS:
+            raise InputError(f"over {_MAX_SEGMENTS} segments. Save it again as a plain JPEG.")
+        body, start = data[at + 2 : at + size], at + size
+        at = start
+        if marker == SOS:
+            following = _MARKER.search(data, start)
+            at = following.start() if following else len(data)
+        segments.append(Segment(marker, body, memoryview(data)[start:at]))
+    return segments, False
+
+
+def header_segments(head: bytes) -> list[Segment]:
+    """The metadata segments that lie whole in a file's first bytes."""
+    segments, at = [], 2
+    while head[at : at + 1] == b"\xff" and (
+        end := at + 2 + int.from_bytes(head[at + 2 : at + 4])
+    ) < len(head):
+        segment, at = Segment(head[at + 1], head[at + 4 : end]), end
+        if segment.marker == SOS:
+            break
+        segments += [segment] * segment.is_metadata
+    return segments
+
+
+def join(segments: Iterable[Segment]) -> bytes:
+    """A whole file."""
+    parts: list[bytes | memoryview] = [bytes([0xFF, SOI])]
+    for one in segments:
+        if len(one.body) > MAX_BODY_BYTES:
+            raise InputError("its tags overflow a JPEG segment. Use --strip-metadata.")
+        parts += [
+            bytes([0xFF, one.marker]),
+            (len(one.body) + 2).to_bytes(2),
+            one.body,
+            one.compressed,
+        ]
+    return b"".join([*parts, bytes([0xFF, EOI])])
+
+
+def _trailer_name(trailer: bytes) -> str:
+    if b"ftyp" in trailer:
+        return "embedded video"
+    return "further pictures after the first" if b"\xd8\xff" in trailer else "trailer"

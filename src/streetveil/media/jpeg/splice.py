@@ -1,0 +1,149 @@
+"""The entropy splice: a new compressed picture that differs only in the blocks that fills touch."""
+
+import math
+import struct
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streetveil.media.jpeg import decoder, encoder, huffman
+from streetveil.media.jpeg.blocks import fill_blocks, touched_mcus
+from streetveil.media.jpeg.frame import Frame, Scan
+from streetveil.media.jpeg.segments import DHT, DQT, DRI, SOF0, SOF1, SOS, Segment
+from streetveil.media.limits import damaged
+
+_CORRUPT = "its compressed picture is corrupt or incomplete"
+
+
+@dataclass(frozen=True, eq=False)
+class Mcus:
+    """Some of a picture's MCUs. See `decoder.walk` for the arrays."""
+
+    rows: NDArray[np.int32]
+    coefficients: NDArray[np.int16]
+    spans: NDArray[np.int64]
+    predictions: NDArray[np.int64]
+
+    @classmethod
+    def room_for(cls, frame: Frame, wanted: NDArray[np.bool_] | None) -> "Mcus":
+        """Zeros for the `wanted` MCUs and their places in the stream; or for all, without places."""
+        if wanted is None:
+            count, placed = math.prod(frame.grid_wh), 0
+            rows = np.arange(count, dtype=np.int32).reshape(frame.grid_wh[::-1])
+        else:
+            count = placed = int(wanted.sum())
+            rows = np.full(wanted.shape, -1, np.int32)
+            rows[wanted] = np.arange(count)
+        coefficients = np.zeros((count, frame.blocks_per_mcu, 64), np.int16)
+        return cls(
+            rows, coefficients, np.zeros((placed, 2), np.int64), np.zeros((placed, 4), np.int64)
+        )
+
+
+def spliced(frame: Frame, rects: NDArray[np.int64], levels: NDArray[np.float64]) -> list[Segment]:
+    """The picture's segments, with N x 4 rectangles filled by N x components levels."""
+    if len(frame.scans) == 1 and not frame.progressive:
+        scan, wanted = frame.scans[0], touched_mcus(frame, rects)
+        wanted.ravel()[1:] |= wanted.ravel()[:-1].copy()
+        mcus = Mcus.room_for(frame, wanted)
+        words, extents = _read_scan(frame, scan, mcus)
+        fill_blocks(frame, mcus.rows, mcus.coefficients, rects, levels)
+        compressed = _written(frame, scan, mcus, words, extents)
+        # Tables that were optimised for the old blocks may lack a symbol that a new one needs.
+        if compressed is not None:
+            return [*frame.segments[:-1], replace(frame.segments[-1], compressed=compressed)]
+    mcus = read_mcus(frame)
+    fill_blocks(frame, mcus.rows, mcus.coefficients, rects, levels)
+    return _as_one_scan(frame, mcus)
+
+
+def read_mcus(frame: Frame) -> Mcus:
+    """Every coefficient of a Huffman-coded picture."""
+    mcus = Mcus.room_for(frame, None)
+    for scan in frame.scans:
+        _read_scan(frame, scan, mcus)
+    return mcus
+
+
+def _mode(frame: Frame, scan: Scan) -> int:
+    if not frame.progressive:
+        return decoder.SEQUENTIAL
+    if scan.band[0] == 0:
+        return decoder.DC_REFINE if scan.refining else decoder.DC_FIRST
+    return decoder.AC_REFINE if scan.refining else decoder.AC_FIRST
+
+
+def _read_scan(frame: Frame, scan: Scan, mcus: Mcus) -> tuple[decoder.Words, NDArray[np.int64]]:
+    """Read a scan into `mcus`. Return its stream, and the extent of each restart interval."""
+    plan, units, alone = frame.block_plan(scan.components, scan.slots), mcus.rows.size, (0, 0, 0)
+    if len(scan.components) == 1:
+        component = frame.components[scan.components[0]]
+        blocks_wh = frame.blocks_wh(component)
+        plan, units = plan[:1], math.prod(blocks_wh)
+        alone = (blocks_wh[0], component.across, component.down)
+    interval = scan.restart_interval or units
+    intervals = math.ceil(units / interval)
+    stream = np.zeros((len(scan.compressed) + decoder.SLACK_BYTES) // 4 * 4, np.uint8)
+    # Some cameras write one restart marker too many, at the very end.
+    ends = np.zeros(intervals + 1, np.int64)
+    count = decoder.unstuff(np.frombuffer(scan.compressed, np.uint8), stream, ends)
+    if count < intervals or (count > intervals and ends[-1] > ends[-2]):
+        raise damaged(_CORRUPT)
+    words = stream.view(">u4").byteswap(inplace=True).view("<u4").astype(np.uint32, copy=False)
+    starts, ends = np.concatenate([[0], ends[: intervals - 1]]), ends[:intervals]
+    facts = np.array(
+        [_mode(frame, scan), *scan.band, scan.shift, units, interval, *alone], np.int64
+    )
+    arrays = (mcus.rows, mcus.coefficients, mcus.spans, mcus.predictions)
+    quick, full = huffman.decoding(scan.tables)
+    if not decoder.walk(words, ends, quick, full, facts, plan, *arrays):
+        raise damaged(_CORRUPT)
+    return words, np.column_stack([starts, ends])
+
+
+def _written(
+    frame: Frame, scan: Scan, mcus: Mcus, words: decoder.Words, extents: NDArray[np.int64]
+) -> memoryview | None:
+    """A scan's compressed data, or None if its tables lack a symbol."""
+    plan, codes = frame.block_plan(scan.components, scan.slots), huffman.encoding(scan.tables)
+    arrays = (mcus.rows.ravel(), mcus.coefficients, mcus.spans, mcus.predictions)
+    interval = scan.restart_interval or mcus.rows.size
+    room = sum(len(one.compressed) for one in frame.scans) * 5 // 4 + (1 << 16)
+    while True:
+        out = np.empty(room, np.uint8)
+        size = encoder.write_scan(out, words, extents, interval, codes, plan, *arrays)
+        if size != encoder.OUT_OF_ROOM:
+            return None if size == encoder.MISSING_SYMBOL else out[:size].data
+        room *= 2
+
+
+def _as_one_scan(frame: Frame, mcus: Mcus) -> list[Segment]:
+    """The same coefficients as a sequential picture with the standard Huffman tables."""
+    count, tables = len(frame.components), huffman.standard_tables()
+    slots = tuple((min(index, 1), huffman.AC + min(index, 1)) for index in range(count))
+    interval = frame.scans[0].restart_interval if len(frame.scans) == 1 else 0
+    scan = Scan(tuple(range(count)), slots, (0, 63), False, 0, tables, interval, b"")
+    extents = np.zeros((math.ceil(mcus.rows.size / (interval or mcus.rows.size)), 2), np.int64)
+    compressed = _written(frame, scan, mcus, np.zeros(2, np.uint32), extents)
+    if compressed is None:
+        raise damaged("a coefficient is out of range")
+
+    quantisers = list(dict.fromkeys(one.quantiser for one in frame.components))
+    wide = max(map(max, quantisers)) > 255
+    layout = ">B64H" if wide else "B64B"
+    header = struct.pack(">BHHB", 8, *frame.size_wh[::-1], count)
+    selectors = bytes([count])
+    for one, (dc, ac) in zip(frame.components, slots, strict=True):
+        header += bytes([one.id, one.across << 4 | one.down, quantisers.index(one.quantiser)])
+        selectors += bytes([one.id, dc << 4 | ac - huffman.AC])
+    return [
+        *(
+            Segment(DQT, struct.pack(layout, wide << 4 | at, *one))
+            for at, one in enumerate(quantisers)
+        ),
+        Segment(SOF1 if wide else SOF0, header),
+        Segment(DHT, huffman.tables_body(tables)),
+        *([Segment(DRI, interval.to_bytes(2))] if interval else []),
+        Segment(SOS, selectors + bytes([0, 63, 0]), compressed),
+    ]

@@ -1,0 +1,167 @@
+"""PNG, rebuilt chunk by chunk. Its pixels stay exact."""
+
+import struct
+import zlib
+from collections.abc import Iterator, Sequence
+
+import imagecodecs
+import numpy as np
+
+from streetveil.errors import InputError
+from streetveil.media.limits import MAX_METADATA_BYTES, MAX_PARTS, damaged, require_size
+from streetveil.media.raster import Raster
+from streetveil.media.still import Coding, Still
+from streetveil.media.tags import Tags, read_icc
+from streetveil.media.tags.exif import read_exif
+from streetveil.media.tags.hidden import is_harmless
+from streetveil.media.tags.xmp import read_xmp
+from streetveil.regions import Fill
+
+Chunk = tuple[bytes, bytes]
+
+_SIGNATURE = b"\x89PNG\r\n\x1a\n"
+_PICTURE = (b"IHDR", b"PLTE", b"tRNS", b"IDAT")
+# Chunks on colour and scale, with the one size that each may have.
+_DISPLAY = {b"gAMA": 4, b"cHRM": 32, b"sRGB": 1, b"pHYs": 9, b"cICP": 4, b"mDCV": 24, b"cLLI": 8}
+_TEXT = (b"tEXt", b"zTXt", b"iTXt")
+_KEYWORDS = b"title,author,description,copyright,creation time,software,disclaimer,source".split(
+    b","
+)
+_XMP = b"XML:com.adobe.xmp"
+# Where ImageMagick and older ExifTool put EXIF, in hexadecimal.
+_RAW_EXIF = (b"Raw profile type exif", b"Raw profile type APP1")
+_CHANNELS = {0: 1, 2: 3, 3: 1, 4: 2, 6: 4}
+_PALETTE = 3
+_MAX_DEFLATE_RATIO = 1040
+
+
+class PngFile(Still):
+    """A PNG of any colour type and depth."""
+
+    format = "PNG"
+
+    def __init__(self, data: bytes) -> None:
+        self.removed = []
+        chunks = list(_chunks(data, self.removed))
+        if chunks[0][0] != b"IHDR" or len(chunks[0][1]) != 13:
+            raise damaged("its header is wrong")
+        width, height, depth, colour_type = struct.unpack_from(">IIBB", chunks[0][1])
+        require_size(width, height)
+        if any(kind == b"acTL" for kind, _ in chunks):
+            raise InputError("animated PNG is not supported. Convert it to video or single frames.")
+        self.stored_wh = (width, height)
+        stream = b"".join(body for kind, body in chunks if kind == b"IDAT")
+        if (
+            len(stream) * _MAX_DEFLATE_RATIO
+            < width * height * depth * _CHANNELS.get(colour_type, 1) / 8
+        ):
+            raise damaged("far too little data for its size")
+        if colour_type == _PALETTE or depth < 8:
+            self.coding = Coding(note="PNG with a palette or under 8 bits written at 8 bits")
+        self._picture = [chunk for chunk in chunks if chunk[0] in _PICTURE[:-1]] + [
+            (b"IDAT", stream)
+        ]
+        self._read_metadata([chunk for chunk in chunks if chunk[0] not in _PICTURE])
+
+    def _read_metadata(self, chunks: Sequence[Chunk]) -> None:
+        self._display: dict[bytes, bytes] = {}
+        self._descriptive: dict[bytes, Chunk] = {}
+        found: dict[str, bytes] = {}
+        for kind, body in chunks:
+            keyword = body.partition(b"\0")[0][:80] if kind in _TEXT else b""
+            try:
+                if _DISPLAY.get(kind) == len(body) and kind not in self._display:
+                    self._display[kind] = body
+                elif kind == b"eXIf" and "exif" not in found:
+                    found["exif"] = body
+                elif kind == b"iCCP" and "icc" not in found:
+                    found["icc"] = _inflated(body.partition(b"\0")[2][1:])
+                elif keyword == _XMP and "xmp" not in found:
+                    found["xmp"] = _text(kind, body)
+                elif keyword in _RAW_EXIF and "exif" not in found:
+                    found["exif"] = bytes.fromhex(b"".join(_text(kind, body).split()[2:]).decode())
+                elif kind == b"tIME" and len(body) == 7:
+                    self._descriptive[kind] = (kind, body)
+                elif (
+                    keyword.lower() in _KEYWORDS
+                    and is_harmless(body)
+                    and is_harmless(_text(kind, body))
+                ):
+                    self._descriptive[keyword.lower()] = (kind, body)
+                else:
+                    self.removed.append(
+                        f"PNG chunk {(kind + b' ' + keyword).decode('latin-1')}".strip()
+                    )
+            except (zlib.error, ValueError):
+                self.removed.append("a damaged PNG chunk")
+        self.tags = Tags(
+            read_exif(found.get("exif", b""), self.removed),
+            read_xmp(found.get("xmp", b""), self.removed),
+            read_icc(found.get("icc", b""), self.removed),
+        )
+
+    def decode(self) -> Raster:
+        """Every pixel. A palette is looked up, and a transparent colour becomes alpha."""
+        try:
+            return Raster.of(imagecodecs.png_decode(_joined(self._picture)))
+        except (imagecodecs.PngError, ValueError) as error:
+            raise damaged(error) from error
+
+    def _write(self, stored: Raster, fills: Sequence[Fill], tags: Tags) -> bytes:
+        stored.fill(fills)
+        # Always compressed afresh: a palette or the end of a deflate stream can carry anything.
+        encoded = imagecodecs.png_encode(np.ascontiguousarray(stored.samples), level=4)
+        header, *rest = _chunks(bytes(encoded), [])
+        xmp = tags.xmp.to_bytes()
+        metadata = [
+            *self._display.items(),
+            (b"iCCP", tags.icc and b"ICC profile\0\0" + zlib.compress(tags.icc)),
+            (b"eXIf", tags.exif.to_bytes()),
+            (b"iTXt", xmp and _XMP + b"\0" * 5 + xmp),
+            *(self._descriptive.values() if tags.private else ()),
+        ]
+        stream = [chunk for chunk in rest if chunk[0] == b"IDAT"]
+        return _joined([header, *(chunk for chunk in metadata if chunk[1]), *stream])
+
+
+def _chunks(data: bytes, removed: list[str]) -> Iterator[Chunk]:
+    at = len(_SIGNATURE)
+    for number in range(MAX_PARTS):
+        end = at + 8 + int.from_bytes(data[at : at + 4])
+        kind, body = data[at + 4 : at + 8], data[at + 8 : end]
+        if end + 4 > len(data) or (kind == b"IEND" and not number):
+            break
+        if kind == b"IEND":
+            removed += ["trailer"] if body or data[end + 4 :].strip(b"\0") else []
+            return
+        if zlib.crc32(body, zlib.crc32(kind)) == int.from_bytes(data[end : end + 4]):
+            yield kind, body
+        elif kind in _PICTURE or not number:
+            raise damaged("a checksum is wrong")
+        else:
+            removed.append("a damaged PNG chunk")
+        at = end + 4
+    raise damaged("it has no last chunk")
+
+
+def _joined(chunks: Sequence[Chunk]) -> bytes:
+    parts = [_SIGNATURE]
+    for kind, body in (*chunks, (b"IEND", b"")):
+        parts += [len(body).to_bytes(4), kind, body, zlib.crc32(body, zlib.crc32(kind)).to_bytes(4)]
+    return b"".join(parts)
+
+
+def _inflated(data: bytes) -> bytes:
+    inflater = zlib.decompressobj()
+    inflated = inflater.decompress(data, min(MAX_METADATA_BYTES, 100 * len(data) + (1 << 16)))
+    if not inflater.eof:
+        raise ValueError("too long, or cut short")
+    return inflated
+
+
+def _text(kind: bytes, body: bytes) -> bytes:
+    value = body.partition(b"\0")[2]
+    if kind == b"iTXt":
+        text = value[2:].split(b"\0", 2)[-1]
+        return _inflated(text) if value[:1] == b"\1" else text
+    return _inflated(value[1:]) if kind == b"zTXt" else value

@@ -1,0 +1,59 @@
+"""What every still format offers."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from streetveil.media.orientation import stored_rect, upright_size
+from streetveil.media.raster import Raster
+from streetveil.media.tags import Tags
+from streetveil.regions import Fill
+
+
+@dataclass(frozen=True)
+class Coding:
+    """What a format's compression does to a redaction.
+
+    Attributes:
+        spread_px: How far beyond a region pixels may change. None if they may change anywhere,
+            because the whole picture has to be compressed again.
+        error_levels: The most that a fill's brightness can be off, as a root mean square.
+        note: What a user should know about how the picture is written.
+    """
+
+    spread_px: int | None = 0
+    error_levels: float = 1.0
+    note: str | None = None
+
+
+class Still(ABC):
+    """A picture file whose header has been read and checked.
+
+    Attributes:
+        tags: The metadata that is on the allow-list.
+        removed: A name for everything else that the file holds.
+    """
+
+    format: str
+    stored_wh: tuple[int, int]
+    tags: Tags
+    removed: list[str]
+    coding: Coding = Coding()
+
+    @property
+    def size_wh(self) -> tuple[int, int]:
+        """The size of the upright picture."""
+        return upright_size(self.stored_wh, self.tags.orientation)
+
+    def write(self, stored: Raster, fills: Sequence[Fill], tags: Tags) -> bytes:
+        """A new file with upright `fills` laid down and only `tags`. This may change `stored`."""
+        size_wh, orientation = self.size_wh, self.tags.orientation
+        turned = [replace(one, rect=stored_rect(one.rect, size_wh, orientation)) for one in fills]
+        return self._write(stored, turned, tags)
+
+    @abstractmethod
+    def decode(self) -> Raster:
+        """Every pixel, as stored. A cut or corrupt file raises `InputError`; none is padded."""
+
+    @abstractmethod
+    def _write(self, stored: Raster, fills: Sequence[Fill], tags: Tags) -> bytes: ...

@@ -1,0 +1,41 @@
+"""Metadata, rebuilt from allow-lists, whichever file format carries it."""
+
+from dataclasses import dataclass, field
+
+from streetveil.media.limits import MAX_METADATA_BYTES
+from streetveil.media.tags.exif import Exif
+from streetveil.media.tags.hidden import holds_picture
+from streetveil.media.tags.xmp import Xmp
+
+
+@dataclass(frozen=True)
+class Tags:
+    """What we keep. `private` is False once it is down to what display needs."""
+
+    exif: Exif = field(default_factory=Exif)
+    xmp: Xmp = field(default_factory=Xmp)
+    icc: bytes = b""
+    iptc: bytes = b""
+    private: bool = True
+
+    @property
+    def orientation(self) -> int:
+        """The EXIF orientation, 1 to 8."""
+        return self.exif.orientation
+
+    def for_display(self) -> "Tags":
+        """Orientation, colour and the panorama's shape: no place, time, camera or author."""
+        return Tags(self.exif.for_display(), self.xmp.for_display(), self.icc, private=False)
+
+
+def read_icc(data: bytes, removed: list[str]) -> bytes:
+    """A colour profile without anything that trails it, or nothing if it is not one."""
+    if not data:
+        return b""
+    profile = data[: int.from_bytes(data[:4])]
+    if profile[36:40] != b"acsp" or len(profile) > MAX_METADATA_BYTES or holds_picture(profile):
+        removed.append("a colour profile that is damaged or holds a picture")
+        return b""
+    if data[len(profile) :].strip(b"\0"):
+        removed.append("data after the colour profile")
+    return profile

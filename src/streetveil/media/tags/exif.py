@@ -1,0 +1,147 @@
+"""EXIF, kept tag by tag. Maker notes go whole: each maker hides previews in them differently."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
+
+from PIL.ExifTags import IFD, TAGS, Base
+
+from streetveil.media.tags.hidden import holds_picture, is_harmless
+from streetveil.media.tags.ifd import SHORT, Directory, Entry, Order, Reader, write_tiff
+
+
+def _named(names: str) -> frozenset[int]:
+    return frozenset(Base[name] for name in names.split())
+
+
+_DISPLAY = _named(
+    "Orientation XResolution YResolution ResolutionUnit WhitePoint PrimaryChromaticities "
+    "TransferFunction YCbCrCoefficients YCbCrPositioning ReferenceBlackWhite ExifVersion "
+    "ColorSpace Gamma ComponentsConfiguration FlashPixVersion ExifImageWidth ExifImageHeight"
+)
+_DESCRIPTIVE = _named(
+    "ImageWidth ImageLength DocumentName ImageDescription Make Model Software DateTime Artist "
+    "HostComputer Copyright Rating RatingPercent XPTitle XPAuthor ProcessingSoftware UserComment "
+    "DateTimeOriginal DateTimeDigitized OffsetTime OffsetTimeOriginal OffsetTimeDigitized "
+    "SubsecTime SubsecTimeOriginal SubsecTimeDigitized TimeZoneOffset ExposureTime FNumber "
+    "ExposureProgram SpectralSensitivity ISOSpeedRatings SensitivityType StandardOutputSensitivity "
+    "RecommendedExposureIndex ISOSpeed ISOSpeedLatitudeyyy ISOSpeedLatitudezzz ShutterSpeedValue "
+    "CompressedBitsPerPixel ApertureValue BrightnessValue ExposureBiasValue MaxApertureValue "
+    "SubjectDistance MeteringMode LightSource Flash FocalLength ImageNumber FlashEnergy "
+    "AmbientTemperature Humidity Pressure WaterDepth Acceleration CameraElevationAngle "
+    "FocalPlaneXResolution FocalPlaneYResolution FocalPlaneResolutionUnit ExposureIndex "
+    "SensingMethod FileSource SceneType CFAPattern CustomRendered ExposureMode WhiteBalance "
+    "DigitalZoomRatio FocalLengthIn35mmFilm SceneCaptureType GainControl Contrast Saturation "
+    "Sharpness SubjectDistanceRange SubjectLocation ImageUniqueID CameraOwnerName BodySerialNumber "
+    "LensSpecification LensMake LensModel LensSerialNumber UniqueCameraModel CameraSerialNumber "
+    "CompositeImage CompositeImageCount"
+)
+_SUBJECT_AREA = 0x9214
+_EXIF_3_CREDITS = range(0xA436, 0xA43D)
+_GEOTIFF = (33550, 33922, 34264, 34735, 34736, 34737)
+_KEPT = _DISPLAY | _DESCRIPTIVE | {_SUBJECT_AREA, *_EXIF_3_CREDITS, *_GEOTIFF}
+_KEPT_GPS = range(32)
+_KEPT_INTEROP = (1, 2, 0x1001, 0x1002)
+_POINTERS = (IFD.Exif, IFD.GPSInfo, IFD.Interop)
+
+
+@dataclass(frozen=True)
+class Exif:
+    """The allowed entries of the four directories that describe the main picture."""
+
+    order: Order = "<"
+    main: Mapping[int, Entry] = field(default_factory=dict)
+    photo: Mapping[int, Entry] = field(default_factory=dict)
+    gps: Mapping[int, Entry] = field(default_factory=dict)
+    interop: Mapping[int, Entry] = field(default_factory=dict)
+
+    def numbers(self, directory: Mapping[int, Entry], tag: int) -> list[float]:
+        """A tag's numbers; none if it is absent."""
+        return directory[tag].numbers(self.order) if tag in directory else []
+
+    @staticmethod
+    def text(directory: Mapping[int, Entry], tag: int) -> str:
+        """A tag's text; empty if it is absent."""
+        value = bytes(directory[tag].value) if tag in directory else b""
+        return value.partition(b"\0")[0].decode(errors="replace").strip()
+
+    @property
+    def orientation(self) -> int:
+        """1 to 8. Viewers take any other value as 1, so we do."""
+        values = self.numbers(self.main, Base.Orientation)
+        return int(values[0]) if values and values[0] in range(1, 9) else 1
+
+    def turned_upright(self, size_wh: tuple[int, int]) -> "Exif":
+        """The tags of a copy whose pixels have been turned as the orientation said."""
+        sizes = {Base.ImageWidth: 0, Base.ImageLength: 1}
+        sizes |= {Base.ExifImageWidth: 0, Base.ExifImageHeight: 1}
+        values = {tag: size_wh[axis] for tag, axis in sizes.items()} | {Base.Orientation: 1}
+        changed = {int(tag): Entry.of(self.order, SHORT, value) for tag, value in values.items()}
+        main, photo = (
+            {tag: changed.get(tag, entry) for tag, entry in directory.items()}
+            for directory in (self.main, self.photo)
+        )
+        return replace(self, main=main, photo=photo)
+
+    def for_display(self) -> "Exif":
+        """Only what a viewer needs."""
+        main, photo = (
+            {tag: entry for tag, entry in directory.items() if tag in _DISPLAY}
+            for directory in (self.main, self.photo)
+        )
+        return replace(self, main=main, photo=photo, gps={})
+
+    def directory(self) -> Directory:
+        """The main directory, with the others nested in it."""
+        photo: Directory = {**self.photo, **({IFD.Interop: self.interop} if self.interop else {})}
+        nested = {IFD.Exif: photo, IFD.GPSInfo: self.gps}
+        return {**self.main, **{tag: entries for tag, entries in nested.items() if entries}}
+
+    def to_bytes(self) -> bytes:
+        """A TIFF structure with nothing else in it, or no bytes if there are no tags."""
+        directory = self.directory()
+        return write_tiff(self.order, directory) if directory else b""
+
+
+def read_exif(data: bytes, removed: list[str], own: Collection[int] | None = None) -> Exif:
+    """Read a TIFF structure, noting in `removed` whatever is not kept.
+
+    In a TIFF file, `own` holds the tags that its reader deals with itself.
+    """
+    if not data:
+        return Exif()
+    try:
+        reader = Reader(data.removeprefix(b"Exif\0\0"))
+        main, following = reader.directory(reader.first)
+    except ValueError:
+        removed.append("damaged EXIF")
+        return Exif()
+    if following and own is None:
+        removed.append("EXIF thumbnail")
+    elif own is None and holds_picture(data):
+        removed.append("a picture inside EXIF")
+
+    def nested(parent: Mapping[int, Entry | None], pointer: int) -> dict[int, Entry | None]:
+        entry = parent.get(pointer)
+        try:
+            return reader.directory(int(entry.numbers(reader.order)[0]))[0] if entry else {}
+        except (ValueError, IndexError, OverflowError):
+            removed.append("damaged EXIF")
+            return {}
+
+    def kept(entries: Mapping[int, Entry | None], allowed: Collection[int]) -> dict[int, Entry]:
+        result = {}
+        for tag, entry in entries.items():
+            if entry and tag in allowed and is_harmless(value := bytes(entry.value)):
+                result[tag] = Entry(entry.type, value)
+            elif tag not in _POINTERS:
+                removed.append(f"EXIF {TAGS.get(tag, f'tag {tag:#06x}')}")
+        return result
+
+    photo = nested(main, IFD.Exif)
+    return Exif(
+        reader.order,
+        kept({tag: entry for tag, entry in main.items() if tag not in (own or ())}, _KEPT),
+        kept(photo, _KEPT),
+        kept(nested(main, IFD.GPSInfo), _KEPT_GPS),
+        kept(nested(photo, IFD.Interop), _KEPT_INTEROP),
+    )

@@ -1,0 +1,48 @@
+"""Whether a picture is a panorama, by the user's word, its GPano tags, or its shape."""
+
+from streetveil.geometry.sphere import Sphere, sphere_by_shape
+from streetveil.media.tags.xmp import Xmp
+from streetveil.settings import Projection
+
+_CROP = (
+    "FullPanoWidthPixels",
+    "FullPanoHeightPixels",
+    "CroppedAreaImageWidthPixels",
+    "CroppedAreaImageHeightPixels",
+    "CroppedAreaLeftPixels",
+    "CroppedAreaTopPixels",
+)
+_MAX_FULL_PX = 1 << 18
+
+
+def sphere_of(size_wh: tuple[int, int], xmp: Xmp, projection: Projection) -> Sphere | None:
+    """Where the upright picture lies on the sphere, or None if it is flat."""
+    tagged = xmp.text("GPano:ProjectionType").casefold()
+    if projection == "flat" or (projection == "auto" and tagged not in ("", "equirectangular")):
+        return None
+    if cropped := _from_crop_tags(size_wh, xmp):
+        return cropped
+    if projection == "panorama" or (tagged and sphere_by_shape(size_wh)):
+        width, height = size_wh
+        # A strip without crop tags is taken to go all the way round, centred on the horizon.
+        full_height = max(width / 2, height)
+        return Sphere((width, full_height), (0, (full_height - height) / 2))
+    return sphere_by_shape(size_wh)
+
+
+def _from_crop_tags(size_wh: tuple[int, int], xmp: Xmp) -> Sphere | None:
+    """None unless the tags are whole and still true: editors crop a picture and leave them."""
+    try:
+        full_w, full_h, crop_w, crop_h, left, top = (float(xmp.text(f"GPano:{n}")) for n in _CROP)
+    except ValueError:
+        return None
+    if not (1 <= crop_w <= full_w <= _MAX_FULL_PX and 1 <= crop_h <= full_h <= _MAX_FULL_PX):
+        return None
+    scale_x, scale_y = size_wh[0] / crop_w, size_wh[1] / crop_h
+    fits = 0 <= left <= full_w and 0 <= top <= full_h - crop_h + 1
+    true_shape = abs(scale_x / scale_y - 1) < 0.01 and abs(full_w / full_h - 2) < 0.02
+    if not (fits and true_shape and full_w * scale_x <= _MAX_FULL_PX):
+        return None
+    wraps = crop_w >= full_w - 1
+    full_wh = (size_wh[0] if wraps else full_w * scale_x, full_h * scale_y)
+    return Sphere(full_wh, (0 if wraps else left * scale_x, top * scale_y), wraps)

@@ -1,0 +1,53 @@
+"""IPTC credits, which older tools keep among Photoshop's resources, next to its previews."""
+
+import struct
+
+from streetveil.media.tags.hidden import is_harmless
+
+_IPTC_RESOURCE = 0x0404
+_THUMBNAILS = (0x0409, 0x040C)
+# Character set; then version, title, dates, author, place, credit, source, copyright and caption.
+_KEPT = {(1, 90)} | {(2, n) for n in (0, 5, 55, 60, 62, 63, 80, 85, 90, 92, 95, 100, 101)}
+_KEPT |= {(2, n) for n in (110, 115, 116, 118, 120)}
+
+
+def read_iptc(data: bytes, removed: list[str]) -> bytes:
+    """The allowed datasets of an IPTC record."""
+    kept, at = [], 0
+    while at + 5 <= len(data) and data[at] == 0x1C:
+        record, number, size = struct.unpack_from(">BBH", data, at + 1)
+        dataset = data[at : at + 5 + size]
+        if (record, number) in _KEPT and len(dataset) == 5 + size and is_harmless(dataset):
+            kept.append(dataset)
+        else:
+            removed.append(f"IPTC dataset {record}:{number}")
+        at += 5 + size
+    if data[at:].strip(b"\0"):
+        removed.append("damaged IPTC")
+    return b"".join(kept)
+
+
+def read_photoshop(data: bytes, removed: list[str]) -> bytes:
+    """The allowed IPTC datasets among Photoshop's resources."""
+    iptc, at = b"", 0
+    while at + 12 <= len(data) and data[at : at + 4] == b"8BIM":
+        resource, name_size = struct.unpack_from(">HB", data, at + 4)
+        at += 6 + (name_size + 2 & ~1) + 4
+        size = int.from_bytes(data[at - 4 : at])
+        if resource == _IPTC_RESOURCE:
+            iptc += read_iptc(data[at : at + size], removed)
+        else:
+            removed.append("Photoshop preview" if resource in _THUMBNAILS else "Photoshop data")
+        at += size + size % 2
+    if data[at:].strip(b"\0"):
+        removed.append("Photoshop data")
+    return iptc
+
+
+def write_photoshop(iptc: bytes) -> bytes:
+    """Photoshop resources that hold an IPTC record and nothing else."""
+    return (
+        struct.pack(">4sHHI", b"8BIM", _IPTC_RESOURCE, 0, len(iptc))
+        + iptc
+        + b"\0" * (len(iptc) % 2)
+    )

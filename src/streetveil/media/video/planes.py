@@ -1,0 +1,76 @@
+"""A frame's own planes of brightness and colour, so that redaction converts no other pixel."""
+
+import re
+from collections.abc import Sequence
+from typing import Any, cast
+
+import av
+import numpy as np
+from numpy.typing import NDArray
+
+from streetveil.geometry.boxes import Rect
+from streetveil.media.orientation import stored_rect, upright_from_stored, upright_size
+from streetveil.media.raster import rgb_from_ycc, ycc_from_rgb
+from streetveil.regions import Fill
+
+_PLANAR = re.compile(r"yuvj?(420|422|444)p(1[02]le)?")
+_FULL_RANGE = 2
+
+
+def planar_format(name: str) -> str:
+    """A pixel format itself if `Planes` can edit it, or else the nearest one that it can."""
+    if _PLANAR.fullmatch(name):
+        return name
+    return "yuv444p10le" if av.VideoFormat(name).components[0].bits > 8 else "yuv444p"
+
+
+class Planes:
+    """A frame as an upright `Surface`.
+
+    One matrix serves for all colour spaces: a mean goes back through the one that it came by.
+    """
+
+    def __init__(self, frame: av.VideoFrame, orientation: int) -> None:
+        bits = frame.format.components[0].bits
+        dtype = np.dtype("u1" if bits == 8 else "<u2")
+        self._planes: list[NDArray[Any]] = [
+            np.frombuffer(cast("bytes", plane), dtype).reshape(plane.height, -1)[:, : plane.width]
+            for plane in frame.planes
+        ]
+        self._orientation = orientation
+        self.size_wh = upright_size((frame.width, frame.height), orientation)
+        self._shifts = [(0, 0)] + [("444" not in frame.format.name, "420" in frame.format.name)] * 2
+        full = frame.color_range == _FULL_RANGE or "yuvj" in frame.format.name
+        unit = 1 << (bits - 8)
+        self._gain = np.array([1.0] * 3 if full else [219 / 255, 224 / 255, 224 / 255]) * unit
+        self._zero = np.array([0 if full else 16, 128, 128]) * unit - self._gain * (0, 128, 128)
+        self._top = (1 << bits) - 1
+
+    def _parts(self, rect: Rect) -> list[NDArray[Any]]:
+        """Each plane's samples that a rectangle touches, rounded outward."""
+        x0, y0, x1, y1 = stored_rect(rect, self.size_wh, self._orientation)
+        return [
+            plane[y0 >> down : y1 + down >> down, x0 >> across : x1 + across >> across]
+            for plane, (across, down) in zip(self._planes, self._shifts, strict=True)
+        ]
+
+    def mean(self, rect: Rect) -> NDArray[np.float64]:
+        """Red, green and blue from 0 to 255, then an opacity of 1."""
+        ycc = (np.array([part.mean() for part in self._parts(rect)]) - self._zero) / self._gain
+        return np.append(rgb_from_ycc(ycc[None])[0].clip(0, 255), 1.0)
+
+    def brightness(self, rect: Rect) -> NDArray[np.uint8]:
+        """An upright copy of a rectangle's brightness, from 0 to 255."""
+        luma = upright_from_stored(self._parts(rect)[0], self._orientation)
+        levels = (luma - np.float32(self._zero[0])) / np.float32(self._gain[0])
+        return np.asarray(levels.round().clip(0, 255), np.uint8)
+
+    def fill(self, fills: Sequence[Fill]) -> None:
+        """Lay down fills, in place and in order. The frame must have been made writable."""
+        if not fills:
+            return
+        ycc = ycc_from_rgb(np.array([fill.rgb for fill in fills], np.float64))
+        levels = (ycc * self._gain + self._zero).round().clip(0, self._top).astype(int).tolist()
+        for fill, triple in zip(fills, levels, strict=True):
+            for part, level in zip(self._parts(fill.rect), triple, strict=True):
+                part[:] = level

@@ -1,0 +1,219 @@
+"""Opening a clip, choosing its streams by kind, and decoding every frame or failing."""
+
+import re
+import struct
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any, BinaryIO
+
+import av
+import numpy as np
+from av.container import InputContainer
+from av.stream import Disposition
+from av.video.reformatter import VideoReformatter
+from numpy.typing import NDArray
+
+from streetveil.errors import InputError
+from streetveil.files.places import Place
+from streetveil.geometry.sphere import Sphere, sphere_by_shape
+from streetveil.media.limits import damaged, require_size
+from streetveil.media.orientation import upright_from_stored, upright_size
+from streetveil.media.tags.gpano import sphere_of
+from streetveil.media.tags.hidden import is_harmless
+from streetveil.media.tags.xmp import Xmp
+from streetveil.media.video.container import inspect
+from streetveil.settings import Projection
+
+_DEMUXERS = {"mp4": "mov", "webm": "matroska"}
+# The signs of a display matrix's four terms, and the EXIF orientation that does the same.
+_ORIENTATIONS = {
+    (1, 0, 0, 1): 1,
+    (-1, 0, 0, 1): 2,
+    (-1, 0, 0, -1): 3,
+    (1, 0, 0, -1): 4,
+    (0, 1, 1, 0): 5,
+    (0, 1, -1, 0): 6,
+    (0, -1, -1, 0): 7,
+    (0, -1, 1, 0): 8,
+}
+_KEPT_TAGS = re.compile(
+    r"(com\.(apple\.quicktime|android)\.)?(creation_?time|creationdate|date|location.*|make|model"
+    r"|manufacturer|software|firmware|copyright|artist|author|title)(-\w+)?",
+    re.IGNORECASE,
+)
+# A muxer writes these itself.
+_MUXER_TAGS = re.compile(r"major_brand|minor_version|compatible_brands|encoder", re.IGNORECASE)
+_EQUIRECTANGULAR = 0
+_STILL_PICTURES = Disposition.attached_pic | Disposition.timed_thumbnails
+
+
+@dataclass(frozen=True)
+class Look:
+    """How a clip's frames are to be shown, as its first one says."""
+
+    stored_wh: tuple[int, int]
+    pixel_format: str
+    matrix: tuple[int, ...] | None
+    orientation: int
+    spherical: bytes | None
+    colours: tuple[int, int, int, int]  # Range, matrix, primaries and transfer.
+
+    @property
+    def size_wh(self) -> tuple[int, int]:
+        """The size of the upright picture."""
+        return upright_size(self.stored_wh, self.orientation)
+
+    def sphere(self, projection: Projection) -> Sphere | None:
+        """Where the upright picture lies on the sphere, if it is a panorama."""
+        if projection == "auto" and self.spherical is not None:
+            flat = struct.unpack_from("i", self.spherical)[0] != _EQUIRECTANGULAR
+            projection = "flat" if flat or not sphere_by_shape(self.size_wh) else "panorama"
+        return sphere_of(self.size_wh, Xmp(), projection)
+
+
+class Clip:
+    """An open clip, which can be read through once.
+
+    Attributes:
+        audio: The sound streams. `telemetry` holds GoPro's GPMF.
+        tags: The container's tags that are on the allow-list.
+        removed: A name for everything else that the file holds.
+    """
+
+    def __init__(self, file: BinaryIO) -> None:
+        self.muxer, self.removed = inspect(file)
+        with _opened(file, self.muxer) as probe:
+            self.look = _look_of(_only_video(probe, []), probe)
+        with _opened(file, self.muxer) as probe:
+            telemetry = {one.index for one in probe.streams.data if _is_gpmf(one, probe)}
+        self.container = _opened(file, self.muxer)
+        self.video = _only_video(self.container, self.removed)
+        self.audio = [one for one in self.container.streams.audio if one.codec_context]
+        self.telemetry = [one for one in self.container.streams.data if one.index in telemetry]
+        for stream in self.container.streams:
+            if stream.type != "video" and stream not in (*self.audio, *self.telemetry):
+                handler = stream.metadata.get("handler_name", "").strip("\0\t\x0b ")
+                self.removed.append(
+                    f"{stream.type} stream {handler!r}" if handler else f"{stream.type} stream"
+                )
+        self.tags = {}
+        for key, value in self.container.metadata.items():
+            if _KEPT_TAGS.fullmatch(key) and is_harmless(value.encode()):
+                self.tags[key] = value
+            elif not _MUXER_TAGS.fullmatch(key):
+                self.removed.append(f"tag {key[:60]!r}")
+        self._reformatter = VideoReformatter()
+
+    def items(self, copied: tuple[Any, ...] = ()) -> "Iterator[av.VideoFrame | av.Packet[Any]]":
+        """Every frame, with a rising time, and among them the packets of the `copied` streams."""
+        # AVI holds no times but its packets' order, which is not that of the frames in them.
+        ticks: deque[int] = deque()
+        last = None
+        for packet in self.container.demux(self.video, *copied):
+            if packet.is_corrupt:
+                raise damaged("a packet is incomplete")
+            if packet.stream.type != "video":
+                yield from [packet] if packet.size else []
+                continue
+            if self.muxer == "avi" and packet.dts is not None:
+                ticks.append(packet.dts)
+            for frame in self.video.decode(packet):
+                if frame.is_corrupt:
+                    raise damaged("a frame is corrupt")
+                if (frame.width, frame.height) != self.look.stored_wh:
+                    raise InputError("its size changes part of the way through. Split it there.")
+                pts = ticks.popleft() if ticks else frame.pts or 0
+                frame.pts = last = pts if last is None else max(pts, last + 1)
+                frame.time_base = self.time_base
+                yield frame
+
+    def frames(self) -> Iterator[av.VideoFrame]:
+        """Every frame."""
+        return (item for item in self.items() if isinstance(item, av.VideoFrame))
+
+    @property
+    def time_base(self) -> Fraction:
+        """The length of a tick, in seconds."""
+        return self.video.time_base or Fraction(1, 1000)
+
+    def upright_rgb(self, frame: av.VideoFrame) -> NDArray[np.uint8]:
+        """A frame as the detector and a viewer see it."""
+        rgb = self._reformatter.reformat(frame, format="rgb24", threads=1).to_ndarray()
+        return np.ascontiguousarray(
+            upright_from_stored(np.asarray(rgb, np.uint8), self.look.orientation)
+        )
+
+
+@contextmanager
+def open_clip(place: Place) -> Iterator[Clip]:
+    """Open a clip. Whatever FFmpeg finds wrong with it, then or later, becomes an `InputError`."""
+    with place.open() as file:
+        try:
+            clip = Clip(file)
+            with clip.container:
+                yield clip
+        except av.FFmpegError as error:
+            if isinstance(error, OSError | MemoryError):
+                raise
+            raise damaged(error.strerror) from error
+
+
+def _opened(file: BinaryIO, muxer: str) -> InputContainer:
+    """The demuxer is named, so that no file can pass for a playlist and have others opened."""
+    file.seek(0)
+    return av.open(file, "r", format=_DEMUXERS.get(muxer, muxer), metadata_errors="replace")
+
+
+def _only_video(container: InputContainer, removed: list[str]) -> av.VideoStream:
+    moving = []
+    for stream in container.streams.video:
+        if stream.disposition & _STILL_PICTURES:
+            removed.append("cover art or preview")
+        else:
+            moving.append(stream)
+    # Some cameras store a thumbnail as a stream of one frame.
+    if len(moving) > 1 and (longer := [stream for stream in moving if stream.frames != 1]):
+        removed += ["cover art or preview"] * (len(longer) < len(moving))
+        moving = longer
+    if len(moving) > 1 and any("GoPro" in one.metadata.get("handler_name", "") for one in moving):
+        raise InputError(
+            "GoPro's raw .360 is not stitched yet. Export it as MP4 with GoPro Player."
+        )
+    if len(moving) > 1:
+        raise InputError(
+            f"it has {len(moving)} video streams. Put each in a file of its own: "
+            "ffmpeg -i FILE -map 0:v:0 -map 0:a? -c copy FIRST.mp4"
+        )
+    if not moving or moving[0].codec_context is None:
+        raise InputError("it has no video stream that we can decode. Convert it to H.264 or HEVC.")
+    codec = moving[0].codec_context
+    require_size(codec.width, codec.height)
+    codec.thread_count = 1
+    # Left alone, the decoder patches over damage with pixels from other frames.
+    codec.options = {"err_detect": "explode"}
+    return moving[0]
+
+
+def _look_of(stream: av.VideoStream, container: InputContainer) -> Look:
+    frame = next(container.decode(stream), None)
+    if frame is None:
+        raise damaged("it holds no frame")
+    listed: Any = frame.side_data
+    sides = {side.type.name: bytes(side) for side in listed}
+    matrix = struct.unpack("9i", sides["DISPLAYMATRIX"]) if "DISPLAYMATRIX" in sides else None
+    signs = tuple(int(np.sign(matrix[at])) for at in (0, 1, 3, 4)) if matrix else (1, 0, 0, 1)
+    if signs not in _ORIENTATIONS:
+        raise InputError("it is rotated by no whole quarter turn. Export it upright.")
+    colours = (frame.color_range, frame.colorspace, frame.color_primaries, frame.color_trc)
+    size_wh, orientation = (frame.width, frame.height), _ORIENTATIONS[signs]
+    return Look(size_wh, frame.format.name, matrix, orientation, sides.get("SPHERICAL"), colours)
+
+
+def _is_gpmf(stream: Any, container: InputContainer) -> bool:
+    if stream.name != "bin_data":
+        return False
+    container.seek(0)
+    return bytes(next(container.demux(stream))).startswith(b"DEVC")

@@ -1,0 +1,139 @@
+"""Writing a clip again: its frames changed by the caller, its sound and telemetry copied."""
+
+from collections.abc import Callable
+from fractions import Fraction
+from pathlib import Path
+from typing import Any
+
+import av
+from av.container import OutputContainer
+
+from streetveil.errors import InputError
+from streetveil.media.video.planes import planar_format
+from streetveil.media.video.reader import Clip
+from streetveil.settings import Video
+
+_ENCODERS = {"h264": "libx264", "hevc": "libx265", "vp9": "libvpx-vp9"}
+_MP4_LIKE = ("mp4", "mov")
+
+
+def codec_for(clip: Clip, settings: Video) -> str:
+    """The codec that was asked for; or the clip's own, or else its container's usual one."""
+    own = clip.video.codec_context.name
+    usual = "vp9" if clip.muxer == "webm" else "h264"
+    codec = settings.codec if settings.codec != "same" else own if own in _ENCODERS else usual
+    if (clip.muxer == "webm") != (codec == "vp9") and clip.muxer in ("webm", "mov"):
+        raise InputError(f"a {clip.muxer} file cannot hold {codec}. Leave out --codec.")
+    if clip.look.spherical is not None and codec != own:
+        raise InputError(
+            f"its 360° tags would be lost as {codec}. Use H.264, HEVC or VP9 as it is."
+        )
+    return codec
+
+
+def pixel_format_for(clip: Clip, codec: str) -> str:
+    """The clip's own, unless the encoder cannot take it."""
+    name = planar_format(clip.look.pixel_format)
+    width, height = clip.look.stored_wh
+    if codec != "vp9" and (width % 2 or (height % 2 and "420" in name)):
+        # Halved colour needs an even size, and padding would change the size.
+        name = name.replace("420", "444").replace("422", "444")
+    known = {one.name for one in av.Codec(_ENCODERS[codec], "w").video_formats or ()}
+    choices = (name, name.replace("yuvj", "yuv"), name.replace("12le", "10le"))
+    return next((one for one in choices if one in known), "yuv420p")
+
+
+def transcode(
+    clip: Clip,
+    path: Path,
+    settings: Video,
+    with_tags: bool,
+    change: Callable[[av.VideoFrame], None],
+) -> None:
+    """Write `clip` to `path`, after `change` has had each frame, writable and planar, in order."""
+    codec = codec_for(clip, settings)
+    with av.open(str(path), "w", format=clip.muxer, container_options=_muxing(clip)) as out:
+        video = _add_video(out, clip, codec, settings.quality)
+        copied = (*clip.audio * settings.audio, *clip.telemetry * with_tags)
+        copies = {stream.index: _add_copy(out, stream) for stream in copied}
+        out.metadata.update(clip.tags if with_tags else {})
+        durations: dict[int | None, int] = {}
+
+        def write(frame: av.VideoFrame | None) -> None:
+            for packet in video.encode(frame):
+                # The last frame's length is known from nothing else.
+                packet.duration = durations.pop(packet.pts, 0)
+                out.mux(packet)
+
+        for item in clip.items(copied):
+            if isinstance(item, av.VideoFrame):
+                frame = item.reformat(format=video.pix_fmt, threads=1)
+                frame.make_writable()
+                change(frame)
+                # Or the encoder would repeat the source's choice of frame types.
+                frame.pict_type = 0
+                durations[frame.pts] = item.duration
+                write(frame)
+            else:
+                item.stream = copies[item.stream.index]
+                out.mux(item)
+        write(None)
+
+
+def _muxing(clip: Clip) -> dict[str, str]:
+    # Without `bitexact`, Matroska draws random identifiers, and no two runs give the same bytes.
+    options = {"fflags": "+bitexact"}
+    if clip.muxer in _MP4_LIKE:
+        # A start after zero is stored in the movie's ticks; spherical tags count as unofficial.
+        options |= {
+            "movie_timescale": str(max(clip.time_base.denominator, 1000)),
+            "strict": "unofficial",
+        }
+        if any("." in key for key in clip.tags):
+            options["movflags"] = "use_metadata_tags"
+    elif clip.muxer != "avi":
+        options["avoid_negative_ts"] = "disabled"
+    return options
+
+
+def _add_video(out: OutputContainer, clip: Clip, codec: str, quality: int) -> av.VideoStream:
+    look, source, rate = clip.look, clip.video, clip.video.average_rate or Fraction(30)
+    video: Any
+    if look.spherical is None:
+        video = out.add_stream(_ENCODERS[codec], rate.limit_denominator(1 << 16))
+        video.set_display_matrix(look.matrix)
+    else:
+        # PyAV hands spherical tags on only through a template.
+        video = out.add_stream_from_template(source)
+        video.bit_rate, video.extradata, video.framerate, video.level = 0, None, rate, -99
+        video.flags = av.codec.context.Flags.global_header * (clip.muxer != "avi")
+    video.width, video.height = look.stored_wh
+    video.pix_fmt = pixel_format_for(clip, codec)
+    video.time_base = video.codec_context.time_base = clip.time_base
+    if source.sample_aspect_ratio:
+        video.codec_context.sample_aspect_ratio = source.sample_aspect_ratio
+    if look.pixel_format.startswith("yuv"):
+        video.color_range, video.colorspace, video.color_primaries, video.color_trc = look.colours
+    if codec == "hevc" and clip.muxer in _MP4_LIKE:
+        video.codec_tag = "hvc1"  # The only one that Apple's players take.
+    # One thread, for the same bytes on every machine. AVI cannot put frames out of order.
+    video.thread_count = 1
+    reordered = "0" if clip.muxer == "avi" else "3"
+    x265 = f"pools=none:frame-threads=1:log-level=none:info=0:bframes={reordered}"
+    video.options = {"crf": str(quality)} | {
+        "h264": {"preset": "veryfast", "bf": reordered, "a53cc": "0"},
+        "hevc": {"preset": "superfast", "x265-params": x265, "a53cc": "0"},
+        "vp9": {"deadline": "good", "cpu-used": "5", "b": "0"},
+    }[codec]
+    stream: av.VideoStream = video
+    return stream
+
+
+def _add_copy(out: OutputContainer, stream: Any) -> Any:
+    try:
+        copy = out.add_stream_from_template(stream)
+    except ValueError as error:
+        raise InputError(f"its sound cannot be copied ({error}). Use --no-audio.") from error
+    kept = ("language", "handler_name") if stream.type == "data" else ("language",)
+    copy.metadata = {key: value for key, value in stream.metadata.items() if key in kept}
+    return copy

@@ -1,0 +1,78 @@
+"""Whether a written picture holds its fills, and nothing of what they replaced.
+
+The test looks only at decoded pixels, so it owes nothing to the code that wrote them.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from streetveil.geometry.boxes import Rect
+from streetveil.regions import Fill
+
+_WINDOW_PX = 8
+# Compression drags the surroundings a little way into a region, and they resemble its edge.
+_RIM_PX = 3
+_MAX_GHOST = 0.6
+# Below this, a window of the original is as flat as its fill, and there is nothing to tell apart.
+_MIN_DETAIL_LEVELS = 3.0
+
+
+@dataclass(frozen=True, eq=False)
+class Expectation:
+    """The brightness of one rectangle before redaction, and what it should be after."""
+
+    rect: Rect
+    before: NDArray[np.uint8]
+    painted: NDArray[np.uint8]
+
+
+def brightness(rgb: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    """What every format keeps at full resolution."""
+    return np.asarray(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY), np.uint8)
+
+
+def expectations(
+    rects: Sequence[Rect], crops: Sequence[NDArray[np.uint8]], fills: Sequence[Fill]
+) -> list[Expectation]:
+    """What some rectangles, whose brightness is in `crops`, look like once all fills are laid."""
+    if not fills:
+        return []
+    fill_rects = np.array([fill.rect for fill in fills])
+    levels = brightness(np.array([[fill.rgb for fill in fills]], np.uint8))[0]
+    result = []
+    for rect, before in zip(rects, crops, strict=True):
+        painted, local = before.copy(), (fill_rects - rect[:2] * 2).clip(0, before.shape[::-1] * 2)
+        for row in np.flatnonzero((local[:, 2:] > local[:, :2]).all(1)):
+            x0, y0, x1, y1 = local[row]
+            painted[y0:y1, x0:x1] = levels[row]
+        result.append(Expectation(rect, before, painted))
+    return result
+
+
+def survives(expected: Expectation, after: NDArray[np.uint8], error_levels: float) -> bool:
+    """Whether a rectangle's brightness `after` shows the original, or else is not its fill.
+
+    `error_levels` is how far compression alone can take a fill from its level.
+    """
+    error = after.astype(np.float32) - expected.painted
+    height, width = error.shape
+    # A whole block's error may gather in the part of it that is inside.
+    gathering = np.sqrt((width + 14) * (height + 14) / (width * height))
+    if np.sqrt(np.mean(error**2)) > error_levels * (gathering if error_levels > 1 else 1):
+        return True
+    if min(width, height) < _WINDOW_PX + 2 * _RIM_PX:
+        return False
+    inner = np.s_[_RIM_PX:-_RIM_PX, _RIM_PX:-_RIM_PX]
+    detail, error = (expected.before.astype(np.float32) - expected.painted)[inner], error[inner]
+
+    def local_mean(values: NDArray[np.float32]) -> NDArray[np.float32]:
+        return np.asarray(cv2.blur(values, (_WINDOW_PX, _WINDOW_PX)), np.float32)[4:-3, 4:-3]
+
+    # Where the original shows, even in part of a region, the error is the original's own detail.
+    power, shared, own = local_mean(detail**2), local_mean(detail * error), local_mean(error**2)
+    telling = power > max(_MIN_DETAIL_LEVELS, error_levels / 2) ** 2
+    return bool((telling & (shared > _MAX_GHOST * power) & (shared**2 > 0.85 * power * own)).any())
