@@ -1,0 +1,118 @@
+"""What people decided, which overrules what the detector did."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Annotated, Literal, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from streetveil.decide.threshold import Canvas
+from streetveil.files.documents import Strict
+from streetveil.geometry import boxes
+from streetveil.regions import Region
+
+#: What an appeal is painted with. A colour from the picture would let many tiny appeals draw it.
+APPEAL_COLOUR = (96, 96, 104)
+# A region is spared if this much of its object is in a zone, or it is this like a removed one.
+_KEPT_SHARE = 0.8
+_REMOVED_IOU = 0.5
+
+_Pixel = Annotated[float, Field(ge=-1e6, le=1e6)]
+_Length = Annotated[float, Field(gt=0, le=1e6)]
+Xywh = tuple[_Pixel, _Pixel, _Length, _Length]
+_Side = Annotated[int, Field(gt=0, le=1e6)]
+
+
+class Keyframe(Strict):
+    """Where a box is on one frame of a video."""
+
+    frame: Annotated[int, Field(ge=0, le=2**31)]
+    bbox: Xywh
+
+
+class Edit(Strict):
+    """One decision about a place.
+
+    Attributes:
+        action: `hide` destroys the box, and `appeal` does so in a fixed colour. `keep` spares the
+            automatic regions that lie inside the box, and `remove` the one that is like it.
+        file: The picture or video that it is for, unless it is for a whole capture `run`.
+        bbox: X, y, width and height. On a video, for every frame.
+        keyframes: In place of `bbox`: a box that moves, from the first of them to the last.
+        size: The size of the picture that it was drawn on, if it is to be scaled to others.
+    """
+
+    action: Literal["hide", "keep", "remove", "appeal"]
+    file: str | None = None
+    run: str | None = None
+    bbox: Xywh | None = None
+    keyframes: tuple[Keyframe, ...] = ()
+    size: tuple[_Side, _Side] | None = None
+    label: Annotated[str, Field(min_length=1, max_length=40)] = "other"
+
+    @model_validator(mode="after")
+    def _is_whole(self) -> Self:
+        if (self.file is None) == (self.run is None):
+            raise ValueError("an edit needs a file or a run, and not both")
+        if (self.bbox is None) == (not self.keyframes):
+            raise ValueError("an edit needs a bbox or keyframes, and not both")
+        frames = [one.frame for one in self.keyframes]
+        if frames != sorted(set(frames)):
+            raise ValueError("keyframes must be in order, one for each frame at most")
+        return self
+
+    @classmethod
+    def from_text(cls, text: str) -> Self:
+        """The inverse of `to_text`."""
+        return cls.model_validate(json.loads(text))
+
+    def to_text(self) -> str:
+        """JSON in ASCII, which can spell any file name."""
+        return json.dumps(self.model_dump(exclude_defaults=True))
+
+    def box_on(self, canvas: Canvas, frame: int) -> boxes.Boxes | None:
+        """Its corners on a frame, which is 0 for a still; None if it does not reach that frame."""
+        frames = [one.frame for one in self.keyframes] or [frame]
+        if not frames[0] <= frame <= frames[-1]:
+            return None
+        xywh = np.array(
+            [self.bbox] if self.bbox else [one.bbox for one in self.keyframes], np.float64
+        )
+        xywh *= np.tile(np.divide(canvas.size_wh, self.size or canvas.size_wh), 2)
+        if canvas.wraps:
+            xywh[:, 0] = np.unwrap(xywh[:, 0], period=canvas.size_wh[0])
+        x, y, width, height = (np.interp(frame, frames, column) for column in xywh.T)
+        return np.array([x, y, x + width, y + height])
+
+
+def edited(
+    canvas: Canvas, automatic: Sequence[Region], edits: Sequence[Edit], frame: int = 0
+) -> tuple[list[Region], list[Region]]:
+    """The regions to redact, and the automatic ones that edits spared.
+
+    Nothing spares a manual region or an appeal, so hiding always wins over keeping.
+    """
+    xyxy = np.array([region.box for region in automatic]).reshape(-1, 4)
+    spared, manual = np.zeros(len(xyxy), np.bool_), []
+    for edit in edits:
+        box = edit.box_on(canvas, frame)
+        if box is None:
+            continue
+        if edit.action == "keep":
+            inside = boxes.shared_areas(xyxy, box, canvas.wrap_px)
+            spared |= inside > _KEPT_SHARE * boxes.areas(xyxy)
+        elif edit.action == "remove":
+            spared |= boxes.iou(xyxy, box, canvas.wrap_px) >= _REMOVED_IOU
+        else:
+            identity = f"manual#{hashlib.sha256(edit.to_text().encode()).hexdigest()[:16]}"
+            if region := canvas.region(box, None, edit.label, "manual", identity):
+                manual.append(
+                    replace(region, colour=APPEAL_COLOUR) if edit.action == "appeal" else region
+                )
+    kept = [region for region, gone in zip(automatic, spared, strict=True) if not gone]
+    return [*kept, *dict.fromkeys(manual)], [
+        automatic[at] for at in np.flatnonzero(spared).tolist()
+    ]

@@ -1,0 +1,152 @@
+"""Whether a box in one view can be the object that another view saw.
+
+An object lies somewhere along its ray: at its depth if that is known, and otherwise wherever its
+apparent size allows. Each of those places is tried, which searches the epipolar curve.
+Letters: S seeds, G guesses of a range, C candidates.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streetveil.candidates import Candidates
+from streetveil.decide.threshold import Canvas
+from streetveil.geometry import boxes
+from streetveil.geometry.cameras import Camera
+from streetveil.geometry.depth import Ranges, range_in
+from streetveil.geometry.poses import Pose, PoseError
+from streetveil.kinds import Kind
+from streetveil.settings import Association
+
+Floats = NDArray[np.float64]
+
+#: By `Kind`, the factor within which the size of nearly every object lies around its class's.
+SIZE_SPREAD = np.array([1.4, 1.7])
+_GUESSES = np.linspace(-1, 1, 15)
+# How much the sizes of two boxes of one object may disagree, as a share of its range.
+_SIZE_SLACK = 0.35
+# Nobody's head moves much up or down, however far they walk.
+_BOB_M = 0.15
+_MOVING_VEHICLE_COST = 2.0
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    """One picture of a capture run, with its camera and its candidates."""
+
+    canvas: Canvas
+    time_s: float
+    pose: Pose
+    error: PoseError
+    camera: Camera
+    found: Candidates
+    cutoffs: tuple[float, float]
+    ranges: Ranges | None = None
+
+    @cached_property
+    def directions(self) -> Floats:
+        """For each candidate, the direction of its centre in the world."""
+        return self.pose.directions(self.camera.rays_from_pixels(boxes.centres(self.found.xyxy)))
+
+    @cached_property
+    def angular_sizes(self) -> Floats:
+        """For each candidate, the root of its width times its height, at a range of one metre."""
+        (x0, y0, x1, y1), (x, y) = self.found.xyxy.T, boxes.centres(self.found.xyxy).T
+        left, right, top, bottom = self.camera.rays_from_pixels(
+            np.array([(x0, y), (x1, y), (x, y0), (x, y1)]).transpose(0, 2, 1)
+        )
+        spans = np.linalg.norm(right - left, axis=1) * np.linalg.norm(bottom - top, axis=1)
+        return np.asarray(np.sqrt(spans).clip(1e-6))
+
+    def depth_in(self, xyxy: boxes.Boxes) -> float:
+        """The measured range of what a box holds; NaN if there is none."""
+        return math.nan if self.ranges is None else range_in(self.ranges, self.canvas.size_wh, xyxy)
+
+
+@dataclass(frozen=True, eq=False)
+class Lifted:
+    """Where S confident candidates of a view may lie.
+
+    Attributes:
+        depth_m: Each one's measured range, or NaN if there is none that its size bears out.
+        guesses_m: S x G ranges to try, and `doubt` how unlikely each is, in squared deviations.
+    """
+
+    view: View
+    rows: NDArray[np.intp]
+    by_size_m: Floats
+    depth_m: Floats
+    guesses_m: Floats
+    doubt: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Fits:
+    """S x C: each pair's cost, infinite outside the gate, and whether it fits best by driving."""
+
+    cost: Floats
+    driving: NDArray[np.bool_]
+
+
+def lift(view: View, rows: NDArray[np.intp], settings: Association) -> Lifted:
+    """Give some candidates their possible ranges."""
+    kinds = view.found.kind[rows]
+    by_size = (
+        np.array([settings.face_size_m, settings.plate_size_m])[kinds] / view.angular_sizes[rows]
+    )
+    spread = SIZE_SPREAD[kinds]
+    measured = np.array([view.depth_in(view.found.xyxy[row]) for row in rows])
+    # Depth through glass is the glass's, or the seat's. Then the size stands, and the depth too.
+    believed = np.abs(np.log(measured / by_size)) <= np.log(spread)
+    guesses = by_size[:, None] * spread[:, None] ** _GUESSES
+    doubt = np.tile((2 * _GUESSES) ** 2, (len(rows), 1))
+    guesses[believed], doubt[believed] = measured[believed, None], 0
+    guesses = np.column_stack([guesses, np.where(np.isnan(measured), by_size, measured)])
+    doubt = np.column_stack([doubt, np.where(believed | np.isnan(measured), 0, 2)])
+    return Lifted(view, rows, by_size, np.where(believed, measured, np.nan), guesses, doubt)
+
+
+def fit(seeds: Lifted, at: slice, other: View, settings: Association) -> Fits:
+    """Try some of the seeds against every candidate of another view."""
+    view, rows, guesses = seeds.view, seeds.rows[at], seeds.guesses_m[at]
+    elapsed_s = abs(other.time_s - view.time_s)
+    baseline = np.subtract(view.pose.position_m, other.pose.position_m)
+    points = baseline + guesses[..., None] * view.directions[rows, None]  # From the other camera.
+
+    # The gap from each point to each candidate's ray: to its side, above it, and along it.
+    ahead = other.directions
+    aside = np.cross(ahead, (0.0, 0.0, 1.0)) + (1e-9, 0, 0)
+    aside /= np.linalg.norm(aside, axis=1, keepdims=True)
+    side_m, up_m, along_m = (points @ axis.T for axis in (aside, np.cross(aside, ahead), ahead))
+    sizes_m = guesses * view.angular_sizes[rows, None]
+    own_range_m = sizes_m[..., None] / other.angular_sizes
+    along_m = np.abs(along_m - own_range_m)
+
+    farther_m = np.maximum(guesses, np.linalg.norm(points, axis=2))[..., None]
+    # A box's centre is not the same point of an object from every side.
+    base_m = 2 * settings.depth_noise_m + sizes_m[..., None] / 4
+    still_m = base_m + 2 * view.error.sideways_m(farther_m)
+    height_m = (
+        base_m / 2 + _BOB_M + 2 * view.error.upward_m(farther_m, float(np.linalg.norm(baseline)))
+    )
+    steepness = np.abs(ahead[:, 2])  # Seen from above, level motion shows as height.
+    is_plate = (view.found.kind[rows] == Kind.PLATE)[:, None, None]
+
+    def cost_within(radius_m: Floats) -> Floats:
+        across = (side_m / radius_m) ** 2 + (up_m / (height_m + steepness * radius_m)) ** 2
+        deep = (along_m / (radius_m + _SIZE_SLACK * own_range_m)) ** 2
+        # A wide gate is likelier to hold something by chance, which counts against it.
+        cost = 4 * (across + deep) + seeds.doubt[at, :, None] + 3 * np.log(radius_m / still_m)
+        return np.where((across <= 1) & (deep <= 1), cost, np.inf)
+
+    cost = cost_within(still_m + np.where(is_plate, 0, settings.walking_m_s * elapsed_s))
+    driven = np.full_like(cost, np.inf)
+    if is_plate.any():
+        driven = cost_within(still_m + settings.driving_m_s * elapsed_s) + _MOVING_VEHICLE_COST
+        driven = np.where(is_plate, driven, np.inf)
+    standing, driving = cost.min(1), driven.min(1)
+    alike = view.found.kind[rows, None] == other.found.kind
+    return Fits(np.where(alike, np.minimum(standing, driving), np.inf), driving < standing)

@@ -1,0 +1,90 @@
+"""The plainest decision: a candidate that scores high enough is redacted."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streetveil.candidates import Candidates
+from streetveil.geometry import boxes
+from streetveil.kinds import Kind
+from streetveil.regions import Flag, Reason, Region
+
+
+@dataclass(frozen=True)
+class Canvas:
+    """A picture as decisions see it: its name, its upright size, and whether it wraps."""
+
+    name: str
+    size_wh: tuple[int, int]
+    wraps: bool
+
+    @property
+    def wrap_px(self) -> int | None:
+        """The width, if boxes may run past it."""
+        return self.size_wh[0] if self.wraps else None
+
+    def identity(self, kind: int, xyxy: boxes.Boxes) -> str:
+        """A name for an object that is the same on every run, and owes nothing to its pixels."""
+        return f"{self.name}#{Kind(kind).label}@{','.join(str(round(edge)) for edge in xyxy)}"
+
+    def region(
+        self,
+        xyxy: boxes.Boxes,
+        dilation: float | None,
+        label: str,
+        reason: Reason,
+        identity: str,
+        score: float | None = None,
+    ) -> Region | None:
+        """The region for a box, dilated unless `dilation` is None; None if it is off the picture."""
+        if dilation is None:
+            grown = np.concatenate([np.floor(xyxy[:2]), np.ceil(xyxy[2:])])
+        else:
+            grown = boxes.dilated(xyxy, dilation)
+        x0, y0, x1, y1 = (int(edge) for edge in boxes.confined(grown, self.size_wh, self.wraps))
+        if x1 <= x0 or y1 <= y0:
+            return None
+        left, top, right, bottom = boxes.confined(xyxy, self.size_wh, self.wraps).round(2).tolist()
+        return Region((x0, y0, x1, y1), label, reason, identity, (left, top, right, bottom), score)
+
+    def share(self, regions: list[Region]) -> float:
+        """The share of the picture that some regions cover together."""
+        parts = [
+            part for one in regions for part in boxes.pieces(one.rect, self.size_wh, self.wraps)
+        ]
+        return boxes.union_area(parts) / (self.size_wh[0] * self.size_wh[1])
+
+
+@dataclass(frozen=True)
+class Decision:
+    """What is to be hidden in a still, before any edit.
+
+    Attributes:
+        searches: How many objects its nearest neighbours said that it must show.
+        empty_searches: For how many of them it had no candidate.
+    """
+
+    regions: list[Region]
+    flags: list[Flag] = field(default_factory=list)
+    searches: int = 0
+    empty_searches: int = 0
+
+
+def passing(found: Candidates, cutoffs: tuple[float, float]) -> NDArray[np.bool_]:
+    """Which candidates reach the threshold of their class."""
+    return found.score >= np.array(cutoffs)[found.kind]
+
+
+def detected(
+    canvas: Canvas, found: Candidates, cutoffs: tuple[float, float], dilation: float
+) -> list[Region]:
+    """A region for each candidate that reaches its threshold, however much area they take."""
+    kept = found[passing(found, cutoffs)]
+    regions = (
+        canvas.region(
+            xyxy, dilation, Kind(kind).label, "detected", canvas.identity(kind, xyxy), score
+        )
+        for xyxy, kind, score in zip(kept.xyxy, kept.kind, kept.score.tolist(), strict=True)
+    )
+    return [region for region in regions if region]

@@ -1,0 +1,267 @@
+"""Tracks through a video, so that an object stays hidden while the detector loses sight of it.
+
+Frames go in and come out in order, a bounded time apart. Boxes are tracked in steady coordinates,
+from which the camera's own motion has been taken out.
+"""
+
+from collections import deque
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.optimize import linear_sum_assignment
+
+from streetveil.candidates import Candidates
+from streetveil.decide.threshold import Canvas, passing
+from streetveil.geometry import boxes
+from streetveil.geometry.boxes import Boxes
+from streetveil.kinds import Kind
+from streetveil.regions import Reason, Region
+from streetveil.settings import Settings
+
+# How far from where it is expected an object may turn up, in its own sizes: at once, and for each
+# second unseen. A walking face moves by nine of its sizes a second.
+_SLACK_SIZES = 0.6
+_DRIFT_SIZES_S = 3.0
+_UNKNOWN_SPEED_SIZES_S = 14.0
+_MAX_SLACK_SIZES = 4.0
+_MAX_SIZE_RATIO = 1.7
+# Weak candidates are everywhere, so they must fit better, and cannot carry a track for ever.
+_WEAK_STRICTNESS = 0.6
+_WEAK_LIMIT_S = 3.0
+_LOOK_BACK_S = 1.0
+_MAX_HELD_FRAMES = 2000
+_VELOCITY_SIGHTINGS = 5
+# A box that nobody saw is grown by this share of its size, each side, for each second from one
+# that somebody did.
+_GROWTH_S = 0.5
+_NO_MATCH = 1e6
+
+
+@dataclass(frozen=True, eq=False)
+class Moment:
+    """One frame's candidates, and the camera's motion since the frame before."""
+
+    time_s: float
+    found: Candidates
+    shift_xy: tuple[float, float] = (0.0, 0.0)
+    cut: bool = False
+
+
+@dataclass(eq=False)
+class _Slot:
+    """A frame that is still open to additions."""
+
+    number: int
+    moment: Moment
+    offset: Boxes  # The camera's motion so far, as a shift of four corners.
+    free: NDArray[np.bool_]
+    regions: list[Region] = field(default_factory=list)
+
+    @property
+    def time_s(self) -> float:
+        return self.moment.time_s
+
+
+@dataclass(frozen=True, eq=False)
+class _Sighting:
+    number: int
+    time_s: float
+    xyxy: Boxes
+
+
+@dataclass(eq=False)
+class _Track:
+    identity: str
+    kind: int
+    recent: deque[_Sighting]  # The last few, in the direction in which it is being followed.
+    first: list[_Sighting]
+    detected_s: float
+    confident: bool = False
+
+    def velocity(self) -> Boxes:
+        """Of its centre, as a shift of four corners a second."""
+        old, new = self.recent[0], self.recent[-1]
+        if old.time_s == new.time_s:
+            return np.zeros(4)
+        return np.tile(boxes.centres(new.xyxy - old.xyxy) / (new.time_s - old.time_s), 2)
+
+    def expected(self, time_s: float) -> Boxes:
+        last = self.recent[-1]
+        return last.xyxy + self.velocity() * (time_s - last.time_s)
+
+
+def tracked(
+    canvas: Canvas, moments: Iterable[Moment], cutoffs: tuple[float, float], settings: Settings
+) -> Iterator[list[Region]]:
+    """The regions of each frame: every detection, and what confident tracks add to them."""
+    tracker = _Tracker(canvas, cutoffs, settings)
+    for moment in moments:
+        if moment.cut:
+            yield from tracker.finish()
+        yield from tracker.advance(moment)
+    yield from tracker.finish()
+
+
+class _Tracker:
+    def __init__(self, canvas: Canvas, cutoffs: tuple[float, float], settings: Settings) -> None:
+        self._canvas, self._cutoffs, self._settings = canvas, cutoffs, settings
+        video = settings.video
+        self._skipped = video.detect_every - 1
+        self._reach = max(video.reach_frames, self._skipped)
+        self._bridge_s = video.bridge_s
+        self._slots: deque[_Slot] = deque()
+        self._tracks: list[_Track] = []
+        self._count = 0
+        self._offset = np.zeros(4)
+
+    def advance(self, moment: Moment) -> Iterator[list[Region]]:
+        """Take a frame, and give up those that nothing can reach any more."""
+        self._offset = self._offset + np.tile(moment.shift_xy, 2)
+        slot = _Slot(self._count, moment, self._offset, np.ones(len(moment.found), np.bool_))
+        self._count += 1
+        self._slots.append(slot)
+        for track in [one for one in self._tracks if self._is_lost(one, slot, -1)]:
+            self._reach_out(track, 1)
+            self._tracks.remove(track)
+        strong = passing(moment.found, self._cutoffs)
+        waiting = self._follow(self._tracks, slot, strong, 1.0)
+        hopeful = [
+            t for t in waiting if t.confident and slot.time_s - t.detected_s <= _WEAK_LIMIT_S
+        ]
+        self._follow(hopeful, slot, ~strong, _WEAK_STRICTNESS)
+        for row in np.flatnonzero(strong & slot.free).tolist():
+            self._start(slot, row)
+        held = self._reach + self._skipped + 3
+        while len(self._slots) > _MAX_HELD_FRAMES or (
+            len(self._slots) > held
+            and slot.time_s - self._slots[held].time_s > 2 * self._bridge_s + _LOOK_BACK_S
+        ):
+            # What a track adds before its start is best known last, when its speed is.
+            for track in self._tracks:
+                if track.first and track.first[0].time_s - self._slots[held].time_s <= _LOOK_BACK_S:
+                    self._look_back(track)
+            yield self._slots.popleft().regions
+
+    def finish(self) -> Iterator[list[Region]]:
+        """End all tracks, as at a cut, and give up every frame."""
+        for track in self._tracks:
+            self._reach_out(track, 1)
+        self._tracks = []
+        while self._slots:
+            yield self._slots.popleft().regions
+
+    def _slot(self, number: int) -> _Slot | None:
+        at = number - self._slots[0].number
+        return self._slots[at] if 0 <= at < len(self._slots) else None
+
+    def _is_lost(self, track: _Track, slot: _Slot, towards: int) -> bool:
+        """Whether the frames between a track's last sighting and this one last too long."""
+        last, neighbour = track.recent[-1], self._slot(slot.number + towards)
+        if neighbour is None or abs(slot.number - last.number) <= self._skipped + 1:
+            return False
+        return abs(neighbour.time_s - last.time_s) > self._bridge_s + 1e-6
+
+    def _start(self, slot: _Slot, row: int) -> None:
+        found = slot.moment.found
+        identity = f"{self._canvas.identity(found.kind[row], found.xyxy[row])}:{slot.number}"
+        track = _Track(
+            identity, found.kind[row], deque(maxlen=_VELOCITY_SIGHTINGS), [], slot.time_s
+        )
+        self._tracks.append(track)
+        self._take(track, slot, row)
+        track.first.append(track.recent[0])
+
+    def _follow(
+        self, tracks: list[_Track], slot: _Slot, allowed: NDArray[np.bool_], strictness: float
+    ) -> list[_Track]:
+        """Give tracks the candidates that fit them, one to one. Return those left without."""
+        rows = np.flatnonzero(allowed & slot.free)
+        if not tracks or not len(rows):
+            return list(tracks)
+        found = slot.moment.found[rows]
+        expected = np.array([track.expected(slot.time_s) for track in tracks])[:, None]
+        seen = boxes.beside(found.xyxy - slot.offset, expected, self._canvas.wrap_px)
+        size, new_size = (np.sqrt(boxes.areas(one).clip(1)) for one in (expected, seen))
+        unseen_s = np.array([abs(slot.time_s - track.recent[-1].time_s) for track in tracks])
+        speed = [_DRIFT_SIZES_S if len(t.recent) > 1 else _UNKNOWN_SPEED_SIZES_S for t in tracks]
+        slack = np.minimum(_SLACK_SIZES + unseen_s * speed, _MAX_SLACK_SIZES)[:, None] * strictness
+        apart = np.linalg.norm(boxes.centres(seen - expected), axis=2) / size
+        growth = np.abs(np.log(new_size / size))
+        fits = (apart <= slack) & (growth <= np.log(_MAX_SIZE_RATIO) + unseen_s[:, None])
+        fits &= np.array([track.kind for track in tracks])[:, None] == found.kind
+        # Of two tracks that could have it, the one seen more lately has the better claim.
+        cost = np.where(fits, apart + growth + unseen_s[:, None] - 0.3 * found.score, _NO_MATCH)
+        pairs = {a: b for a, b in zip(*linear_sum_assignment(cost), strict=True) if fits[a, b]}
+        for at, column in pairs.items():
+            self._take(tracks[at], slot, rows[column])
+        return [track for at, track in enumerate(tracks) if at not in pairs]
+
+    def _take(self, track: _Track, slot: _Slot, row: int) -> None:
+        found, score = slot.moment.found, float(slot.moment.found.score[row])
+        slot.free[row] = False
+        steady = found.xyxy[row] - slot.offset
+        is_detected = score >= self._cutoffs[track.kind]
+        if is_detected:
+            sure = score >= self._settings.association.seed_score or self._skipped > 0
+            track.confident |= sure or bool(track.recent)
+            track.detected_s = slot.time_s
+        self._add(track, slot, steady, "detected" if is_detected else "tracked", score)
+        if track.recent:
+            steady = boxes.beside(steady, track.expected(slot.time_s), self._canvas.wrap_px)
+        sighting = _Sighting(slot.number, slot.time_s, steady)
+        if track.recent:
+            self._bridge(track, track.recent[-1], sighting)
+        track.recent.append(sighting)
+        if 0 < len(track.first) < _VELOCITY_SIGHTINGS:
+            track.first.append(sighting)
+
+    def _bridge(self, track: _Track, start: _Sighting, end: _Sighting) -> None:
+        for number in range(min(start.number, end.number) + 1, max(start.number, end.number)):
+            if slot := self._slot(number):
+                share = (slot.time_s - start.time_s) / ((end.time_s - start.time_s) or 1)
+                unseen_s = min(abs(slot.time_s - start.time_s), abs(slot.time_s - end.time_s))
+                between = start.xyxy + share * (end.xyxy - start.xyxy)
+                self._add(track, slot, _grown(between, unseen_s), "tracked")
+
+    def _look_back(self, track: _Track) -> None:
+        """Follow a confident track backwards from its start, as it was followed forwards."""
+        first, track.first = track.first, []
+        if not track.confident:
+            return
+        recent = deque(reversed(first), maxlen=_VELOCITY_SIGHTINGS)
+        mirror = _Track(track.identity, track.kind, recent, [], first[0].time_s, confident=True)
+        number = first[0].number - 1
+        while (slot := self._slot(number)) and not self._is_lost(mirror, slot, 1):
+            if first[0].time_s - slot.time_s > _LOOK_BACK_S:
+                break
+            self._follow([mirror], slot, slot.free, _WEAK_STRICTNESS)
+            number -= 1
+        self._reach_out(mirror, -1)
+
+    def _reach_out(self, track: _Track, direction: int) -> None:
+        """Cover a few frames beyond a track's end, where an object is too cut off to be seen."""
+        if track.first:
+            self._look_back(track)
+        last = track.recent[-1]
+        for step in range(1, self._reach + 1 if track.confident else 0):
+            slot = self._slot(last.number + direction * step)
+            unseen_s = abs(slot.time_s - last.time_s) if slot else 0
+            if slot and (unseen_s <= self._bridge_s or step <= self._skipped):
+                self._add(track, slot, _grown(track.expected(slot.time_s), unseen_s), "tracked")
+
+    def _add(
+        self, track: _Track, slot: _Slot, steady: Boxes, reason: Reason, score: float | None = None
+    ) -> None:
+        label, dilation = Kind(track.kind).label, self._settings.dilation
+        region = self._canvas.region(
+            steady + slot.offset, dilation, label, reason, track.identity, score
+        )
+        if region:
+            slot.regions.append(region)
+
+
+def _grown(xyxy: Boxes, unseen_s: float) -> Boxes:
+    margin = boxes.sizes(xyxy) * _GROWTH_S * unseen_s
+    return np.asarray(xyxy + np.concatenate([-margin, margin]))

@@ -1,0 +1,1 @@
+"""Reading poses from their many sources, and checking them before use."""

@@ -1,0 +1,103 @@
+"""What a source says about one picture, and finding the picture that it means."""
+
+import os
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from itertools import takewhile
+from pathlib import Path, PurePosixPath
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streetveil.files.coco import portable_name
+from streetveil.geometry.cameras import Lens
+from streetveil.geometry.poses import PoseError
+from streetveil.media.tags.position import Whence
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Fix:
+    """One picture's pose, as far as its source knows it.
+
+    Attributes:
+        position_m: East, north and up. With `lon_lat`, only up counts.
+        lens: A calibrated camera, for the pixels as they are stored.
+        pinhole_px: Or the focal length and principal point of the upright picture.
+        depth: A file of ranges, or N x 3 points of the world.
+        frame: Poses can be compared only within one frame, such as one reconstruction.
+    """
+
+    time_s: float | None
+    position_m: tuple[float, float, float] = (0.0, 0.0, 0.0)
+    lon_lat: tuple[float, float] | None = None
+    heading_deg: float | None = None
+    pitch_deg: float = 0.0
+    roll_deg: float = 0.0
+    lens: Lens | None = None
+    pinhole_px: tuple[float, float | None, float | None] | None = None
+    depth: Path | NDArray[np.float64] | None = None
+    frame: int = 0
+
+
+@dataclass(frozen=True)
+class Photo:
+    """A still of a run: its name, its real location, and a way to read its tags."""
+
+    name: str
+    location: str
+    tags: Callable[[], Whence]
+
+
+@dataclass(frozen=True)
+class Located:
+    """A fix or None for each photo of a run, the least error to assume, and what to tell the user."""
+
+    fixes: Sequence[Fix | None]
+    error: PoseError
+    warnings: tuple[str, ...] = ()
+
+
+class PoseSource(Protocol):
+    """A pose file, or the photos' own tags."""
+
+    def locate(self, photos: Sequence[Photo]) -> Located:
+        """The poses of one run."""
+
+
+class FixIndex:
+    """Fixes by the file that they name: by path, or else by the longest ending that is unique."""
+
+    def __init__(self, folder: Path, named: Iterable[tuple[str, Fix]]) -> None:
+        self._exact: dict[str, Fix] = {}
+        self._by_stem: dict[str, list[tuple[tuple[str, ...], Fix]]] = defaultdict(list)
+        for name, fix in named:
+            path = portable_name(name)
+            if (folder / path).is_file():
+                self._exact[Path(os.path.realpath(folder / path)).as_posix()] = fix
+            parts = PurePosixPath(path.casefold()).parts or ("",)
+            self._by_stem[parts[-1]].append((parts[:-1], fix))
+        self._taken = {id(fix) for fix in self._exact.values()}
+
+    def find(self, photo: Photo) -> Fix | None:
+        """A photo's fix. Survey files name pictures without their extension."""
+        if photo.location in self._exact:
+            return self._exact[photo.location]
+        path = PurePosixPath(portable_name(photo.location).casefold())
+        named = self._by_stem.get(path.name) or self._by_stem.get(path.stem) or []
+        ranked = sorted(
+            ((_common_end(folders, path.parts[:-1]), at) for at, (folders, _) in enumerate(named)),
+            reverse=True,
+        )
+        if not ranked or (len(ranked) > 1 and ranked[0][0] == ranked[1][0]):
+            return None
+        fix = named[ranked[0][1]][1]
+        # Runs often number their pictures alike. A line for a file that exists is for no other,
+        # unless the photos are a copy that has kept their folder's name.
+        return fix if ranked[0][0] or id(fix) not in self._taken else None
+
+
+def _common_end(one: Sequence[str], other: Sequence[str]) -> int:
+    pairs = zip(reversed(one), reversed(other), strict=False)
+    return len(list(takewhile(lambda pair: pair[0] == pair[1], pairs)))

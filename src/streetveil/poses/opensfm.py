@@ -1,0 +1,96 @@
+"""OpenSfM's reconstruction.json."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field
+from scipy.spatial.transform import Rotation
+
+from streetveil.errors import InputError
+from streetveil.files.documents import read_json, validated
+from streetveil.geometry.cameras import Lens
+from streetveil.poses.reconstructions import Reconstruction, Shot
+
+_Number = Annotated[float, Field(ge=-1e12, le=1e12)]
+_Vector = tuple[_Number, _Number, _Number]
+_PANORAMAS = ("spherical", "equirectangular")
+
+
+class _Part(BaseModel):
+    model_config = ConfigDict(allow_inf_nan=False)
+
+
+class _Camera(_Part):
+    projection_type: Literal[
+        "perspective", "simple_radial", "radial", "brown", "fisheye", "fisheye_opencv", "spherical", "equirectangular"
+    ] = "perspective"  # fmt: skip
+    width: Annotated[int, Field(gt=0, le=1e6)]
+    height: Annotated[int, Field(gt=0, le=1e6)]
+    focal: _Number = 0
+    focal_x: _Number = 0
+    focal_y: _Number = 0
+    c_x: _Number = 0
+    c_y: _Number = 0
+    k1: _Number = 0
+    k2: _Number = 0
+    k3: _Number = 0
+    k4: _Number = 0
+
+
+class _Shot(_Part):
+    rotation: _Vector
+    translation: _Vector
+    camera: str
+    capture_time: _Number | None = None
+    gps_position: Any = None
+
+
+class _Point(_Part):
+    coordinates: _Vector
+
+
+class _Model(_Part):
+    cameras: dict[str, _Camera]
+    shots: dict[str, _Shot]
+    points: dict[str, _Point] = {}
+
+
+def read_opensfm(path: Path) -> list[Reconstruction]:
+    """Each reconstruction of the file."""
+    models = []
+    for model in validated(list[_Model], read_json(path), path):
+        lenses = {name: _lens(path, name, camera) for name, camera in model.cameras.items()}
+        shots = []
+        for name, shot in model.shots.items():
+            if shot.camera not in lenses:
+                raise InputError(
+                    f"{path}: shot {name} names a camera that is not listed. Export it again."
+                )
+            rotation, translation = Rotation.from_rotvec(shot.rotation), np.array(shot.translation)
+            shots.append(
+                Shot(name, rotation, translation, lenses[shot.camera], shot.capture_time or None)
+            )
+        points = np.array([point.coordinates for point in model.points.values()]).reshape(-1, 3)
+        # It writes a reference and zeros even when no photo had GPS.
+        placed = any(shot.gps_position not in (None, [0, 0, 0]) for shot in model.shots.values())
+        models.append(Reconstruction(shots, points, placed))
+    return models
+
+
+def _lens(path: Path, name: str, camera: _Camera) -> Lens | None:
+    if camera.projection_type in _PANORAMAS:
+        return None
+    unit_px = max(camera.width, camera.height)
+    focal_xy = (
+        (camera.focal_x or camera.focal) * unit_px,
+        (camera.focal_y or camera.focal) * unit_px,
+    )
+    if min(focal_xy) <= 0:
+        raise InputError(f"{path}: camera {name} has no focal length. Export it again.")
+    centre_xy = (camera.width / 2 + camera.c_x * unit_px, camera.height / 2 + camera.c_y * unit_px)
+    radial, fisheye = (
+        (camera.k1, camera.k2, camera.k3, camera.k4),
+        "fisheye" in camera.projection_type,
+    )
+    return Lens((camera.width, camera.height), focal_xy, centre_xy, radial, fisheye)

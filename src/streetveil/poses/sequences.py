@@ -1,0 +1,206 @@
+"""From a run's fixes to checked sequences of poses: in order, split at gaps, with their errors."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streetveil.geometry.poses import Pose, PoseError
+from streetveil.poses.fixes import Fix, Located
+from streetveil.poses.geodesy import walked_m
+from streetveil.settings import Settings
+
+Floats = NDArray[np.float64]
+
+_GAP_M = 60.0
+_MAX_SPEED_M_S = 70.0
+_ASSUMED_INTERVAL_S = 1.0
+# Travel over less than this is mostly the receiver's noise.
+_TRAVEL_BASE_M = 4.0
+_MIN_TRAVEL_M = 0.5
+_BACKWARDS_DEG, _AGREES_DEG = 135.0, 20.0
+# Too few poses to show their jitter are taken to be a phone's.
+_UNPROVEN_M = 1.5
+_MAX_JITTER_M, _MAX_JITTER_DEG = 6.0, 15.0
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Station:
+    """A usable pose. `photo` is its place in the run, and `sequence` that of its sequence's first."""
+
+    photo: int
+    sequence: int
+    time_s: float
+    pose: Pose
+    error: PoseError
+    fix: Fix
+
+
+def stations_of(
+    located: Located, settings: Settings, with_singles: bool = False
+) -> tuple[list[Station], list[str]]:
+    """The usable poses of a run, sequence by sequence, and warnings about the rest."""
+    fixes = {at: fix for at, fix in enumerate(located.fixes) if fix}
+    stations: list[Station] = []
+    warnings = list(located.warnings)
+    if any(fix.time_s is not None for fix in fixes.values()):
+        fixes = {at: fix for at, fix in fixes.items() if fix.time_s is not None}
+    elif fixes:
+        fixes = {at: replace(fix, time_s=at * _ASSUMED_INTERVAL_S) for at, fix in fixes.items()}
+        warnings += [
+            "the poses have no times, so the photos are taken in order of name, a second apart"
+        ] * (len(fixes) > 1)
+    for frame in sorted({fix.frame for fix in fixes.values()}):
+        order = sorted(
+            (at for at in fixes if fixes[at].frame == frame), key=lambda at: fixes[at].time_s or 0
+        )
+        for part, positions in _split([fixes[at] for at in order], settings, warnings):
+            photos = order[part]
+            if len(photos) < 2 and not with_singles:
+                continue
+            stations += _stations(
+                photos, [fixes[at] for at in photos], positions, located.error, settings, warnings
+            )
+    return stations, list(dict.fromkeys(warnings))
+
+
+def _split(
+    fixes: Sequence[Fix], settings: Settings, warnings: list[str]
+) -> Iterator[tuple[slice, Floats]]:
+    positions = np.array([fix.position_m for fix in fixes], np.float64)
+    if len(fixes) == 1:
+        yield slice(0, 1), positions
+        return
+    if all(fix.lon_lat for fix in fixes):
+        positions[:, :2] = walked_m(np.array([fix.lon_lat for fix in fixes]))
+    steps_m = np.linalg.norm(np.diff(positions, axis=0), axis=1)
+    steps_s = np.diff([fix.time_s or 0 for fix in fixes])
+    near = steps_s <= settings.association.window_s
+    speeds = (steps_m[steps_s > 0] / steps_s[steps_s > 0]) if steps_s.any() else np.zeros(1)
+    if np.median(speeds) > _MAX_SPEED_M_S:
+        warnings.append(
+            f"the poses move at {np.median(speeds):.0f} m/s, which no vehicle does, so each photo is "
+            "redacted alone. Check their units and times"
+        )
+        return
+    joined = near & (steps_m <= _GAP_M)
+    if not joined.any():
+        warnings.append(
+            f"no two photos were taken within {settings.association.window_s:g} s and {_GAP_M:g} m, "
+            "so each is redacted alone"
+        )
+    ends = [0, *(np.flatnonzero(~joined) + 1).tolist(), len(fixes)]
+    for start, stop in pairwise(ends):
+        yield slice(start, stop), positions[start:stop]
+
+
+def _stations(
+    photos: Sequence[int],
+    fixes: Sequence[Fix],
+    positions: Floats,
+    least: PoseError,
+    settings: Settings,
+    warnings: list[str],
+) -> list[Station]:
+    times_s = np.array([fix.time_s for fix in fixes], np.float64)
+    given = np.array([fix.heading_deg for fix in fixes], np.float64)
+    travel = _travel_deg(positions[:, :2])
+    headings = np.where(np.isnan(given), travel, given) + settings.poses.heading_offset_deg
+    if np.isnan(headings).any():
+        warnings.append("the photos have no heading and do not move, so each is redacted alone")
+        return []
+    if not np.isnan(given).any():
+        warnings += _heading_warnings(headings, travel)
+    error = _error(fixes, times_s, positions, headings, least, settings)
+    return [
+        Station(
+            at,
+            photos[0],
+            time_s,
+            Pose((east, north, up), heading % 360, fix.pitch_deg, fix.roll_deg),
+            error,
+            fix,
+        )
+        for at, fix, time_s, (east, north, up), heading in zip(
+            photos, fixes, times_s.tolist(), positions.tolist(), headings.tolist(), strict=True
+        )
+    ]
+
+
+def _travel_deg(positions: Floats) -> Floats:
+    """The direction of travel at each position, carried over stops; NaN if it never moves."""
+    along = np.concatenate([[0], np.cumsum(np.linalg.norm(np.diff(positions, axis=0), axis=1))])
+    behind = (np.searchsorted(along, along - _TRAVEL_BASE_M, "right") - 1).clip(0)
+    ahead = np.searchsorted(along, along + _TRAVEL_BASE_M).clip(max=len(along) - 1)
+    east, north = (positions[ahead] - positions[behind]).T
+    moving = np.flatnonzero(np.hypot(east, north) >= _MIN_TRAVEL_M)
+    if not len(moving):
+        return np.full(len(along), np.nan)
+    nearest = moving[np.searchsorted(moving, np.arange(len(along))).clip(max=len(moving) - 1)]
+    return np.asarray(np.degrees(np.arctan2(east, north))[nearest])
+
+
+def _apart_deg(one: Floats, other: Floats) -> float:
+    return float(np.median(np.abs((one - other + 180) % 360 - 180)))
+
+
+def _heading_warnings(headings: Floats, travel: Floats) -> list[str]:
+    apart = _apart_deg(headings, travel)
+    if apart > _BACKWARDS_DEG:
+        return [
+            f"the heading is {apart:.0f}° from the direction of travel. Unless the camera faces "
+            "backwards, set poses.heading_offset_deg"
+        ]
+    # Swapping east and north mirrors the route about north-east. A side camera only turns it.
+    turning = _apart_deg(travel, np.full_like(travel, travel[0])) > _AGREES_DEG / 2
+    sideways = abs(apart - 90) < _AGREES_DEG / 2 and not turning
+    if apart > _AGREES_DEG and not sideways and _apart_deg(headings, 90 - travel) < _AGREES_DEG / 2:
+        return [
+            "the heading fits the route only if its two coordinates are swapped. Check their order"
+        ]
+    return []
+
+
+def _jitter(times_s: Floats, values: Floats) -> float:
+    """The standard deviation of a series' noise, from how far each value is off its neighbours' line."""
+    if len(values) < 3:
+        return 0.0
+    span_s = times_s[2:] - times_s[:-2]
+    share = np.divide(
+        times_s[1:-1] - times_s[:-2], span_s, out=np.full(len(span_s), 0.5), where=span_s > 0
+    )
+    off = values[1:-1] - values[:-2] - (values[2:] - values[:-2]) * share[:, None]
+    # The median of such distances is 0.83 deviations, and a short series may show too few.
+    return float(np.median(np.abs(off)) / 0.83 * np.sqrt(1 + 2 / off.size))
+
+
+def _error(
+    fixes: Sequence[Fix],
+    times_s: Floats,
+    positions: Floats,
+    headings: Floats,
+    least: PoseError,
+    settings: Settings,
+) -> PoseError:
+    # A reconstruction is as exact as it looks, however unevenly its photographer walked.
+    if not isinstance(fixes[0].depth, np.ndarray):
+        unproven = _UNPROVEN_M if len(fixes) < 3 and fixes[0].depth is None else 0
+        angles = np.unwrap(
+            np.column_stack([headings, [(f.pitch_deg, f.roll_deg) for f in fixes]]),
+            period=360,
+            axis=0,
+        )
+        least = PoseError(
+            max(least.position_m, unproven, min(_jitter(times_s, positions[:, :2]), _MAX_JITTER_M)),
+            max(least.height_m, min(_jitter(times_s, positions[:, 2:]), _MAX_JITTER_M)),
+            max(least.heading_deg, min(_jitter(times_s, angles[:, :1]), _MAX_JITTER_DEG)),
+            max(least.tilt_deg, min(_jitter(times_s, angles[:, 1:]), _MAX_JITTER_DEG)),
+            least.slope,
+        )
+    if (position_m := settings.poses.position_error_m) is not None:
+        least = replace(least, position_m=position_m, height_m=min(least.height_m, position_m))
+    if (angle_deg := settings.poses.angle_error_deg) is not None:
+        least = replace(least, heading_deg=angle_deg, tilt_deg=min(least.tilt_deg, angle_deg))
+    return least

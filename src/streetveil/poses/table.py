@@ -1,0 +1,142 @@
+"""Poses from our own CSV, or from a survey rig's through a mapping of its columns."""
+
+import re
+from collections.abc import Callable, Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+
+import numpy as np
+import pyproj
+
+from streetveil.errors import UsageError
+from streetveil.files.coco import portable_name
+from streetveil.files.tables import Row, read_table
+from streetveil.geometry.poses import PoseError
+from streetveil.poses.fixes import Fix, FixIndex, Located, Photo
+from streetveil.poses.geodesy import distance_m
+from streetveil.settings import POSE_COLUMNS, Poses
+
+_REQUIRED = (("file", "time_s", "east_m", "north_m"), ("file", "time_s", "longitude", "latitude"))
+# Whoever has depth has a survey rig. For the others, the track's own jitter tells the rest.
+_WITH_DEPTH = PoseError(position_m=0.03, height_m=0.02, heading_deg=0.1, tilt_deg=0.1)
+_WITHOUT = PoseError(position_m=0.2, height_m=0.05, heading_deg=0.7, tilt_deg=0.4)
+_MAX_COORDINATE_M = 1e8
+_FAR_FROM_TAGS_M = 1000
+
+_Placer = Callable[[Row], tuple[float, float] | None]
+
+
+class TablePoses:
+    """A CSV with a line for each picture."""
+
+    def __init__(self, path: Path, settings: Poses) -> None:
+        self._path = path
+        columns = {name: name for name in POSE_COLUMNS} | {
+            k: str(v) for k, v in settings.columns.items()
+        }
+        lon_lat, lines = _placer(settings), dict[str, tuple[Row, Fix]]()
+        for row in read_table(path, columns, _REQUIRED):
+            name, fix = portable_name(row.text("file")), self._fix(row, lon_lat(row))
+            if name in lines and lines[name][0].cells != row.cells:
+                raise row.error(f"{name} has another pose on an earlier line. Keep one.")
+            lines[name] = (row, fix)
+        self._index = FixIndex(path.parent, ((name, fix) for name, (_, fix) in lines.items()))
+
+    def _fix(self, row: Row, lon_lat: tuple[float, float] | None) -> Fix:
+        east, north = (0.0, 0.0) if lon_lat else (row.number("east_m"), row.number("north_m"))
+        position = (east, north, row.number("up_m", 0.0))
+        if max(map(abs, position)) > _MAX_COORDINATE_M:
+            raise row.error("the position is not on Earth. Give it in metres.")
+        pinhole = None
+        if "focal_px" in row.cells:
+            x, y = (row.number(name) if name in row.cells else None for name in ("cx_px", "cy_px"))
+            pinhole = (row.number("focal_px"), x, y)
+            if pinhole[0] < 1:
+                raise row.error("focal_px is under 1. Give it in pixels, or leave it empty.")
+        heading = row.number("heading_deg") if "heading_deg" in row.cells else None
+        pitch, roll = row.number("pitch_deg", 0.0), row.number("roll_deg", 0.0)
+        return Fix(
+            _time_s(row), position, lon_lat, heading, pitch, roll, None, pinhole, self._depth(row)
+        )
+
+    def _depth(self, row: Row) -> Path | None:
+        if "depth" not in row.cells:
+            return None
+        path = self._path.parent / portable_name(row.cells["depth"])
+        try:
+            ranges = np.lib.format.open_memmap(path, mode="r")
+        except (OSError, ValueError, EOFError) as error:
+            cause = getattr(error, "strerror", None) or "not a .npy file"
+            raise row.error(
+                f"depth {path}: {cause}. Correct it, or leave the cell empty."
+            ) from error
+        if ranges.ndim != 2 or not ranges.size or ranges.dtype.kind not in "fiu":
+            raise row.error(
+                f"depth {path} is not a grid of numbers. Give rows x columns of metres."
+            )
+        return path
+
+    def locate(self, photos: Sequence[Photo]) -> Located:
+        """The poses of one run."""
+        fixes = [self._index.find(photo) for photo in photos]
+        error = _WITH_DEPTH if any(fix and fix.depth is not None for fix in fixes) else _WITHOUT
+        for photo, fix in zip(photos, fixes, strict=True):
+            if fix and fix.lon_lat:
+                if self._is_swapped(fix.lon_lat, photo.tags().lon_lat):
+                    warning = (
+                        f"{self._path} has longitude and latitude swapped, by the photos' own GPS"
+                    )
+                    return Located([None] * len(photos), error, (warning,))
+                break
+        return Located(fixes, error)
+
+    @staticmethod
+    def _is_swapped(lon_lat: tuple[float, float], tagged: tuple[float, float] | None) -> bool:
+        if tagged is None or abs(lon_lat[0]) > 90:
+            return False
+        return distance_m(lon_lat[::-1], tagged) < _FAR_FROM_TAGS_M < distance_m(lon_lat, tagged)
+
+
+def _placer(settings: Poses) -> _Placer:
+    """How to get a row's longitude and latitude, if it has more than local metres."""
+    try:
+        to_degrees = settings.crs and pyproj.Transformer.from_crs(
+            settings.crs, 4326, always_xy=True
+        )
+    except pyproj.exceptions.ProjError as error:
+        raise UsageError(
+            f"poses.crs: {settings.crs!r} is not known. Give a code such as EPSG:25832."
+        ) from error
+
+    def lon_lat(row: Row) -> tuple[float, float] | None:
+        if "east_m" not in row.cells and "longitude" in row.cells:
+            lon, lat = row.number("longitude"), row.number("latitude")
+        elif to_degrees:
+            lon, lat = to_degrees.transform(row.number("east_m"), row.number("north_m"))
+        else:
+            return None
+        if not (abs(lon) <= 360 and abs(lat) <= 90):
+            raise row.error(
+                "the position is not on Earth. Check for swapped columns, and poses.crs."
+            )
+        return lon, lat
+
+    return lon_lat
+
+
+def _time_s(row: Row) -> float:
+    """Seconds, a time of day, or a date and time that starts with the year."""
+    text = row.text("time_s")
+    if ":" not in text:
+        return row.number("time_s")
+    spelled = re.sub(r"^(\d{4})[:/.](\d\d)[:/.](\d\d)", r"\1-\2-\3", text)
+    try:
+        moment = datetime.fromisoformat(
+            f"1970-01-01 {spelled:0>8}" if re.match(r"\d\d?:", spelled) else spelled
+        )
+    except ValueError as error:
+        raise row.error(
+            f"time_s is {text[:40]!r}, in which day and month could be either way round. "
+            "Give seconds, or a date such as 2026-03-25 14:30:05.2"
+        ) from error
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()

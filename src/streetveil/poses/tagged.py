@@ -1,0 +1,164 @@
+"""Poses from the photos' own tags, alone or joined by time to a GPX track."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import UTC, datetime
+from pathlib import Path
+
+import gpxpy
+import numpy as np
+from defusedxml import ElementTree
+
+from streetveil.errors import InputError
+from streetveil.files.documents import read_limited
+from streetveil.geometry.poses import PoseError
+from streetveil.media.tags.position import Whence
+from streetveil.poses.fixes import Fix, Located, Photo
+from streetveil.poses.geodesy import distance_m
+from streetveil.settings import Poses
+
+_CONSUMER_GPS = PoseError(position_m=1.5, height_m=0.1, heading_deg=6.0, tilt_deg=2.5, slope=0.03)
+_PROBES = 16
+_MAX_GPX_BYTES = 256 << 20
+_MAX_TRACK_GAP_S = 60
+_OVERHANG_S = 1.0
+_CLOCK_WARNING_M = 25
+
+
+class TaggedPoses:
+    """EXIF and GPano."""
+
+    def locate(self, photos: Sequence[Photo]) -> Located:
+        """The poses of one run."""
+        # Reading every header of a large folder without GPS would only delay its first output.
+        if not any(photo.tags().lon_lat for photo in photos[:: max(len(photos) // _PROBES, 1)]):
+            return Located([None] * len(photos), _CONSUMER_GPS)
+        tags = [photo.tags() for photo in photos]
+        fixes = [fix if fix.lon_lat else None for fix in _fixes(tags)]
+        return Located(fixes, _CONSUMER_GPS)
+
+
+class TrackPoses:
+    """A GPX track, on which each photo is placed by its time."""
+
+    def __init__(self, path: Path, settings: Poses) -> None:
+        self._path, self._offset_s = path, settings.clock_offset_s
+        try:
+            # The XML parser honours the declared encoding, and refuses entity bombs.
+            root = ElementTree.fromstring(read_limited(path, _MAX_GPX_BYTES))
+            gpx = gpxpy.parse(ElementTree.tostring(_without_namespaces(root), encoding="unicode"))
+        except (
+            ElementTree.ParseError,
+            gpxpy.gpx.GPXException,
+            ValueError,
+            LookupError,
+            RecursionError,
+        ) as error:
+            raise InputError(
+                f"{path}: not a GPX file that can be read: {error}. Export it again."
+            ) from error
+        points = [point for point in gpx.walk(only_points=True) if point.time]
+        rows = [
+            (p.time.replace(tzinfo=p.time.tzinfo or UTC).timestamp(), p.longitude, p.latitude)
+            for p in points
+        ]
+        table = np.array(sorted(rows)).reshape(-1, 3)
+        if len(table) < 2:
+            raise InputError(
+                f"{path}: it has no track with times. Export the recorded track, not a route."
+            )
+        if not (np.abs(table[:, 1:]) <= (180, 90)).all():
+            raise InputError(f"{path}: a point is not on Earth. Check for swapped lat and lon.")
+        self._times_s, self._lons, self._lats = (
+            table[:, 0],
+            np.unwrap(table[:, 1], period=360),
+            table[:, 2],
+        )
+
+    def locate(self, photos: Sequence[Photo]) -> Located:
+        """The poses of one run."""
+        tags = [photo.tags() for photo in photos]
+        timed = _fixes(tags)
+        fixes = [self._placed(fix) for fix in timed]
+        times_s = [fix.time_s + self._offset_s for fix in timed if fix.time_s is not None]
+        if not any(fixes):
+            cause = "the photos have no time in their tags to place them on the track"
+            if times_s:
+                cause = (
+                    f"the photos are from {_span(min(times_s), max(times_s))} and {self._path} is from "
+                    f"{_span(self._times_s[0], self._times_s[-1])}, which do not overlap. Check the "
+                    "track, or set poses.clock_offset_s if the camera's clock is not on UTC"
+                )
+            return Located(
+                fixes, _CONSUMER_GPS, (cause,) if any(one != Whence() for one in tags) else ()
+            )
+        apart_m = [
+            distance_m(a.lon_lat, b.lon_lat)
+            for a, b in zip(fixes, tags, strict=True)
+            if a and a.lon_lat and b.lon_lat
+        ]
+        if apart_m and np.median(apart_m) > _CLOCK_WARNING_M:
+            warning = f"the track puts the photos {np.median(apart_m):.0f} m from their own GPS: check poses.clock_offset_s"
+            return Located(fixes, _CONSUMER_GPS, (warning,))
+        return Located(fixes, _CONSUMER_GPS)
+
+    def _placed(self, fix: Fix) -> Fix | None:
+        if fix.time_s is None:
+            return None
+        time_s, times_s = fix.time_s + self._offset_s, self._times_s
+        after = int(np.clip(np.searchsorted(times_s, time_s), 1, len(times_s) - 1))
+        on_track = times_s[0] - _OVERHANG_S <= time_s <= times_s[-1] + _OVERHANG_S
+        if not on_track or times_s[after] - times_s[after - 1] > _MAX_TRACK_GAP_S:
+            return None
+        around = slice(after - 1, after + 1)
+        lon, lat = (
+            float(np.interp(time_s, times_s[around], one[around]))
+            for one in (self._lons, self._lats)
+        )
+        return replace(fix, time_s=time_s, lon_lat=(lon, lat))
+
+
+def _without_namespaces(root: ElementTree) -> ElementTree:
+    for element in root.iter():
+        element.tag = element.tag.rpartition("}")[2]
+    return root
+
+
+def _span(first_s: float, last_s: float) -> str:
+    first, last = (datetime.fromtimestamp(min(max(one, 0), 1e11), UTC) for one in (first_s, last_s))
+    return f"{first:%Y-%m-%d %H:%M:%S} to {last:%Y-%m-%d %H:%M:%S} UTC"
+
+
+def _fixes(tags: Sequence[Whence]) -> list[Fix]:
+    # The camera's clock ticks finer, and the GPS's is on UTC: take the one, set by the other.
+    errors_s = [
+        one.gps_time_s - one.camera_time_s for one in tags if one.gps_time_s and one.camera_time_s
+    ]
+    error_s = float(np.median(errors_s)) if errors_s else 0.0
+    times_s = [one.camera_time_s + error_s if one.camera_time_s else one.gps_time_s for one in tags]
+    # A camera without a compass writes the same zero in every photo.
+    has_compass = any(one.heading_deg for one in tags)
+    return [
+        Fix(
+            time_s,
+            (0, 0, 0),
+            one.lon_lat,
+            one.heading_deg if has_compass else None,
+            one.pitch_deg or 0,
+            one.roll_deg or 0,
+        )
+        for one, time_s in zip(tags, untied(times_s), strict=True)
+    ]
+
+
+def untied(times_s: Sequence[float | None]) -> list[float | None]:
+    """Times in order of name, with those that share a whole second spread evenly over it."""
+    places: dict[float, list[int]] = {}
+    for at, time_s in enumerate(times_s):
+        if time_s is not None:
+            places.setdefault(time_s, []).append(at)
+    spread = list(times_s)
+    for time_s, tied in places.items():
+        for rank, at in enumerate(tied):
+            spread[at] = time_s + rank / len(tied)
+    return spread

@@ -1,0 +1,1 @@
+"""The human loops: edits, audits and appeals, and the store that keeps them."""
