@@ -1,0 +1,1 @@
+"""Measuring misses: matching, slices, the launch gate, calibration and comparison."""

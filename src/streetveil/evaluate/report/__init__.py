@@ -1,0 +1,1 @@
+"""Results in words, tables and plots: briefly for a terminal, and in full as one HTML file."""

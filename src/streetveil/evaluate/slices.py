@@ -1,0 +1,227 @@
+"""The slice grid, and the launch gate on its worst cell."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import product
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streetveil.errors import InputError, UsageError
+from streetveil.evaluate.pairing import attribute
+from streetveil.evaluate.rates import Rate, labels_needed, rate_of
+from streetveil.evaluate.scenes import Floats, Ints, Mask
+from streetveil.files.coco import Coco, kind_named
+from streetveil.files.tables import read_table
+from streetveil.geometry import boxes
+from streetveil.kinds import Kind
+
+SIZE_BANDS = ("8-16 px", "16-32 px", "32-64 px", "64+ px")
+DEFAULT_ATTRIBUTES = ("lighting", "skin_tone")
+UNKNOWN = "unknown"
+MAX_CELLS = 5000
+_SIZE_EDGES_PX = (16, 32, 64)
+
+Status = Literal["passes", "too many misses", "too few labels", "unmeasured"]
+
+
+@dataclass(frozen=True, eq=False)
+class Axis:
+    """One way to slice: its values, and the index among them of each object's."""
+
+    name: str
+    values: tuple[str, ...]
+    codes: Ints
+
+
+@dataclass(frozen=True)
+class Cell:
+    """The objects that share some values, and how many of them stay exposed."""
+
+    key: dict[str, str]
+    exposed: Rate
+    status: Status
+    labels_needed: int | None
+
+    @property
+    def name(self) -> str:
+        """Its values in one line."""
+        return cell_name(self.key)
+
+
+def cell_name(key: dict[str, str]) -> str:
+    """Some axes' values in one line."""
+    return ", ".join(
+        value if name in ("class", "size") else f"{name} {value}" for name, value in key.items()
+    )
+
+
+def size_axis(xyxy: boxes.Boxes) -> Axis:
+    """By width."""
+    return Axis(
+        "size", SIZE_BANDS, np.searchsorted(_SIZE_EDGES_PX, boxes.sizes(xyxy)[:, 0] + 1e-6, "right")
+    )
+
+
+def class_axis(kind: Ints) -> Axis:
+    """By class."""
+    return Axis("class", tuple(one.label for one in Kind), kind)
+
+
+def attribute_axis(labels: Coco, name: str) -> Axis:
+    """By an attribute of each box, or else of its image."""
+    of_images = [attribute(image.attributes, name) for image in labels.images]
+    codes: dict[str, int] = {}
+    spelled = []
+    for own, image in zip(labels.attributes, labels.image.tolist(), strict=True):
+        value = attribute(own, name) if own else None
+        value = of_images[image] if value is None else value
+        text = UNKNOWN if value is None else str(value).strip().casefold()
+        spelled.append(codes.setdefault(text, len(codes)))
+    values = sorted(codes, key=lambda value: (value == UNKNOWN, value))
+    return Axis(
+        name,
+        tuple(values),
+        np.argsort([codes[value] for value in values])[np.array(spelled, np.intp)],
+    )
+
+
+def axes_of(labels: Coco, names: Sequence[str] | None) -> list[Axis]:
+    """Size, and the named attributes; by default, those of `DEFAULT_ATTRIBUTES` that labels have."""
+    wanted = dict.fromkeys(name.strip().casefold() for name in names or DEFAULT_ATTRIBUTES)
+    axes = [attribute_axis(labels, name) for name in wanted if name not in ("size", "class")]
+    for axis in axes:
+        if names and axis.values == (UNKNOWN,):
+            raise UsageError(
+                f"{labels.source}: no label has the attribute {axis.name}. Check its spelling."
+            )
+    return [size_axis(labels.xyxy), *(axis for axis in axes if axis.values != (UNKNOWN,))]
+
+
+def groups(
+    axes: Sequence[Axis], rows: NDArray[np.intp]
+) -> list[tuple[dict[str, str], NDArray[np.intp]]]:
+    """Every crossing of the values that occur among some rows, and of all sizes, with its rows."""
+    present = [
+        np.arange(len(SIZE_BANDS)) if axis.name == "size" else np.unique(axis.codes[rows])
+        for axis in axes
+    ]
+    shape = [len(codes) for codes in present]
+    if math.prod(shape) > MAX_CELLS:
+        raise UsageError(
+            f"these slices make over {MAX_CELLS} cells. Name fewer attributes, or coarser ones."
+        )
+    if not math.prod(shape):
+        return []
+    flat = np.ravel_multi_index(
+        [np.searchsorted(p, a.codes[rows]) for p, a in zip(present, axes, strict=True)], shape
+    )
+    order = np.argsort(flat, kind="stable")
+    parts = np.split(rows[order], np.searchsorted(flat[order], np.arange(1, math.prod(shape))))
+    keys = (
+        {a.name: a.values[code] for a, code in zip(axes, codes, strict=True)}
+        for codes in product(*present)
+    )
+    return list(zip(keys, parts, strict=True))
+
+
+def class_groups(
+    kind: Ints, axes: Sequence[Axis], counted: Mask
+) -> list[tuple[dict[str, str], NDArray[np.intp]]]:
+    """The crossings of some axes within each class. One that says nothing of a class is left out."""
+    result = []
+    for one in Kind:
+        rows = np.flatnonzero(counted & (kind == one))
+        telling = [
+            axis
+            for axis in axes
+            if {axis.values[code] for code in np.unique(axis.codes[rows])} - {UNKNOWN}
+        ]
+        result += groups([class_axis(kind), *telling], rows) if telling else []
+    return result
+
+
+def judged(key: dict[str, str], exposed: Rate, limit: float) -> Cell:
+    """A cell with its standing against a limit on the share of objects that stay exposed."""
+    if not exposed.objects:
+        return Cell(key, exposed, "unmeasured", labels_needed(exposed, limit))
+    if exposed.upper <= limit:
+        return Cell(key, exposed, "passes", None)
+    if exposed.lower > limit:
+        return Cell(key, exposed, "too many misses", None)
+    return Cell(key, exposed, "too few labels", labels_needed(exposed, limit))
+
+
+def failing(cells: Sequence[Cell], require_all: bool) -> list[Cell]:
+    """The cells that fail the gate, worst first: proven misses, and then mere doubt."""
+    bad = [
+        cell
+        for cell in cells
+        if cell.status != "passes" and (require_all or cell.status != "unmeasured")
+    ]
+    return sorted(
+        bad,
+        key=lambda cell: (
+            -cell.exposed.lower * (cell.status == "too many misses"),
+            not cell.exposed.objects,
+            -cell.exposed.upper,
+        ),
+    )
+
+
+@dataclass(frozen=True)
+class Traffic:
+    """Misses as the fleet would meet them. `unmeasured` is the weight of cells without labels."""
+
+    weighted: float | None
+    plain: float | None
+    unmeasured: float
+    cells: list[tuple[dict[str, str], float, Rate]]
+
+
+def weighted_by_traffic(
+    path: Path, axes: Sequence[Axis], counted: Mask, exposed: Mask, weight: Floats
+) -> Traffic:
+    """Apply a CSV that has a column `weight`, and a column for each axis that it goes by."""
+    columns = {name: name for name in ("weight", *(axis.name for axis in axes))}
+    cells, claimed = [], np.zeros(len(counted), np.bool_)
+    for row in read_table(path, columns, [("weight", axis.name) for axis in axes]):
+        key = {
+            axis.name: _spelled(axis, row.cells[axis.name])
+            for axis in axes
+            if axis.name in row.cells
+        }
+        inside = counted.copy()
+        for axis in (axis for axis in axes if axis.name in key):
+            if axis.name in ("size", "class") and key[axis.name] not in axis.values:
+                raise row.error(
+                    f"{axis.name} is {row.cells[axis.name]!r}. Give one of {', '.join(axis.values)}."
+                )
+            inside &= np.array([value == key[axis.name] for value in axis.values])[axis.codes]
+        if row.number("weight") < 0 or (claimed & inside).any():
+            raise row.error(
+                "its weight is negative, or its cell overlaps an earlier line's. Correct it."
+            )
+        claimed |= inside
+        cells.append((key, row.number("weight"), rate_of(exposed[inside], weight[inside])))
+    total, measured = (
+        sum(share for _, share, rate in cells if rate.objects >= least) for least in (0, 1)
+    )
+    if not measured:
+        raise InputError(
+            f"{path}: none of its cells has both weight and labels. Check the values in it."
+        )
+    weighted = sum(share * (rate.rate or 0) for _, share, rate in cells) / measured
+    shares = [(key, share / total, rate) for key, share, rate in cells]
+    return Traffic(weighted, float(exposed[counted].mean()), 1 - measured / total, shares)
+
+
+def _spelled(axis: Axis, text: str) -> str:
+    if axis.name == "class" and (kind := kind_named(text)) is not None:
+        return kind.label
+    if axis.name == "size":
+        return text.casefold().replace("–", "-").replace(" ", "").removesuffix("px") + " px"
+    return text.casefold()
