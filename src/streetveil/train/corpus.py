@@ -1,0 +1,152 @@
+"""Labelled sets, and a rolling pool of their decoded photos."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from streetveil.errors import InputError, UsageError
+from streetveil.files.coco import Coco, read_coco
+from streetveil.kinds import MIN_WIDTH_PX, Kind
+from streetveil.train.emphasis import WeakCell, emphasis_of
+from streetveil.train.recipe import SetChoice
+
+# Decoding costs as much as cutting ten patches, so each photo serves several before it goes.
+_DRAWS_PER_DECODE = 14
+_FLAGS_BY_SHRINK = {
+    1: cv2.IMREAD_COLOR,
+    2: cv2.IMREAD_REDUCED_COLOR_2,
+    4: cv2.IMREAD_REDUCED_COLOR_4,
+}
+_MIN_SHRUNK_SIDE_PX = 900
+_MIN_SHRUNK_OBJECT_PX = 48
+
+
+@dataclass(frozen=True, eq=False)
+class Photo:
+    """A decoded photo and its N boxes. `unsure` holds the classes that are not fully labelled."""
+
+    rgb: NDArray[np.uint8]
+    xyxy: NDArray[np.float64]
+    kind: NDArray[np.int64]
+    ignored: NDArray[np.bool_]
+    emphasis: NDArray[np.float64]
+    unsure: frozenset[Kind]
+
+    @property
+    def targets(self) -> NDArray[np.intp]:
+        """The rows of the objects that are worth centring a patch on."""
+        return np.flatnonzero(~self.ignored & (self.xyxy[:, 2] - self.xyxy[:, 0] >= MIN_WIDTH_PX))
+
+
+class TrainingSet:
+    """A COCO set with its photos. One without any object is background for both classes."""
+
+    def __init__(self, choice: SetChoice, weak: Sequence[WeakCell] = ()) -> None:
+        self.choice = choice
+        self.coco: Coco = read_coco(choice.labels)
+        if self.coco.info.get("use") == "test":
+            raise UsageError(f"{choice.labels}: this is a test set. Train on another one.")
+        if not self.coco.images:
+            raise InputError(f"{choice.labels}: lists no images. Leave it out.")
+        self.folder = photo_folder(choice, self.coco)
+        # A set is often called `labels.json`, in a folder that says what it is.
+        self.name = (
+            choice.labels.resolve().parent.name
+            if choice.labels.stem == "labels"
+            else choice.labels.stem
+        )
+        self._emphasis = emphasis_of(self.coco, weak)
+        if (self.coco.frame >= 0).any():
+            raise InputError(
+                f"{choice.labels}: it labels video. Cut stills from it with `streetveil dataset mine`."
+            )
+        self.is_background = bool(self.coco.ignored.all())
+        labelled = self.coco.kinds if choice.complete else frozenset()
+        self._unsure = frozenset() if self.is_background else frozenset(Kind) - labelled
+
+    def chances(self) -> NDArray[np.float64]:
+        """Each photo's chance of being drawn. A crowd has more to teach, but not in proportion."""
+        coco = self.coco
+        wide = coco.xyxy[:, 2] - coco.xyxy[:, 0] >= MIN_WIDTH_PX
+        counts = np.bincount(coco.image[wide & ~coco.ignored], minlength=len(coco.images))
+        weights = np.sqrt(counts.clip(1, 100))
+        most = np.ones(len(weights))
+        np.maximum.at(most, coco.image, self._emphasis)
+        weights *= most
+        return np.asarray(weights / weights.sum())
+
+    def load(self, index: int) -> Photo:
+        """Decode one photo, upright, shrunk as far as that loses nothing."""
+        image, rows = self.coco.images[index], self.coco.rows_by_image[index]
+        xyxy = self.coco.xyxy[rows]
+        narrowest_px = (xyxy[:, 2] - xyxy[:, 0]).min() if len(rows) else 0
+        spare = min(max(image.size_wh) / _MIN_SHRUNK_SIDE_PX, narrowest_px / _MIN_SHRUNK_OBJECT_PX)
+        shrink = max(one for one in _FLAGS_BY_SHRINK if one <= max(spare, 1))
+        marks = (xyxy / shrink, self.coco.kind[rows], self.coco.ignored[rows], self._emphasis[rows])
+        return Photo(self.upright(index, shrink), *marks, self._unsure)
+
+    def upright(self, index: int, shrink: int = 1) -> NDArray[np.uint8]:
+        """One photo's pixels. JPEGs decode faster when they are shrunk."""
+        image = self.coco.images[index]
+        path = self.folder / image.name
+        bgr = (
+            cv2.imdecode(np.fromfile(path, np.uint8), _FLAGS_BY_SHRINK[shrink])
+            if path.stat().st_size
+            else None
+        )
+        if bgr is None:
+            raise InputError(f"{path}: not a readable picture. Replace it or remove its labels.")
+        if (
+            all(image.size_wh)
+            and np.abs(np.multiply(bgr.shape[1::-1], shrink) - image.size_wh).max() >= shrink
+        ):
+            raise InputError(
+                f"{path}: upright, it is not {image.size_wh[0]} x {image.size_wh[1]} as "
+                f"{self.coco.source} says. Label the upright picture at its own size."
+            )
+        return np.asarray(cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB), np.uint8)
+
+
+def photo_folder(choice: SetChoice, coco: Coco) -> Path:
+    """The folder that holds every photo of a set: the one named, or one beside its labels."""
+    labels = choice.labels
+    places = [one for one in (choice.images, labels.parent / "images", labels.parent) if one]
+    folder = next((one for one in places if (one / coco.images[0].name).is_file()), places[0])
+    for image in coco.images:
+        if not (folder / image.name).is_file():
+            raise InputError(
+                f"{labels}: its photo {image.name} is missing. "
+                f"Put the photos in {folder}, or name their folder with --images."
+            )
+    return folder
+
+
+class Pool:
+    """Draws photos of one set from a buffer that it slowly renews."""
+
+    def __init__(self, source: TrainingSet, budget_bytes: float, rng: np.random.Generator) -> None:
+        self._source = source
+        self._budget_bytes = budget_bytes
+        self._rng = rng
+        self._cumulative = np.cumsum(source.chances())
+        self._held: list[tuple[int, Photo]] = []
+        self._held_bytes = 0
+
+    def draw(self) -> Photo:
+        """A photo of the set."""
+        rng = self._rng
+        filling = self._held_bytes < self._budget_bytes and len(self._held) < len(self._cumulative)
+        if filling or rng.random() < 1 / _DRAWS_PER_DECODE:
+            index = int(np.searchsorted(self._cumulative, rng.random() * self._cumulative[-1]))
+            photo = next((photo for at, photo in self._held if at == index), None)
+            photo = photo or self._source.load(index)
+            self._held.append((index, photo))
+            self._held_bytes += photo.rgb.nbytes
+            if not filling:
+                self._held_bytes -= self._held.pop(0)[1].rgb.nbytes
+            return photo
+        return self._held[rng.integers(len(self._held))][1]

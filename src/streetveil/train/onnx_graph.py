@@ -1,0 +1,179 @@
+"""A trained network as an ONNX graph, in float or INT8.
+
+Every graph takes B x height x width x 3 bytes, as pictures lie in memory, and gives its grids with
+channels last.
+"""
+
+import copy
+import logging
+import tempfile
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+import torch
+from numpy.typing import NDArray
+from onnx import TensorProto, helper, numpy_helper
+from onnxruntime import quantization
+from torch import Tensor, nn
+
+from streetveil.train.network import LEVEL_SCALE, LEVEL_ZERO
+
+# Four neighbouring pixels are read as one with twelve channels: three are too few for the fast
+# INT8 kernels.
+_FOLD = 4
+_OUTPUT_STEP = 0.05
+
+#: For each output channel, its factor before INT8 and its divisor after.
+Gains = tuple[tuple[float, float], ...]
+
+
+class _Core(nn.Module):
+    """The network on folded, standardised pixels, its outputs stretched to fill a byte's range."""
+
+    def __init__(self, network: nn.Module, gains: Gains) -> None:
+        super().__init__()
+        core: Any = copy.deepcopy(network).cpu().eval()
+        self.network = core
+        stem = core.stages[0][0]
+        stem[0] = _folded(stem[0])
+        for head in core.heads:
+            head.weight.data *= torch.tensor(gains)[:, 0, None, None, None]
+            head.bias.data *= torch.tensor(gains)[:, 0]
+
+    def forward(self, folded: Tensor) -> tuple[Tensor, ...]:
+        return tuple(self.network.from_standardised(folded))
+
+
+def _folded(stem: nn.Conv2d) -> nn.Conv2d:
+    """The same sums as a convolution of stride 4, on columns folded into channels."""
+    outputs, _, height, width = stem.weight.shape
+    top, left = (int(padding) for padding in stem.padding)
+    wide = nn.functional.pad(stem.weight.data, (_FOLD - left, 2 * _FOLD + left - width))
+    weight = wide.reshape(outputs, 3, height, 3, _FOLD).permute(0, 4, 1, 2, 3).flatten(1, 2)
+    folded = nn.Conv2d(3 * _FOLD, outputs, (height, 3), (_FOLD, 1), (top, 1), bias=False)
+    folded.weight.data = weight.contiguous()
+    return folded
+
+
+def float_graph(network: nn.Module, gains: Gains) -> onnx.ModelProto:
+    """The graph for GPUs. Its weights are stored at half precision, which halves the file."""
+    model = _traced(network, gains)
+    casts = []
+    for weight in model.graph.initializer:
+        if weight.data_type == TensorProto.FLOAT and len(weight.dims) == 4:
+            name, half = weight.name, numpy_helper.to_array(weight).astype(np.float16)
+            weight.CopyFrom(numpy_helper.from_array(half, f"{name}_half"))
+            casts.append(helper.make_node("Cast", [weight.name], [name], to=TensorProto.FLOAT))
+    inputs = ["folded_bytes", "level_scale", "level_zero"]
+    return _framed(model, [*casts, helper.make_node("DequantizeLinear", inputs, ["folded"])], gains)
+
+
+def int8_graph(
+    network: nn.Module, gains: Gains, samples: Iterable[NDArray[np.uint8]]
+) -> onnx.ModelProto:
+    """The graph for CPUs, with ranges taken from B x height x width x 3 `samples`."""
+    model = _traced(network, gains)
+    fixed = {"folded": (LEVEL_SCALE, LEVEL_ZERO)}
+    fixed |= {output.name: (_OUTPUT_STEP, 128) for output in model.graph.output}
+    overrides = {
+        name: [{"scale": np.array(scale, np.float32), "zero_point": np.array(zero, np.uint8)}]
+        for name, (scale, zero) in fixed.items()
+    }
+    with tempfile.TemporaryDirectory() as folder, _quiet():
+        path = Path(folder) / "graph.onnx"
+        onnx.save(model, path)
+        quantization.quantize_static(
+            path,
+            path,
+            _Samples(samples),
+            per_channel=True,
+            # Seven-bit weights cannot saturate the sums on processors without VNNI.
+            reduce_range=True,
+            activation_type=quantization.QuantType.QUInt8,
+            weight_type=quantization.QuantType.QInt8,
+            extra_options={"TensorQuantOverrides": overrides, "CalibMovingAverage": True},
+        )
+        model = onnx.load(path)
+    # The picture's bytes are already what the first node would compute.
+    first = next(node for node in model.graph.node if "folded" in node.input)
+    model.graph.node.remove(first)
+    return _framed(model, [helper.make_node("Identity", ["folded_bytes"], first.output)], gains)
+
+
+class _Samples(quantization.CalibrationDataReader):  # type: ignore[misc]
+    def __init__(self, samples: Iterable[NDArray[np.uint8]]) -> None:
+        self._samples = iter(samples)
+
+    def get_next(self) -> dict[str, NDArray[np.float32]] | None:
+        rgb = next(self._samples, None)
+        if rgb is None:
+            return None
+        folded = rgb.reshape(*rgb.shape[:2], -1, 3 * _FOLD).transpose(0, 3, 1, 2)
+        return {"folded": (folded.astype(np.float32) - LEVEL_ZERO) * np.float32(LEVEL_SCALE)}
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """The exporters give advice that is meant for us, not for our users."""
+    logging.disable(logging.WARNING)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logging.disable(logging.NOTSET)
+
+
+def _traced(network: nn.Module, gains: Gains) -> onnx.ModelProto:
+    core, example = _Core(network, gains).eval(), torch.zeros(2, 3 * _FOLD, 128, 48)
+    with _quiet():
+        program = torch.onnx.export(
+            core,
+            (example,),
+            input_names=["folded"],
+            output_names=[f"stretched_{level}" for level in range(len(core.network.heads))],
+            dynamic_shapes=({0: "batch", 2: "height", 3: "folds"},),
+            opset_version=18,
+            verbose=False,
+        )
+    assert program is not None
+    model: onnx.ModelProto = program.model_proto
+    return model
+
+
+def _framed(model: onnx.ModelProto, entry: list[onnx.NodeProto], gains: Gains) -> onnx.ModelProto:
+    """Put the byte input before a core and the unstretched outputs after it.
+
+    The graph is built afresh, which also sheds the exporter's notes with their local paths.
+    """
+    nodes = [
+        helper.make_node("Reshape", ["rgb", "fold_shape"], ["folded_last"]),
+        helper.make_node("Transpose", ["folded_last"], ["folded_bytes"], perm=[0, 3, 1, 2]),
+        *entry,
+        *model.graph.node,
+    ]
+    outputs = []
+    for level, output in enumerate(model.graph.output):
+        last, name = f"last_{level}", f"level_{level}"
+        nodes.append(helper.make_node("Transpose", [output.name], [last], perm=[0, 2, 3, 1]))
+        nodes.append(helper.make_node("Div", [last, "divisors"], [name]))
+        shape: list[str | int] = ["batch", f"rows_{level}", f"columns_{level}", len(gains)]
+        outputs.append(helper.make_tensor_value_info(name, TensorProto.FLOAT, shape))
+    constants = {
+        "fold_shape": np.array([0, 0, -1, 3 * _FOLD]),
+        "level_scale": np.array(LEVEL_SCALE, np.float32),
+        "level_zero": np.array(LEVEL_ZERO, np.uint8),
+        "divisors": np.array(gains, np.float32)[:, 1],
+    }
+    weights = [numpy_helper.from_array(value, name) for name, value in constants.items()]
+    used = {name for node in nodes for name in node.input}
+    weights = [one for one in (*weights, *model.graph.initializer) if one.name in used]
+    for part in (*nodes, *weights):
+        part.ClearField("metadata_props")
+    rgb = helper.make_tensor_value_info("rgb", TensorProto.UINT8, ["batch", "height", "width", 3])
+    graph = helper.make_graph(nodes, "streetveil", [rgb], outputs, weights)
+    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 18)], ir_version=9)

@@ -1,0 +1,143 @@
+"""Cutting a square patch out of a photo, at a drawn scale, tilt and stretch."""
+
+import math
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from streetveil.kinds import Kind
+from streetveil.train.corpus import Photo
+from streetveil.train.targets import IGNORED, MARGINAL, POSITIVE, UNSURE, Mark
+
+# By a patch's side: the range from which the width of the object that it is centred on is drawn.
+_WIDTHS_PX = {
+    Kind.FACE: {128: (8, 48), 256: (9, 150), 512: (60, 380)},
+    Kind.PLATE: {128: (11, 80), 256: (16, 220), 512: (90, 500)},
+}
+_MIN_TAUGHT_WIDTH_PX = {Kind.FACE: 6.5, Kind.PLATE: 8.0}
+_MIN_TAUGHT_SHARE = 0.45
+_MIN_DRAWN_WIDTH_PX = 7.5
+_MAX_ZOOM = 1.7
+_ANYWHERE_CHANCE = 0.12
+_OWN_SCALE_CHANCE = 0.45
+
+
+@dataclass(frozen=True, eq=False)
+class Place:
+    """Where a patch looks: a point of a photo, the scale, and the class that drew it there."""
+
+    photo: Photo
+    centre_xy: tuple[float, float]
+    scale: float
+    kind: Kind | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Patch:
+    """Pixels with their marks, and the 2 x 3 map that took the photo to them."""
+
+    rgb: NDArray[np.uint8]
+    marks: list[Mark]
+    patch_from_photo: NDArray[np.float64]
+
+
+def log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
+    """A draw that is as likely to halve as to double."""
+    return math.exp(rng.uniform(math.log(low), math.log(high)))
+
+
+def choose_place(photo: Photo, side_px: int, rng: np.random.Generator) -> Place:
+    """Mostly an object, at its own size or a drawn one; sometimes anywhere."""
+    height, width = photo.rgb.shape[:2]
+    # Any smaller, and much of the patch would lie outside the photo.
+    least = min(0.8 * side_px / math.sqrt(width * height), _MAX_ZOOM)
+    targets = photo.targets
+    if not len(targets) or rng.random() < _ANYWHERE_CHANCE:
+        centre = (rng.uniform(0, width), rng.uniform(0, height))
+        return Place(photo, centre, max(log_uniform(rng, 0.45, 1.5), least))
+    row = rng.choice(targets, p=photo.emphasis[targets] / photo.emphasis[targets].sum())
+    x0, y0, x1, y1 = photo.xyxy[row]
+    kind = Kind(photo.kind[row])
+    scale = log_uniform(rng, 0.75, 1.45)
+    # Now and then an object overflows its patch, which teaches that an eye is no face.
+    fits = (x1 - x0) * scale < 0.7 * side_px or rng.random() < 0.15
+    if not fits or rng.random() > _OWN_SCALE_CHANCE:
+        wanted = log_uniform(rng, *_WIDTHS_PX[kind][side_px]) / (x1 - x0)
+        scale = wanted if wanted < _MAX_ZOOM else log_uniform(rng, 1.0, _MAX_ZOOM)
+    scale = max(scale, least, _MIN_DRAWN_WIDTH_PX / (x1 - x0))
+    return Place(photo, ((x0 + x1) / 2, (y0 + y1) / 2), scale, kind)
+
+
+def cut(place: Place, side_px: int, rng: np.random.Generator) -> Patch:
+    """Warp the surroundings of a place into a patch."""
+    photo = place.photo
+    linear = _distortion(place.kind, rng) * place.scale
+    size_wh = np.array(photo.rgb.shape[1::-1], np.float64)
+    reach = side_px / 2 / place.scale
+    centre = place.centre_xy + rng.uniform(-0.7, 0.7, 2) * reach
+    centre = np.where(size_wh > 2 * reach, centre.clip(reach, None), size_wh / 2)
+    centre = np.where(size_wh > 2 * reach, np.minimum(centre, size_wh - reach), centre)
+    patch_from_photo = np.column_stack([linear, side_px / 2 - linear @ centre])
+    rgb = _warped(photo.rgb, patch_from_photo, place.scale, side_px, rng)
+    return Patch(rgb, _marks(photo, patch_from_photo, side_px), patch_from_photo)
+
+
+def _distortion(kind: Kind | None, rng: np.random.Generator) -> NDArray[np.float64]:
+    """Mirror, tilt, and the stretch and shear that a fisheye or panorama has at any one spot."""
+    extreme = rng.random() < 0.12
+    tilt = math.radians(rng.uniform(-40, 40) if extreme else rng.normal(0, 4) * rng.integers(2))
+    stretch = log_uniform(rng, 0.8, 1.35) if rng.random() < 0.15 else log_uniform(rng, 0.94, 1.06)
+    shear = rng.normal(0, 0.2) if rng.random() < (0.25 if kind is Kind.PLATE else 0.06) else 0.0
+    mirror = -1.0 if rng.random() < (0.3 if kind is Kind.PLATE else 0.5) else 1.0
+    turn = np.array([[math.cos(tilt), -math.sin(tilt)], [math.sin(tilt), math.cos(tilt)]])
+    return np.asarray(turn @ [[mirror * stretch, 0.0], [shear, 1 / stretch]])
+
+
+def _warped(
+    rgb: NDArray[np.uint8],
+    patch_from_photo: NDArray[np.float64],
+    scale: float,
+    side_px: int,
+    rng: np.random.Generator,
+) -> NDArray[np.uint8]:
+    linear, shift = patch_from_photo[:, :2], patch_from_photo[:, 2]
+    corners = (np.array([[0, 0], [1, 0], [0, 1], [1, 1]]) * side_px - shift) @ np.linalg.inv(
+        linear
+    ).T
+    x0, y0 = np.maximum(corners.min(0) - 2, 0).astype(int)
+    x1, y1 = (corners.max(0) + 3).astype(int)
+    source: cv2.typing.MatLike = rgb[y0:y1, x0:x1]
+    shift = shift + linear @ (x0, y0)
+    # Bilinear sampling aliases below half size; exact halving is OpenCV's quickest filter.
+    while scale < 0.6 and min(source.shape[:2]) >= 4:
+        even = source[: source.shape[0] & ~1, : source.shape[1] & ~1]
+        source = cv2.resize(even, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+        linear, scale = linear * 2, scale * 2
+    # OpenCV counts from pixel centres, and boxes from pixel corners.
+    matrix = np.column_stack([linear, shift + linear @ (0.5, 0.5) - 0.5])
+    sampling = cv2.INTER_CUBIC if rng.random() < 0.5 else cv2.INTER_LINEAR
+    outside = (128.0 if rng.random() < 0.6 else rng.uniform(0, 255),) * 3
+    size = (side_px, side_px)
+    return np.asarray(cv2.warpAffine(source, matrix, size, flags=sampling, borderValue=outside))
+
+
+def _marks(photo: Photo, patch_from_photo: NDArray[np.float64], side_px: int) -> list[Mark]:
+    linear, shift = patch_from_photo[:, :2], patch_from_photo[:, 2]
+    centre = (photo.xyxy[:, :2] + photo.xyxy[:, 2:]) / 2 @ linear.T + shift
+    half = (photo.xyxy[:, 2:] - photo.xyxy[:, :2]) / 2
+    # A face is an ellipse, whose box grows less when tilted than a rectangle's does.
+    cornered, rounded = half @ np.abs(linear).T, np.sqrt(half**2 @ (linear**2).T)
+    roundness = np.where(photo.ignored, 0.0, np.where(photo.kind == Kind.FACE, 1.0, 0.3))[:, None]
+    half = roundness * rounded + (1 - roundness) * cornered
+    xyxy = np.hstack([centre - half, centre + half]).clip(0, side_px)
+    size = xyxy[:, 2:] - xyxy[:, :2]
+    marks = [Mark((0, 0, side_px, side_px), kind, UNSURE) for kind in photo.unsure]
+    for row in np.flatnonzero(size.min(1) >= 1):
+        kind = Kind(photo.kind[row])
+        shown = size[row].prod() / (4 * half[row].prod())
+        taught = shown >= _MIN_TAUGHT_SHARE and size[row, 0] >= _MIN_TAUGHT_WIDTH_PX[kind]
+        state = IGNORED if photo.ignored[row] else POSITIVE if taught else MARGINAL
+        marks.append(Mark(tuple(xyxy[row].tolist()), kind, state))
+    return marks

@@ -1,0 +1,108 @@
+"""Which cell should report which object. Cells of all levels form one row, finest level first."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streetveil.detect.grid import STRIDES_PX
+from streetveil.kinds import Kind
+
+NEGATIVE, POSITIVE, IGNORED, UNSURE, MARGINAL = range(5)
+
+# An object belongs to the level where the root of its area lies between two of these.
+_LEVEL_EDGES_PX = (0.0, 20.0, 44.0, 96.0, 208.0, math.inf)
+# Within this factor of its own range, a level may report an object without being told off.
+_LEVEL_SLACK = 1.5
+_CENTRE_SHARE = 0.28
+_CENTRE_STRIDES = 1.5
+
+
+@dataclass(frozen=True)
+class Mark:
+    """A box on a training picture, and what it says about its class.
+
+    `POSITIVE` is an object, and `MARGINAL` one too small or too cut off to insist on. `IGNORED`
+    is an area that teaches nothing. `UNSURE` is an area in which nobody labelled this class, so it
+    is background unless the network is confident otherwise.
+    """
+
+    xyxy: tuple[float, float, float, float]
+    kind: Kind
+    state: int
+
+
+@dataclass(frozen=True)
+class Targets:
+    """For C cells and K classes: each one's state, and the box that it should give."""
+
+    state: NDArray[np.uint8]  # C x K
+    xyxy: NDArray[np.float32]  # C x 4; empty where the cell has no box to learn
+
+
+def cell_layout(side_px: int) -> NDArray[np.float32]:
+    """C x 3: the centre x, centre y and stride of every cell of a square picture."""
+    levels = []
+    for stride in STRIDES_PX:
+        y, x = (np.indices((side_px // stride,) * 2).reshape(2, -1) + 0.5) * stride
+        levels.append(np.stack([x, y, np.full_like(x, stride)], axis=1))
+    return np.concatenate(levels).astype(np.float32)
+
+
+def assign(marks: list[Mark], side_px: int) -> Targets:
+    """Give each object the cells at its centre, on the level that suits its size.
+
+    The rest of its box, there and on the levels near in size, is ignored rather than negative,
+    but learns the box, so that whatever it reports merges with the centre's report.
+    """
+    sides = [side_px // stride for stride in STRIDES_PX]
+    states = [np.zeros((side, side, len(Kind)), np.uint8) for side in sides]
+    boxes = [np.zeros((side, side, 4), np.float32) for side in sides]
+    for wanted in (UNSURE, IGNORED):
+        for mark in marks:
+            if mark.state == wanted:
+                for state, stride in zip(states, STRIDES_PX, strict=True):
+                    state[(*_cells(mark.xyxy, stride, side_px), mark.kind)] = wanted
+
+    # Large before small and rings before centres: of two claims on a cell, the last one stands.
+    rings = sorted((mark for mark in marks if mark.state in (POSITIVE, MARGINAL)), key=_size_px)
+    centres = [mark for mark in rings if mark.state == POSITIVE]
+    for objects, wanted, slack in ((rings, IGNORED, _LEVEL_SLACK), (centres, POSITIVE, 1.0)):
+        for mark in reversed(objects):
+            size_px = _size_px(mark)
+            for level, stride in enumerate(STRIDES_PX):
+                if _LEVEL_EDGES_PX[level] / slack <= size_px < _LEVEL_EDGES_PX[level + 1] * slack:
+                    area = _centre(mark.xyxy, stride) if wanted == POSITIVE else mark.xyxy
+                    rows, columns = _cells(area, stride, side_px)
+                    states[level][rows, columns, mark.kind] = wanted
+                    boxes[level][rows, columns] = mark.xyxy
+    return Targets(
+        np.concatenate([state.reshape(-1, len(Kind)) for state in states]),
+        np.concatenate([box.reshape(-1, 4) for box in boxes]),
+    )
+
+
+def _size_px(mark: Mark) -> float:
+    x0, y0, x1, y1 = mark.xyxy
+    return math.sqrt((x1 - x0) * (y1 - y0))
+
+
+def _centre(xyxy: tuple[float, ...], stride: int) -> tuple[float, ...]:
+    x0, y0, x1, y1 = xyxy
+    reach_x = min((x1 - x0) * _CENTRE_SHARE, stride * _CENTRE_STRIDES)
+    reach_y = min((y1 - y0) * _CENTRE_SHARE, stride * _CENTRE_STRIDES)
+    x, y = (x0 + x1) / 2, (y0 + y1) / 2
+    return x - reach_x, y - reach_y, x + reach_x, y + reach_y
+
+
+def _cells(xyxy: tuple[float, ...], stride: int, side_px: int) -> tuple[slice, slice]:
+    """Rows and columns of the cells centred inside a box, and always the one nearest its centre."""
+
+    def span(low: float, high: float) -> slice:
+        nearest = min(max(int((low + high) / 2 / stride), 0), side_px // stride - 1)
+        first = min(math.ceil(low / stride - 0.5), nearest)
+        last = max(math.floor(high / stride - 0.5), nearest)
+        return slice(max(first, 0), last + 1)
+
+    return span(xyxy[1], xyxy[3]), span(xyxy[0], xyxy[2])

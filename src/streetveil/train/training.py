@@ -1,0 +1,96 @@
+"""A whole training run, from labelled sets to a model that `--model` takes."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import cv2
+import torch
+
+from streetveil.detect.model import CARD, SHIPPED, WEIGHTS, Card, checked_file, load_model
+from streetveil.errors import InputError, UsageError
+from streetveil.evaluate.pairing import refuse_appeals
+from streetveil.files.locks import job_lock
+from streetveil.files.places import place_of
+from streetveil.train.batches import CROPS_PER_BATCH, Batches
+from streetveil.train.corpus import TrainingSet
+from streetveil.train.emphasis import read_weak_cells
+from streetveil.train.export import Heritage, export
+from streetveil.train.gate import GateNetwork, train_gate
+from streetveil.train.loop import Trainer
+from streetveil.train.recipe import Recipe, SetChoice
+from streetveil.train.weights import read_state
+
+CHECKPOINT = "checkpoint.pt"
+
+#: Told the stage, the crops done, the crops in all, and the running loss.
+Progress = Callable[[str, int, int, float], None]
+
+
+def train(
+    recipe: Recipe,
+    folder: Path,
+    validation: Sequence[SetChoice] = (),
+    cores: int = 1,
+    progress: Progress = lambda *_: None,
+) -> Card:
+    """Train into a folder, going on from its checkpoint if it has one, and write the model there."""
+    weak = read_weak_cells(recipe.weak_cells) if recipe.weak_cells else []
+    sets = [TrainingSet(choice, weak) for choice in recipe.sets]
+    held_out = [TrainingSet(choice) for choice in validation]
+    for one in held_out:
+        refuse_appeals(one.coco)
+    if all(one.is_background for one in sets):
+        raise InputError(
+            f"{recipe.sets[0].labels}: no set labels any face or plate. Name the classes so."
+        )
+    start = (
+        None
+        if recipe.start == "scratch"
+        else load_model(SHIPPED if recipe.start == "shipped" else Path(recipe.start))
+    )
+    checkpoint = folder / CHECKPOINT
+    if (folder / CARD).exists() and not checkpoint.exists():
+        raise UsageError(
+            f"{folder} holds a finished model, which would be overwritten. Choose another folder."
+        )
+
+    trainer, gate = Trainer(recipe), GateNetwork().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    if start:
+        checked_file(start.folder, start.card, WEIGHTS)
+        state = read_state(start.folder / WEIGHTS)
+        trainer.start_from(state["average"])
+        if state["gate"] and start.card.gate and start.card.gate.shrink == recipe.gate_shrink:
+            gate.load_state_dict(state["gate"])
+    # A GPU waits for its batches; a CPU spends a fifth of its time on them.
+    loaders = cores - 1 if trainer.device.type == "cuda" else cores // 4
+    torch.set_num_threads(max(cores - loaders, 1))
+    cv2.setNumThreads(0)
+    folder.mkdir(parents=True, exist_ok=True)
+    with job_lock(place_of(folder)):
+        if checkpoint.exists():
+            trainer.resume(checkpoint)
+        try:
+            trainer.run(
+                sets,
+                checkpoint,
+                loaders,
+                lambda now: progress("detector", now.crops, recipe.crops, now.loss),
+            )
+        except KeyboardInterrupt:
+            trainer.save(checkpoint)
+            raise
+        steps = recipe.gate_crops // CROPS_PER_BATCH
+        batches = iter(Batches(sets, recipe, (recipe.seed, 0, 0, 1)))
+        for step, loss in enumerate(train_gate(gate, batches, steps, recipe.gate_shrink), 1):
+            progress("gate", step * CROPS_PER_BATCH, recipe.gate_crops, loss)
+        heritage = Heritage(start.card if start else None)
+        return export(
+            folder,
+            trainer.average,
+            gate if steps else None,
+            recipe,
+            sets,
+            held_out,
+            trainer.crops,
+            heritage,
+        )
