@@ -1,0 +1,1 @@
+"""The `streetveil` command: one thin module for each subcommand."""

@@ -1,0 +1,141 @@
+"""`streetveil blur`."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from streetveil.cli import options
+from streetveil.cli.console import complain, counted, progress_bar, say
+from streetveil.files.documents import write_json
+from streetveil.pipeline.job import Machines, Rollout, blur_files
+from streetveil.pipeline.summary import Summary
+from streetveil.settings import Style, read_settings
+
+_VIDEO, _MANY = "Video", "Many machines"
+
+
+def blur(
+    inputs: options.Inputs,
+    out: Annotated[str, typer.Option("--out", "-o", help="The folder for the redacted files.")],
+    detections: Annotated[
+        Path | None, typer.Option(help="Take candidates from this COCO file, and run no network.")
+    ] = None,
+    threshold: options.Threshold = None,
+    model: options.Model = None,
+    workers: options.Workers = None,
+    work: options.Work = None,
+    config: options.Config = None,
+    poses: Annotated[
+        Path | None,
+        typer.Option(help="A CSV, GPX, OpenSfM or COLMAP file. By default, the photos' tags."),
+    ] = None,
+    edits: Annotated[Path | None, typer.Option(help="A file of manual regions and zones.")] = None,
+    key_file: options.KeyFile = None,
+    style: Annotated[
+        Style | None, typer.Option(help="What takes a region's place. By default, mosaic.")
+    ] = None,
+    projection: options.ProjectionOption = None,
+    strip_metadata: Annotated[
+        bool, typer.Option("--strip-metadata", help="Keep only the tags that display needs.")
+    ] = False,
+    association: Annotated[
+        bool | None, typer.Option(help="Let neighbouring views help each other.")
+    ] = None,
+    gate: options.Gate = None,
+    device: options.DeviceOption = "cpu",
+    json: options.Json = None,
+    audio: Annotated[
+        bool | None,
+        typer.Option(help="Copy the sound. Voices identify people.", rich_help_panel=_VIDEO),
+    ] = None,
+    codec: Annotated[
+        Literal["same", "h264", "hevc", "vp9"] | None,
+        typer.Option(help="By default, the clip's own.", rich_help_panel=_VIDEO),
+    ] = None,
+    quality: Annotated[
+        int | None,
+        typer.Option(
+            help="The encoder's CRF: lower is better. By default, 17.", rich_help_panel=_VIDEO
+        ),
+    ] = None,
+    detect_every: options.DetectEvery = None,
+    engine: Annotated[
+        Literal["local", "ray"], typer.Option(help="What runs the workers.", rich_help_panel=_MANY)
+    ] = "local",
+    address: Annotated[
+        str | None, typer.Option(help="A Ray cluster to join.", rich_help_panel=_MANY)
+    ] = None,
+    candidate_model: Annotated[
+        Path | None,
+        typer.Option(help="A model to try on some capture runs.", rich_help_panel=_MANY),
+    ] = None,
+    candidate_share: Annotated[
+        float, typer.Option(help="The share of runs that it takes.", rich_help_panel=_MANY)
+    ] = 0.05,
+) -> None:
+    """Destroy every face and plate in photos and videos, and change nothing else."""
+    settings = read_settings(
+        config,
+        threshold=threshold,
+        style=style,
+        projection=projection,
+        strip_metadata=strip_metadata or None,
+        gate=gate,
+        association={"enabled": association},
+        video={"audio": audio, "codec": codec, "quality": quality, "detect_every": detect_every},
+    )
+    with progress_bar("Redacting") as progress:
+        summary = blur_files(
+            inputs,
+            out,
+            settings=settings,
+            work=work,
+            model=model,
+            detections=detections,
+            poses=poses,
+            edits=edits,
+            key_file=key_file,
+            machines=Machines(workers, device, engine, address),
+            rollout=Rollout(candidate_model, candidate_share) if candidate_model else None,
+            progress=progress,
+        )
+    show_summary(summary, out)
+    if json:
+        write_json(json, summary.report)
+    raise typer.Exit(0 if summary.ok else 1)
+
+
+def show_summary(summary: Summary, out: object) -> None:
+    """Print a job's failures, warnings and totals."""
+    for failure in summary.failures:
+        complain(f"{failure.location}: {failure.cause}")
+    for warning in summary.warnings:
+        complain(warning, "warning")
+    report = summary.report
+    unchanged = f" ({summary.unchanged:,} already up to date)" if summary.unchanged else ""
+    say(
+        f"Published {counted(summary.published, 'file')} to {out}{unchanged}; {len(summary.failures):,} failed, {summary.skipped:,} skipped."
+    )
+    say(
+        f"Hid {counted(summary.faces, 'face')} and {counted(summary.plates, 'plate')}: {summary.blurred_share:.2%} of the area."
+    )
+    for reason, share in report["added_share"].items():
+        name = "fallbacks (reprojected)" if reason == "reprojected" else reason
+        say(
+            f"  {name}: {counted(report['regions'][reason], 'region')}, adding {share:.3%} of the area"
+        )
+    if report["fallback_rate"] is not None:
+        say(
+            f"  fallback rate: {report['fallback_rate']:.0%}, with {counted(report['flagged_places'], 'place')} flagged for review"
+        )
+    if summary.over_budget:
+        say(
+            f"Over the area budget, redacted in full and flagged: {counted(summary.over_budget, 'file')}."
+        )
+    if report["gate"]["gate_misses"]:
+        say(
+            f"Audits of the gate found {counted(report['gate']['gate_misses'], 'object')} in {counted(report['gate']['audited'], 'view')} that it ruled out."
+        )
+    for note, count in report["notes"].items():
+        say(f"Note on {counted(count, 'file')}: {note}.")

@@ -1,0 +1,64 @@
+"""`streetveil calibrate`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from streetveil.cli import options
+from streetveil.cli.console import complain, say
+from streetveil.cli.reporting import deliver
+from streetveil.errors import UsageError
+from streetveil.evaluate.report.of_calibration import calibration_report
+from streetveil.files.places import place_of
+from streetveil.pipeline.measuring import calibrate_files
+from streetveil.settings import read_settings
+
+
+def calibrate(
+    files: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="[LABELS] DETECTIONS", help="COCO files. DETECTIONS may be a work folder."
+        ),
+    ],
+    out: Annotated[
+        Path | None,
+        typer.Option("--out", "-o", help="The config file to write, for `blur --config`."),
+    ] = None,
+    config: options.Config = None,
+    budget: Annotated[
+        float | None,
+        typer.Option(help="The share of a picture that may be blurred. By default, 0.005."),
+    ] = None,
+    streets: Annotated[
+        str | None, typer.Option(help="Detections of typical imagery, on which to measure area.")
+    ] = None,
+    only: options.Class = None,
+    json: options.Json = None,
+    html: options.Html = None,
+) -> None:
+    """Derive the thresholds from your costs and your budget for blurred area."""
+    if len(files) > 2:
+        raise UsageError("give labels and detections, or detections alone.")
+    labels, settings = (
+        files[0] if len(files) == 2 else None,
+        read_settings(config, area_budget=budget),
+    )
+    result = calibrate_files(
+        labels, files[-1], settings=settings, streets=streets, only=options.kind_of(only)
+    )
+    facts = {
+        "Labels": labels or "none",
+        "Candidates": files[-1],
+        "Area measured on": streets or files[-1],
+    }
+    deliver(calibration_report(result, facts), result.report, json, html)
+    if not result.ok:
+        complain(
+            f"{streets or files[-1]}: no threshold fits the budget, so no config was written. Raise --budget."
+        )
+        raise typer.Exit(1)
+    if out:
+        place_of(out).write(settings.with_thresholds(result.chosen.thresholds).to_toml().encode())
+        say(f"Use it with: streetveil blur --config {out}")

@@ -1,0 +1,89 @@
+"""`streetveil compare`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from streetveil.cli import options
+from streetveil.cli.console import say
+from streetveil.cli.reporting import deliver
+from streetveil.errors import UsageError
+from streetveil.evaluate.report.of_comparison import comparison_report
+from streetveil.files.places import place_of
+from streetveil.pipeline.job import Machines
+from streetveil.pipeline.measuring import compare_files
+from streetveil.pipeline.originals import crops_of
+from streetveil.settings import read_settings
+
+_SIDE = "A COCO file, a model's folder, or `shipped`."
+
+
+def compare(
+    baseline: Annotated[str, typer.Argument(metavar="BASELINE", help=_SIDE)],
+    candidate: Annotated[str, typer.Argument(metavar="CANDIDATE", help=_SIDE)],
+    images: Annotated[
+        str | None, typer.Option(help="The imagery, for models to run on and for crops.")
+    ] = None,
+    labels: Annotated[
+        Path | None, typer.Option(help="A COCO file from which to measure the change in misses.")
+    ] = None,
+    sample: Annotated[
+        Path | None, typer.Option(help="Write a stratified sample of disagreements to this CSV.")
+    ] = None,
+    sample_size: Annotated[int, typer.Option(min=1, help="About how many to draw.")] = 200,
+    verdicts: Annotated[
+        Path | None, typer.Option(help="The sample, with `real` or `false` filled in.")
+    ] = None,
+    threshold: options.Threshold = None,
+    candidate_threshold: Annotated[
+        float | None, typer.Option(help="The candidate's, if it differs.")
+    ] = None,
+    config: options.Config = None,
+    slices: options.Slices = None,
+    only: options.Class = None,
+    crops: Annotated[
+        bool, typer.Option("--crops", help="Show the sample in the HTML. That is personal data.")
+    ] = False,
+    workers: options.Workers = None,
+    json: options.Json = None,
+    html: options.Html = None,
+) -> None:
+    """Set two models or two detection files side by side. Nothing is published."""
+    if crops and not (images and html):
+        raise UsageError("--crops needs --images and --html.")
+    if sample and sample.exists():
+        raise UsageError(
+            f"{sample} exists, and may hold verdicts. Choose another name, or give it as --verdicts."
+        )
+    result = compare_files(
+        baseline,
+        candidate,
+        images=images,
+        labels=labels,
+        verdicts=verdicts,
+        sample_size=sample_size,
+        settings=read_settings(config, threshold=threshold),
+        candidate_settings=read_settings(
+            config, threshold=threshold if candidate_threshold is None else candidate_threshold
+        ),
+        slices=options.names_in(slices),
+        only=options.kind_of(only),
+        machines=Machines(workers),
+    )
+    wanted = [
+        (one.file, one.frame, one.xyxy, f"{one.id}: {one.label}?")
+        for one in result.disagreements
+        if one.sampled
+    ]
+    deliver(
+        comparison_report(result, crops_of(place_of(images), wanted) if crops and images else ()),
+        result.report,
+        json,
+        html,
+    )
+    if sample:
+        place_of(sample).write(result.sample_bytes())
+        say(
+            f"Write `real` or `false` beside each box in {sample}, then run this again with --verdicts {sample}."
+        )

@@ -1,0 +1,63 @@
+"""What commands print. A name from outside is never taken for markup or a terminal's control code."""
+
+import re
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+
+from rich import box
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+from rich.table import Table
+from rich.text import Text
+
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
+
+
+def _printable(text: str) -> str:
+    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def say(text: str = "") -> None:
+    """Print a line of results."""
+    print(_printable(text))  # noqa: T201
+
+
+def complain(text: str, prefix: str = "error") -> None:
+    """Print an error or a warning to standard error, on one line."""
+    print(f"{prefix}: {_printable(text)}", file=sys.stderr)  # noqa: T201
+
+
+def show_table(
+    headings: Sequence[str], rows: Sequence[Sequence[str]], title: str | None = None
+) -> None:
+    """Print a table whose first column is text and whose others are figures."""
+    table = Table(
+        box=box.SIMPLE_HEAD,
+        title=title and Text(_printable(title)),
+        title_justify="left",
+        pad_edge=False,
+    )
+    for at, heading in enumerate(headings):
+        table.add_column(
+            Text(_printable(heading)), justify="right" if at else "left", overflow="fold"
+        )
+    for row in rows:
+        table.add_row(*(Text(_printable(cell)) for cell in row))
+    Console(width=None if sys.stdout.isatty() else 160).print(table)
+
+
+@contextmanager
+def progress_bar(what: str) -> Iterator[Callable[[int, int], None]]:
+    """A bar on standard error, if that is a terminal."""
+    columns = (TextColumn(what), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn())
+    with Progress(
+        *columns, console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()
+    ) as bar:
+        task = bar.add_task(what, total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)
+
+
+def counted(count: int, noun: str) -> str:
+    """A count with its noun: 1 face, 2 faces."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -1,0 +1,51 @@
+"""`streetveil detect`."""
+
+from typing import Annotated
+
+import typer
+
+from streetveil.cli import options
+from streetveil.cli.console import complain, counted, progress_bar, say
+from streetveil.pipeline.detection import detect_files
+from streetveil.pipeline.job import Machines
+from streetveil.settings import read_settings
+
+
+def detect(
+    inputs: options.Inputs,
+    out: Annotated[str, typer.Option("--out", "-o", help="The COCO file to write.")],
+    threshold: Annotated[
+        float | None,
+        typer.Option(help="Keep candidates down to this score, if it is below the model's floor."),
+    ] = None,
+    model: options.Model = None,
+    workers: options.Workers = None,
+    config: options.Config = None,
+    projection: options.ProjectionOption = None,
+    gate: options.Gate = None,
+    device: options.DeviceOption = "cpu",
+    detect_every: options.DetectEvery = None,
+) -> None:
+    """Write every candidate, however weak, as COCO JSON."""
+    settings = read_settings(
+        config,
+        threshold=threshold,
+        projection=projection,
+        gate=gate,
+        video={"detect_every": detect_every},
+    )
+    with progress_bar("Searching") as progress:
+        summary = detect_files(
+            inputs,
+            out,
+            settings=settings,
+            model=model,
+            machines=Machines(workers, device),
+            progress=progress,
+        )
+    for failure in summary.failures:
+        complain(f"{failure.location}: {failure.cause}")
+    say(
+        f"Wrote {counted(summary.candidates, 'candidate')} of {counted(summary.files, 'file')} to {out}; {len(summary.failures):,} failed."
+    )
+    raise typer.Exit(1 if summary.failures else 0)

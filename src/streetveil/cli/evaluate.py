@@ -1,0 +1,75 @@
+"""`streetveil evaluate`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from streetveil.cli import options
+from streetveil.cli.console import complain
+from streetveil.cli.reporting import deliver
+from streetveil.evaluate.evaluation import Criteria
+from streetveil.evaluate.report.of_evaluation import evaluation_report
+from streetveil.files.places import place_of
+from streetveil.pipeline.measuring import evaluate_files
+from streetveil.pipeline.originals import crops_of
+from streetveil.settings import read_settings
+
+
+def evaluate(
+    labels: Annotated[Path, typer.Argument(metavar="LABELS", help="A COCO file.")],
+    detections: Annotated[
+        str, typer.Argument(metavar="DETECTIONS", help="A COCO file, or a work folder.")
+    ],
+    threshold: options.Threshold = None,
+    config: options.Config = None,
+    limit: Annotated[float, typer.Option(help="The most misses per 1,000 in any cell.")] = 15.0,
+    slices: options.Slices = None,
+    only: options.Class = None,
+    require_all_cells: Annotated[
+        bool, typer.Option("--require-all-cells", help="Fail a cell that has no labels.")
+    ] = False,
+    before_association: Annotated[
+        bool, typer.Option("--before-association", help="Judge a work folder's detector alone.")
+    ] = False,
+    max_exposure: Annotated[
+        float | None,
+        typer.Option(help="The most seconds that an object of a video may show at a stretch."),
+    ] = None,
+    fps: Annotated[
+        float | None, typer.Option(help="The frame rate, if the files do not give it.")
+    ] = None,
+    traffic: Annotated[
+        Path | None, typer.Option(help="A CSV with each cell's weight in the real traffic.")
+    ] = None,
+    crops: Annotated[
+        str | None,
+        typer.Option(
+            metavar="IMAGES",
+            help="Show the worst misses in the HTML, from this folder. That is personal data.",
+        ),
+    ] = None,
+    json: options.Json = None,
+    html: options.Html = None,
+) -> None:
+    """Measure misses by slice, and gate a launch on the worst cell."""
+    result = evaluate_files(
+        labels,
+        detections,
+        settings=read_settings(config, threshold=threshold),
+        criteria=Criteria(
+            limit, options.names_in(slices), require_all_cells, max_exposure, fps, traffic
+        ),
+        only=options.kind_of(only),
+        before_association=before_association,
+    )
+    wanted = [(miss.file, miss.frame, miss.xyxy, miss.file) for miss in result.worst_misses]
+    deliver(
+        evaluation_report(result, crops_of(place_of(crops), wanted) if crops and html else ()),
+        result.report,
+        json,
+        html,
+    )
+    if not result.ok:
+        complain(f"the gate fails on {result.failures[0]}")
+    raise typer.Exit(0 if result.ok else 1)

@@ -1,0 +1,79 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from streetveil.detect.runtime import Device
+from streetveil.kinds import Kind
+from streetveil.settings import Projection
+
+Inputs = Annotated[
+    list[str],
+    typer.Argument(metavar="INPUT...", help="Files, folders or URLs.", show_default=False),
+]
+Config = Annotated[
+    Path | None, typer.Option("--config", help="A TOML file of settings. Options override it.")
+]
+Model = Annotated[
+    Path | None, typer.Option("--model", help="A model's folder. By default, the shipped one.")
+]
+Workers = Annotated[
+    int | None, typer.Option("--workers", min=1, help="Cores to use. By default, all.")
+]
+Work = Annotated[
+    str | None, typer.Option("--work", help="The private work folder. By default, OUT.work.")
+]
+Threshold = Annotated[
+    float | None,
+    typer.Option(
+        "--threshold",
+        help="The score from which both classes are hidden. By default, the model's own.",
+    ),
+]
+KeyFile = Annotated[
+    Path | None, typer.Option("--key-file", help="32 or more secret bytes that fix the noise.")
+]
+DeviceOption = Annotated[Device, typer.Option("--device", help="Where the network runs.")]
+ProjectionOption = Annotated[
+    Projection | None,
+    typer.Option(
+        "--projection",
+        help="Whether pictures are 360° panoramas. By default, their tags or shape say.",
+    ),
+]
+Gate = Annotated[
+    bool | None,
+    typer.Option("--gate/--no-gate", help="Skip views that a tiny network finds empty."),
+]
+DetectEvery = Annotated[
+    int | None,
+    typer.Option(
+        "--detect-every", help="Search only every Nth frame of a video. This exposes more faces."
+    ),
+]
+Json = Annotated[Path | None, typer.Option("--json", help="Write the full result to this file.")]
+Html = Annotated[
+    Path | None, typer.Option("--html", help="Write a self-contained report to this file.")
+]
+Slices = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--slice",
+        help="An attribute to cross with size; repeatable. By default, lighting and skin_tone.",
+    ),
+]
+Class = Annotated[
+    Literal["face", "plate"] | None, typer.Option("--class", help="Judge only this class.")
+]
+
+
+def names_in(values: list[str] | None) -> list[str] | None:
+    """The names of an option that was repeated, or given with commas."""
+    return [name for value in values for name in value.split(",")] if values else None
+
+
+def kind_of(label: str | None) -> Kind | None:
+    """The class that `--class` names."""
+    return Kind[label.upper()] if label else None

@@ -1,0 +1,35 @@
+"""Showing a report, and writing it where the user asked."""
+
+from pathlib import Path
+from typing import Any
+
+from streetveil.cli.console import complain, say, show_table
+from streetveil.evaluate.report.document import Report
+from streetveil.files.documents import write_json
+from streetveil.files.places import place_of
+
+
+def deliver(report: Report, figures: dict[str, Any], json: Path | None, html: Path | None) -> None:
+    """Print a report's brief sections and its verdict, and write the JSON and HTML if wanted."""
+    for section in report.sections:
+        if section.brief:
+            say(f"== {section.heading}")
+            for paragraph in section.text:
+                say(paragraph)
+            if section.table:
+                show_table(section.table.headings, section.table.rows)
+            else:
+                say()
+    say(report.verdict)
+    if json:
+        write_json(json, figures)
+    if html:
+        personal = any(section.crops for section in report.sections)
+        with place_of(html).staged() as path:
+            path.touch(mode=0o600 if personal else 0o666)
+            path.write_bytes(report.html())
+        if personal:
+            complain(
+                f"{html} holds personal data: it shows faces or plates that were not redacted.",
+                "warning",
+            )

@@ -1,0 +1,86 @@
+"""`streetveil train`."""
+
+import time
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from streetveil.cli import options
+from streetveil.cli.console import complain, progress_bar, say
+from streetveil.errors import needs_extra
+from streetveil.pipeline.pool import available_cores
+from streetveil.train.recipe import SetChoice, read_recipe
+
+_LOG_EVERY_S = 60
+
+
+def train(
+    out: Annotated[
+        Path,
+        typer.Option(
+            "--out", "-o", help="The folder for the checkpoint and the model. Run again to resume."
+        ),
+    ],
+    sets: Annotated[
+        list[Path] | None,
+        typer.Argument(
+            metavar="[LABELS...]", help="COCO files, each with its photos beside it or in `images`."
+        ),
+    ] = None,
+    images: Annotated[
+        Path | None, typer.Option(help="Another folder that holds the photos of LABELS and --val.")
+    ] = None,
+    hard_positives: Annotated[
+        list[Path] | None,
+        typer.Option(help="A set of confirmed misses, in which nothing else is labelled."),
+    ] = None,
+    recipe: Annotated[
+        Path | None, typer.Option(help="A TOML file of sets, their weights, and settings.")
+    ] = None,
+    data: Annotated[
+        Path | None, typer.Option(help="The folder that holds the recipe's sets.")
+    ] = None,
+    start: Annotated[
+        str | None,
+        typer.Option("--from", help="`shipped` (the default), `scratch`, or a model's folder."),
+    ] = None,
+    crops: Annotated[int | None, typer.Option(help="How long to train, in 256 px crops.")] = None,
+    gate_crops: Annotated[
+        int | None, typer.Option(help="How long to train a content gate; 0 for none.")
+    ] = None,
+    weak_cells: Annotated[
+        Path | None, typer.Option(help="The JSON of `evaluate`. Its weak cells are oversampled.")
+    ] = None,
+    val: Annotated[
+        list[Path] | None,
+        typer.Option(help="A held-out set on which to measure the model; repeatable."),
+    ] = None,
+    workers: options.Workers = None,
+) -> None:
+    """Fine-tune the shipped model on your own labels, or train one from scratch."""
+    more = [SetChoice(labels=path, images=images) for path in sets or ()]
+    more += [SetChoice(labels=path, weight=0.25, complete=False) for path in hard_positives or ()]
+    plan = read_recipe(
+        recipe, data, more, start=start, crops=crops, gate_crops=gate_crops, weak_cells=weak_cells
+    )
+    with needs_extra("train", "training"):
+        from streetveil.train import training  # noqa: PLC0415 (an extra)
+    logged_s = time.monotonic()
+    with progress_bar("Training") as bar:
+
+        def progress(stage: str, done: int, total: int, loss: float) -> None:
+            nonlocal logged_s
+            bar(done, total)
+            if time.monotonic() - logged_s > _LOG_EVERY_S or done >= total:
+                logged_s = time.monotonic()
+                complain(f"{done:,} of {total:,} crops, loss {loss:.3f}", stage)
+
+        held_out = [SetChoice(labels=path, images=images) for path in val or ()]
+        card = training.train(plan, out, held_out, workers or available_cores(), progress)
+    for name, one in card.measured["recall_at_1_false_per_megapixel"].items():
+        say(
+            f"{name}: recall {one['recall']:.3f} at 1 false box a megapixel, on {one['objects']:,} objects"
+        )
+    say(f"Wrote a model in {card.precision} to {out}. {card.terms}")
+    say(f"Next: streetveil detect --model {out}, then calibrate and evaluate.")

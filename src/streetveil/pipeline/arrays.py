@@ -1,0 +1,101 @@
+"""The same work on pixels in memory."""
+
+import secrets
+import warnings
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streetveil.candidates import Candidates
+from streetveil.decide.threshold import Canvas, detected
+from streetveil.detect.detector import Detector
+from streetveil.detect.model import load_model
+from streetveil.errors import UsageError
+from streetveil.media.raster import Raster
+from streetveil.media.tags.gpano import sphere_of
+from streetveil.media.tags.xmp import Xmp
+from streetveil.pipeline.sources import Location
+from streetveil.pipeline.work import KEY_BYTES
+from streetveil.redact.paint import MEANS_WARNING, keyed_brush, paint
+from streetveil.regions import Region
+from streetveil.settings import Settings
+
+
+@dataclass(frozen=True, eq=False)
+class Redacted:
+    """A redacted copy of an array, and what was hidden in it."""
+
+    pixels: NDArray[Any]
+    regions: tuple[Region, ...]
+
+
+def detect_array(
+    pixels: NDArray[Any], *, settings: Settings | None = None, model: Location | None = None
+) -> Candidates:
+    """All candidates of an upright picture, surest first.
+
+    Args:
+        pixels: Height x width, or height x width x 1 to 4: grey or RGB, with any alpha last, as
+            `uint8` or `uint16`.
+        settings: By default, the defaults.
+        model: By default, the shipped one.
+    """
+    raster, settings = _raster(pixels), settings or Settings()
+    sphere = sphere_of(raster.size_wh, Xmp(), settings.projection)
+    return _detector(model, settings).searcher.search(raster.rgb(), sphere)
+
+
+def blur_array(
+    pixels: NDArray[Any],
+    *,
+    settings: Settings | None = None,
+    model: Location | None = None,
+    candidates: Candidates | None = None,
+    key: bytes | None = None,
+) -> Redacted:
+    """Redact a copy of an upright picture. The first three arguments are those of `detect_array`.
+
+    Args:
+        pixels: See `detect_array`.
+        settings: Likewise.
+        model: Likewise.
+        candidates: Boxes to use in place of running the network.
+        key: 32 bytes or more that fix the noise. By default it is new on each call.
+    """
+    raster, settings = _raster(pixels.copy()), settings or Settings()
+    if key is not None and len(key) < KEY_BYTES:
+        raise UsageError(f"a key needs {KEY_BYTES} bytes or more.")
+    if settings.style == "means":
+        warnings.warn(MEANS_WARNING, stacklevel=2)
+    found = (
+        detect_array(pixels, settings=settings, model=model) if candidates is None else candidates
+    )
+    sphere = sphere_of(raster.size_wh, Xmp(), settings.projection)
+    canvas = Canvas("", raster.size_wh, bool(sphere and sphere.wraps))
+    regions = detected(canvas, found, _detector(model, settings).cutoffs, settings.dilation)
+    brush = keyed_brush(settings.style, key or secrets.token_bytes(KEY_BYTES), regions)
+    raster.fill(paint(raster, regions, brush, canvas.wraps))
+    return Redacted(raster.samples.reshape(pixels.shape), tuple(regions))
+
+
+def _raster(pixels: NDArray[Any]) -> Raster:
+    channels_fit = pixels.ndim == 2 or (pixels.ndim == 3 and pixels.shape[2] <= 4)
+    if pixels.dtype not in (np.uint8, np.uint16) or not channels_fit or not pixels.size:
+        raise UsageError(
+            f"an array of {pixels.dtype} in the shape {pixels.shape} is not a picture. "
+            "Give height x width x 3 values of uint8."
+        )
+    return Raster.of(pixels)
+
+
+def _detector(model: Location | None, settings: Settings) -> Detector:
+    return _loaded(Path(model).absolute() if model else None, settings.model_dump_json())
+
+
+@lru_cache(maxsize=4)
+def _loaded(model: Path | None, settings_json: str) -> Detector:
+    return Detector(load_model(model), Settings.model_validate_json(settings_json))

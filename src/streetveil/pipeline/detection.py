@@ -1,0 +1,139 @@
+"""The job that only detects, and writes every candidate as COCO."""
+
+import json
+import shutil
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from streetveil.candidates import Candidates
+from streetveil.detect.detector import Detector
+from streetveil.detect.search import Effort
+from streetveil.errors import UnreachableError, UsageError, cause_of, explained
+from streetveil.files.coco import CATEGORIES, annotation
+from streetveil.files.places import place_of
+from streetveil.media.video.reader import open_clip
+from streetveil.pipeline import timelines, videos
+from streetveil.pipeline.job import Machines, Progress
+from streetveil.pipeline.pool import Pool
+from streetveil.pipeline.sources import Location, Source, find_sources, places_of
+from streetveil.pipeline.stills import Picture, read_still
+from streetveil.pipeline.stopwatch import Stopwatch
+from streetveil.pipeline.summary import Failure
+from streetveil.pipeline.worker import CRASHED
+from streetveil.settings import Settings
+
+
+@dataclass(frozen=True)
+class DetectionSummary:
+    """What `detect_files` did. A file that failed is not listed in the output."""
+
+    files: int
+    candidates: int
+    failures: tuple[Failure, ...]
+
+
+@dataclass(frozen=True)
+class _Searched:
+    """A still's candidates, or the scratch file with those of each frame of a video."""
+
+    size_wh: tuple[int, int]
+    found: Candidates | Path
+
+
+@explained
+def detect_files(
+    inputs: Location | Sequence[Location],
+    output: Location,
+    *,
+    settings: Settings | None = None,
+    model: Location | None = None,
+    machines: Machines | None = None,
+    progress: Progress | None = None,
+) -> DetectionSummary:
+    """Write all candidates of some photos and videos to a COCO file, as `streetveil detect` does."""
+    settings, machines, target = settings or Settings(), machines or Machines(), place_of(output)
+    sources = find_sources(places_of(inputs))
+    if target.is_folder() or (target.stamp() and target.read(64).strip()[:1] not in (b"", b"{")):
+        raise UsageError(
+            f"{target}: this is not a JSON file, and would be overwritten. Choose another name."
+        )
+    detector = machines.detector(model, settings, len(sources))
+    card, images, failures, count = detector.model.card, list[dict[str, Any]](), [], 0
+    info = {"model": card.name, "thresholds": card.thresholds.model_dump(), "floor": detector.floor}
+    with (
+        tempfile.TemporaryDirectory(prefix="streetveil-") as scratch,
+        closing(Pool((detector, Path(scratch)), machines.cores)) as pool,
+        target.staged() as path,
+    ):
+        # It says where every face is.
+        path.touch(mode=0o600)
+        with path.open("w") as file:
+            file.write(
+                f'{{"info": {json.dumps(info)}, "categories": {json.dumps(CATEGORIES)}, "annotations": ['
+            )
+            results = pool.map(_search, sources, lambda _, source: _failure(source, CRASHED))
+            for done, (source, result) in enumerate(zip(sources, results, strict=True), 1):
+                if isinstance(result, Failure):
+                    failures.append(result)
+                elif result:
+                    width, height = result.size_wh
+                    images.append(
+                        {
+                            "id": len(images) + 1,
+                            "file_name": source.name,
+                            "width": width,
+                            "height": height,
+                        }
+                    )
+                    for box in _boxes(len(images), result.found):
+                        count += 1
+                        file.write(
+                            ("," if count > 1 else "") + "\n" + json.dumps({"id": count} | box)
+                        )
+                if progress:
+                    progress(done, len(sources))
+            file.write(f'\n], "images": {json.dumps(images)}}}\n')
+    return DetectionSummary(len(images), count, tuple(failures))
+
+
+def _failure(source: Source, cause: str) -> Failure:
+    return Failure(source.name, str(source.place), cause)
+
+
+def _search(context: tuple[Detector, Path], source: Source) -> _Searched | Failure | None:
+    detector, scratch = context
+    try:
+        medium = source.medium()
+        if medium != "video":
+            picture = Picture(lambda: read_still(source.place), detector.settings, Stopwatch())
+            sighting = medium and picture.searched(detector)
+            return _Searched(sighting.size_wh, sighting.found) if sighting else None
+        path = Path(tempfile.mkdtemp(dir=scratch)) / "candidates.jsonl"
+        with open_clip(source.place) as clip:
+            moments = videos.searched_moments(clip, detector, Effort(), Stopwatch())
+            timelines.write_lines(place_of(path), map(timelines.moment_line, moments))
+        return _Searched(clip.look.size_wh, path)
+    except UnreachableError:
+        raise
+    except Exception as error:
+        return _failure(source, cause_of(error))
+
+
+def _boxes(image_id: int, found: Candidates | Path) -> Iterator[dict[str, Any]]:
+    frames: Iterable[tuple[dict[str, int], Candidates]]
+    if isinstance(found, Path):
+        frames = (
+            ({"frame": at}, one.found)
+            for at, one in enumerate(timelines.read_moments(place_of(found)))
+        )
+    else:
+        frames = [({}, found)]
+    for frame, candidates in frames:
+        for *xyxy, score, kind in candidates.rows():
+            yield annotation(image_id, int(kind), xyxy) | {"score": score} | frame
+    if isinstance(found, Path):
+        shutil.rmtree(found.parent)

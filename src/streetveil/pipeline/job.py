@@ -1,0 +1,192 @@
+"""The main job: redact some inputs into an output folder."""
+
+import json
+import time
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import closing, suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal
+
+from streetveil.detect.detector import Detector
+from streetveil.detect.model import load_model
+from streetveil.detect.runtime import Device, require_device
+from streetveil.errors import UsageError, explained
+from streetveil.files.places import place_of
+from streetveil.pipeline import flow
+from streetveil.pipeline.pool import Pool, available_cores
+from streetveil.pipeline.records import JobNote
+from streetveil.pipeline.runs import Planner, Step
+from streetveil.pipeline.sources import (
+    Location,
+    Source,
+    check_layout,
+    check_targets,
+    find_sources,
+    places_of,
+)
+from streetveil.pipeline.summary import Summary, Tally
+from streetveil.pipeline.supplied import Detections, EditIndex, read_edits
+from streetveil.pipeline.tasks import Context, Outcome, Task
+from streetveil.pipeline.work import WorkFolder, read_key
+from streetveil.poses.sources import open_poses
+from streetveil.redact.paint import MEANS_WARNING
+from streetveil.review.store import standing
+from streetveil.settings import Settings
+
+#: Told the number of files done and the number in all, after each one.
+Progress = Callable[[int, int], None]
+
+
+@dataclass(frozen=True)
+class Machines:
+    """Where the work is done. None of this changes a byte of the result, except `device`.
+
+    Attributes:
+        workers: The cores to use; by default, all.
+        address: A Ray cluster to join, in place of starting one.
+    """
+
+    workers: int | None = None
+    device: Device = "cpu"
+    engine: Literal["local", "ray"] = "local"
+    address: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.workers is not None and self.workers < 1:
+            raise UsageError("--workers must be 1 or more.")
+        if self.address and self.engine != "ray":
+            raise UsageError("--address is a Ray cluster's. Add --engine ray.")
+
+    @property
+    def cores(self) -> int:
+        """The number of cores to use."""
+        return self.workers or available_cores()
+
+    def detector(self, model: Location | None, settings: Settings, files: int) -> Detector:
+        """A model made ready. With fewer files than cores, each file gets several."""
+        threads = 1
+        if self.engine == "local":
+            require_device(self.device)
+            threads = max(self.cores // max(files, 1), 1)
+        detector = Detector(
+            load_model(Path(model) if model else None), settings, self.device, threads
+        )
+        if model or (self.device != "cpu" and self.engine == "local"):
+            # Better one error now than the same one for every file.
+            _ = replace(detector, device=self.device if self.engine == "local" else "cpu").searcher
+        return detector
+
+
+@dataclass(frozen=True)
+class Rollout:
+    """A candidate model, and the share of capture runs that it takes."""
+
+    model: Location
+    share: float = 0.05
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.share <= 1:
+            raise UsageError("--candidate-share is a share of the runs, from 0 to 1, such as 0.05.")
+
+
+@explained
+def blur_files(
+    inputs: Location | Sequence[Location],
+    out: Location,
+    *,
+    settings: Settings | None = None,
+    work: Location | None = None,
+    model: Location | None = None,
+    detections: Location | None = None,
+    poses: Location | None = None,
+    edits: Location | None = None,
+    key_file: Location | None = None,
+    machines: Machines | None = None,
+    rollout: Rollout | None = None,
+    progress: Progress | None = None,
+) -> Summary:
+    """Redact photos and videos, as `streetveil blur` does. Each argument is that command's option.
+
+    A file that fails is listed in the summary, and the others are still done.
+
+    Raises:
+        StreetveilError: The job could not start, or a remote store went away.
+    """
+    started_s, tally = time.monotonic(), Tally()
+    settings, machines, target = settings or Settings(), machines or Machines(), place_of(out)
+    places, folder = places_of(inputs), WorkFolder.beside(target, work)
+    check_layout(places, target, folder.root, work_is_new=folder.note() is None)
+    sources = find_sources(places, ours=(target, folder.root))
+    check_targets(sources, target)
+    detector = machines.detector(model, settings, len(sources))
+    candidate = machines.detector(rollout.model, settings, len(sources)) if rollout else None
+    given = Detections(Path(detections)) if detections else None
+    supplied = read_edits(Path(edits)) if edits else []
+    key = read_key(Path(key_file)) if key_file else None
+    requests, remote_edits = standing(folder.root)
+    index = EditIndex([*supplied, *remote_edits])
+
+    def task_for(source: Source) -> Task:
+        return Task(source, given.about(source) if given else None, index.about(source))
+
+    wanted = settings.association.enabled or requests
+    pose_source = open_poses(Path(poses) if poses else None, settings.poses) if wanted else None
+    steps = Planner(settings, task_for, tally.warn, pose_source, poses, bool(requests)).steps(
+        sources
+    )
+    unused = [
+        f"{edits}: no input is named {name!r}" for name in EditIndex(supplied).unused(sources)
+    ]
+    for warning in (
+        *[MEANS_WARNING] * (settings.style == "means"),
+        *(given.warnings if given else ()),
+        *unused,
+    ):
+        tally.warn(warning)
+
+    with folder.claimed():
+        folder.save_note(
+            JobNote(out=str(target), key_file=key_file and str(Path(key_file).absolute()))
+        )
+        share = rollout.share if rollout else 0.0
+        context = Context(
+            settings,
+            detector,
+            target,
+            folder,
+            key or folder.key(),
+            candidate,
+            share,
+            tuple(requests),
+        )
+        with closing(_outcomes(context, steps, len(sources), machines, tally)) as done:
+            for count, outcome in enumerate(done, 1):
+                tally.add(outcome)
+                if progress:
+                    progress(count, len(sources))
+        summary = tally.summary(time.monotonic() - started_s, machines.cores)
+        # A full disk has failed its files already, and their causes must still reach the user.
+        with suppress(OSError):
+            (folder.root / "report.json").write(json.dumps(summary.report, indent=1).encode())
+    return summary
+
+
+def _outcomes(
+    context: Context, steps: Iterator[Step], count: int, machines: Machines, tally: Tally
+) -> Generator[Outcome, None, None]:
+    context.out.sweep()
+    try:
+        if machines.engine == "ray":
+            from streetveil.pipeline import cluster  # noqa: PLC0415 (an extra)
+
+            yield from cluster.outcomes(
+                context, steps, count, machines.address, machines.cores, tally
+            )
+        else:
+            with closing(Pool(context, machines.cores)) as pool:
+                yield from flow.outcomes(context, pool, steps, tally.warn)
+    finally:
+        # A worker that was killed, by us or by the system, leaves what it was writing.
+        context.out.sweep()
+        context.work.root.sweep()

@@ -1,0 +1,65 @@
+"""Looking at pictures and frames, for reports, review and labelling."""
+
+import math
+from collections.abc import Iterable, Sequence
+from itertools import groupby, islice
+
+import cv2
+import numpy as np
+import simplejpeg
+from numpy.typing import NDArray
+
+from streetveil.errors import InputError, cause_of
+from streetveil.files.places import Place
+from streetveil.geometry.boxes import Rect
+from streetveil.media.formats import HEAD_BYTES, medium_of, open_still
+from streetveil.media.video.reader import open_clip
+from streetveil.pipeline.stills import read_still
+
+_CROP_PX = 144
+
+
+def upright_rgb(place: Place, frame: int = 0) -> NDArray[np.uint8]:
+    """A still, or one frame of a video, as a viewer shows it."""
+    try:
+        if medium_of(str(place), place.read(HEAD_BYTES)) != "video":
+            still = open_still(read_still(place))
+            return still.decode().upright(still.tags.orientation).rgb()
+        with open_clip(place) as clip:
+            for wanted in islice(clip.frames(), frame, None):
+                return clip.upright_rgb(wanted)
+        raise InputError(f"it has no frame {frame}. Check that it is the right file.")
+    except (InputError, OSError) as error:
+        raise InputError(f"{place}: {cause_of(error)}") from error
+
+
+def cut_out(rgb: NDArray[np.uint8], rect: Rect) -> NDArray[np.uint8]:
+    """A rectangle of a picture, continued from the left where it runs past the right edge."""
+    x0, y0, x1, y1 = rect
+    return np.ascontiguousarray(rgb[max(y0, 0) : y1].take(np.arange(x0, x1), axis=1, mode="wrap"))
+
+
+def jpeg_of(rgb: NDArray[np.uint8], quality: int = 88) -> bytes:
+    """Pixels as a JPEG with no tags."""
+    return bytes(simplejpeg.encode_jpeg(np.ascontiguousarray(rgb), quality))
+
+
+def crops_of(
+    folder: Place, wanted: Iterable[tuple[str, int | None, Sequence[float], str]]
+) -> list[tuple[str, bytes]]:
+    """For each file, frame, box and caption: that caption, and the box outlined in its surroundings."""
+    ranked, crops = sorted(enumerate(wanted), key=lambda pair: (pair[1][0], pair[1][1] or 0)), {}
+    for (name, frame), group in groupby(ranked, lambda pair: pair[1][:2]):
+        rgb = upright_rgb(folder / name, frame or 0)
+        for at, (_, _, (x0, y0, x1, y1), caption) in group:
+            side = min(math.ceil(2 * max(x1 - x0, y1 - y0, 12)), max(rgb.shape))
+            zoom, left, top = _CROP_PX / side, (x0 + x1 - side) / 2, (y0 + y1 - side) / 2
+            crop = cv2.warpAffine(
+                rgb, np.array([[zoom, 0, -zoom * left], [0, zoom, -zoom * top]]), (_CROP_PX,) * 2
+            )
+            corners = [
+                (round((x - left) * zoom), round((y - top) * zoom)) for x, y in ((x0, y0), (x1, y1))
+            ]
+            cv2.rectangle(crop, corners[0], corners[1], (255, 214, 0))
+            crops[at] = (caption, jpeg_of(np.asarray(crop, np.uint8)))
+    return [crops[at] for at in sorted(crops)]

@@ -1,0 +1,117 @@
+"""Capture runs: putting a folder's files in the order of their poses, where they have any."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import groupby
+
+from streetveil.errors import InputError
+from streetveil.files.places import Place
+from streetveil.media.formats import open_still, tags_in_head
+from streetveil.media.tags.position import Whence, whence
+from streetveil.pipeline.sources import Source
+from streetveil.pipeline.stills import read_still
+from streetveil.pipeline.tasks import Task
+from streetveil.poses.fixes import Photo, PoseSource
+from streetveil.poses.sequences import Station, stations_of
+from streetveil.settings import Settings
+
+_HEAD_BYTES = 1 << 18
+
+
+@dataclass(frozen=True)
+class Step:
+    """A task, and its picture's pose if it is part of a sequence."""
+
+    task: Task
+    station: Station | None = None
+
+    @property
+    def sequence(self) -> tuple[Place, str, int] | None:
+        """What the steps of one sequence share."""
+        source = self.task.source
+        return (source.root, source.run, self.station.sequence) if self.station else None
+
+
+@dataclass(frozen=True)
+class Planner:
+    """Turns sources into steps. `poses` is None if none are wanted.
+
+    Attributes:
+        pose_file: Named in errors, if the user gave one.
+        with_singles: Whether a posed picture without neighbours still needs its pose.
+    """
+
+    settings: Settings
+    task_for: Callable[[Source], Task]
+    warn: Callable[[str], None]
+    poses: PoseSource | None
+    pose_file: object = None
+    with_singles: bool = False
+
+    def steps(self, sources: Sequence[Source]) -> Iterator[Step]:
+        """A step for each source: run by run, and within a run sequence by sequence.
+
+        Raises:
+            InputError: At once, if a pose file has a pose for none of them.
+        """
+        runs = [
+            list(run)
+            for _, run in groupby(sources, lambda one: (one.root, one.name.rpartition("/")[0]))
+        ]
+        if self.poses and self.pose_file:
+            self._require_any_pose(self.poses, runs)
+        return (step for run in runs for step in self._run_steps(run))
+
+    def _require_any_pose(self, poses: PoseSource, runs: Sequence[Sequence[Source]]) -> None:
+        causes: list[str] = []
+        for run in runs:
+            located = poses.locate(_photos(run))
+            if any(located.fixes):
+                return
+            causes += located.warnings
+        cause = (
+            causes[0]
+            if causes
+            else "it names none of the inputs. Check its file names, which are relative to it"
+        )
+        raise InputError(f"{self.pose_file}: no photo gets a pose from it: {cause}.")
+
+    def _run_steps(self, run: Sequence[Source]) -> Iterator[Step]:
+        stations: list[Station] = []
+        if self.poses and (len(run) > 1 or self.with_singles):
+            located = self.poses.locate(_photos(run))
+            stations, warnings = stations_of(located, self.settings, self.with_singles)
+            unposed = [one for one, fix in zip(run, located.fixes, strict=True) if not fix]
+            if self.pose_file and (count := sum(map(_is_still, unposed))):
+                warnings.append(
+                    f"{count} of its photos have no pose in {self.pose_file}, and are redacted alone"
+                )
+            for warning in warnings:
+                self.warn(f"{run[0].run}: {warning}.")
+        posed = {station.photo for station in stations}
+        yield from (Step(self.task_for(source)) for at, source in enumerate(run) if at not in posed)
+        for station in stations:
+            yield Step(replace(self.task_for(run[station.photo]), waits=True), station)
+
+
+def _photos(run: Sequence[Source]) -> list[Photo]:
+    return [Photo(source.name, source.place.real(), partial(tags_of, source)) for source in run]
+
+
+def _is_still(source: Source) -> bool:
+    try:
+        return source.medium() == "still"
+    except (InputError, OSError):
+        return False
+
+
+def tags_of(source: Source) -> Whence:
+    """What a file's tags say of its pose. One that cannot be read says nothing, and fails later."""
+    try:
+        tags = tags_in_head(source.place.read(_HEAD_BYTES))
+        if tags is None and _is_still(source):
+            tags = open_still(read_still(source.place)).tags
+    except (InputError, OSError):
+        return Whence()
+    return Whence() if tags is None else whence(tags)

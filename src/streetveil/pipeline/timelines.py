@@ -1,0 +1,59 @@
+"""A video's candidates and regions, stored one frame to a line and never held whole."""
+
+import json
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from pydantic import TypeAdapter
+
+from streetveil.candidates import Candidates
+from streetveil.decide.tracking import Moment
+from streetveil.files.places import Place
+from streetveil.regions import Region
+
+
+@dataclass(frozen=True)
+class FrameRegions:
+    """What was hidden on one frame, and what edits spared there."""
+
+    time_s: float
+    regions: list[Region]
+    spared: list[Region]
+    noise_seeds: dict[str, str]
+
+
+_FRAME_REGIONS = TypeAdapter(FrameRegions)
+
+
+def write_lines(place: Place, lines: Iterable[object]) -> int:
+    """Replace a file with some values as JSON, one to a line, and count them."""
+    count = 0
+    with place.staged() as path, path.open("w") as file:
+        for line in lines:
+            file.write(json.dumps(line, separators=(",", ":")) + "\n")
+            count += 1
+    return count
+
+
+def moment_line(moment: Moment) -> dict[str, object]:
+    """One frame's candidates as plain values."""
+    return vars(moment) | {"found": moment.found.rows()}
+
+
+def read_moments(place: Place) -> Iterator[Moment]:
+    """Each frame's candidates."""
+    with place.open() as file:
+        for line in map(json.loads, file):
+            found, shift_xy = Candidates.from_rows(line["found"]), tuple(line["shift_xy"])
+            yield Moment(line["time_s"], found, shift_xy, line["cut"])
+
+
+def regions_line(frame: FrameRegions) -> object:
+    """One frame's regions as plain values."""
+    return _FRAME_REGIONS.dump_python(frame)
+
+
+def read_regions(place: Place) -> Iterator[FrameRegions]:
+    """Each frame's regions."""
+    with place.open() as file:
+        yield from (_FRAME_REGIONS.validate_python(json.loads(line)) for line in file)

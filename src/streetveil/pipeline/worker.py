@@ -1,0 +1,61 @@
+"""What a worker does with a task. Whatever goes wrong, nothing unredacted stays published."""
+
+from collections import Counter
+from contextlib import suppress
+from dataclasses import replace
+
+from streetveil.errors import UnreachableError, cause_of
+from streetveil.pipeline import account
+from streetveil.pipeline.records import Record
+from streetveil.pipeline.still_task import StillTask
+from streetveil.pipeline.stopwatch import Stopwatch
+from streetveil.pipeline.tasks import Context, Outcome, Seen, Task
+from streetveil.pipeline.video_task import VideoTask
+
+CRASHED = (
+    "it killed its worker twice, which usually means too little memory. "
+    "Use fewer --workers, or a machine with more."
+)
+
+
+def perform(context: Context, task: Task) -> Outcome | Seen:
+    """Do a task. Only an unreachable store raises; any other error is the file's failure."""
+    clock = Stopwatch()
+    try:
+        with clock("other"):
+            medium = task.source.medium()
+            if medium is None and context.work.record(task.source.name) is None:
+                return Outcome(task.source, "skipped")
+            result = (VideoTask if medium == "video" else StillTask)(context, task, clock).run()
+    except UnreachableError:
+        raise
+    except Exception as error:
+        return fail(context, task, cause_of(error))
+    seconds = Counter(clock.seconds) + Counter(task.seen.cost.seconds if task.seen else {})
+    if isinstance(result, Outcome) and result.record:
+        boxes: dict[str, object] = {
+            "candidates": [],
+            "regions": [],
+            "spared": [],
+            "noise_seeds": {},
+            "settings": {},
+        }
+        result = replace(result, record=result.record.model_copy(update=boxes))
+    return replace(result, cost=replace(result.cost, seconds=dict(seconds)))
+
+
+def fail(context: Context, task: Task, cause: str = CRASHED) -> Outcome:
+    """Withdraw a file's older output, and record why it has none."""
+    source = task.source
+    record = Record(**account.heading(context, task, source.run), status="failed", cause=cause)
+    try:
+        (context.out / source.name).remove()
+    except OSError as error:
+        warning = (
+            f" Its older output could not be withdrawn ({error.strerror}): delete that by hand."
+        )
+        record = record.model_copy(update={"cause": cause + warning})
+    # On a full disk the summary alone tells of it, and `verify` finds the output missing.
+    with suppress(OSError):
+        context.work.save_record(record)
+    return Outcome(source, "failed", record)
