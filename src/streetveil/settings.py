@@ -53,7 +53,7 @@ class Association(Strict):
     enabled: bool = True
     seed_score: Share = 0.5
     window_frames: Annotated[int, Field(ge=1, le=20)] = 3
-    window_s: Positive = 6.0
+    window_s: Positive = 15.0
     walking_m_s: NotNegative = 1.4
     driving_m_s: NotNegative = 14.0
     depth_noise_m: NotNegative = 0.25

@@ -115,27 +115,33 @@ def show_summary(summary: Summary, out: object) -> None:
     report = summary.report
     unchanged = f" ({summary.unchanged:,} already up to date)" if summary.unchanged else ""
     say(
-        f"Published {counted(summary.published, 'file')} to {out}{unchanged}; {len(summary.failures):,} failed, {summary.skipped:,} skipped."
+        f"Published {counted(summary.published, 'file')} to {out}{unchanged};"
+        f" {len(summary.failures):,} failed, {summary.skipped:,} skipped."
     )
     say(
-        f"Hid {counted(summary.faces, 'face')} and {counted(summary.plates, 'plate')}: {summary.blurred_share:.2%} of the area."
+        f"Hid {counted(summary.faces, 'face')} and {counted(summary.plates, 'plate')}:"
+        f" {summary.blurred_share:.2%} of the area."
     )
     for reason, share in report["added_share"].items():
         name = "fallbacks (reprojected)" if reason == "reprojected" else reason
         say(
-            f"  {name}: {counted(report['regions'][reason], 'region')}, adding {share:.3%} of the area"
+            f"  {name}: {counted(report['regions'][reason], 'region')}, adding {share:.3%} of the"
+            " area"
         )
     if report["fallback_rate"] is not None:
         say(
-            f"  fallback rate: {report['fallback_rate']:.0%}, with {counted(report['flagged_places'], 'place')} flagged for review"
+            f"  fallback rate: {report['fallback_rate']:.0%}, with"
+            f" {counted(report['flagged_places'], 'place')} flagged for review"
         )
     if summary.over_budget:
         say(
-            f"Over the area budget, redacted in full and flagged: {counted(summary.over_budget, 'file')}."
+            "Over the area budget, redacted in full and flagged:"
+            f" {counted(summary.over_budget, 'file')}."
         )
     if report["gate"]["gate_misses"]:
         say(
-            f"Audits of the gate found {counted(report['gate']['gate_misses'], 'object')} in {counted(report['gate']['audited'], 'view')} that it ruled out."
+            f"Audits of the gate found {counted(report['gate']['gate_misses'], 'object')} in"
+            f" {counted(report['gate']['audited'], 'view')} that it ruled out."
         )
     for note, count in report["notes"].items():
         say(f"Note on {counted(count, 'file')}: {note}.")

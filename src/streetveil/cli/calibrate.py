@@ -56,7 +56,8 @@ def calibrate(
     deliver(calibration_report(result, facts), result.report, json, html)
     if not result.ok:
         complain(
-            f"{streets or files[-1]}: no threshold fits the budget, so no config was written. Raise --budget."
+            f"{streets or files[-1]}: no threshold fits the budget, so no config was written. Raise"
+            " --budget."
         )
         raise typer.Exit(1)
     if out:

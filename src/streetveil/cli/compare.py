@@ -54,7 +54,8 @@ def compare(
         raise UsageError("--crops needs --images and --html.")
     if sample and sample.exists():
         raise UsageError(
-            f"{sample} exists, and may hold verdicts. Choose another name, or give it as --verdicts."
+            f"{sample} exists, and may hold verdicts. Choose another name, or give it as"
+            " --verdicts."
         )
     result = compare_files(
         baseline,
@@ -85,5 +86,6 @@ def compare(
     if sample:
         place_of(sample).write(result.sample_bytes())
         say(
-            f"Write `real` or `false` beside each box in {sample}, then run this again with --verdicts {sample}."
+            f"Write `real` or `false` beside each box in {sample}, then run this again with"
+            f" --verdicts {sample}."
         )

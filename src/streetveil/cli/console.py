@@ -1,4 +1,4 @@
-"""What commands print. A name from outside is never taken for markup or a terminal's control code."""
+"""What commands print. A name from outside is never taken for markup or a control code."""
 
 import re
 import sys

@@ -46,6 +46,7 @@ def detect(
     for failure in summary.failures:
         complain(f"{failure.location}: {failure.cause}")
     say(
-        f"Wrote {counted(summary.candidates, 'candidate')} of {counted(summary.files, 'file')} to {out}; {len(summary.failures):,} failed."
+        f"Wrote {counted(summary.candidates, 'candidate')} of {counted(summary.files, 'file')} to"
+        f" {out}; {len(summary.failures):,} failed."
     )
     raise typer.Exit(1 if summary.failures else 0)

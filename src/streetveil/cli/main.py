@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from streetveil.cli import blur, calibrate, compare, demo, detect, evaluate, train, verify
+from streetveil.cli import blur, calibrate, compare, demo, detect, evaluate, plot, train, verify
 from streetveil.cli.console import complain
 from streetveil.errors import StreetveilError, UsageError, cause_of
 
@@ -24,6 +24,7 @@ for command in (
     evaluate.evaluate,
     calibrate.calibrate,
     compare.compare,
+    plot.plot,
     train.train,
     demo.demo,
 ):

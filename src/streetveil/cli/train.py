@@ -80,7 +80,8 @@ def train(
         card = training.train(plan, out, held_out, workers or available_cores(), progress)
     for name, one in card.measured["recall_at_1_false_per_megapixel"].items():
         say(
-            f"{name}: recall {one['recall']:.3f} at 1 false box a megapixel, on {one['objects']:,} objects"
+            f"{name}: recall {one['recall']:.3f} at 1 false box a megapixel, on {one['objects']:,}"
+            " objects"
         )
     say(f"Wrote a model in {card.precision} to {out}. {card.terms}")
     say(f"Next: streetveil detect --model {out}, then calibrate and evaluate.")

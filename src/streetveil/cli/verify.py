@@ -39,7 +39,8 @@ def verify(
         complain(f"{finding.name}: {finding.detail}", finding.kind)
     result = "Passed" if verdict.ok else f"FAILED, with {counted(len(verdict.findings), 'finding')}"
     say(
-        f"{result}: {counted(verdict.checked, 'published file')} checked, {len(verdict.withheld):,} withheld as failed."
+        f"{result}: {counted(verdict.checked, 'published file')} checked, {len(verdict.withheld):,}"
+        " withheld as failed."
     )
     if json:
         write_json(json, verdict.report)

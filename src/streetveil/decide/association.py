@@ -9,11 +9,10 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.optimize import linear_sum_assignment
 
 from streetveil.decide.fallback import Landing, Link, land, locate
-from streetveil.decide.gating import Fits, Lifted, View, fit, lift
+from streetveil.decide.gating import Lifted, View, fit, lift
 from streetveil.decide.threshold import Decision, passing
 from streetveil.geometry import boxes
 from streetveil.kinds import Kind
@@ -23,9 +22,14 @@ from streetveil.settings import Association, Settings
 # From this score up, a candidate is as likely to be real as any. Below, each halving costs.
 _CREDIBLE_SCORE = 0.2
 _SCORE_WEIGHT = 1.5
-# A weak candidate that fits nearly as well as a seed's match is redacted too: in a crowd, the
-# match may be the neighbour.
-_RIVAL_MARGIN = 2.0
+# A weak candidate that costs more than this is likelier to be chance than the object. In a view
+# with hardly any other weak candidates there is little chance, and it may cost more.
+_MAX_WEAK_COST = 7.0
+_CLEAR_VIEW_ALLOWANCE = 3.0
+_SMALL_BOX_ALLOWANCE = 3.0
+# One that fits nearly as well as a seed's match is redacted too: in a crowd, the match may be the
+# neighbour.
+_RIVAL_MARGIN = 4.0
 _SEEDS_AT_ONCE = 16
 _NO_MATCH = 1e6
 _COVERED_SHARE = 0.9
@@ -33,15 +37,21 @@ _COVERED_SHARE = 0.9
 
 @dataclass(eq=False)
 class _Slot:
-    """A view that is still open to additions."""
+    """A view that is still open to additions. All but `identities` go by an object's identity.
+
+    Attributes:
+        identities: By a candidate's row.
+        links: The best match that any seed of the object made here, and how many views away it was.
+        landings: Where there was none: how far in time the seed was, its class, and where it lands.
+        searches: Whether a nearest neighbour's seed found a candidate here.
+    """
 
     view: View
     identities: dict[int, str] = field(default_factory=dict)
-    promoted: set[int] = field(default_factory=set)
-    # By identity: how far in time the seed was, its class, and where it lands.
+    links: dict[str, tuple[int, Link]] = field(default_factory=dict)
     landings: dict[str, tuple[float, int, Landing]] = field(default_factory=dict)
-    # By identity: whether a nearest neighbour's seed found a candidate here.
     searches: dict[str, bool] = field(default_factory=dict)
+    places_m: dict[str, tuple[float, float]] = field(default_factory=dict)
 
 
 class Associator:
@@ -77,7 +87,7 @@ class Associator:
         view = slot.view
         confident = passing(view.found, view.cutoffs) & (view.found.score >= settings.seed_score)
         near = [
-            (abs(index - at), other)
+            (index - at, other)
             for index, other in enumerate(self._slots)
             if 0 < abs(index - at) <= self._reach
             and abs(other.view.time_s - view.time_s) <= settings.window_s
@@ -97,65 +107,82 @@ def associated(views: Iterable[View], settings: Settings) -> Iterator[Decision]:
 def _propagate(
     slot: _Slot, seeds: Lifted, near: list[tuple[int, _Slot]], settings: Association
 ) -> None:
-    view, near = slot.view, sorted(near, key=lambda pair: pair[0])
-    matches = [_matched(seeds, other, settings) for _, other in near]
+    """Offer a view's seeds to its neighbours, each given with its signed number of steps."""
+    view, near = slot.view, sorted(near, key=lambda pair: (abs(pair[0]), pair[0]))
+    matches = [_matched(seeds, other.view, settings) for _, other in near]
     for at, row in enumerate(seeds.rows.tolist()):
-        linked = [
-            (other, match[at])
-            for (_, other), match in zip(near, matches, strict=True)
-            if at in match
-        ]
-        known = (
-            one.identities[r]
-            for one, r in [(slot, row), *((o, link.row) for o, link in linked)]
-            if r in one.identities
+        links = _consistent(
+            {step: match[at] for (step, _), match in zip(near, matches, strict=True) if at in match}
         )
-        identity = next(known, None) or view.canvas.identity(
+        names = (other.identities.get(links[step].row) for step, other in near if step in links)
+        identity = slot.identities.get(row) or next(filter(None, names), None)
+        identity = slot.identities[row] = identity or view.canvas.identity(
             view.found.kind[row], view.found.xyxy[row]
         )
-        slot.identities[row] = identity
-        for other, link in linked:
-            other.identities.setdefault(link.row, identity)
         # Only what is itself credible may steer a fallback: a weak match can be chance.
-        sure = [link for _, link in linked if link.view.found.score[link.row] >= _CREDIBLE_SCORE]
-        where = None
-        for (steps, other), match in zip(near, matches, strict=True):
-            if at in match:
-                other.searches.update({identity: True} if steps == 1 else {})
-                continue
-            where = where or locate(seeds, at, sure, settings)
-            landing = land(view, row, where, other.view)
-            if landing is None:
-                continue
-            if steps == 1:
-                other.searches.setdefault(identity, False)
-            apart_s = abs(other.view.time_s - view.time_s)
-            worth_it = settings.fallback and (steps == 1 or landing.cover is not None)
-            if worth_it and apart_s < other.landings.get(identity, (np.inf,))[0]:
-                other.landings[identity] = (apart_s, view.found.kind[row], landing)
+        sure = {step: link for step, link in links.items() if link.score >= _CREDIBLE_SCORE}
+        where = locate(seeds, at, list(sure.values()), settings)
+        east, north, _ = (
+            (view.pose.position_m + where.range_m * view.directions[row]).round(2).tolist()
+        )
+        slot.places_m[identity] = (east, north)
+        for step, other in near:
+            if step in links:
+                _link(other, identity, abs(step), links[step])
+            elif abs(step) == 1 or min([0, *sure]) < step < max([0, *sure]):
+                landing = land(view, row, where, other.view)
+                apart_s = abs(other.view.time_s - view.time_s)
+                if landing and abs(step) == 1:
+                    other.searches.setdefault(identity, False)
+                if (
+                    landing
+                    and settings.fallback
+                    and apart_s < other.landings.get(identity, (np.inf,))[0]
+                ):
+                    other.landings[identity] = (apart_s, view.found.kind[row], landing)
 
 
-def _matched(seeds: Lifted, slot: _Slot, settings: Association) -> dict[int, Link]:
-    """Match seeds to a view's candidates one to one, and promote the weak among them."""
-    view = slot.view
+def _consistent(links: dict[int, Link]) -> dict[int, Link]:
+    """A vehicle that two views show parked has not driven off in a third: that match is chance."""
+    parked = sum(link.score >= _CREDIBLE_SCORE and not link.driving for link in links.values()) > 1
+    return {
+        step: link
+        for step, link in links.items()
+        if not (parked and link.driving and abs(step) > 1)
+    }
+
+
+def _link(slot: _Slot, identity: str, steps: int, link: Link) -> None:
+    slot.identities.setdefault(link.row, identity)
+    if steps == 1:
+        slot.searches[identity] = True
+    before = slot.links.get(identity)
+    if before is None or (steps, link.cost) < (before[0], before[1].cost):
+        slot.links[identity] = (steps, link)
+
+
+def _matched(seeds: Lifted, view: View, settings: Association) -> dict[int, Link]:
+    """Match seeds to a view's candidates, one to one."""
     if not len(view.found):
         return {}
     starts = range(0, len(seeds.rows), _SEEDS_AT_ONCE)
-    parts: list[Fits] = [
-        fit(seeds, slice(at, at + _SEEDS_AT_ONCE), view, settings) for at in starts
-    ]
+    parts = [fit(seeds, slice(at, at + _SEEDS_AT_ONCE), view, settings) for at in starts]
     driving = np.concatenate([part.driving for part in parts])
     weakness = np.log(_CREDIBLE_SCORE / view.found.score.clip(1e-3, _CREDIBLE_SCORE))
-    cost: NDArray[np.float64] = (
-        np.concatenate([part.cost for part in parts]) + _SCORE_WEIGHT * weakness
-    )
-    chosen = linear_sum_assignment(np.minimum(cost, _NO_MATCH))
+    cost = np.concatenate([part.cost for part in parts]) + _SCORE_WEIGHT * weakness
+    most = _MAX_WEAK_COST + _CLEAR_VIEW_ALLOWANCE * np.exp(-view.clutter)
+    # A box that is smaller than its seed wastes little area if it is wrong.
+    smaller = np.log(seeds.view.angular_sizes[seeds.rows, None] / view.angular_sizes).clip(0, 1)
+    cost[(cost > most + _SMALL_BOX_ALLOWANCE * smaller) & (weakness > 0)] = np.inf
     links = {}
-    for at, row in zip(*(side.tolist() for side in chosen), strict=True):
+    for at, row in zip(
+        *(side.tolist() for side in linear_sum_assignment(np.minimum(cost, _NO_MATCH))), strict=True
+    ):
         if np.isfinite(cost[at, row]):
-            links[at] = Link(view, row, bool(driving[at, row]))
-            rivals = cost[at] <= min(cost[at, row], cost[at].min() + _RIVAL_MARGIN) + _RIVAL_MARGIN
-            slot.promoted.update([row, *np.flatnonzero(rivals & ~driving[at]).tolist()])
+            rivals = np.flatnonzero((cost[at] <= cost[at, row] + _RIVAL_MARGIN) & ~driving[at])
+            links[at] = Link(
+                view, row, float(cost[at, row]), bool(driving[at, row]), tuple(rivals.tolist())
+            )
     return links
 
 
@@ -163,7 +190,8 @@ def _decided(slot: _Slot, dilation: float) -> Decision:
     view, canvas, found = slot.view, slot.view.canvas, slot.view.found
     strong = passing(found, view.cutoffs)
     regions: list[Region] = []
-    for row in sorted({*np.flatnonzero(strong).tolist(), *slot.promoted}):
+    promoted = {row for _, link in slot.links.values() for row in (link.row, *link.rivals)}
+    for row in sorted({*np.flatnonzero(strong).tolist(), *promoted}):
         kind, xyxy = found.kind[row], found.xyxy[row]
         identity = slot.identities.get(row) or canvas.identity(kind, xyxy)
         reason: Reason = "detected" if strong[row] else "promoted"
@@ -186,4 +214,5 @@ def _decided(slot: _Slot, dilation: float) -> Decision:
             landing.cover, dilation, Kind(kind).label, "reprojected", identity
         ):
             regions.append(region)
-    return Decision(regions, flags, len(slot.searches), list(slot.searches.values()).count(False))
+    empty = list(slot.searches.values()).count(False)
+    return Decision(regions, flags, len(slot.searches), empty, slot.places_m)

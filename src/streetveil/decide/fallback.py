@@ -14,18 +14,25 @@ from streetveil.settings import Association
 
 # From further round than this, a camera sees the back of a head or the side of a car.
 _MAX_TURN_RAD = math.radians(75)
-_MAX_AREA_RATIO = 12.0
+_MAX_AREA_RATIO = 10.0
 _OCCLUDER_MARGIN_M, _OCCLUDER_MARGIN_SHARE = 1.0, 0.1
 _MIN_SHOWN_SHARE = 0.3
 
 
 @dataclass(frozen=True)
 class Link:
-    """A candidate of another view that a seed was matched to."""
+    """A candidate of another view that a seed was matched to, and others that fit about as well."""
 
     view: View
     row: int
+    cost: float
     driving: bool
+    rivals: tuple[int, ...]
+
+    @property
+    def score(self) -> float:
+        """The candidate's."""
+        return float(self.view.found.score[self.row])
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streetveil.candidates import Candidates
-from streetveil.decide.threshold import Canvas
+from streetveil.decide.threshold import Canvas, passing
 from streetveil.geometry import boxes
 from streetveil.geometry.cameras import Camera
 from streetveil.geometry.depth import Ranges, range_in
@@ -31,6 +31,9 @@ _SIZE_SLACK = 0.35
 # Nobody's head moves much up or down, however far they walk.
 _BOB_M = 0.15
 _MOVING_VEHICLE_COST = 2.0
+_CHANCE_WEIGHT, _NEGLIGIBLE = 2.0, 0.05
+# What has been moving for longer could be anywhere, and a gate that wide would hold anything.
+_FOLLOWED_S = 3.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +63,17 @@ class View:
         )
         spans = np.linalg.norm(right - left, axis=1) * np.linalg.norm(bottom - top, axis=1)
         return np.asarray(np.sqrt(spans).clip(1e-6))
+
+    @cached_property
+    def clutter(self) -> Floats:
+        """For each candidate, about how many other weak ones of its class fill a square radian."""
+        weak = ~passing(self.found, self.cutoffs)
+        others = np.bincount(self.found.kind[weak], minlength=len(Kind))[self.found.kind] - weak
+        width, height = self.canvas.size_wh
+        left, middle = self.camera.rays_from_pixels(
+            np.array([[0, height / 2], [width / 2, height / 2]])
+        )
+        return np.asarray(others / max(2 * math.acos(np.clip(left @ middle, -1, 1)), 0.1))
 
     def depth_in(self, xyxy: boxes.Boxes) -> float:
         """The measured range of what a box holds; NaN if there is none."""
@@ -112,7 +126,7 @@ def lift(view: View, rows: NDArray[np.intp], settings: Association) -> Lifted:
 def fit(seeds: Lifted, at: slice, other: View, settings: Association) -> Fits:
     """Try some of the seeds against every candidate of another view."""
     view, rows, guesses = seeds.view, seeds.rows[at], seeds.guesses_m[at]
-    elapsed_s = abs(other.time_s - view.time_s)
+    elapsed_s = min(abs(other.time_s - view.time_s), _FOLLOWED_S)
     baseline = np.subtract(view.pose.position_m, other.pose.position_m)
     points = baseline + guesses[..., None] * view.directions[rows, None]  # From the other camera.
 
@@ -138,8 +152,13 @@ def fit(seeds: Lifted, at: slice, other: View, settings: Association) -> Fits:
     def cost_within(radius_m: Floats) -> Floats:
         across = (side_m / radius_m) ** 2 + (up_m / (height_m + steepness * radius_m)) ** 2
         deep = (along_m / (radius_m + _SIZE_SLACK * own_range_m)) ** 2
-        # A wide gate is likelier to hold something by chance, which counts against it.
-        cost = 4 * (across + deep) + seeds.doubt[at, :, None] + 3 * np.log(radius_m / still_m)
+        # The more a gate would hold by chance, the less it says that it holds this.
+        by_chance = other.clutter * np.minimum(radius_m * height_m / own_range_m**2, 1)
+        cost = (
+            4 * (across + deep)
+            + seeds.doubt[at, :, None]
+            + _CHANCE_WEIGHT * np.log1p(by_chance / _NEGLIGIBLE)
+        )
         return np.where((across <= 1) & (deep <= 1), cost, np.inf)
 
     cost = cost_within(still_m + np.where(is_plate, 0, settings.walking_m_s * elapsed_s))

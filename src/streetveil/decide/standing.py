@@ -20,7 +20,7 @@ _CAMERA_HEIGHT_M = 3.0
 
 
 class Standing(Strict):
-    """An upright cylinder on the ground, at a longitude and latitude or in a pose file's own metres."""
+    """An upright cylinder, at a longitude and latitude or in a pose file's own metres."""
 
     longitude: Annotated[float, Field(ge=-180, le=180)] | None = None
     latitude: Annotated[float, Field(ge=-90, le=90)] | None = None
@@ -47,7 +47,7 @@ def standing_edit(
     error: PoseError,
     camera: Camera,
 ) -> Edit | None:
-    """The edit that hides a request `offset_m` east and north of a camera; None if it is not in view."""
+    """The edit that hides a request `offset_m` east and north of a camera, if it is in view."""
     range_m = math.hypot(*offset_m)
     if range_m - request.radius_m > SIGHT_M:
         return None

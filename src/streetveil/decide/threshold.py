@@ -37,7 +37,7 @@ class Canvas:
         identity: str,
         score: float | None = None,
     ) -> Region | None:
-        """The region for a box, dilated unless `dilation` is None; None if it is off the picture."""
+        """A box's region, dilated unless `dilation` is None; None if it is off the picture."""
         if dilation is None:
             grown = np.concatenate([np.floor(xyxy[:2]), np.ceil(xyxy[2:])])
         else:
@@ -63,12 +63,14 @@ class Decision:
     Attributes:
         searches: How many objects its nearest neighbours said that it must show.
         empty_searches: For how many of them it had no candidate.
+        object_places_m: By identity, roughly how far east and north each of its seeds lies.
     """
 
     regions: list[Region]
     flags: list[Flag] = field(default_factory=list)
     searches: int = 0
     empty_searches: int = 0
+    object_places_m: dict[str, tuple[float, float]] = field(default_factory=dict)
 
 
 def passing(found: Candidates, cutoffs: tuple[float, float]) -> NDArray[np.bool_]:

@@ -4,6 +4,7 @@ Frames go in and come out in order, a bounded time apart. Boxes are tracked in s
 from which the camera's own motion has been taken out.
 """
 
+import math
 from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -30,6 +31,11 @@ _MAX_SIZE_RATIO = 1.7
 # Weak candidates are everywhere, so they must fit better, and cannot carry a track for ever.
 _WEAK_STRICTNESS = 0.6
 _WEAK_LIMIT_S = 3.0
+_WEAK_S_PER_EVIDENCE = 0.2
+# One detection of 0.8, or two of 0.67.
+_CONFIDENT_EVIDENCE = 1.38
+# A box this much shorter than its track's last few has lost part of its object.
+_SHRUNK = 0.88
 _LOOK_BACK_S = 1.0
 _MAX_HELD_FRAMES = 2000
 _VELOCITY_SIGHTINGS = 5
@@ -78,7 +84,16 @@ class _Track:
     recent: deque[_Sighting]  # The last few, in the direction in which it is being followed.
     first: list[_Sighting]
     detected_s: float
-    confident: bool = False
+    evidence: float = 0.0  # The sum of its detections' log odds, where they are above even.
+
+    @property
+    def confident(self) -> bool:
+        return self.evidence >= _CONFIDENT_EVIDENCE
+
+    @property
+    def patience_s(self) -> float:
+        """How long weak candidates may carry it. A false track has little evidence to spend."""
+        return min(self.evidence * _WEAK_S_PER_EVIDENCE, _WEAK_LIMIT_S)
 
     def velocity(self) -> Boxes:
         """Of its centre, as a shift of four corners a second."""
@@ -90,6 +105,13 @@ class _Track:
     def expected(self, time_s: float) -> Boxes:
         last = self.recent[-1]
         return last.xyxy + self.velocity() * (time_s - last.time_s)
+
+    def completed(self, xyxy: Boxes, time_s: float) -> Boxes:
+        """A new box, widened to where the whole object should be if it has suddenly shrunk."""
+        whole = max(self.recent, key=lambda one: float(boxes.areas(one.xyxy)))
+        moved = whole.xyxy + self.velocity() * (time_s - whole.time_s)
+        shrunk = np.tile(boxes.sizes(xyxy) < _SHRUNK * boxes.sizes(moved), 2)
+        return np.where(shrunk, boxes.hull(np.array([xyxy, moved])), xyxy)
 
 
 def tracked(
@@ -127,9 +149,7 @@ class _Tracker:
             self._tracks.remove(track)
         strong = passing(moment.found, self._cutoffs)
         waiting = self._follow(self._tracks, slot, strong, 1.0)
-        hopeful = [
-            t for t in waiting if t.confident and slot.time_s - t.detected_s <= _WEAK_LIMIT_S
-        ]
+        hopeful = [t for t in waiting if t.confident and slot.time_s - t.detected_s <= t.patience_s]
         self._follow(hopeful, slot, ~strong, _WEAK_STRICTNESS)
         for row in np.flatnonzero(strong & slot.free).tolist():
             self._start(slot, row)
@@ -204,12 +224,17 @@ class _Tracker:
         steady = found.xyxy[row] - slot.offset
         is_detected = score >= self._cutoffs[track.kind]
         if is_detected:
-            sure = score >= self._settings.association.seed_score or self._skipped > 0
-            track.confident |= sure or bool(track.recent)
+            chance = min(max(score, 0.55), 0.99)
+            odds = math.log(chance / (1 - chance))
+            # A detection also stands for the frames that were not searched.
+            track.evidence += max(odds, _CONFIDENT_EVIDENCE) if self._skipped else odds
             track.detected_s = slot.time_s
-        self._add(track, slot, steady, "detected" if is_detected else "tracked", score)
+        shown = steady
         if track.recent:
-            steady = boxes.beside(steady, track.expected(slot.time_s), self._canvas.wrap_px)
+            shown = steady = boxes.beside(steady, track.expected(slot.time_s), self._canvas.wrap_px)
+        if track.recent and track.confident:
+            shown = track.completed(steady, slot.time_s)
+        self._add(track, slot, shown, "detected" if is_detected else "tracked", score)
         sighting = _Sighting(slot.number, slot.time_s, steady)
         if track.recent:
             self._bridge(track, track.recent[-1], sighting)
@@ -231,10 +256,10 @@ class _Tracker:
         if not track.confident:
             return
         recent = deque(reversed(first), maxlen=_VELOCITY_SIGHTINGS)
-        mirror = _Track(track.identity, track.kind, recent, [], first[0].time_s, confident=True)
+        mirror = _Track(track.identity, track.kind, recent, [], first[0].time_s, track.evidence)
         number = first[0].number - 1
         while (slot := self._slot(number)) and not self._is_lost(mirror, slot, 1):
-            if first[0].time_s - slot.time_s > _LOOK_BACK_S:
+            if first[0].time_s - slot.time_s > min(track.patience_s, _LOOK_BACK_S):
                 break
             self._follow([mirror], slot, slot.free, _WEAK_STRICTNESS)
             number -= 1

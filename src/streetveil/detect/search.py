@@ -13,7 +13,7 @@ from streetveil.detect import tone
 from streetveil.detect.gate import Gate, is_audited
 from streetveil.detect.grid import STRIDES_PX, decode_boxes
 from streetveil.detect.merge import merged, voted
-from streetveil.detect.views import SHRINK, View, pass_count, plan_views, shrunken
+from streetveil.detect.views import OVERLAP_PX, SHRINK, View, pass_count, plan_views, shrunken
 from streetveil.geometry import boxes
 from streetveil.geometry.sphere import Sphere, wrap_width
 from streetveil.kinds import Kind
@@ -21,8 +21,9 @@ from streetveil.kinds import Kind
 #: From B x height x width x 3 bytes to one B x rows x columns x 6 grid for each stride.
 Network = Callable[[NDArray[np.uint8]], list[NDArray[np.float32]]]
 
-# Anything smaller in a shrunken pass was seen with more detail in the pass before.
-_MIN_SHRUNKEN_PX = 14
+# Anything shorter in a shrunken pass was seen whole, and in more detail, in the pass before. Kept,
+# it would only add large false boxes, such as the sun for a face.
+_MIN_SHRUNKEN_PX = 0.9 * OVERLAP_PX / SHRINK
 
 
 @dataclass
@@ -84,7 +85,7 @@ class Searcher:
                 _looks(rgb, plan_views(pass_wh, pass_sphere), gate, effort)
             ):
                 found = voted(cells)
-                found = found[boxes.areas(found.xyxy) >= (_MIN_SHRUNKEN_PX**2 if number else 0)]
+                found = found[boxes.sizes(found.xyxy).max(1) >= (_MIN_SHRUNKEN_PX if number else 0)]
                 parts.append(replace(found, xyxy=look.view.picture_boxes(found.xyxy) * zoom))
                 cut = look.view.cuts(found.xyxy)
                 flags.append(np.column_stack([cut, np.full(len(cut), look.is_audit)]))

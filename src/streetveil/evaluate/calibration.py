@@ -265,8 +265,9 @@ class Calibrator:
         ]
         if chosen.recall < _POOR_RECALL:
             notes.append(
-                "At this budget most objects stay exposed. The objects themselves may fill more of these "
-                "pictures than the budget allows: measure area on your streets with --streets, or raise it."
+                "At this budget most objects stay exposed. The objects themselves may fill more of"
+                " these pictures than the budget allows: measure area on your streets with"
+                " --streets, or raise it."
             )
         return notes
 

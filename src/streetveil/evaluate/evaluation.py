@@ -192,10 +192,16 @@ def _failure(cell: Cell, limit: float) -> str:
         return (
             f"{cell.name}: unmeasured. It needs {cell.labels_needed:,} labels, none of them missed."
         )
-    figures = f"{rate.events:,} of {rate.objects:,} exposed, up to {1000 * rate.upper:.1f} per 1,000 against a limit of {1000 * limit:g}"
+    figures = (
+        f"{rate.events:,} of {rate.objects:,} exposed, up to {1000 * rate.upper:.1f} per 1,000"
+        f" against a limit of {1000 * limit:g}"
+    )
     if cell.labels_needed is None:
         return f"{cell.name}: too many misses: {figures}."
-    return f"{cell.name}: too few labels to judge: {figures}. It needs {cell.labels_needed:,} more, none of them missed."
+    return (
+        f"{cell.name}: too few labels to judge: {figures}. It needs {cell.labels_needed:,} more,"
+        " none of them missed."
+    )
 
 
 def _exposure_failures(exposure: Sequence[Exposure], limit_s: float | None) -> list[str]:
@@ -206,7 +212,8 @@ def _exposure_failures(exposure: Sequence[Exposure], limit_s: float | None) -> l
             "--max-exposure needs labels with frame and track_id, and a work folder or --fps."
         )
     return [
-        f"scenario {one.scenario}: an object shows for {one.longest_run_s:.2f} s at a stretch, against a limit of {limit_s:g} s."
+        f"scenario {one.scenario}: an object shows for {one.longest_run_s:.2f} s at a stretch,"
+        f" against a limit of {limit_s:g} s."
         for one in exposure[len(exposure) > 1 :]
         if (one.longest_run_s or 0) > limit_s + 1e-9
     ]

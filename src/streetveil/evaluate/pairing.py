@@ -85,8 +85,9 @@ def judged_kinds(
             else ""
         )
         raise InputError(
-            f"{labels.source}: it labels no {only.label if only is not None else 'face or plate'} of {MIN_WIDTH_PX} px or "
-            f"more.{others} Name the classes face and plate, and give boxes in pixels."
+            f"{labels.source}: it labels no {only.label if only is not None else 'face or plate'}"
+            f" of {MIN_WIDTH_PX} px or more.{others} Name the classes face and plate, and give"
+            " boxes in pixels."
         )
     for kind in kinds:
         if kind not in detected:
@@ -117,14 +118,14 @@ def paired_images(labels: Coco, others: Sequence[CocoImage], source: object) -> 
             if len(alike) != 1:
                 example = f" (it has {others[0].name})" if others else ""
                 raise InputError(
-                    f"{source}: it does not list {image.name}, which {labels.source} labels{example}. "
-                    "Detect on every labelled file, under the same names."
+                    f"{source}: it does not list {image.name}, which {labels.source}"
+                    f" labels{example}. Detect on every labelled file, under the same names."
                 )
             at = alike[0]
         if all(image.size_wh) and all(others[at].size_wh) and image.size_wh != others[at].size_wh:
             raise InputError(
-                "{}: {} is {} x {} here, but {} x {} in {}. Both must describe the upright picture at its "
-                "own size.".format(
+                "{}: {} is {} x {} here, but {} x {} in {}. Both must describe the upright picture"
+                " at its own size.".format(
                     source, image.name, *others[at].size_wh, *image.size_wh, labels.source
                 )
             )
@@ -143,7 +144,7 @@ def on_scenes(
     frames: Sequence[int],
     times_s: Mapping[int, Sequence[float]],
 ) -> Labelled:
-    """Lay out the labels, given each image's size, its least number of frames, and any known times."""
+    """Lay out the labels, given each image's size, least number of frames and known times."""
     counts = np.maximum(frames, 1)
     np.maximum.at(counts, labels.image, labels.frame + 1)
     if counts.sum() > MAX_SCENES:
@@ -220,11 +221,13 @@ def pair_files(
             and (coco.frame[image >= 0] >= 0).any() > (labels.frame >= 0).any()
         ):
             raise InputError(
-                f"{labels.source}: its boxes have no frame, but those of {coco.source} do. Add them."
+                f"{labels.source}: its boxes have no frame, but those of {coco.source} do. Add"
+                " them."
             )
         if (image >= 0).any() and (labels.frame >= 0).any() > (coco.frame >= 0).any():
             raise InputError(
-                f"{coco.source}: its boxes have no frame, but those of {labels.source} do. Add them."
+                f"{coco.source}: its boxes have no frame, but those of {labels.source} do. Add"
+                " them."
             )
     labelled = on_scenes(labels, kinds, sizes_wh, frames.tolist(), {})
     first = labelled.first_scene

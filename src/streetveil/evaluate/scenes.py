@@ -47,7 +47,7 @@ class Scenes:
         return turned.clip(0, np.column_stack([size, right, size[:, 1]]))
 
     def pieces(self, scene: Ints, xyxy: Boxes) -> tuple[NDArray[np.intp], Boxes]:
-        """Boxes cut at the seam and the edges: the row that each piece comes from, and the piece."""
+        """Boxes cut at the seam and the edges: each piece's row, and the piece."""
         inside, width = self.confined(scene, xyxy), self.size_wh[scene, 0]
         crossing = np.flatnonzero(inside[:, 2] > width)
         rests = boxes.shifted(inside[crossing], -width[crossing].astype(np.float64)).clip(0)

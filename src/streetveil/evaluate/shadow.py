@@ -126,7 +126,7 @@ def disagreements(
 
 
 def with_sample(listed: Sequence[Disagreement], size: int) -> list[Disagreement]:
-    """Mark about `size` of them, as evenly over the strata as those allow, the same on every run."""
+    """Mark about `size` of them, as evenly over the strata as can be, the same on every run."""
     strata: dict[tuple[str, str, str], list[Disagreement]] = {}
     for one in listed:
         strata.setdefault(one.stratum, []).append(one)
@@ -150,7 +150,8 @@ def read_verdicts(path: Path, listed: Sequence[Disagreement]) -> dict[int, bool]
             round(e) for e in listed[at - 1].xyxy[:2]
         ]:
             raise row.error(
-                "this box is not among the disagreements. Compare the same files at the same thresholds."
+                "this box is not among the disagreements. Compare the same files at the same"
+                " thresholds."
             )
         if word and word not in (*_REAL, *_FALSE):
             raise row.error(

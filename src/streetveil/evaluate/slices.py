@@ -90,7 +90,7 @@ def attribute_axis(labels: Coco, name: str) -> Axis:
 
 
 def axes_of(labels: Coco, names: Sequence[str] | None) -> list[Axis]:
-    """Size, and the named attributes; by default, those of `DEFAULT_ATTRIBUTES` that labels have."""
+    """Size, and the named attributes; by default, any of `DEFAULT_ATTRIBUTES` that occur."""
     wanted = dict.fromkeys(name.strip().casefold() for name in names or DEFAULT_ATTRIBUTES)
     axes = [attribute_axis(labels, name) for name in wanted if name not in ("size", "class")]
     for axis in axes:
@@ -131,7 +131,7 @@ def groups(
 def class_groups(
     kind: Ints, axes: Sequence[Axis], counted: Mask
 ) -> list[tuple[dict[str, str], NDArray[np.intp]]]:
-    """The crossings of some axes within each class. One that says nothing of a class is left out."""
+    """The crossings of some axes within each class, less any that says nothing of the class."""
     result = []
     for one in Kind:
         rows = np.flatnonzero(counted & (kind == one))
@@ -198,7 +198,8 @@ def weighted_by_traffic(
         for axis in (axis for axis in axes if axis.name in key):
             if axis.name in ("size", "class") and key[axis.name] not in axis.values:
                 raise row.error(
-                    f"{axis.name} is {row.cells[axis.name]!r}. Give one of {', '.join(axis.values)}."
+                    f"{axis.name} is {row.cells[axis.name]!r}. Give one of"
+                    f" {', '.join(axis.values)}."
                 )
             inside &= np.array([value == key[axis.name] for value in axis.values])[axis.codes]
         if row.number("weight") < 0 or (claimed & inside).any():

@@ -177,7 +177,8 @@ class RemotePlace(Place):
             ):
                 raise
             raise UnreachableError(
-                f"{self.url}: {error}. Check the server and credentials, then run the command again."
+                f"{self.url}: {error}. Check the server and credentials, then run the command"
+                " again."
             ) from error
 
     def real(self) -> str:

@@ -31,7 +31,9 @@ _REFUSED = {
     rb"....ftyp(msf1|hev[cx])": "an image sequence is not supported. Convert it to video.",
     rb"GIF8[79]a": f"GIF is not supported. {_CONVERT}",
     rb"BM....\0\0\0\0": f"BMP is not supported. {_CONVERT}",
-    rb"\xff\x0a|\0\0\0\x0c(JXL |jP  )|\xff\x4f\xff\x51": f"this kind of JPEG is not supported. {_CONVERT}",
+    rb"\xff\x0a|\0\0\0\x0c(JXL |jP  )|\xff\x4f\xff\x51": (
+        f"this kind of JPEG is not supported. {_CONVERT}"
+    ),
     rb"8BPS|v/1\x01|#\?RADIANCE|P[56]\s+\d": f"this picture format is not supported. {_CONVERT}",
     rb"G.{187}G|....G.{191}G|\0\0\x01\xba|FLV\x01|\x30\x26\xb2\x75": (
         "this video container is not supported. Remux it: ffmpeg -i FILE -c copy FILE.mp4"

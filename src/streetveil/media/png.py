@@ -110,7 +110,8 @@ class PngFile(Still):
     def _write(self, stored: Raster, fills: Sequence[Fill], tags: Tags) -> bytes:
         stored.fill(fills)
         # Always compressed afresh: a palette or the end of a deflate stream can carry anything.
-        encoded = imagecodecs.png_encode(np.ascontiguousarray(stored.samples), level=4)
+        samples = stored.samples if stored.samples.shape[2] > 1 else stored.samples[..., 0]
+        encoded = imagecodecs.png_encode(np.ascontiguousarray(samples), level=4)
         header, *rest = _chunks(bytes(encoded), [])
         xmp = tags.xmp.to_bytes()
         metadata = [

@@ -34,7 +34,7 @@ def rgb_from_ycc(ycc: NDArray[np.float64]) -> NDArray[np.float64]:
 
 @dataclass(frozen=True, eq=False)
 class Raster:
-    """Height x width x channels, bytes or 16-bit words, with any alpha last. CMYK is 0 for no ink."""
+    """Height x width x channels of 8 or 16 bits, with any alpha last. In CMYK, 0 is no ink."""
 
     samples: NDArray[Any]
     colours: Colours

@@ -1,4 +1,4 @@
-"""WebP, rebuilt chunk by chunk. A changed picture is written losslessly, so that no more is lost."""
+"""WebP, rebuilt chunk by chunk. A changed picture is written losslessly, so no more is lost."""
 
 import struct
 from collections.abc import Iterator, Sequence

@@ -1,4 +1,4 @@
-"""The Ray engine. A shard is one sequence of a capture run, so association never crosses machines."""
+"""The Ray engine. A shard is one sequence of a capture run, so association stays on one machine."""
 
 import math
 import os
@@ -88,7 +88,7 @@ def outcomes(
     workers: int,
     tally: Tally,
 ) -> Iterator[Outcome]:
-    """Each of `count` steps' outcomes, shard by shard as they finish, with bounded work in flight."""
+    """The outcomes of `count` steps, shard by shard, with bounded work in flight."""
     with _connected(address, workers):
         cores = max(int(ray.cluster_resources().get("CPU", 1)), 1)
         part_files = min(math.ceil(count / (4 * cores)), _PART_FILES)

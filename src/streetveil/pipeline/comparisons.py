@@ -129,7 +129,7 @@ def _patch_changed(
 def video_faults(
     original: Place, output: Place, record: Record, timeline: Place
 ) -> Iterator[Fault]:
-    """What is wrong with a published video. Each kind of fault is told once, for its first frame."""
+    """What is wrong with a published video. Each kind of fault is told for its first frame."""
     stripped, video = record.settings["strip_metadata"], record.settings["video"]
     with open_clip(original) as before, open_clip(output) as after:
         if after.removed:

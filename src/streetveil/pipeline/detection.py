@@ -54,7 +54,7 @@ def detect_files(
     machines: Machines | None = None,
     progress: Progress | None = None,
 ) -> DetectionSummary:
-    """Write all candidates of some photos and videos to a COCO file, as `streetveil detect` does."""
+    """Write all candidates of photos and videos to a COCO file, as `streetveil detect` does."""
     settings, machines, target = settings or Settings(), machines or Machines(), place_of(output)
     sources = find_sources(places_of(inputs))
     if target.is_folder() or (target.stamp() and target.read(64).strip()[:1] not in (b"", b"{")):
@@ -73,7 +73,8 @@ def detect_files(
         path.touch(mode=0o600)
         with path.open("w") as file:
             file.write(
-                f'{{"info": {json.dumps(info)}, "categories": {json.dumps(CATEGORIES)}, "annotations": ['
+                f'{{"info": {json.dumps(info)}, "categories": {json.dumps(CATEGORIES)},'
+                ' "annotations": ['
             )
             results = pool.map(_search, sources, lambda _, source: _failure(source, CRASHED))
             for done, (source, result) in enumerate(zip(sources, results, strict=True), 1):

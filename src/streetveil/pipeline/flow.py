@@ -66,8 +66,8 @@ def _decided_sequence(
         view = _view(task, result, step.station, context.settings.poses)
         if view is None:
             warn(
-                f"{task.source.run}: its photos have poses but no focal length, so each is redacted "
-                "alone. Give focal_px, or set poses.field_of_view_deg."
+                f"{task.source.run}: its photos have poses but no focal length, so each is redacted"
+                " alone. Give focal_px, or set poses.field_of_view_deg."
             )
             yield task
             continue
@@ -125,9 +125,12 @@ def _camera(sighting: Sighting, station: Station, settings: Poses) -> tuple[Came
         return sighting.sphere, pose
     if settings.field_of_view_deg:
         half = math.radians(settings.field_of_view_deg / 2)
-        return Lens.centred(
-            size_wh, size_wh[0] / 2 / (half if fisheye else math.tan(min(half, 1.4))), fisheye
-        ), pose
+        return (
+            Lens.centred(
+                size_wh, size_wh[0] / 2 / (half if fisheye else math.tan(min(half, 1.4))), fisheye
+            ),
+            pose,
+        )
     return (Lens.centred(size_wh, sighting.focal_px, fisheye), pose) if sighting.focal_px else None
 
 

@@ -49,7 +49,7 @@ def _cutoffs(coco: Coco, settings: Settings) -> tuple[float, float]:
 def _load(
     labels: Coco | None, detections: Location, settings: Settings, only: Kind | None = None
 ) -> tuple[Labelled, dict[str, Predictions], tuple[float, float] | None]:
-    """Scenes, the predictions of each stage that is known, and their thresholds if all share them."""
+    """Scenes, the predictions of each known stage, and their thresholds if all share them."""
     place = place_of(detections)
     if not place.is_folder():
         coco = read_detections(Path(detections), labels)
@@ -112,7 +112,8 @@ def evaluate_files(
         lengths_s = frame_lengths_s(labelled, criteria.fps)
         if np.isnan(lengths_s).any():
             notes.append(
-                f"The frame rate is not known, so tracking assumes {_ASSUMED_FPS:g} a second. See --fps."
+                f"The frame rate is not known, so tracking assumes {_ASSUMED_FPS:g} a second. See"
+                " --fps."
             )
         lengths_s = np.nan_to_num(lengths_s, nan=1 / _ASSUMED_FPS)
         stages["after tracking"] = recorded.after_tracking(
@@ -165,7 +166,8 @@ def calibrate_files(
         labelled, stages, _ = _load(None, streets, settings)
     if not len(stages[DETECTOR]):
         raise InputError(
-            f"{streets or detections}: it holds no face or plate candidates. Write them with `streetveil detect`."
+            f"{streets or detections}: it holds no face or plate candidates. Write them with"
+            " `streetveil detect`."
         )
     defaults = cutoffs or settings.cutoffs(load_model().card.thresholds.pair)
     return Calibrator(

@@ -47,7 +47,7 @@ def jpeg_of(rgb: NDArray[np.uint8], quality: int = 88) -> bytes:
 def crops_of(
     folder: Place, wanted: Iterable[tuple[str, int | None, Sequence[float], str]]
 ) -> list[tuple[str, bytes]]:
-    """For each file, frame, box and caption: that caption, and the box outlined in its surroundings."""
+    """For each file, frame, box and caption: the caption, and the box in its surroundings."""
     ranked, crops = sorted(enumerate(wanted), key=lambda pair: (pair[1][0], pair[1][1] or 0)), {}
     for (name, frame), group in groupby(ranked, lambda pair: pair[1][:2]):
         rgb = upright_rgb(folder / name, frame or 0)

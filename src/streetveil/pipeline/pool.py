@@ -77,7 +77,7 @@ class Pool(Generic[C]):
         yield from (future.result() if future else None for future in pending)
 
     def call(self, function: Callable[[C, T], R], task: T, on_crash: Callable[[C, T], R]) -> R:
-        """Run one task. It gets a second try, since a worker may be killed through no fault of it."""
+        """Run one task. It gets a second try, since its worker may be killed from outside."""
         for _ in range(_ATTEMPTS):
             if self._closed:
                 raise InterruptedError

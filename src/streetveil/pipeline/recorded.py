@@ -112,7 +112,7 @@ def after_tracking(
     cutoffs: tuple[float, float],
     settings: Settings,
 ) -> Predictions:
-    """What our tracker would make of a detections file, knowing nothing of cuts or camera motion."""
+    """What our tracker makes of a detections file, knowing nothing of cuts or camera motion."""
     scenes, order = labelled.scenes, np.argsort(found.scene, kind="stable")
     starts, parts = np.searchsorted(found.scene[order], np.arange(len(scenes) + 1)), []
     times_s = np.cumsum(lengths_s) - lengths_s

@@ -136,6 +136,7 @@ class Record(Stored):
     empty_searches: int = 0
     flags: list[Flag] = []
     placement: Placement | None = None
+    object_places_m: dict[str, tuple[float, float]] = {}
     frames: int | None = None
     candidates_key: str | None = None
 

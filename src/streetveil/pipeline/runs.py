@@ -85,7 +85,8 @@ class Planner:
             unposed = [one for one, fix in zip(run, located.fixes, strict=True) if not fix]
             if self.pose_file and (count := sum(map(_is_still, unposed))):
                 warnings.append(
-                    f"{count} of its photos have no pose in {self.pose_file}, and are redacted alone"
+                    f"{count} of its photos have no pose in {self.pose_file}, and are redacted"
+                    " alone"
                 )
             for warning in warnings:
                 self.warn(f"{run[0].run}: {warning}.")

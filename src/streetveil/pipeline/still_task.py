@@ -42,7 +42,7 @@ class StillTask:
         return Outcome(task.source, "published" if written else "unchanged", record, seen.cost)
 
     def facts(self, previous: Record | None) -> FileFacts:
-        """The input's checksum, which costs no reading if its record has it under the same stamp."""
+        """The input's checksum, which needs no reading if its record has the same stamp."""
         stamp, known = self._place.stamp(), previous and previous.input
         if known and (known.location, known.stamp) == (str(self._place), stamp):
             return known
@@ -78,6 +78,7 @@ class StillTask:
             searches=decision.searches,
             empty_searches=decision.empty_searches,
             flags=decision.flags,
+            object_places_m=decision.object_places_m,
             placement=self._task.placement,
         )
 

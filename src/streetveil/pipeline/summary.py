@@ -157,8 +157,8 @@ class Tally:
 
     def _pose_warnings(self) -> list[str]:
         return [
-            f"{run}: high fallback rate: {rate:.0%} of the objects looked for in neighbouring views "
-            "were not there. The poses may be wrong: check the heading offset, clock and camera."
+            f"{run}: high fallback rate: {rate:.0%} of the objects looked for in neighbouring views"
+            " were not there. The poses may be wrong: check the heading offset, clock and camera."
             for run, counts in self._searches.items()
             if counts["searches"] >= _MIN_SEARCHES_TO_WARN
             and (rate := _fallback_rate(counts) or 0) > FALLBACK_WARNING_RATE

@@ -47,7 +47,7 @@ class Finding:
 
 @dataclass(frozen=True)
 class Verdict:
-    """`checked` outputs were compared with their originals. `withheld` ones are listed as failed."""
+    """`checked` outputs were compared with originals. `withheld` ones are listed as failed."""
 
     checked: int
     withheld: tuple[Failure, ...]
@@ -188,5 +188,8 @@ def _uncovered(
         ).sum() < _HIDDEN_SHARE * boxes.areas(xyxy):
             yield (
                 "found",
-                f"a {Kind(int(kind)).label} scores {score:.2f} at {xyxy.round().astype(int).tolist()}{when}",
+                (
+                    f"a {Kind(int(kind)).label} scores {score:.2f} at"
+                    f" {xyxy.round().astype(int).tolist()}{when}"
+                ),
             )

@@ -3,6 +3,7 @@
 from collections import Counter
 from contextlib import suppress
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from streetveil.errors import UnreachableError, cause_of
 from streetveil.pipeline import account
@@ -10,12 +11,23 @@ from streetveil.pipeline.records import Record
 from streetveil.pipeline.still_task import StillTask
 from streetveil.pipeline.stopwatch import Stopwatch
 from streetveil.pipeline.tasks import Context, Outcome, Seen, Task
-from streetveil.pipeline.video_task import VideoTask
+
+if TYPE_CHECKING:
+    from streetveil.pipeline.video_task import VideoTask
 
 CRASHED = (
     "it killed its worker twice, which usually means too little memory. "
     "Use fewer --workers, or a machine with more."
 )
+
+
+def doer(context: Context, task: Task, is_video: bool, clock: Stopwatch) -> "StillTask | VideoTask":
+    """What does a task. FFmpeg and the tracker take a while to load, so stills do without them."""
+    if not is_video:
+        return StillTask(context, task, clock)
+    from streetveil.pipeline.video_task import VideoTask  # noqa: PLC0415
+
+    return VideoTask(context, task, clock)
 
 
 def perform(context: Context, task: Task) -> Outcome | Seen:
@@ -26,7 +38,7 @@ def perform(context: Context, task: Task) -> Outcome | Seen:
             medium = task.source.medium()
             if medium is None and context.work.record(task.source.name) is None:
                 return Outcome(task.source, "skipped")
-            result = (VideoTask if medium == "video" else StillTask)(context, task, clock).run()
+            result = doer(context, task, medium == "video", clock).run()
     except UnreachableError:
         raise
     except Exception as error:

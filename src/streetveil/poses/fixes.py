@@ -52,7 +52,7 @@ class Photo:
 
 @dataclass(frozen=True)
 class Located:
-    """A fix or None for each photo of a run, the least error to assume, and what to tell the user."""
+    """A fix or None for each photo of a run, the least error to assume, and any warnings."""
 
     fixes: Sequence[Fix | None]
     error: PoseError

@@ -23,8 +23,15 @@ class _Part(BaseModel):
 
 class _Camera(_Part):
     projection_type: Literal[
-        "perspective", "simple_radial", "radial", "brown", "fisheye", "fisheye_opencv", "spherical", "equirectangular"
-    ] = "perspective"  # fmt: skip
+        "perspective",
+        "simple_radial",
+        "radial",
+        "brown",
+        "fisheye",
+        "fisheye_opencv",
+        "spherical",
+        "equirectangular",
+    ] = "perspective"
     width: Annotated[int, Field(gt=0, le=1e6)]
     height: Annotated[int, Field(gt=0, le=1e6)]
     focal: _Number = 0

@@ -67,7 +67,10 @@ class ReconstructedPoses:
             scale = self._scale or _scale_by_gps([(photos[at], fix) for at, fix in own.items()])
             if scale is None:
                 warnings = (
-                    f"{self._path} has no scale and is taken to be in metres: set poses.metres_per_unit",
+                    (
+                        f"{self._path} has no scale and is taken to be in metres: set"
+                        " poses.metres_per_unit"
+                    ),
                 )  # type: ignore[assignment]
                 continue
             points = np.asarray(next(iter(own.values())).depth) * scale

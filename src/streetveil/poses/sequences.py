@@ -28,7 +28,7 @@ _MAX_JITTER_M, _MAX_JITTER_DEG = 6.0, 15.0
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Station:
-    """A usable pose. `photo` is its place in the run, and `sequence` that of its sequence's first."""
+    """A usable pose. `photo` is its place in the run, and `sequence` its first photo's."""
 
     photo: int
     sequence: int
@@ -81,15 +81,15 @@ def _split(
     speeds = (steps_m[steps_s > 0] / steps_s[steps_s > 0]) if steps_s.any() else np.zeros(1)
     if np.median(speeds) > _MAX_SPEED_M_S:
         warnings.append(
-            f"the poses move at {np.median(speeds):.0f} m/s, which no vehicle does, so each photo is "
-            "redacted alone. Check their units and times"
+            f"the poses move at {np.median(speeds):.0f} m/s, which no vehicle does, so each photo"
+            " is redacted alone. Check their units and times"
         )
         return
     joined = near & (steps_m <= _GAP_M)
     if not joined.any():
         warnings.append(
-            f"no two photos were taken within {settings.association.window_s:g} s and {_GAP_M:g} m, "
-            "so each is redacted alone"
+            f"no two photos were taken within {settings.association.window_s:g} s and {_GAP_M:g} m,"
+            " so each is redacted alone"
         )
     ends = [0, *(np.flatnonzero(~joined) + 1).tolist(), len(fixes)]
     for start, stop in pairwise(ends):
@@ -151,7 +151,7 @@ def _heading_warnings(headings: Floats, travel: Floats) -> list[str]:
     if apart > _BACKWARDS_DEG:
         return [
             f"the heading is {apart:.0f}° from the direction of travel. Unless the camera faces "
-            "backwards, set poses.heading_offset_deg"
+            "backwards, matches and fallbacks will land wrongly: set poses.heading_offset_deg"
         ]
     # Swapping east and north mirrors the route about north-east. A side camera only turns it.
     turning = _apart_deg(travel, np.full_like(travel, travel[0])) > _AGREES_DEG / 2
@@ -164,7 +164,7 @@ def _heading_warnings(headings: Floats, travel: Floats) -> list[str]:
 
 
 def _jitter(times_s: Floats, values: Floats) -> float:
-    """The standard deviation of a series' noise, from how far each value is off its neighbours' line."""
+    """The deviation of a series' noise, from how far each value is off its neighbours' line."""
     if len(values) < 3:
         return 0.0
     span_s = times_s[2:] - times_s[:-2]

@@ -130,13 +130,12 @@ def _time_s(row: Row) -> float:
     if ":" not in text:
         return row.number("time_s")
     spelled = re.sub(r"^(\d{4})[:/.](\d\d)[:/.](\d\d)", r"\1-\2-\3", text)
+    spelled = re.sub(r"^(?=\d\d?:)", "1970-01-01 ", spelled)
     try:
-        moment = datetime.fromisoformat(
-            f"1970-01-01 {spelled:0>8}" if re.match(r"\d\d?:", spelled) else spelled
-        )
+        moment = datetime.fromisoformat(re.sub(r" (?=\d:)", " 0", spelled))
     except ValueError as error:
         raise row.error(
-            f"time_s is {text[:40]!r}, in which day and month could be either way round. "
+            f"time_s is {text[:40]!r}, which is no time, or has day and month either way round. "
             "Give seconds, or a date such as 2026-03-25 14:30:05.2"
         ) from error
     return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()

@@ -85,9 +85,10 @@ class TrackPoses:
             cause = "the photos have no time in their tags to place them on the track"
             if times_s:
                 cause = (
-                    f"the photos are from {_span(min(times_s), max(times_s))} and {self._path} is from "
-                    f"{_span(self._times_s[0], self._times_s[-1])}, which do not overlap. Check the "
-                    "track, or set poses.clock_offset_s if the camera's clock is not on UTC"
+                    f"the photos are from {_span(min(times_s), max(times_s))} and {self._path} is"
+                    f" from {_span(self._times_s[0], self._times_s[-1])}, which do not overlap."
+                    " Check the track, or set poses.clock_offset_s if the camera's clock is not"
+                    " on UTC"
                 )
             return Located(
                 fixes, _CONSUMER_GPS, (cause,) if any(one != Whence() for one in tags) else ()
@@ -98,7 +99,10 @@ class TrackPoses:
             if a and a.lon_lat and b.lon_lat
         ]
         if apart_m and np.median(apart_m) > _CLOCK_WARNING_M:
-            warning = f"the track puts the photos {np.median(apart_m):.0f} m from their own GPS: check poses.clock_offset_s"
+            warning = (
+                f"the track puts the photos {np.median(apart_m):.0f} m from their own GPS: check"
+                " poses.clock_offset_s"
+            )
             return Located(fixes, _CONSUMER_GPS, (warning,))
         return Located(fixes, _CONSUMER_GPS)
 

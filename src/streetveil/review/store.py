@@ -20,7 +20,8 @@ _BUSY_S = 60
 MIGRATIONS = (
     """
     CREATE TABLE edit_sets (
-        scope TEXT NOT NULL, name BLOB NOT NULL, revision INTEGER NOT NULL, PRIMARY KEY (scope, name));
+        scope TEXT NOT NULL, name BLOB NOT NULL, revision INTEGER NOT NULL,
+        PRIMARY KEY (scope, name));
     CREATE TABLE edits (scope TEXT NOT NULL, name BLOB NOT NULL, edit TEXT NOT NULL);
     CREATE INDEX edits_by_name ON edits (scope, name);
     CREATE TABLE stale (name BLOB PRIMARY KEY, mark INTEGER NOT NULL);
@@ -123,7 +124,7 @@ def edits_in(database: sqlite3.Connection, about: tuple[str, str] | None = None)
 
 
 def stored_edits(work_root: Place, name: str, run: str) -> list[Edit]:
-    """The edits for one file at this moment. A remote store cannot change, and is read by `standing`."""
+    """The edits for one file at this moment. A remote store is read once, by `standing`."""
     if not isinstance(work_root, LocalPlace) or not (work_root.path / FILE_NAME).exists():
         return []
     with Store(work_root.path / FILE_NAME).reading() as database:

@@ -62,7 +62,8 @@ class TrainingSet:
         self._emphasis = emphasis_of(self.coco, weak)
         if (self.coco.frame >= 0).any():
             raise InputError(
-                f"{choice.labels}: it labels video. Cut stills from it with `streetveil dataset mine`."
+                f"{choice.labels}: it labels video. Cut stills from it with `streetveil dataset"
+                " mine`."
             )
         self.is_background = bool(self.coco.ignored.all())
         labelled = self.coco.kinds if choice.complete else frozenset()

@@ -56,7 +56,9 @@ def choose_place(photo: Photo, side_px: int, rng: np.random.Generator) -> Place:
     targets = photo.targets
     if not len(targets) or rng.random() < _ANYWHERE_CHANCE:
         centre = (rng.uniform(0, width), rng.uniform(0, height))
-        return Place(photo, centre, max(log_uniform(rng, 0.45, 1.5), least))
+        # The shrunken passes see whole streets in a patch.
+        scale = log_uniform(rng, 0.08, 0.45) if rng.random() < 0.2 else log_uniform(rng, 0.45, 1.5)
+        return Place(photo, centre, max(scale, least))
     row = rng.choice(targets, p=photo.emphasis[targets] / photo.emphasis[targets].sum())
     x0, y0, x1, y1 = photo.xyxy[row]
     kind = Kind(photo.kind[row])

@@ -61,7 +61,7 @@ def read_recipe(
     more: Sequence[SetChoice] = (),
     **changes: Any,
 ) -> Recipe:
-    """A recipe file, whose sets lie under `data_folder` or else beside it, with more sets and changes.
+    """A recipe file, whose sets lie under `data_folder` or beside it, with additions.
 
     A change of None is no change.
     """

@@ -33,7 +33,7 @@ def train(
     cores: int = 1,
     progress: Progress = lambda *_: None,
 ) -> Card:
-    """Train into a folder, going on from its checkpoint if it has one, and write the model there."""
+    """Train into a folder, going on from any checkpoint in it, and write the model there."""
     weak = read_weak_cells(recipe.weak_cells) if recipe.weak_cells else []
     sets = [TrainingSet(choice, weak) for choice in recipe.sets]
     held_out = [TrainingSet(choice) for choice in validation]

@@ -16,7 +16,10 @@ _HEADINGS = (
 _BINDING = {
     "area budget": "The area budget binds.",
     "candidate floor": "The budget does not bind: every candidate fits, so their floor does.",
-    "nothing fits": "No threshold that hides anything fits the budget. Raise it, or measure area on your streets with --streets.",
+    "nothing fits": (
+        "No threshold that hides anything fits the budget. Raise it, or measure area on your"
+        " streets with --streets."
+    ),
 }
 
 
@@ -24,17 +27,31 @@ def calibration_report(result: Calibration, facts: dict[str, str]) -> Report:
     """The report. `facts` names the files."""
     chosen, ratio = result.chosen, result.by_cost_ratio
     verdict = (
-        f"Thresholds: face {chosen.thresholds['face']:.4g}, plate {chosen.thresholds['plate']:.4g}. Cap {percent(result.cap, 2)}, "
-        f"spend {percent(chosen.blurred_share, 2)}. {_BINDING[result.binding]} "
-        f"Effective recall is {'unknown' if chosen.recall is None else percent(chosen.recall)}."
+        f"Thresholds: face {chosen.thresholds['face']:.4g}, plate {chosen.thresholds['plate']:.4g}."
+        f" Cap {percent(result.cap, 2)}, spend {percent(chosen.blurred_share, 2)}."
+        f" {_BINDING[result.binding]} Effective recall is"
+        f" {'unknown' if chosen.recall is None else percent(chosen.recall)}."
     )
-    below = f" That is below the candidates' floor of {result.floor:.3g}, so its true area is larger still."
+    below = (
+        f" That is below the candidates' floor of {result.floor:.3g}, so its true area is larger"
+        " still."
+    )
     text = [
-        f"Step 1 weighs one box at a time. A miss costs ${result.miss_cost:,.2f} and a needless blur ${result.false_cost:.2g}, "
-        f"which gives {ratio.thresholds['face']:.2e}.{below if ratio.thresholds['face'] < result.floor else ''}",
-        "Step 2 prices blur as it adds up: by your ratings, a picture is unusable with a chance of "
-        f"{result.unusable_scale:.3f} × area^{result.unusable_power:.2f}, the area in percent.",
-        "Step 3 takes the most recall whose area, after dilation, fits one budget that both classes share.",
+        (
+            f"Step 1 weighs one box at a time. A miss costs ${result.miss_cost:,.2f} and a needless"
+            f" blur ${result.false_cost:.2g}, "
+            "which gives"
+            f" {ratio.thresholds['face']:.2e}.{below * (ratio.thresholds['face'] < result.floor)}"
+        ),
+        (
+            "Step 2 prices blur as it adds up: by your ratings, a picture is unusable with a"
+            f" chance of {result.unusable_scale:.3f} × area^{result.unusable_power:.2f}, the area"
+            " in percent."
+        ),
+        (
+            "Step 3 takes the most recall whose area, after dilation, fits one budget that both"
+            " classes share."
+        ),
         *result.notes,
     ]
     steps = {

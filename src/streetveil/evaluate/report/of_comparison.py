@@ -22,7 +22,10 @@ def comparison_report(result: Comparison, crops: Sequence[tuple[str, bytes]] = (
         for size in SIZE_BANDS
         if any(counts[kind.label, size, side] for side in SIDES)
     ]
-    text = f"Both would redact {result.agreed:,} boxes, and they disagree on {len(result.disagreements):,}."
+    text = (
+        f"Both would redact {result.agreed:,} boxes, and they disagree on"
+        f" {len(result.disagreements):,}."
+    )
     sections = [
         Section(
             "Disagreements",
@@ -32,7 +35,10 @@ def comparison_report(result: Comparison, crops: Sequence[tuple[str, bytes]] = (
         )
     ]
     verdict, tone = (
-        f"{text} Give --labels, or check a --sample and give it as --verdicts, to learn which is better.",
+        (
+            f"{text} Give --labels, or check a --sample and give it as --verdicts, to learn which"
+            " is better."
+        ),
         "",
     )
     if result.changes:
@@ -82,11 +88,13 @@ def _interval(change: Change) -> str:
 def _changes(result: Comparison) -> Section:
     named = [(cell_name(one.key) or "all", one) for one in result.changes]
     text = [
-        "The candidate's misses less the baseline's, per 1,000 objects, with 95% intervals. Below zero is better."
+        "The candidate's misses less the baseline's, per 1,000 objects, with 95% intervals. Below"
+        " zero is better."
     ]
     if result.basis == "verdicts":
         text.append(
-            "Objects are those that either side finds. What both miss is the same for both, and is not seen."
+            "Objects are those that either side finds. What both miss is the same for both, and is"
+            " not seen."
         )
     table = Table(
         ["Cell", "Objects", "Change"],

@@ -42,7 +42,9 @@ def evaluation_report(result: Evaluation, crops: Sequence[tuple[str, bytes]] = (
     facts = {
         "Labels": result.labels,
         "Detections": f"{result.detections} ({result.stage})",
-        "Measured on": f"{result.missed.objects:,} objects in {result.pictures:,} pictures or frames",
+        "Measured on": (
+            f"{result.missed.objects:,} objects in {result.pictures:,} pictures or frames"
+        ),
     }
     names = [one.name for one in result.classes]
     figures = Table(
@@ -79,8 +81,11 @@ def _gate(result: Evaluation) -> Section:
     measured = [cell for cell in result.cells if cell.exposed.objects]
     passing = sum(cell.status == "passes" for cell in measured)
     text = [
-        f"A cell passes if the 95% upper bound on its exposed objects is within {result.limit_per_1000:g} per 1,000. "
-        f"{passing} of {len(measured)} cells with labels pass, and {len(result.cells) - len(measured)} are unmeasured.",
+        (
+            "A cell passes if the 95% upper bound on its exposed objects is within"
+            f" {result.limit_per_1000:g} per 1,000. {passing} of {len(measured)} cells with labels"
+            f" pass, and {len(result.cells) - len(measured)} are unmeasured."
+        ),
         *(
             f"{'Also' if at else 'Worst'}: {one}"
             for at, one in enumerate(result.failures[:_SHOWN_FAILURES])
@@ -136,10 +141,12 @@ def _cells(cells: Sequence[Cell]) -> Table:
 def _risk(result: Evaluation) -> Section:
     risk = result.risk
     text = (
-        f"{percent(risk.measured.rate)} of these pictures expose something ({percent(risk.measured.low)} to "
-        f"{percent(risk.measured.high)}). If misses were independent, that would be {percent(risk.typical)} of pictures "
-        f"with {risk.typical_objects:g} objects, and {percent(risk.crowded)} of those with {CROWD_OBJECTS}. For 1% of such "
-        f"crowds, at most {1000 * risk.miss_rate_for_1_percent_of_crowds:.2f} objects in 1,000 could stay exposed."
+        f"{percent(risk.measured.rate)} of these pictures expose something"
+        f" ({percent(risk.measured.low)} to {percent(risk.measured.high)}). If misses were"
+        f" independent, that would be {percent(risk.typical)} of pictures with"
+        f" {risk.typical_objects:g} objects, and {percent(risk.crowded)} of those with"
+        f" {CROWD_OBJECTS}. For 1% of such crowds, at most"
+        f" {1000 * risk.miss_rate_for_1_percent_of_crowds:.2f} objects in 1,000 could stay exposed."
     )
     return Section("Risk per picture", [text], brief=True)
 
@@ -159,8 +166,10 @@ def _stages(result: Evaluation) -> Iterator[Section]:
             else f"is {views.independent_views:.2f}"
         )
         text = (
-            f"{views.objects:,} objects have {views.views_per_object:.1f} views each. The detector misses {percent(views.single_miss_rate)} "
-            f"of views, and {percent(views.joint_miss_rate, 2)} of objects in all of theirs. The effective number of independent views {worth}."
+            f"{views.objects:,} objects have {views.views_per_object:.1f} views each. The detector"
+            f" misses {percent(views.single_miss_rate)} of views, and"
+            f" {percent(views.joint_miss_rate, 2)} of objects in all of theirs. The effective"
+            f" number of independent views {worth}."
         )
         yield Section("Independent views", [text], brief=True)
     tracks = [
@@ -194,8 +203,9 @@ def _stages(result: Evaluation) -> Iterator[Section]:
 def _traffic(result: Evaluation) -> Iterator[Section]:
     if traffic := result.traffic:
         text = (
-            f"Exposed per 1,000: {figure(1000 * (traffic.weighted or 0), 1)} weighted by traffic, and "
-            f"{figure(1000 * (traffic.plain or 0), 1)} plain. Cells with {percent(traffic.unmeasured)} of the weight have no labels and are left out."
+            f"Exposed per 1,000: {figure(1000 * (traffic.weighted or 0), 1)} weighted by traffic,"
+            f" and {figure(1000 * (traffic.plain or 0), 1)} plain. Cells with"
+            f" {percent(traffic.unmeasured)} of the weight have no labels and are left out."
         )
         rows = [
             [cell_name(key), percent(share), f"{rate.objects:,}", per_1000(rate)]
@@ -224,7 +234,10 @@ def _boxes(result: Evaluation) -> Section:
         ]
         for at in (found[0].dilation_needed_quantiles if found else ())
     ]
-    text = "Among the objects that were found. A box that is too narrow or off centre needs dilation to cover its object."
+    text = (
+        "Among the objects that were found. A box that is too narrow or off centre needs dilation"
+        " to cover its object."
+    )
     return Section("How well boxes fit", [text], Table(["", *(one.name for one in found)], rows))
 
 
@@ -243,8 +256,8 @@ def _curve(result: Evaluation) -> Section:
         for one in result.classes
     )
     footnote = (
-        f"Footnote, COCO's average precision: {averages}. It misleads here: it averages over thresholds that "
-        "nobody uses, and weighs a needless blur as heavily as a published face."
+        f"Footnote, COCO's average precision: {averages}. It misleads here: it averages over"
+        " thresholds that nobody uses, and weighs a needless blur as heavily as a published face."
     )
     draw = partial(plots.curves, lines, spots, "recall", "precision")
     return Section("Precision and recall", [footnote], plots=[("Precision against recall", draw)])

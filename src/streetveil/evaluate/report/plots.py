@@ -57,7 +57,7 @@ def curves(
 def intervals(
     rows: Sequence[tuple[str, float, float, float, str]], x_label: str, line_at: float
 ) -> bytes:
-    """For each name, a value with its low and high ends and a tone; and a line to compare them with."""
+    """For each name, a value with its two ends and a tone; and a line to compare them with."""
     out = io.BytesIO()
     with drawing(out, 8, 0.8 + 0.22 * len(rows)) as axes:
         for at, (_, value, low, high, tone) in enumerate(rows):

@@ -2,13 +2,15 @@
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import fft
 
 from streetveil.compiled import compiled
 from streetveil.media.jpeg.frame import ZIGZAG, Component, Frame
 
 _ROWS_AT_ONCE = 1 << 14
 _MAX_COEFFICIENT = 1023
+# The orthonormal DCT, one frequency to a row.
+_DCT = np.cos(np.outer(np.arange(8), np.arange(0.5, 8)) * np.pi / 8) / 2
+_DCT[0] /= np.sqrt(2)
 
 
 def touched_mcus(frame: Frame, rects: NDArray[np.int64]) -> NDArray[np.bool_]:
@@ -76,7 +78,7 @@ def _blend(blocks: NDArray[np.int16], painted: NDArray[np.float32], component: C
     new, quantiser = painted[touched], np.array(component.quantiser, np.float32)
     spectrum = np.empty((len(new), 64), np.float32)
     spectrum[:, ZIGZAG] = blocks[touched] * quantiser
-    old = fft.idctn(spectrum.reshape(-1, 8, 8), axes=(1, 2), norm="ortho")
-    spectrum = fft.dctn(np.where(np.isnan(new), old, new), axes=(1, 2), norm="ortho")
-    quantised = np.round(spectrum.reshape(-1, 64)[:, ZIGZAG] / quantiser)
+    old = _DCT.T @ spectrum.reshape(-1, 8, 8) @ _DCT
+    blended = _DCT @ np.where(np.isnan(new), old, new) @ _DCT.T
+    quantised = np.round(blended.reshape(-1, 64)[:, ZIGZAG] / quantiser)
     blocks[touched] = quantised.clip(-_MAX_COEFFICIENT, _MAX_COEFFICIENT)

@@ -103,7 +103,7 @@ class JpegFile(Still):
         return out.getvalue()
 
     def _levels(self, rgb: NDArray[np.float64]) -> NDArray[np.float64]:
-        """N colours as the components hold them, by the rules with which libjpeg tells them apart."""
+        """N colours as the components hold them, which is told by libjpeg's rules."""
         ids, transform = bytes(one.id for one in self.frame.components), self._hints.adobe[6:]
         if len(ids) == 1:
             return np.asarray(rgb @ LUMA[:, None])

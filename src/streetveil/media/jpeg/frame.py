@@ -108,7 +108,7 @@ class Frame:
     def block_plan(
         self, components: Sequence[int], slots: Sequence[tuple[int, int]]
     ) -> NDArray[np.int64]:
-        """For each block of an interleaved MCU: component, DC slot, AC slot and place in the MCU."""
+        """For each block of an interleaved MCU: its component, DC slot, AC slot and place."""
         rows = [
             (index, *pair, self.components[index].first_block + block)
             for index, pair in zip(components, slots, strict=True)

@@ -27,7 +27,7 @@ class Mcus:
 
     @classmethod
     def room_for(cls, frame: Frame, wanted: NDArray[np.bool_] | None) -> "Mcus":
-        """Zeros for the `wanted` MCUs and their places in the stream; or for all, without places."""
+        """Zeros for the `wanted` MCUs and their places in the stream; or for all, unplaced."""
         if wanted is None:
             count, placed = math.prod(frame.grid_wh), 0
             rows = np.arange(count, dtype=np.int32).reshape(frame.grid_wh[::-1])

@@ -41,11 +41,13 @@ _ORIENTATIONS = {
 }
 _KEPT_TAGS = re.compile(
     r"(com\.(apple\.quicktime|android)\.)?(creation_?time|creationdate|date|location.*|make|model"
-    r"|manufacturer|software|firmware|copyright|artist|author|title)(-\w+)?",
+    r"|manufacturer|(?<=\.)software|firmware|copyright|artist|author|title)(-\w+)?",
     re.IGNORECASE,
 )
 # A muxer writes these itself.
-_MUXER_TAGS = re.compile(r"major_brand|minor_version|compatible_brands|encoder", re.IGNORECASE)
+_MUXER_TAGS = re.compile(
+    r"major_brand|minor_version|compatible_brands|encoder|software", re.IGNORECASE
+)
 _EQUIRECTANGULAR = 0
 _STILL_PICTURES = Disposition.attached_pic | Disposition.timed_thumbnails
 
@@ -201,7 +203,7 @@ def _look_of(stream: av.VideoStream, container: InputContainer) -> Look:
     frame = next(container.decode(stream), None)
     if frame is None:
         raise damaged("it holds no frame")
-    listed: Any = frame.side_data
+    listed: Any = frame.side_data.values()
     sides = {side.type.name: bytes(side) for side in listed}
     matrix = struct.unpack("9i", sides["DISPLAYMATRIX"]) if "DISPLAYMATRIX" in sides else None
     signs = tuple(int(np.sign(matrix[at])) for at in (0, 1, 3, 4)) if matrix else (1, 0, 0, 1)

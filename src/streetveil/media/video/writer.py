@@ -125,15 +125,33 @@ def _add_video(out: OutputContainer, clip: Clip, codec: str, quality: int) -> av
         "hevc": {"preset": "superfast", "x265-params": x265, "a53cc": "0"},
         "vp9": {"deadline": "good", "cpu-used": "5", "b": "0"},
     }[codec]
+    # A stream from a template is not opened for us, and the header needs what the encoder says.
+    video.codec_context.open()
     stream: av.VideoStream = video
     return stream
 
 
+def _add_framed_sound(out: OutputContainer, stream: Any) -> Any:
+    """In AVI, a template makes the muxer count AAC and MP3 in bytes, which ruins their timing.
+
+    An encoder's description of the same sound does not, and the packets are still copied.
+    """
+    codec = stream.codec_context
+    if out.format.name != "avi" or not codec or codec.codec.canonical_name not in ("aac", "mp3"):
+        return None
+    copy: Any = out.add_stream(codec.codec.canonical_name, codec.sample_rate, layout=codec.layout)
+    copy.bit_rate = codec.bit_rate or 0
+    copy.codec_context.open()
+    copy.codec_context.extradata = codec.extradata
+    return copy
+
+
 def _add_copy(out: OutputContainer, stream: Any) -> Any:
     try:
-        copy = out.add_stream_from_template(stream)
+        copy = _add_framed_sound(out, stream) or out.add_stream_from_template(stream)
     except ValueError as error:
         raise InputError(f"its sound cannot be copied ({error}). Use --no-audio.") from error
     kept = ("language", "handler_name") if stream.type == "data" else ("language",)
-    copy.metadata = {key: value for key, value in stream.metadata.items() if key in kept}
+    copy.metadata.clear()
+    copy.metadata.update({key: value for key, value in stream.metadata.items() if key in kept})
     return copy
