@@ -1,0 +1,40 @@
+import re
+
+from support import ROOT, put, streetveil
+
+from streetveil import Settings, demo, read_settings
+from streetveil.pipeline.supplied import read_edits
+
+DOCS = ROOT / "docs"
+
+
+def block(page, language):
+    return re.search(rf"```{language}\n(.*?)```", (DOCS / page).read_text(), re.DOTALL)[1]
+
+
+def test_the_python_example_runs(tmp_path, monkeypatch):
+    demo.write_demo(tmp_path / "photos")
+    monkeypatch.chdir(tmp_path)
+    exec(block("python.md", "python"), {})
+    assert (tmp_path / "blurred/street.jpg").exists()
+
+
+def test_the_config_page_shows_every_key_with_its_default(tmp_path):
+    text = block("config.md", "toml")
+    assert read_settings(put(tmp_path / "c.toml", text)) == Settings()
+    for key, value in Settings().model_dump().items():
+        assert all(f"{name} = " in text for name in (value if isinstance(value, dict) else [key]))
+
+
+def test_the_edits_example_loads(tmp_path):
+    assert len(read_edits(put(tmp_path / "e.json", block("formats.md", "json")))) == 2
+
+
+def test_every_link_leads_to_a_file():
+    for page in (ROOT / "README.md", *DOCS.glob("*.md")):
+        for target in re.findall(r"\]\(([^)#:]+)[)#]", page.read_text()):
+            assert (page.parent / target).exists(), f"{page.name}: {target}"
+
+
+def test_the_demo_command(tmp_path):
+    assert "Hid 1 face and 1 plate" in streetveil("demo", tmp_path).stdout

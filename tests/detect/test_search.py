@@ -1,0 +1,167 @@
+"""Views and merging, with a stand-in network that finds every red rectangle."""
+
+import cv2
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from streetveil.candidates import Candidates
+from streetveil.detect.gate import Gate
+from streetveil.detect.grid import BOX_UNIT, STRIDES_PX
+from streetveil.detect.merge import merged
+from streetveil.detect.search import Effort, Searcher
+from streetveil.detect.views import PolarView, Tile, pass_count, plan_views
+from streetveil.geometry import boxes
+from streetveil.geometry.sphere import Sphere, outlines_of
+
+
+def red_finder(batch):
+    grids = [
+        np.full((len(batch), batch.shape[1] // s, batch.shape[2] // s, 6), -9, np.float32)
+        for s in STRIDES_PX
+    ]
+    for at, rgb in enumerate(batch):
+        for x, y, width, height, _ in cv2.connectedComponentsWithStats(
+            (rgb[..., 0] > 200).view(np.uint8)
+        )[2][1:]:
+            if max(width, height) <= 400:
+                centre = np.array([x + width / 2, y + height / 2])
+                cell = (centre // 16).astype(int)
+                sizes = np.log(np.array([width, height]) / 16 / BOX_UNIT)
+                grids[2][at, cell[1], cell[0]] = [
+                    3,
+                    -9,
+                    *((centre / 16 - cell - 0.5) / BOX_UNIT),
+                    *sizes,
+                ]
+    return grids
+
+
+SEARCHER = Searcher(red_finder, 0.02, (0.4, 0.4), tone_mapping=False)
+
+
+def test_a_full_size_panorama_is_sixteen_by_eight_tiles():
+    tiles = [
+        one
+        for one in plan_views((13312, 6656), Sphere((13312, 6656), certain=False))
+        if isinstance(one, Tile)
+    ]
+    assert (len({one.left for one in tiles}), len({one.top for one in tiles})) == (16, 8)
+    assert {(one.width, one.height) for one in tiles} == {(1024, 1024)}
+
+
+def test_a_small_photo_pays_for_its_own_area():
+    assert [(one.width, one.height) for one in plan_views((300, 200), None)] == [(320, 256)]
+    assert pass_count((300, 200)) == 1
+
+
+@given(
+    st.integers(200, 9000), st.integers(200, 5000), st.booleans(), st.floats(0, 1), st.floats(0, 1)
+)
+def test_every_object_up_to_the_overlap_is_whole_in_some_tile(width, height, wraps, across, down):
+    sphere = Sphere((width, 1e5), (0, 5e4 - height / 2), certain=False) if wraps else None
+    side = min(192, width // 2)
+    x, y = across * (width - side * (not wraps)), down * (height - side)
+    tiles = np.array(
+        [
+            (t.left, t.top, t.left + t.width, t.top + t.height)
+            for t in plan_views((width, height), sphere)
+            if isinstance(t, Tile)
+        ],
+        float,
+    )
+    assert boxes.shared_areas(
+        tiles, np.array([x, y, x + side, y + side]), width if wraps else None
+    ).max() == pytest.approx(side**2)
+
+
+@pytest.mark.parametrize("width", [800, 2048, 4000, 5760, 8192, 13312, 16384])
+def test_a_tagged_panorama_shows_every_small_object_whole_in_some_view(width):
+    sphere, rng = Sphere((width, width // 2)), np.random.default_rng(0)
+    middles = sphere.rays_from_pixels(rng.random((3000, 2)) * sphere.full_wh)
+    # Rings of rays, 100 px across or a tenth of a radian.
+    aside = np.cross(middles, (0.1, 0.2, 0.3))
+    aside /= np.linalg.norm(aside, axis=1, keepdims=True)
+    ring = (
+        outlines_of(np.array([[-1.0, -1, 1, 1]]), 1)[0] * min(50 * 2 * np.pi / width, 0.05) / 2**0.5
+    )
+    rays = (
+        middles[:, None]
+        + ring[:, :1] * aside[:, None]
+        + ring[:, 1:] * np.cross(middles, aside)[:, None]
+    )
+    whole = np.zeros(len(rays), bool)
+    for view in plan_views(sphere.full_wh, sphere):
+        if isinstance(view, PolarView):
+            origin, right, down = view.rays(np.array([[0.0, 0], [view.width, 0], [0, view.height]]))
+            u, v, w = np.moveaxis(
+                rays @ np.linalg.inv(np.array([right - origin, down - origin, origin])), -1, 0
+            )
+            whole |= ((u >= 0) & (u <= w) & (v >= 0) & (v <= w)).all(1)
+        else:
+            x, y = np.moveaxis(sphere.pixels_from_rays(rays) - (view.left, view.top), -1, 0)
+            whole |= ((x % width <= view.width) & (y >= 0) & (y <= view.height)).all(1)
+    assert whole.all()
+
+
+@pytest.mark.parametrize(
+    "xyxy",
+    [
+        (10, 10, 22, 24),
+        (700, 640, 790, 700),
+        (500, 300, 880, 420),
+        (300, 100, 1800, 1400),
+        (2440, 1450, 2500, 1500),
+    ],
+)
+def test_one_object_gives_one_box_wherever_tiles_cut_it(xyxy):
+    picture = np.zeros((1500, 2500, 3), np.uint8)
+    picture[xyxy[1] : xyxy[3], xyxy[0] : xyxy[2], 0] = 255
+    found = SEARCHER.search(picture, None)
+    assert len(found) == 1
+    assert boxes.iou(found.xyxy[0], np.array(xyxy, float)) > 0.95
+
+
+@pytest.mark.parametrize("certain", [False, True])
+def test_an_object_on_the_seam_is_one_box_past_the_right_edge(certain):
+    picture = np.zeros((1000, 2000, 3), np.uint8)
+    picture[480:540, :30, 0] = picture[480:540, -20:, 0] = 255
+    assert SEARCHER.search(picture, Sphere((2000, 1000), certain=certain)).xyxy.tolist() == [
+        [1980, 480, 2030, 540]
+    ]
+
+
+@given(st.integers(0, 10**6), st.sampled_from([None, 200]))
+def test_removing_duplicates_never_uncovers_a_confident_detection(seed, wrap_px):
+    rng = np.random.default_rng(seed)
+    low = rng.uniform(0, 200, (30, 2)) * (1, 0.3)
+    found = Candidates(
+        np.hstack([low, low + rng.uniform(8, 40, (30, 2))]),
+        rng.random(30),
+        rng.integers(2, size=30),
+    )
+    kept = merged(found, rng.random(30) < 0.2, np.array([0.4, 0.4]), wrap_px)
+    for xyxy, score, kind in zip(found.xyxy, found.score, found.kind, strict=True):
+        if score >= 0.4:
+            holders = kept[(kept.kind == kind) & (kept.score >= score)]
+            assert boxes.shared_areas(holders.xyxy, xyxy, wrap_px).max() == pytest.approx(
+                boxes.areas(xyxy)
+            )
+
+
+def test_there_is_no_cap_on_boxes():
+    picture = np.zeros((1024, 1024, 3), np.uint8)
+    picture.reshape(64, 16, 64, 16, 3)[:, 4:12, :, 4:12, 0] = 255
+    assert len(SEARCHER.search(picture, None)) == 64 * 64
+
+
+def test_a_share_of_skipped_views_is_searched_and_its_finds_are_the_gates_misses():
+    blind = Gate(lambda batch: [np.zeros((1, 1, 1, 1), np.float32)], 2, 1.0)
+    searcher, effort, found = Searcher(red_finder, 0.02, (0.4, 0.4), False, blind), Effort(), 0
+    for level in range(150):
+        picture = np.full((64, 64, 3), level, np.uint8)
+        picture[20:40, 20:40, 0] = 255
+        found += len(searcher.search(picture, None, effort))
+    assert 0 < found == effort.audited == effort.gate_misses < 15
+    assert effort.skipped + effort.audited == effort.views == 150

@@ -1,0 +1,128 @@
+import hashlib
+import json
+import shutil
+
+import cv2
+import numpy as np
+import pytest
+from support import KEY, encoded, put, streetveil, texture
+
+from streetveil import InputError, Settings, blur_array, demo, detect_array
+from streetveil.detect.model import SHIPPED, load_model
+from streetveil.geometry.poses import Pose
+from streetveil.geometry.sphere import Sphere
+
+FACE = np.array([179, 65, 273, 173])  # In the portrait.
+
+
+def hidden_share(picture, face_mask, **settings):
+    changed = np.zeros(picture.shape[:2], bool)
+    for region in blur_array(picture, key=KEY, settings=Settings(**settings)).regions:
+        x0, y0, x1, y1 = region.rect
+        changed[y0:y1, np.arange(x0, x1) % picture.shape[1]] = True
+    return changed[face_mask].mean()
+
+
+def portrait_and_mask():
+    mask = np.zeros((512, 512), np.uint8)
+    mask[FACE[1] : FACE[3], FACE[0] : FACE[2]] = 1
+    return demo.portrait(), mask
+
+
+def on_panorama(bearing_deg, elevation_deg, face_px, width=3072):
+    """The portrait as a poster that faces the camera, and the pixels of its face."""
+    sphere = Sphere((width, width // 2))
+    xy = np.stack(np.meshgrid(np.arange(0.5, width), np.arange(0.5, width // 2)), -1)
+    world = Pose((0, 0, 0), 0).directions(sphere.rays_from_pixels(xy))
+    rays = Pose((0, 0, 0), bearing_deg, elevation_deg).rays_to(world)
+    points = rays[..., :2] / rays[..., 2:].clip(1e-3) * (width / 2 / np.pi * 94 / face_px) + (
+        226,
+        119,
+    )
+    points[rays[..., 2] < 0.1] = -9
+    portrait, mask = portrait_and_mask()
+    picture = cv2.remap(
+        portrait, points.astype(np.float32), None, cv2.INTER_LINEAR, borderValue=(120,) * 3
+    )
+    return picture, cv2.remap(mask, points.astype(np.float32), None, cv2.INTER_NEAREST) > 0
+
+
+@pytest.mark.parametrize("projection", ["auto", "panorama"])
+@pytest.mark.parametrize(
+    ("bearing", "elevation"), [(180, 0), (20, -65), (180, -65), (-100, 72), (75, -44)]
+)
+def test_a_face_on_the_seam_or_far_from_the_horizon_is_covered(bearing, elevation, projection):
+    assert hidden_share(*on_panorama(bearing, elevation, 60), projection=projection) > 0.95
+
+
+def test_a_face_of_1500_pixels_is_covered():
+    picture, mask = (
+        cv2.resize(one[:260, 100:360], None, fx=16, fy=16) for one in portrait_and_mask()
+    )
+    assert hidden_share(picture, mask > 0) > 0.95
+
+
+def test_a_flat_picture_of_two_to_one_loses_nothing_at_its_top_and_bottom():
+    portrait, mask = (
+        cv2.resize(one[20:220, 126:326], None, fx=0.5, fy=0.5) for one in portrait_and_mask()
+    )
+    picture, faces = np.full((1000, 2000, 3), 120, np.uint8), np.zeros((1000, 2000), bool)
+    for place in (np.s_[:100, 300:400], np.s_[900:, 1900:]):
+        picture[place], faces[place] = portrait, mask
+    assert hidden_share(picture, faces) > 0.95
+
+
+def test_a_face_in_deep_shadow_is_covered():
+    portrait, mask = portrait_and_mask()
+    assert hidden_share(portrait // 12, mask > 0) > 0.95
+
+
+@pytest.mark.parametrize(
+    ("xyxy", "least", "most"),
+    [(demo.FACE_XYXY, 0.95, 1), (demo.PLATE_XYXY, 0.95, 1), (demo.SIGN_XYXY, 0, 0)],
+)
+def test_the_demo_hides_its_face_and_plate_and_spares_its_sign(xyxy, least, most):
+    picture, mask = np.array(demo.demo_picture()), np.zeros(demo.SIZE_WH[::-1], bool)
+    mask[xyxy[1] : xyxy[3], xyxy[0] : xyxy[2]] = True
+    assert least <= hidden_share(picture, mask) <= most
+
+
+@pytest.mark.parametrize("shape", [(1, 1, 3), (3, 2000, 3), (2, 4, 3), (130, 260)])
+def test_any_shape_can_be_searched(shape):
+    assert (detect_array(np.full(shape, 90, np.uint8)).score < 0.3).all()
+
+
+def test_the_card_is_of_the_shipped_files_and_names_the_restricted_data():
+    card = load_model().card
+    assert {
+        name: hashlib.sha256((SHIPPED / name).read_bytes()).hexdigest() for name in card.sha256
+    } == card.sha256
+    assert sum(path.stat().st_size for path in SHIPPED.iterdir()) < 15e6
+    assert "non-commercial" in card.terms
+
+
+def test_a_page_saved_as_the_model_gets_a_clear_error(tmp_path):
+    put(tmp_path / "in/a.jpg", encoded(texture()))
+    page = put(tmp_path / "model.onnx", "<html>Not found</html>")
+    done = streetveil("blur", tmp_path / "in", "-o", tmp_path / "out", "--model", page, status=1)
+    assert f"{page}: not a Streetveil model" in done.stderr
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize(
+    ("card_change", "cause"),
+    [
+        ({}, "damaged"),
+        ({"format_version": 99}, "later release"),
+        ({"sha256": {"detector.onnx": hashlib.sha256(b"other").hexdigest()}}, "not a graph"),
+    ],
+)
+def test_a_damaged_newer_or_foreign_model_is_refused(tmp_path, card_change, cause):
+    folder = shutil.copytree(SHIPPED, tmp_path / "model")
+    put(folder / "detector.onnx", b"other")
+    put(
+        folder / "card.json",
+        json.dumps(json.loads((folder / "card.json").read_text()) | card_change),
+    )
+    with pytest.raises(InputError, match=cause):
+        detect_array(texture(), model=folder)

@@ -1,0 +1,287 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+from media.clips import essentials, frames_of, probe, write_clip
+from support import (
+    DATA,
+    box,
+    coco,
+    detail_left,
+    encoded,
+    files_in,
+    needs,
+    needs_shared,
+    put,
+    record_of,
+    streetveil,
+    texture,
+    tool,
+)
+
+from streetveil import Machines, blur_files, demo, read_settings, verify_files
+
+pytestmark = needs("ffprobe")
+ONE = Machines(workers=1)
+FACE = texture(40, 48, seed=5)
+# Between 20 and 90 ms from one frame to the next.
+TICKS = np.cumsum([0, *np.random.default_rng(0).integers(20, 90, 23)]).tolist()
+
+
+def face_at(tick):
+    return (20 + tick // 8, 60 + tick // 30, 40, 48)
+
+
+def walking(ticks=TICKS, size_wh=(320, 240)):
+    frames = [texture(*size_wh) // 2 + 60 for _ in ticks]
+    for frame, tick in zip(frames, ticks, strict=True):
+        x, y, width, height = face_at(tick)
+        frame[y : y + height, x : x + width] = FACE
+    return frames
+
+
+def sightings(name, ticks=TICKS, missing=()):
+    return [
+        box(name, face_at(tick), score=0.9, frame=at)
+        for at, tick in enumerate(ticks)
+        if at not in missing
+    ]
+
+
+def assert_hidden_throughout(original, output, ticks=TICKS):
+    left = [
+        detail_left(old, new, face_at(tick))
+        for old, new, tick in zip(frames_of(original), frames_of(output), ticks, strict=True)
+    ]
+    assert max(left) < 0.15
+
+
+@pytest.mark.parametrize("rotation", [0, 90, 180, -90])
+def test_a_face_missing_for_four_frames_of_a_variable_rate_clip_is_covered(tmp_path, rotation):
+    stored = [np.rot90(frame, -rotation // 90) for frame in walking()]
+    clip = write_clip(tmp_path / "in/a.mp4", stored, TICKS, rotation=rotation)
+    listed = coco(
+        tmp_path / "d.json", {"a.mp4": (320, 240)}, sightings("a.mp4", missing=range(9, 13))
+    )
+    done = streetveil("blur", tmp_path / "in", "-o", tmp_path / "out", "--detections", listed)
+    output = tmp_path / "out/a.mp4"
+    assert "Hid 1 face and" in done.stdout
+    assert "tracked: 4 regions" in done.stdout
+    assert_hidden_throughout(clip, output)
+    assert essentials(output) == essentials(clip)
+    assert len(probe(output, "stream=index")["streams"]) == 2
+    before, after = frames_of(clip).astype(float), frames_of(output)
+    assert np.mean((before - after)[:, 170:] ** 2) < 255**2 / 10**3.6
+    middles = [
+        frame[y + 8 : y + 40, x + 8 : x + 32].mean()
+        for frame, (x, y, *_) in zip(after, map(face_at, TICKS), strict=True)
+    ]
+    assert np.ptp(middles) < 4
+
+
+STEADY = [40 * at for at in range(12)]
+KINDS = {
+    "hevc10.mov": {"codec": "libx265", "pix_fmt": "yuv420p10le"},
+    "h264.mkv": {},
+    "h264.avi": {"options": {"bf": "0"}},
+    "vp9.webm": {"codec": "libvpx-vp9"},
+    "odd.mp4": {"pix_fmt": "yuv444p"},
+    "odd.webm": {"codec": "libvpx-vp9"},
+    "misnamed.jpg": {"muxer": "mp4"},
+}
+
+
+SOUNDS = {"mp3.avi": "libmp3lame", "pcm.avi": "pcm_s16le"}
+
+
+def test_every_container_codec_depth_and_size(tmp_path):
+    sizes = {
+        name: (321, 241) if "odd" in name else (320, 240)
+        for name in [*KINDS, "mjpeg.avi", "reordered.avi"]
+    }
+    kinds = KINDS | {
+        "mjpeg.avi": {"codec": "mjpeg", "pix_fmt": "yuvj422p"},
+        "reordered.avi": {"audio": False},
+    }
+    for name, options in kinds.items():
+        write_clip(tmp_path / "in" / name, walking(STEADY, sizes[name]), STEADY, **options)
+    for name, sound in SOUNDS.items():
+        tool(
+            "ffmpeg",
+            "-i",
+            tmp_path / "in/h264.avi",
+            "-c:v",
+            "copy",
+            "-c:a",
+            sound,
+            tmp_path / "in" / name,
+        )
+        sizes[name] = (320, 240)
+    listed = coco(
+        tmp_path / "d.json", sizes, [one for name in sizes for one in sightings(name, STEADY)]
+    )
+    streetveil("blur", tmp_path / "in", "-o", tmp_path / "out", "--detections", listed)
+    for name in sizes:
+        assert_hidden_throughout(tmp_path / "in" / name, tmp_path / "out" / name, STEADY)
+    for name in KINDS | SOUNDS:
+        assert essentials(tmp_path / "out" / name) == essentials(tmp_path / "in" / name), name
+    streetveil("verify", tmp_path / "in", tmp_path / "out")
+
+
+@needs("exiftool")
+def test_a_360_clip_keeps_its_tags_and_wraps(tmp_path):
+    clip = write_clip(tmp_path / "in/a.mp4", [texture(400, 200)] * 6)
+    tags = [
+        "Spherical=true",
+        "Stitched=true",
+        "ProjectionType=equirectangular",
+        "StitchingSoftware=any",
+    ]
+    tool("exiftool", "-overwrite_original", *(f"-XMP-GSpherical:{tag}" for tag in tags), clip)
+    listed = coco(
+        tmp_path / "d.json",
+        {"a.mp4": (400, 200)},
+        [box("a.mp4", (380, 80, 40, 40), frame=at) for at in range(6)],
+    )
+    streetveil("blur", tmp_path / "in", "-o", tmp_path / "out", "--detections", listed)
+    assert essentials(tmp_path / "out/a.mp4") == essentials(clip)
+    assert essentials(clip)["video"][0]["side_data_list"] == [{"projection": "equirectangular"}]
+    assert (
+        detail_left(frames_of(clip)[3], frames_of(tmp_path / "out/a.mp4")[3], (380, 80, 40, 40))
+        < 0.15
+    )
+
+
+def test_cover_art_and_private_boxes_are_dropped_and_the_user_is_told(tmp_path):
+    plain, cover = (
+        write_clip(tmp_path / "plain.mp4", walking(STEADY)),
+        put(tmp_path / "cover.jpg", encoded(texture())),
+    )
+    (tmp_path / "in").mkdir()
+    clip = tmp_path / "in/a.mp4"
+    tool(
+        "ffmpeg",
+        "-i",
+        plain,
+        "-i",
+        cover,
+        "-map",
+        "0",
+        "-map",
+        "1",
+        "-c",
+        "copy",
+        "-disposition:v:1",
+        "attached_pic",
+        "-metadata",
+        "location=+52.3700+004.8900/",
+        clip,
+    )
+    put(clip, clip.read_bytes() + b"\0\0\0\x14gps private-gps!")
+    listed = coco(tmp_path / "d.json", {"a.mp4": (320, 240)})
+    done = streetveil(
+        "blur",
+        tmp_path / "in",
+        "-o",
+        tmp_path / "out",
+        "--detections",
+        listed,
+        "--no-audio",
+        "--codec",
+        "hevc",
+    )
+    output = tmp_path / "out/a.mp4"
+    assert "dashcams may keep GPS: box 'gps ', cover art" in done.stdout
+    assert probe(output, "stream=codec_name")["streams"] == [{"codec_name": "hevc"}]
+    assert probe(output, "format_tags=location")["format"]["tags"]["location"].startswith("+52.37")
+    assert b"private-gps" not in output.read_bytes()
+
+
+def test_what_cannot_be_done_whole_fails_whole(tmp_path):
+    source = tmp_path / "in"
+    good = write_clip(source / "beyond.mp4", walking())
+    tool("ffmpeg", "-i", good, "-map", "0:v", "-map", "0:v", "-c", "copy", source / "two.mp4")
+    tool(
+        "ffmpeg",
+        "-i",
+        source / "two.mp4",
+        "-map",
+        "0",
+        "-c",
+        "copy",
+        "-metadata:s",
+        "handler_name=GoPro H.265",
+        "-f",
+        "mp4",
+        source / "raw.360",
+    )
+    for name in ("cut.mp4", "cut.mkv", "cut.avi"):
+        tool("ffmpeg", "-i", good, "-an", "-movflags", "faststart", source / name)
+        put(source / name, (source / name).read_bytes()[:-3000])
+    data = bytearray(good.read_bytes())
+    data[5000:9000] = bytes(4000)
+    put(source / "corrupt.mp4", bytes(data))
+    shutil.copy(good, source / "frameless.mp4")
+    boxes = [box("beyond.mp4", (0, 0, 9, 9), frame=24), box("frameless.mp4", (0, 0, 9, 9))]
+    listed = coco(tmp_path / "d.json", dict.fromkeys(files_in(source), (320, 240)), boxes)
+    causes = {
+        one.name: one.cause
+        for one in blur_files(source, tmp_path / "out", detections=listed, machines=ONE).failures
+    }
+    wanted = {
+        "two.mp4": "2 video streams",
+        "raw.360": "GoPro Player",
+        "beyond.mp4": "has 24 frames",
+        "frameless.mp4": "no frame",
+    }
+    for name in files_in(source):
+        assert wanted.get(name, "damaged") in causes[name]
+    assert not files_in(tmp_path / "out")
+
+
+def test_the_network_finds_a_face_in_every_frame_and_verify_notices_a_swap(tmp_path):
+    scene = np.array(demo.demo_picture())
+    clip = write_clip(
+        tmp_path / "in/a.mp4", [scene[100:340, 100 + 6 * at : 420 + 6 * at] for at in range(8)]
+    )
+    streetveil("detect", clip, "-o", tmp_path / "d.json")
+    assert {
+        one["frame"]
+        for one in json.loads((tmp_path / "d.json").read_text())["annotations"]
+        if one["score"] > 0.8
+    } == set(range(8))
+    settings = read_settings(video={"detect_every": 3})
+    summary = blur_files(clip, tmp_path / "out", settings=settings, machines=ONE)
+    for at, (old, new) in enumerate(
+        zip(frames_of(clip), frames_of(tmp_path / "out/a.mp4"), strict=True)
+    ):
+        assert detail_left(old, new, (125 - 6 * at, 50, 84, 95)) < 0.15
+    assert (summary.faces, record_of(tmp_path / "out", "a.mp4")["counts"]["detected"]) == (1, 3)
+    assert blur_files(clip, tmp_path / "out", settings=settings, machines=ONE).unchanged == 1
+    shutil.copy(clip, tmp_path / "out/a.mp4")
+    assert "exposed" in {
+        one.kind for one in verify_files(clip, tmp_path / "out", machines=ONE).findings
+    }
+
+
+@needs_shared
+@pytest.mark.parametrize(
+    ("name", "size_wh"), [("gopro_max_gpmf.mp4", (848, 480)), ("highway_dashcam.mp4", (1280, 720))]
+)
+def test_real_clips_keep_their_times_sound_and_telemetry(tmp_path, name, size_wh):
+    clip, output = DATA / "video" / name, tmp_path / "out" / name
+    listed = coco(tmp_path / "d.json", {name: size_wh}, [box(name, (300, 200, 60, 60), frame=5)])
+    assert blur_files(clip, tmp_path / "out", detections=listed, machines=ONE).ok
+    assert essentials(output) == essentials(clip)
+
+    def gpmf(path):
+        tracks = [
+            one["index"]
+            for one in probe(path, "stream=index,codec_tag_string")["streams"]
+            if one["codec_tag_string"] == "gpmd"
+        ]
+        return [probe(path, "packet=pts_time,data_hash", str(index))["packets"] for index in tracks]
+
+    assert gpmf(output) == gpmf(clip)
+    assert len(gpmf(clip)) == ("gpmf" in name)

@@ -1,0 +1,133 @@
+import json
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from support import box, coco, encoded, put, streetveil
+
+from streetveil import Kind, UsageError, demo, detect_array
+from streetveil.detect.grid import decode_boxes
+from streetveil.detect.runtime import Graph
+from streetveil.geometry import boxes
+from streetveil.train import loss, onnx_graph, targets
+from streetveil.train.corpus import TrainingSet
+from streetveil.train.network import OUTPUT_GAINS, Network
+from streetveil.train.patches import choose_place, cut
+from streetveil.train.recipe import SetChoice
+from streetveil.train.targets import IGNORED, NEGATIVE, POSITIVE, UNSURE, Mark
+
+
+@given(st.floats(0, 248), st.floats(0, 246), st.sampled_from([(8, 8), (8, 10), (8, 2.5)]))
+def test_an_object_of_eight_pixels_gets_a_positive_cell(x, y, size):
+    xyxy = (x, y, x + size[0], y + size[1])
+    assigned = targets.assign(
+        [Mark(xyxy, Kind.FACE, POSITIVE), Mark((0, 0, 256, 256), Kind.FACE, IGNORED)], 256
+    )
+    cells = assigned.state[:, Kind.FACE] == POSITIVE
+    assert cells.any()
+    assert (targets.cell_layout(256)[cells, 2] == 4).all()
+    assert assigned.xyxy[cells] == pytest.approx(np.tile(xyxy, (cells.sum(), 1)), abs=1e-4)
+
+
+def test_an_unlabelled_class_is_background_only_where_it_scores_low():
+    def gradient(logit, state):
+        logits = torch.tensor([[[logit]]], requires_grad=True)
+        loss.focal_loss(logits, torch.tensor([[[state]]])).backward()
+        return float(logits.grad)
+
+    assert gradient(-1.0, UNSURE) == gradient(-1.0, NEGATIVE) > 0
+    assert gradient(1.0, UNSURE) == gradient(1.0, IGNORED) == 0 < gradient(1.0, NEGATIVE)
+    assert float(
+        loss.focal_loss(torch.zeros(1, 1, 1), torch.tensor([[[POSITIVE]]]))
+    ) == pytest.approx(0.25 * 0.5**2 * np.log(2))
+
+
+def test_training_and_inference_read_a_box_alike():
+    raw = np.array([[0.2, -0.1, 0.3, -0.4]], np.float32)
+    decoded = decode_boxes(raw, np.array([[3, 5]]), 8)
+    assert float(
+        loss.box_loss(torch.tensor(raw), torch.tensor([[28.0, 44.0, 8.0]]), torch.tensor(decoded))
+    ) == pytest.approx(0, abs=1e-5)
+
+
+def test_marks_follow_their_pixels_through_any_warp(tmp_path):
+    picture = np.zeros((300, 400, 3), np.uint8)
+    picture[100:130, 150:240] = 255
+    put(tmp_path / "a.png", encoded(picture, "PNG"))
+    labels = coco(
+        tmp_path / "l.json", {"a.png": (400, 300)}, [box("a.png", (150, 100, 90, 30), "plate")]
+    )
+    photo, rng, fits = TrainingSet(SetChoice(labels=labels)).load(0), np.random.default_rng(0), []
+    for _ in range(60):
+        patch = cut(choose_place(photo, 256, rng), 256, rng)
+        rows, columns = np.nonzero(patch.rgb[..., 0] == 255)
+        fits += [
+            boxes.iou(
+                np.array(mark.xyxy),
+                np.array([columns.min(), rows.min(), columns.max() + 1, rows.max() + 1]),
+            )
+            for mark in patch.marks
+            if mark.state == POSITIVE
+        ]
+    assert np.median(fits) > 0.9
+
+
+def test_the_exported_graph_computes_what_the_network_does():
+    network, rgb = (
+        Network().eval(),
+        np.random.default_rng(0).integers(0, 256, (2, 128, 192, 3), np.uint8),
+    )
+    for head in network.heads:
+        torch.nn.init.normal_(head.weight, std=3)
+    graph = onnx_graph.float_graph(network, OUTPUT_GAINS).SerializeToString()
+    for ours, theirs in zip(
+        network(torch.from_numpy(rgb).permute(0, 3, 1, 2).float()), Graph(graph)(rgb), strict=True
+    ):
+        assert theirs == pytest.approx(
+            ours.detach().permute(0, 2, 3, 1).numpy() * (3, 3, 1, 1, 1, 1), abs=0.02
+        )
+    assert b"network.py" not in graph
+
+
+def demo_set(folder):
+    demo.write_demo(folder / "images")
+    marked = [
+        box("street.jpg", (x0, y0, x1 - x0, y1 - y0), label)
+        for label, (x0, y0, x1, y1) in (("face", demo.FACE_XYXY), ("plate", demo.PLATE_XYXY))
+    ]
+    return coco(folder / "labels.json", {"street.jpg": demo.SIZE_WH}, marked)
+
+
+def test_a_test_set_is_never_trained_on(tmp_path):
+    labels = demo_set(tmp_path)
+    put(labels, json.dumps(json.loads(labels.read_text()) | {"info": {"use": "test"}}))
+    with pytest.raises(UsageError, match="test set"):
+        TrainingSet(SetChoice(labels=labels))
+
+
+def test_the_command_fine_tunes_resumes_and_writes_a_model_that_works(tmp_path):
+    labels, run = demo_set(tmp_path / "mine"), tmp_path / "run"
+    streetveil("train", labels, "-o", run, "--crops", "64", "--workers", "1")
+    first = json.loads((run / "card.json").read_text())
+    done = streetveil(
+        "train",
+        labels,
+        "-o",
+        run,
+        "--crops",
+        "96",
+        "--gate-crops",
+        "32",
+        "--val",
+        labels,
+        "--workers",
+        "1",
+    )
+    card = json.loads((run / "card.json").read_text())
+    assert card["crops"] == first["crops"] + 32
+    assert "mine, face: recall 1.000" in done.stdout
+    assert {"mine", "faces-wider"} <= {one["name"] for one in card["data"]}
+    found = detect_array(np.array(demo.demo_picture()), model=run)
+    assert boxes.iou(found.xyxy[found.score > 0.5], np.array(demo.FACE_XYXY)).max() > 0.6
