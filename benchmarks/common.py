@@ -1,0 +1,66 @@
+"""What the benchmarks share: where the samples are, and measuring a command from outside."""
+
+import os
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+import psutil
+
+from streetveil.files.coco import read_coco
+
+DATA = Path(os.environ.get("STREETVEIL_SAMPLES", Path(__file__).parents[2] / "shared/data"))
+COMMAND = str(Path(sys.executable).with_name("streetveil"))
+
+
+@dataclass(frozen=True)
+class Usage:
+    """A command's use, over all its processes. `peak_mb` adds up each one's own peak."""
+
+    wall_s: float
+    cpu_s: float
+    peak_mb: float
+
+
+def measured(*command, cores=None, statuses=(0,), env=None):
+    """Run a command, on the given cores, and watch its processes."""
+    started, cpu_s, peak_kb = time.monotonic(), {}, {}
+    pinned = cores and (lambda: os.sched_setaffinity(0, cores))
+    top = psutil.Popen([*map(str, command)], stdout=subprocess.DEVNULL, preexec_fn=pinned, env=env)
+    while top.poll() is None:
+        with suppress(psutil.Error, OSError, IndexError):
+            for process in (top, *top.children(recursive=True)):
+                cpu_s[process.pid] = sum(process.cpu_times()[:2])
+                status = Path(f"/proc/{process.pid}/status").read_text()
+                peak_kb[process.pid] = int(status.split("VmHWM:")[1].split()[0])
+        time.sleep(0.03)
+    if top.returncode not in statuses:
+        sys.exit(f"{command} exited with {top.returncode}")
+    return Usage(time.monotonic() - started, sum(cpu_s.values()), sum(peak_kb.values()) / 1024)
+
+
+def read_rgb(path):
+    return cv2.imread(str(path), cv2.IMREAD_COLOR_RGB)
+
+
+def labelled_photos(name):
+    """Each photo of a sample set: its name, its pixels, and the corners of its targets."""
+    coco = read_coco(DATA / name / "labels.json")
+    for image, rows in zip(coco.images, coco.rows_by_image, strict=True):
+        xyxy = coco.xyxy[rows[~coco.ignored[rows]]]
+        yield (
+            image.name,
+            read_rgb(DATA / name / "images" / image.name),
+            xyxy[xyxy[:, 2] - xyxy[:, 0] >= 8],
+        )
+
+
+def print_table(headings, rows):
+    """Print Markdown, as the docs hold it."""
+    for row in (headings, ["---"] * len(headings), *rows):
+        print("| " + " | ".join(map(str, row)) + " |", flush=True)
+    print()

@@ -1,0 +1,151 @@
+"""What tracking gains, on simulated clips made by moving over real labelled photos.
+
+A window pans and shakes over each photo. Poles cross in front, and stretches of frames are smeared.
+"""
+
+import sys
+
+import cv2
+import numpy as np
+
+from benchmarks.common import labelled_photos, print_table
+from streetveil import read_settings
+from streetveil.candidates import Candidates
+from streetveil.decide.threshold import Canvas, detected
+from streetveil.decide.tracking import Moment, tracked
+from streetveil.detect.detector import Detector
+from streetveil.detect.model import load_model
+from streetveil.detect.motion import MotionMeter
+from streetveil.evaluate.coverage import covers
+
+WIDTH, HEIGHT, FRAMES, FPS = 640, 448, 60, 25
+CANVAS = Canvas("clip", (WIDTH, HEIGHT), False)
+# An object counts on a frame while this much of it is in view and not behind a pole.
+SHOWN_SHARE = 0.5
+
+
+def clip_of(rgb, xyxy, rng):
+    """Each frame, with each object's box and whether it shows."""
+    room = np.subtract(rgb.shape[1::-1], (WIDTH, HEIGHT))
+    aim = (xyxy[0, :2] - (WIDTH / 2, HEIGHT / 2)).clip(0, room)
+    path = np.linspace(*(aim + rng.uniform(-200, 200, (2, 2))).clip(0, room), FRAMES)
+    pole_x, pole_step, pole_px = (
+        rng.uniform(0, WIDTH),
+        rng.choice([-1, 1]) * rng.uniform(10, 20),
+        rng.integers(25, 60),
+    )
+    smears = {
+        start + step: length
+        for start, length in zip(
+            rng.integers(4, FRAMES - 8, 3), rng.integers(9, 25, 3), strict=True
+        )
+        for step in range(rng.integers(2, 6))
+    }
+    for at, corner in enumerate((path + rng.normal(0, 1.5, path.shape)).clip(0, room).astype(int)):
+        frame = rgb[corner[1] : corner[1] + HEIGHT, corner[0] : corner[0] + WIDTH].copy()
+        left = int(pole_x + pole_step * at) % WIDTH
+        frame[:, left : left + pole_px] = (70, 72, 76)
+        frame = cv2.blur(frame, (smears.get(at, 1), 1))
+        frame = cv2.add(frame, rng.normal(0, 2, frame.shape).astype(np.float32), dtype=cv2.CV_8U)
+        whole = xyxy - np.tile(corner, 2)
+        inside = whole.clip(0, (WIDTH, HEIGHT) * 2)
+        behind = (np.minimum(inside[:, 2], left + pole_px) - np.maximum(inside[:, 0], left)).clip(0)
+        area = (inside[:, 2] - inside[:, 0] - behind) * (inside[:, 3] - inside[:, 1])
+        # What a pole hides of an object's side needs no covering.
+        for side, edge in ((0, left + pole_px), (2, left)):
+            inside[(left <= inside[:, side]) & (inside[:, side] <= left + pole_px), side] = edge
+        yield frame, inside, area >= SHOWN_SHARE * (whole[:, 2:] - whole[:, :2]).prod(1)
+
+
+def covered_objects(regions, xyxy):
+    rects = np.array([region.rect for region in regions], float).reshape(-1, 4)
+    return [covers(rects, np.tile(one, (len(rects), 1))).any() for one in xyxy]
+
+
+def searched_clips(detector, count):
+    rng = np.random.default_rng(0)
+    for name in ("faces", "plates"):
+        photos = (
+            (rgb, xyxy)
+            for _, rgb, xyxy in labelled_photos(name)
+            if 0 < len(xyxy) <= 40 and min(rgb.shape[0] - HEIGHT, rgb.shape[1] - WIDTH) > 0
+        )
+        for _, (rgb, xyxy) in zip(range(count), photos, strict=False):
+            meter, moments, truth = MotionMeter(), [], []
+            for at, (frame, *known) in enumerate(clip_of(rgb, xyxy, rng)):
+                motion = meter.measure(frame)
+                moments.append(
+                    Moment(
+                        at / FPS, detector.searcher.search(frame, None), motion.shift_xy, motion.cut
+                    )
+                )
+                truth.append(known)
+            yield moments, truth
+
+
+def judged(clips, cutoffs, every):
+    """Exposed object-frames in all and in gaps, and the area. Without `every`, before tracking."""
+    totals, none = np.zeros(4), Candidates.from_rows([])
+    for moments, truth in clips:
+        plain = [detected(CANVAS, one.found, cutoffs, 0.15) for one in moments]
+        thinned = [
+            one if at % (every or 1) == 0 else Moment(one.time_s, none, one.shift_xy, one.cut)
+            for at, one in enumerate(moments)
+        ]
+        frames = (
+            list(tracked(CANVAS, thinned, cutoffs, read_settings(video={"detect_every": every})))
+            if every
+            else plain
+        )
+        shown = np.array([one for _, one in truth])
+        before, after = (
+            np.array(
+                [
+                    covered_objects(regions, xyxy)
+                    for regions, (xyxy, _) in zip(side, truth, strict=True)
+                ]
+            )
+            & shown
+            for side in (plain, frames)
+        )
+        # A gap lies between two frames on which the detector alone covers the object.
+        between = np.maximum.accumulate(before) & np.maximum.accumulate(before[::-1])[::-1]
+        totals += (
+            shown.sum(),
+            (shown & ~after).sum(),
+            (shown & ~after & between).sum(),
+            sum(map(CANVAS.share, frames)),
+        )
+    return totals
+
+
+def main(count=20):
+    detector = Detector(load_model(), read_settings())
+    clips = list(searched_clips(detector, int(count)))
+    plain, rows = judged(clips, detector.cutoffs, None), []
+    for every in (None, 1, 2, 3, 5):
+        _, exposed, in_gaps, area = judged(clips, detector.cutoffs, every)
+        name = (
+            "detector alone"
+            if every is None
+            else "tracking"
+            if every == 1
+            else f"tracking, `--detect-every {every}`"
+        )
+        rows.append(
+            [
+                name,
+                f"{exposed:,.0f}",
+                f"{in_gaps:,.0f}",
+                f"{1 - in_gaps / plain[2]:.0%}",
+                f"{area / plain[3] - 1:+.0%}",
+            ]
+        )
+    print(
+        f"{len(clips)} clips of {FRAMES} frames, in which objects show on {plain[0]:,.0f} frames\n"
+    )
+    print_table(["", "Exposed frames", "Of them in gaps", "Gap frames removed", "Area"], rows)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
