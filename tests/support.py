@@ -3,8 +3,10 @@
 import io
 import json
 import shutil
+import socket
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import cv2
@@ -41,6 +43,21 @@ def tool(*arguments, data=None):
     return subprocess.run(
         [*map(str, arguments)], input=data, capture_output=True, check=True
     ).stdout
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def wait_for_port(port, server):
+    """Wait until a process that the test started is listening."""
+    while True:
+        assert server.poll() is None, "the server stopped"
+        with socket.socket() as probe:
+            if probe.connect_ex(("127.0.0.1", port)) == 0:
+                return
+        time.sleep(0.05)
 
 
 def texture(width=320, height=240, seed=0):

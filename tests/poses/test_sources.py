@@ -305,7 +305,7 @@ def test_colmap_is_levelled_and_scaled(tmp_path, binary):
 def test_a_real_reconstruction_puts_its_points_in_front_of_its_cameras():
     folder = DATA / "opensfm/berlin"
     photos = [Photo(path.name, str(path), Whence) for path in sorted((folder / "images").iterdir())]
-    settings = read_settings()
+    settings = read_settings(association={"window_s": 30})  # Its last step takes 19 s.
     found, warnings = stations_of(
         open_poses(folder / "reconstruction.json", settings.poses).locate(photos), settings
     )
