@@ -28,6 +28,22 @@ class UnreachableError(StreetveilError):
     """A remote store does not answer. No further file could succeed, so the job stops."""
 
 
+class NotFoundError(StreetveilError):
+    """There is no such picture, appeal or round."""
+
+
+class ConflictError(StreetveilError):
+    """Someone else changed the same thing first."""
+
+
+class LimitError(StreetveilError):
+    """A request is over a limit of size or area."""
+
+
+class TooOftenError(LimitError):
+    """A request is over a limit of rate."""
+
+
 def cause_of(error: BaseException) -> str:
     """The cause and remedy that a user is told, for any error that befalls one file."""
     if isinstance(error, StreetveilError):

@@ -20,7 +20,7 @@ def _printable(text: str) -> str:
 
 def say(text: str = "") -> None:
     """Print a line of results."""
-    print(_printable(text))  # noqa: T201
+    print(_printable(text), flush=True)  # noqa: T201
 
 
 def complain(text: str, prefix: str = "error") -> None:

@@ -23,12 +23,10 @@ def evaluate(
     ],
     threshold: options.Threshold = None,
     config: options.Config = None,
-    limit: Annotated[float, typer.Option(help="The most misses per 1,000 in any cell.")] = 15.0,
+    limit: options.Limit = 15.0,
     slices: options.Slices = None,
     only: options.Class = None,
-    require_all_cells: Annotated[
-        bool, typer.Option("--require-all-cells", help="Fail a cell that has no labels.")
-    ] = False,
+    require_all_cells: options.AllCells = False,
     before_association: Annotated[
         bool, typer.Option("--before-association", help="Judge a work folder's detector alone.")
     ] = False,

@@ -2,33 +2,23 @@
 
 import signal
 import sys
+from importlib import import_module
 from importlib.metadata import version
 from typing import Annotated
 
 import typer
 
-from streetveil.cli import blur, calibrate, compare, demo, detect, evaluate, plot, train, verify
 from streetveil.cli.console import complain
 from streetveil.errors import StreetveilError, UsageError, cause_of
 
-app = typer.Typer(
-    help="Find every face and licence plate in photos, panoramas and video, and destroy them.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-)
-for command in (
-    blur.blur,
-    detect.detect,
-    verify.verify,
-    evaluate.evaluate,
-    calibrate.calibrate,
-    compare.compare,
-    plot.plot,
-    train.train,
-    demo.demo,
-):
-    app.command()(command)
+_PANELS = {
+    "Redact": ("blur", "verify", "serve", "demo"),
+    "Measure": ("detect", "evaluate", "calibrate", "compare", "plan", "audit"),
+    "Review": ("review", "appeals", "export", "plot"),
+    "Improve": ("train", "dataset"),
+}
+# Every other command has a module of its own name.
+_LISTENERS = ("serve", "review", "appeals")
 
 
 def _show_version(wanted: bool) -> None:
@@ -37,13 +27,26 @@ def _show_version(wanted: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _options(
     _: Annotated[
         bool, typer.Option("--version", callback=_show_version, help="Show the version.")
     ] = False,
 ) -> None:
-    pass
+    """Find every face and licence plate in photos, panoramas and video, and destroy them."""
+
+
+def app_for(wanted: str | None = None) -> typer.Typer:
+    """The app, with only the `wanted` command if that is one: loading all takes seconds."""
+    app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+    app.callback()(_options)
+    panels = {name: panel for panel, names in _PANELS.items() for name in names}
+    for name in [wanted] if wanted in panels else panels:
+        module = import_module(f"streetveil.cli.{'listeners' if name in _LISTENERS else name}")
+        if hasattr(module, "app"):
+            app.add_typer(module.app, name=name, rich_help_panel=panels[name])
+        else:
+            app.command(rich_help_panel=panels[name])(getattr(module, name))
+    return app
 
 
 def main() -> None:
@@ -51,7 +54,7 @@ def main() -> None:
     # A scheduler's request to stop deserves the same tidy end as Ctrl-C.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        app(prog_name="streetveil")
+        app_for(sys.argv[1] if sys.argv[1:] else None)(prog_name="streetveil")
     except (StreetveilError, OSError, MemoryError) as error:
         complain(cause_of(error))
         sys.exit(2 if isinstance(error, UsageError) else 1)

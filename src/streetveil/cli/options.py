@@ -67,6 +67,23 @@ Slices = Annotated[
 Class = Annotated[
     Literal["face", "plate"] | None, typer.Option("--class", help="Judge only this class.")
 ]
+WorkArgument = Annotated[
+    str, typer.Argument(metavar="WORK", help="A job's work folder, or the OUT beside it.")
+]
+Originals = Annotated[
+    str | None, typer.Option("--originals", help="The input folder, if it has moved.")
+]
+Published = Annotated[
+    str | None, typer.Option("--published", help="The output folder, if it has moved.")
+]
+Host = Annotated[str, typer.Option("--host", help="The address to listen on.")]
+Port = Annotated[int, typer.Option("--port", min=0, max=65535, help="0 is any that is free.")]
+RoundOption = Annotated[int | None, typer.Option("--round", help="By default, the latest.")]
+Seed = Annotated[int | None, typer.Option("--seed", min=0, help="Makes the draw repeatable.")]
+Limit = Annotated[float, typer.Option("--limit", help="The most misses per 1,000 in any cell.")]
+AllCells = Annotated[
+    bool, typer.Option("--require-all-cells", help="Fail a cell that has no labels.")
+]
 
 
 def names_in(values: list[str] | None) -> list[str] | None:

@@ -54,16 +54,18 @@ def read_detections(path: Path, labels: Coco | None = None) -> Coco:
     return parse_coco(raw, str(path))
 
 
+def is_appeal(attributes: Mapping[str, Any] | None) -> bool:
+    """Whether some attributes mark an appeal, or another confirmed miss."""
+    if not attributes:
+        return False
+    source = str(attribute(attributes, "source")).strip().casefold()
+    return source == "appeal" or bool(attributes.get("never_for_evaluation"))
+
+
 def refuse_appeals(labels: Coco) -> None:
     """Appeals are what the detector missed, so any rate measured on them is wrong."""
     every = (*labels.attributes, *(image.attributes for image in labels.images), labels.info)
-    marked = (
-        str(attribute(one, "source")).strip().casefold() == "appeal"
-        or one.get("never_for_evaluation")
-        for one in every
-        if one
-    )
-    if any(marked):
+    if any(map(is_appeal, every)):
         raise InputError(
             f"{labels.source}: it holds appeals or other confirmed misses, which are for training "
             "only. Evaluate on a set without them, such as `streetveil dataset split` writes."

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import groupby, islice
 from typing import Any
+from unittest.mock import patch
 
 from streetveil.errors import StreetveilError, UnreachableError, needs_extra
 from streetveil.pipeline import flow
@@ -48,6 +49,19 @@ def _publish(
 
 
 @contextmanager
+def kept_to_loopback() -> Iterator[None]:
+    """A Ray that is started in this block neither listens nor calls beyond this machine."""
+    with (
+        patch.dict(os.environ, RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0"),
+        patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False),
+        # Even with statistics and dashboard off, this process asks the clouds' metadata addresses
+        # whose machine it is on, and Ray has no setting against that.
+        patch("ray._private.services.start_api_server", return_value=(None, None)),
+    ):
+        yield
+
+
+@contextmanager
 def _connected(address: str | None, workers: int) -> Iterator[None]:
     if ray.is_initialized():
         yield
@@ -57,13 +71,8 @@ def _connected(address: str | None, workers: int) -> Iterator[None]:
         if address:
             ray.init(address, **quiet)
         else:
-            ray.init(
-                "local",
-                num_cpus=workers,
-                include_dashboard=False,
-                _node_ip_address="127.0.0.1",
-                **quiet,
-            )
+            with kept_to_loopback():
+                ray.init("local", num_cpus=workers, include_dashboard=False, **quiet)
     except (OSError, RuntimeError, ValueError) as error:
         raise UnreachableError(
             f"{address or 'Ray'}: cannot be joined ({error}). Check --address."

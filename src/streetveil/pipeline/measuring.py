@@ -105,6 +105,8 @@ def evaluate_files(
     settings, criteria, coco = settings or Settings(), criteria or Criteria(), _labels(labels)
     labelled, stages, cutoffs = _load(coco, detections, settings, only)
     notes = [f"Labels of class {name!r} are not judged." for name in coco.other_classes]
+    if isinstance(recall := coco.info.get("labelling_recall"), int | float):
+        notes.append(f"Every rate here rests on labelling whose own recall is {recall:.3f}.")
     # Another threshold has not been through association, so only the detector can be judged at it.
     overridden = settings.threshold is not None or settings.thresholds != Thresholds()
     chosen = FINAL if FINAL in stages and not (before_association or overridden) else DETECTOR

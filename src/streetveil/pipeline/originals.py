@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from itertools import groupby, islice
 
 import cv2
@@ -15,22 +16,35 @@ from streetveil.geometry.boxes import Rect
 from streetveil.media.formats import HEAD_BYTES, medium_of, open_still
 from streetveil.media.video.reader import open_clip
 from streetveil.pipeline.stills import read_still
+from streetveil.pipeline.videos import TIME_TOLERANCE_S
 
 _CROP_PX = 144
 
 
-def upright_rgb(place: Place, frame: int = 0) -> NDArray[np.uint8]:
-    """A still, or one frame of a video, as a viewer shows it."""
+def upright_rgb(place: Place, frame: int = 0, time_s: float | None = None) -> NDArray[np.uint8]:
+    """A still, or one frame of a video, as a viewer shows it. Its time makes a frame quick."""
     try:
         if medium_of(str(place), place.read(HEAD_BYTES)) != "video":
             still = open_still(read_still(place))
             return still.decode().upright(still.tags.orientation).rgb()
+        if time_s is not None and (rgb := _sought(place, time_s)) is not None:
+            return rgb
         with open_clip(place) as clip:
             for wanted in islice(clip.frames(), frame, None):
                 return clip.upright_rgb(wanted)
         raise InputError(f"it has no frame {frame}. Check that it is the right file.")
     except (InputError, OSError) as error:
         raise InputError(f"{place}: {cause_of(error)}") from error
+
+
+def _sought(place: Place, time_s: float) -> NDArray[np.uint8] | None:
+    """None if the frame needs others from before the key frame that seeking leads to."""
+    with suppress(InputError), open_clip(place) as clip:
+        clip.seek(time_s)
+        for frame in clip.frames():
+            if frame.time >= time_s - TIME_TOLERANCE_S:
+                return clip.upright_rgb(frame) if frame.time <= time_s + TIME_TOLERANCE_S else None
+    return None
 
 
 def cut_out(rgb: NDArray[np.uint8], rect: Rect) -> NDArray[np.uint8]:

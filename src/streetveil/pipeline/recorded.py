@@ -13,7 +13,7 @@ from streetveil.files.coco import Coco, CocoImage, portable_name
 from streetveil.geometry import boxes
 from streetveil.kinds import Kind
 from streetveil.pipeline.records import Record
-from streetveil.pipeline.timelines import read_moments, read_regions
+from streetveil.pipeline.timelines import FrameRegions, read_moments, read_regions
 from streetveil.pipeline.work import WorkFolder
 from streetveil.regions import Region
 from streetveil.settings import Settings
@@ -65,7 +65,7 @@ def recorded(
             if "dilation" in settings.model_fields_set
             else record.settings["dilation"]
         )
-        for scene, (found, regions) in enumerate(_frames(work, record), first):
+        for scene, (found, frame) in enumerate(frames_of(work, record), first):
             kept = found.score >= np.array(cutoffs)[found.kind]
             columns = (
                 np.full(len(found), scene),
@@ -76,20 +76,21 @@ def recorded(
                 boxes.dilated(found.xyxy, dilation),
             )
             before.append(np.column_stack(columns))
-            after.append(_region_rows(scene, regions))
+            after.append(_region_rows(scene, frame.automatic))
     return labelled, _predictions(before), _predictions(after)
 
 
-def _frames(work: WorkFolder, record: Record) -> Iterator[tuple[Candidates, list[Region]]]:
+def frames_of(
+    work: WorkFolder, record: Record, start: int = 0
+) -> Iterator[tuple[Candidates, FrameRegions]]:
+    """The candidates and regions of a still, or of each frame of a video from `start` on."""
     if record.candidates_key is None:
-        yield Candidates.from_rows(record.candidates), record.automatic
+        still = FrameRegions(0.0, record.regions, record.spared, record.noise_seeds)
+        yield Candidates.from_rows(record.candidates), still
         return
-    moments = read_moments(work.candidates(record.candidates_key))
-    for moment, frame in zip(moments, read_regions(work.regions_of(record.name)), strict=True):
-        yield (
-            moment.found,
-            [one for one in (*frame.regions, *frame.spared) if one.reason != "manual"],
-        )
+    moments = read_moments(work.candidates(record.candidates_key), start)
+    regions = read_regions(work.regions_of(record.name), start)
+    yield from zip((moment.found for moment in moments), regions, strict=True)
 
 
 def _region_rows(scene: int, regions: Iterable[Region]) -> Floats:

@@ -156,11 +156,6 @@ class Record(Stored):
         """Enough to paint its regions again, without the key."""
         return Brush(self.style, self.noise_seeds)
 
-    @property
-    def automatic(self) -> list[Region]:
-        """Its regions as they were before any edit."""
-        return [*(one for one in self.regions if one.reason != "manual"), *self.spared]
-
 
 class JobNote(Stored):
     """Where the latest job of a work folder wrote, and which key it used."""

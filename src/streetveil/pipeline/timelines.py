@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import islice
 
 from pydantic import TypeAdapter
 
@@ -20,6 +21,11 @@ class FrameRegions:
     regions: list[Region]
     spared: list[Region]
     noise_seeds: dict[str, str]
+
+    @property
+    def automatic(self) -> list[Region]:
+        """Its regions as they were before any edit."""
+        return [*(one for one in self.regions if one.reason != "manual"), *self.spared]
 
 
 _FRAME_REGIONS = TypeAdapter(FrameRegions)
@@ -40,10 +46,10 @@ def moment_line(moment: Moment) -> dict[str, object]:
     return vars(moment) | {"found": moment.found.rows()}
 
 
-def read_moments(place: Place) -> Iterator[Moment]:
-    """Each frame's candidates."""
+def read_moments(place: Place, start: int = 0) -> Iterator[Moment]:
+    """Each frame's candidates, from `start` on."""
     with place.open() as file:
-        for line in map(json.loads, file):
+        for line in map(json.loads, islice(file, start, None)):
             found, shift_xy = Candidates.from_rows(line["found"]), tuple(line["shift_xy"])
             yield Moment(line["time_s"], found, shift_xy, line["cut"])
 
@@ -53,7 +59,8 @@ def regions_line(frame: FrameRegions) -> object:
     return _FRAME_REGIONS.dump_python(frame)
 
 
-def read_regions(place: Place) -> Iterator[FrameRegions]:
-    """Each frame's regions."""
+def read_regions(place: Place, start: int = 0) -> Iterator[FrameRegions]:
+    """Each frame's regions, from `start` on."""
     with place.open() as file:
-        yield from (_FRAME_REGIONS.validate_python(json.loads(line)) for line in file)
+        for line in islice(file, start, None):
+            yield _FRAME_REGIONS.validate_python(json.loads(line))

@@ -92,10 +92,16 @@ class WorkFolder:
 
     def records(self) -> Iterator[Record]:
         """Every record, in order of name."""
+        return filter(None, map(self.record_at, self.record_places()))
+
+    def record_places(self) -> Iterator[Place]:
+        """Where each record is, in order of name."""
         folder = self.root / "records"
-        for name in sorted(name for name in folder.walk() if name.endswith(".json")):
-            if record := self._load(Record, folder / name):
-                yield record
+        return (folder / name for name in sorted(folder.walk()) if name.endswith(".json"))
+
+    def record_at(self, place: Place) -> Record | None:
+        """The record in a place, unless it is damaged or gone."""
+        return self._load(Record, place)
 
     def regions_of(self, name: str) -> Place:
         """The file with the regions of each frame of a video."""

@@ -1,8 +1,6 @@
 """Poses from our own CSV, or from a survey rig's through a mapping of its columns."""
 
-import re
 from collections.abc import Callable, Sequence
-from datetime import UTC, datetime
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +9,7 @@ import pyproj
 from streetveil.errors import UsageError
 from streetveil.files.coco import portable_name
 from streetveil.files.tables import Row, read_table
+from streetveil.files.times import TIME_REMEDY, seconds_of
 from streetveil.geometry.poses import PoseError
 from streetveil.poses.fixes import Fix, FixIndex, Located, Photo
 from streetveil.poses.geodesy import distance_m
@@ -129,13 +128,7 @@ def _time_s(row: Row) -> float:
     text = row.text("time_s")
     if ":" not in text:
         return row.number("time_s")
-    spelled = re.sub(r"^(\d{4})[:/.](\d\d)[:/.](\d\d)", r"\1-\2-\3", text)
-    spelled = re.sub(r"^(?=\d\d?:)", "1970-01-01 ", spelled)
     try:
-        moment = datetime.fromisoformat(re.sub(r" (?=\d:)", " 0", spelled))
+        return seconds_of(text)
     except ValueError as error:
-        raise row.error(
-            f"time_s is {text[:40]!r}, which is no time, or has day and month either way round. "
-            "Give seconds, or a date such as 2026-03-25 14:30:05.2"
-        ) from error
-    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+        raise row.error(f"time_s is {text[:40]!r}, {TIME_REMEDY}") from error

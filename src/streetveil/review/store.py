@@ -33,7 +33,7 @@ MIGRATIONS = (
         id INTEGER PRIMARY KEY, ticket TEXT NOT NULL UNIQUE, kind TEXT NOT NULL,
         status TEXT NOT NULL, time_s REAL NOT NULL, client TEXT NOT NULL, name BLOB NOT NULL,
         request TEXT NOT NULL, share REAL NOT NULL, message TEXT NOT NULL, contact TEXT NOT NULL,
-        label TEXT, reviewer TEXT, decided_s REAL);
+        label TEXT, object_box TEXT, reviewer TEXT, decided_s REAL);
     CREATE INDEX appeals_by_name ON appeals (name);
     CREATE INDEX appeals_by_time ON appeals (time_s);
     CREATE TABLE rounds (

@@ -9,9 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streetveil.errors import InputError, UsageError
+from streetveil.evaluate.weak_cells import WeakCell
 from streetveil.files.coco import Coco, read_coco
 from streetveil.kinds import MIN_WIDTH_PX, Kind
-from streetveil.train.emphasis import WeakCell, emphasis_of
+from streetveil.train.emphasis import emphasis_of
 from streetveil.train.recipe import SetChoice
 
 # Decoding costs as much as cutting ten patches, so each photo serves several before it goes.
@@ -66,7 +67,8 @@ class TrainingSet:
                 " mine`."
             )
         self.is_background = bool(self.coco.ignored.all())
-        labelled = self.coco.kinds if choice.complete else frozenset()
+        complete = choice.complete and not self.coco.info.get("never_for_evaluation")
+        labelled = self.coco.kinds if complete else frozenset()
         self._unsure = frozenset() if self.is_background else frozenset(Kind) - labelled
 
     def chances(self) -> NDArray[np.float64]:

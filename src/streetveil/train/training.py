@@ -6,14 +6,15 @@ from pathlib import Path
 import cv2
 import torch
 
+from streetveil.dataset.leaks import refuse_shared_runs
 from streetveil.detect.model import CARD, SHIPPED, WEIGHTS, Card, checked_file, load_model
 from streetveil.errors import InputError, UsageError
 from streetveil.evaluate.pairing import refuse_appeals
+from streetveil.evaluate.weak_cells import read_weak_cells
 from streetveil.files.locks import job_lock
 from streetveil.files.places import place_of
 from streetveil.train.batches import CROPS_PER_BATCH, Batches
 from streetveil.train.corpus import TrainingSet
-from streetveil.train.emphasis import read_weak_cells
 from streetveil.train.export import Heritage, export
 from streetveil.train.gate import GateNetwork, train_gate
 from streetveil.train.loop import Trainer
@@ -39,6 +40,8 @@ def train(
     held_out = [TrainingSet(choice) for choice in validation]
     for one in held_out:
         refuse_appeals(one.coco)
+        for trained in sets:
+            refuse_shared_runs(trained.coco, one.coco)
     if all(one.is_background for one in sets):
         raise InputError(
             f"{recipe.sets[0].labels}: no set labels any face or plate. Name the classes so."

@@ -10,7 +10,7 @@ from streetveil.evaluate.report import plots
 from streetveil.evaluate.report.document import Report, Section, Table, figure, per_1000, percent
 from streetveil.evaluate.slices import Cell, cell_name
 
-_TONES = {"passes": "good", "too many misses": "bad", "too few labels": "unsure", "unmeasured": ""}
+TONES = {"passes": "good", "too many misses": "bad", "too few labels": "unsure", "unmeasured": ""}
 _SHOWN_FAILURES = 5
 _PLOTTED_CELLS = 60
 _ROWS: dict[str, Callable[[ClassResult], str]] = {
@@ -98,7 +98,7 @@ def _gate(result: Evaluation) -> Section:
             1000 * (cell.exposed.rate or 0),
             1000 * cell.exposed.lower,
             1000 * cell.exposed.upper,
-            _TONES[cell.status],
+            TONES[cell.status],
         )
         for cell in worst
     ]
@@ -135,7 +135,7 @@ def _cells(cells: Sequence[Cell]) -> Table:
         "Standing",
         "More labels needed",
     ]
-    return Table(headings, rows, [_TONES[cell.status] for cell in cells])
+    return Table(headings, rows, [TONES[cell.status] for cell in cells])
 
 
 def _risk(result: Evaluation) -> Section:

@@ -136,6 +136,11 @@ class Clip:
         """Every frame."""
         return (item for item in self.items() if isinstance(item, av.VideoFrame))
 
+    def seek(self, time_s: float) -> None:
+        """Go to a key frame before a time. AVI has no times to go by, and stays where it is."""
+        if self.muxer != "avi":
+            self.container.seek(int(time_s / self.time_base), stream=self.video)
+
     @property
     def time_base(self) -> Fraction:
         """The length of a tick, in seconds."""

@@ -1,0 +1,83 @@
+"""`streetveil audit`."""
+
+from typing import Annotated
+
+import typer
+
+from streetveil.cli import options
+from streetveil.cli.console import counted, say, show_table
+from streetveil.cli.reporting import deliver
+from streetveil.evaluate.evaluation import Criteria
+from streetveil.pipeline.reviewing.delivery import Delivery
+from streetveil.pipeline.reviewing.drawing import Drawn, draw_audit
+from streetveil.review import rounds
+from streetveil.review.audit import audit_of, objects_needed, pictures_needed
+from streetveil.review.report import audit_report
+
+app = typer.Typer(
+    help="Measure misses on your own imagery, by labelling a sample.", no_args_is_help=True
+)
+
+Usual = Annotated[float, typer.Option(help="The misses per 1,000 that you expect.")]
+
+
+@app.command()
+def size(
+    limit: options.Limit = 15.0,
+    usual: Usual = 5.0,
+    share: Annotated[float, typer.Option(help="The rarest cell's share of all objects.")] = 0.04,
+    per_picture: Annotated[float, typer.Option(help="Objects in a picture.")] = 3.2,
+) -> None:
+    """Say how large an audit must be to tell the limit from the usual rate."""
+    objects = objects_needed(limit / 1000, usual / 1000)
+    pictures = pictures_needed(objects, share, per_picture)
+    say(
+        f"Telling {limit:g} misses per 1,000 from {usual:g} takes {objects:,} objects in each cell."
+    )
+    say(f"A cell with {share * 100:g}% of all objects has that many in {pictures:,} pictures.")
+
+
+@app.command()
+def draw(
+    work: options.WorkArgument,
+    tiles: Annotated[
+        int | None, typer.Option(min=1, help="About how many. By default, as `audit size` says.")
+    ] = None,
+    limit: options.Limit = 15.0,
+    usual: Usual = 5.0,
+    seed: options.Seed = None,
+) -> None:
+    """Draw tiles evenly over the slice cells, with known probabilities."""
+    per_cell = objects_needed(limit / 1000, usual / 1000)
+    show_drawn(draw_audit(Delivery.opened(work), tiles, per_cell, seed), work)
+
+
+def show_drawn(drawn: Drawn, work: str) -> None:
+    """Print what a new round holds, and what to do with it."""
+    show_table(
+        ["Drawn for", "Tiles"], [[why, f"{count:,}"] for why, count in drawn.by_reason.items()]
+    )
+    count = counted(sum(drawn.by_reason.values()), "tile")
+    say(f"Round {drawn.round} has {count} of {drawn.population:,}.")
+    say(
+        f"Label them with `streetveil review {work}`, or elsewhere with `streetveil dataset tiles`."
+    )
+
+
+@app.command()
+def report(
+    work: options.WorkArgument,
+    number: options.RoundOption = None,
+    limit: options.Limit = 15.0,
+    slices: options.Slices = None,
+    require_all_cells: options.AllCells = False,
+    json: options.Json = None,
+    html: options.Html = None,
+) -> None:
+    """Give the miss rate of each cell, and gate a launch on the worst."""
+    store = Delivery.opened(work).store
+    round_ = rounds.round_of(store, number, "audit")
+    criteria = Criteria(limit, options.names_in(slices), require_all_cells)
+    audit = audit_of(round_, rounds.entries_of(store, round_.id), criteria)
+    deliver(audit_report(audit), audit.report, json, html)
+    raise typer.Exit(0 if audit.ok else 1)

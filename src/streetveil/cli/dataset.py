@@ -1,0 +1,169 @@
+"""`streetveil dataset`."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from streetveil.cli import options
+from streetveil.cli.audit import show_drawn
+from streetveil.cli.console import complain, counted, say, show_table
+from streetveil.dataset.cost import Pace, quotes, size_of_round
+from streetveil.dataset.split import Rules, split_labels
+from streetveil.errors import UsageError
+from streetveil.files.places import place_of
+from streetveil.pipeline.reviewing import drawing, exchange
+from streetveil.pipeline.reviewing.delivery import Delivery
+from streetveil.pipeline.reviewing.hard_positives import export_hard_positives
+from streetveil.pipeline.split_check import leaks_in
+from streetveil.review import rounds
+
+app = typer.Typer(help="Turn your own imagery into data to train on.", no_args_is_help=True)
+
+Folder = Annotated[Path, typer.Option("--out", "-o", help="The folder to write to.")]
+_PRIVATE = "They show originals: keep them private."
+
+
+@app.command()
+def split(
+    labels: Annotated[Path, typer.Argument(metavar="LABELS", help="A COCO file.")],
+    out: Folder,
+    hold_out_city: Annotated[
+        list[str] | None,
+        typer.Option(help="A city for the test set, or `none`. By default, the smallest."),
+    ] = None,
+    frozen_weeks: Annotated[
+        float, typer.Option(help="The latest period, which goes to the test set.")
+    ] = Rules.frozen_weeks,
+    share: Annotated[float, typer.Option(help="Of the rest, for validation.")] = Rules.share,
+) -> None:
+    """Split labels by whole capture runs, holding out a city and the latest weeks."""
+    done = split_labels(labels, out, Rules(hold_out_city, frozen_weeks, share))
+    rows = [[name, *(f"{count:,}" for count in counts)] for name, counts in done.sizes.items()]
+    show_table(["File", "Runs", "Pictures", "Boxes"], rows)
+    say(f"Cities held out: {', '.join(done.cities) or 'none'}.")
+    if done.left_out:
+        say(
+            "Left out, for holding an appeal in a held-out run:"
+            f" {counted(done.left_out, 'picture')}."
+        )
+
+
+@app.command()
+def check(
+    train: Annotated[
+        Path, typer.Argument(metavar="TRAIN", help="A COCO file, or a split's folder.")
+    ],
+    held_out: Annotated[
+        list[Path] | None, typer.Argument(metavar="[HELD_OUT...]", help="The evaluation sets.")
+    ] = None,
+    images: Annotated[
+        str | None, typer.Option(help="The pictures' folder, to look for near copies.")
+    ] = None,
+) -> None:
+    """Refuse a split with a shared run, a near copy, or an appeal in an evaluation set."""
+    if train.is_dir():
+        train, held_out = train / "train.json", [train / "val.json", train / "test.json"]
+    if not held_out:
+        raise UsageError("name the training set, and then at least one evaluation set.")
+    leaks = list(leaks_in(train, held_out, place_of(images) if images else None))
+    for leak in leaks:
+        complain(leak)
+    say(
+        "Found"
+        f" {counted(len(leaks), 'leak')}.{'' if images else ' To seek near copies, give --images.'}"
+    )
+    raise typer.Exit(1 if leaks else 0)
+
+
+@app.command()
+def mine(
+    work: options.WorkArgument,
+    tiles: Annotated[int, typer.Option(min=1, help="About how many.")] = 500,
+    evaluation: Annotated[
+        Path | None,
+        typer.Option(help="The JSON of `evaluate` or `audit report`, for its worst cells."),
+    ] = None,
+    seed: options.Seed = None,
+) -> None:
+    """Choose the next tiles to label: where views disagree, in weak cells, and at random."""
+    show_drawn(drawing.mine(Delivery.opened(work), tiles, evaluation, seed), work)
+
+
+@app.command()
+def cost(
+    work: Annotated[
+        str | None, typer.Argument(metavar="[WORK]", help="A work folder, to price its round.")
+    ] = None,
+    number: options.RoundOption = None,
+    tiles: Annotated[int, typer.Option(help="Without WORK: how many tiles.")] = 0,
+    boxes: Annotated[int, typer.Option(help="… with how many objects in all,")] = 0,
+    proposed: Annotated[float, typer.Option(min=0, max=1, help="… what share proposed,")] = 0.9,
+    panoramas: Annotated[int, typer.Option(help="… from how many panoramas.")] = 0,
+    hourly: Annotated[float, typer.Option(help="The wage, in dollars.")] = Pace.hourly,
+) -> None:
+    """Price a round of labelling before it starts."""
+    size: tuple[float, float, float, float] = (tiles, boxes, boxes * proposed, panoramas)
+    if work:
+        store = Delivery.opened(work).store
+        size = size_of_round(rounds.entries_of(store, rounds.round_of(store, number).id), proposed)
+    elif not any(size):
+        raise UsageError("give a work folder with a round, or --tiles and --boxes.")
+    rows = [
+        [one.way, f"{one.hours:,.1f}", f"${one.cost:,.2f}"] for one in quotes(*size, Pace(hourly))
+    ]
+    show_table([f"{size[0]:,} tiles, about {size[1]:,.0f} objects", "Hours", "Cost"], rows)
+
+
+@app.command("tiles")
+def tiles_out(
+    work: options.WorkArgument,
+    out: Folder,
+    number: options.RoundOption = None,
+    originals: options.Originals = None,
+) -> None:
+    """Write a round's unlabelled tiles, with proposals, for CVAT or Label Studio."""
+    delivery = Delivery.opened(work, originals=originals)
+    count = exchange.export_tiles(delivery, rounds.round_of(delivery.store, number), out)
+    say(f"Wrote {counted(count, 'tile')} to {out}. {_PRIVATE}")
+
+
+@app.command("import")
+def labels_in(
+    work: options.WorkArgument,
+    labels: Annotated[Path, typer.Argument(metavar="LABELS", help="The tiles' labels, as COCO.")],
+    source: Annotated[
+        Literal["drawn", "assisted", "model-labelled"],
+        typer.Option(help="How they were made: `assisted` is by correcting the proposals."),
+    ],
+) -> None:
+    """Take back the labels of tiles that were labelled elsewhere."""
+    count = exchange.import_labels(
+        Delivery.opened(work), labels, source, f"import of {labels.name}"
+    )
+    say(f"Stored the labels of {counted(count, 'tile')}.")
+
+
+@app.command("export")
+def labels_out(
+    work: options.WorkArgument,
+    out: Folder,
+    number: Annotated[
+        int | None, typer.Option("--round", help="By default, all that were mined.")
+    ] = None,
+    originals: options.Originals = None,
+) -> None:
+    """Write the labelled tiles as a set for `train`."""
+    delivery = Delivery.opened(work, originals=originals)
+    round_ = None if number is None else rounds.round_of(delivery.store, number)
+    count = exchange.export_labels(delivery, round_, out)
+    say(f"Wrote {counted(count, 'labelled tile')} to {out}. {_PRIVATE}")
+
+
+@app.command()
+def hard_positives(
+    work: options.WorkArgument, out: Folder, originals: options.Originals = None
+) -> None:
+    """Write the misses that appeals, reviewers and audits confirmed, for training only."""
+    count = export_hard_positives(Delivery.opened(work, originals=originals), out)
+    say(f"Wrote {counted(count, 'hard positive')} to {out}. {_PRIVATE}")

@@ -1,0 +1,23 @@
+"""`streetveil export`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from streetveil.cli import options
+from streetveil.cli.console import say
+from streetveil.pipeline.reviewing.delivery import Delivery
+from streetveil.pipeline.reviewing.exports import EXPORTS
+
+
+def export(
+    work: options.WorkArgument,
+    out: Annotated[Path, typer.Option("--out", "-o", help="A private folder for the files.")],
+) -> None:
+    """Write the reviewers' edits for `blur --edits`, their log, and the appeals."""
+    delivery = Delivery.opened(work)
+    folder = delivery.private_folder(out)
+    for name, write in EXPORTS.items():
+        (folder / name).write(write(delivery.store))
+    say(f"Wrote {', '.join(EXPORTS)} to {out}.")

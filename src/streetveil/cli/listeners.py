@@ -1,0 +1,104 @@
+"""`streetveil serve`, `review` and `appeals`."""
+
+import os
+import secrets
+from functools import partial
+from typing import Annotated
+
+import typer
+
+from streetveil.cli import options
+from streetveil.cli.console import complain, say
+from streetveil.errors import UsageError, needs_extra
+from streetveil.pipeline.job import Machines
+from streetveil.pipeline.reviewing.delivery import Delivery
+from streetveil.pipeline.uploads import Service
+from streetveil.pipeline.work import KEY_BYTES, read_key
+from streetveil.redact.paint import MEANS_WARNING
+from streetveil.review.appeals import Limits
+from streetveil.settings import read_settings
+
+_LOOPBACK = "127.0.0.1"
+_MIN_TOKEN_LENGTH = 20
+
+
+def serve(
+    port: options.Port = 8000,
+    host: options.Host = _LOOPBACK,
+    workers: options.Workers = None,
+    queue: Annotated[int, typer.Option(min=0, help="Uploads that may wait for a worker.")] = 16,
+    max_megabytes: Annotated[int, typer.Option(min=1, help="The largest upload.")] = 100,
+    max_megapixels: Annotated[int, typer.Option(min=1, help="The largest picture.")] = 250,
+    threshold: options.Threshold = None,
+    config: options.Config = None,
+    model: options.Model = None,
+    key_file: options.KeyFile = None,
+    device: options.DeviceOption = "cpu",
+) -> None:
+    """Serve the blur over HTTP, in place of SGBlur behind a Panoramax server."""
+    with needs_extra("web", "serve"):
+        from streetveil.web import blur_api, serving  # noqa: PLC0415 (an extra)
+    machines, settings = Machines(workers, device), read_settings(config, threshold=threshold)
+    if settings.style == "means":
+        complain(MEANS_WARNING, "warning")
+    key = read_key(key_file) if key_file else secrets.token_bytes(KEY_BYTES)
+    service = Service(machines.detector(model, settings, machines.cores), key, max_megapixels)
+    app = blur_api.blur_app(
+        service, blur_api.Capacity(machines.cores, queue, max_megabytes * 10**6)
+    )
+    listener, url = serving.listen(host, port)
+    say(f"The blur API is at {url}")
+    serving.run(app, listener)
+
+
+def review(
+    work: options.WorkArgument,
+    port: options.Port = 8001,
+    host: options.Host = _LOOPBACK,
+    allow_host: Annotated[
+        list[str] | None, typer.Option(help="Another name by which it is reached; repeatable.")
+    ] = None,
+    originals: options.Originals = None,
+    published: options.Published = None,
+) -> None:
+    """Open the review pages: the editor, appeals, audits and labelling."""
+    with needs_extra("web", "review"):
+        from streetveil.web import review, serving  # noqa: PLC0415 (an extra)
+    token = os.environ.get("STREETVEIL_TOKEN") or secrets.token_urlsafe(24)
+    if len(token) < _MIN_TOKEN_LENGTH or not (
+        token.isascii() and token.replace("-", "").replace("_", "").isalnum()
+    ):
+        raise UsageError(f"STREETVEIL_TOKEN needs {_MIN_TOKEN_LENGTH} or more letters and digits.")
+    delivery, warn = (
+        Delivery.opened(work, published, originals),
+        partial(complain, prefix="warning"),
+    )
+    app = review.review_app(delivery, token, [host, *(allow_host or ())], warn)
+    listener, url = serving.listen(host, port)
+    say(f"The review pages show originals. Open them at {url}/?token={token}")
+    serving.run(app, listener)
+
+
+def appeals(
+    work: options.WorkArgument,
+    port: options.Port = 8002,
+    host: options.Host = _LOOPBACK,
+    per_client: Annotated[
+        int, typer.Option(min=1, help="Requests an hour from one address.")
+    ] = Limits.per_client_per_hour,
+    per_hour: Annotated[
+        int, typer.Option(min=1, help="Requests an hour in all.")
+    ] = Limits.per_hour,
+    max_share: Annotated[
+        float, typer.Option(min=0, max=1, help="Of a picture, for one appeal.")
+    ] = Limits.share,
+    published: options.Published = None,
+) -> None:
+    """Serve the public page on which anyone can have a place hidden."""
+    with needs_extra("web", "appeals"):
+        from streetveil.web import public, serving  # noqa: PLC0415 (an extra)
+    limits = Limits(per_client, per_hour, max_share, max(Limits.open_share, max_share))
+    app = public.public_app(Delivery.opened(work, published), limits)
+    listener, url = serving.listen(host, port)
+    say(f"The public page is at {url}")
+    serving.run(app, listener)

@@ -1,0 +1,133 @@
+"""What a fleet of pictures will cost, and what limits its pace."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, fields
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BaseModel, Field
+
+from streetveil.errors import InputError, UsageError
+from streetveil.files.documents import read_json, require_version, validated
+from streetveil.pipeline import summary
+
+FORMAT_VERSION = 1
+_Amount = Annotated[float, Field(ge=0, le=1e18)]
+
+
+@dataclass(frozen=True)
+class Workload:
+    """What one picture takes. With `tflop`, a GPU does the stage `detect`."""
+
+    cpu_s_by_stage: Mapping[str, float] = field(default_factory=dict)
+    read_bytes: float = 0.0
+    written_bytes: float = 0.0
+    tflop: float = 0.0
+
+
+@dataclass(frozen=True)
+class Hardware:
+    """One machine, and the hourly price of one of its cores and of one of its GPUs."""
+
+    cores: float = 32
+    gpus: float = 1
+    link_gb_s: float = 1.25
+    gpu_tflop_s: float = 300.0
+    core_price: float = 0.035
+    gpu_price: float = 2.5
+
+
+@dataclass(frozen=True)
+class StageCost:
+    """The hours of one core, or of one GPU, that a stage takes for the whole fleet."""
+
+    stage: str
+    on: str
+    hours: float
+    cost: float
+
+
+@dataclass(frozen=True)
+class Plan:
+    """`machines_for` holds how many machines each resource needs to meet the deadline."""
+
+    stages: list[StageCost]
+    cost: float
+    read_gb_s: float
+    written_gb_s: float
+    machines_for: dict[str, float]
+    bottleneck: str
+    machines: int
+    machine_hours: float
+
+    @property
+    def report(self) -> dict[str, Any]:
+        """The same as plain values."""
+        return {"format_version": FORMAT_VERSION, **asdict(self)}
+
+
+class _Report(BaseModel):
+    files: dict[str, _Amount]
+    throughput: dict[str, _Amount]
+    cpu_s_by_stage: dict[str, _Amount]
+    bytes: dict[str, _Amount]
+
+
+def read_workload(path: Path) -> Workload:
+    """The mean file of a job, from its report or its work folder."""
+    path = path / "report.json" if path.is_dir() else path
+    raw = read_json(path)
+    require_version(raw, summary.FORMAT_VERSION, path)
+    report = validated(_Report, raw, path)
+    count, searched = report.files.get("published"), report.throughput.get("searched_megapixels")
+    if not count or not searched or report.files.get("unchanged"):
+        raise InputError(
+            f"{path}: that job reused earlier work or searched nothing, so it would make the plan "
+            "too cheap. Blur a sample into a new folder."
+        )
+    return Workload(
+        {stage: seconds / count for stage, seconds in report.cpu_s_by_stage.items()},
+        report.bytes.get("read", 0) / count,
+        report.bytes.get("written", 0) / count,
+    )
+
+
+def plan_fleet(workload: Workload, pictures: float, days: float, hardware: Hardware) -> Plan:
+    """Scale one picture's work to a fleet and a deadline."""
+    given = {one.name: getattr(hardware, one.name) for one in fields(hardware)}
+    for name, value in {"pictures": pictures, "days": days, **given}.items():
+        if not 1e-9 <= value <= 1e15:
+            raise UsageError(f"--{name.replace('_', '-')} is {value:g}. Give a number above 0.")
+    amounts = (*workload.cpu_s_by_stage.values(), workload.read_bytes, workload.tflop)
+    if not all(0 <= one <= 1e18 for one in amounts) or not any(amounts):
+        raise UsageError(
+            "give a sample job, or positive figures: --decode-s, --tflop, --megabytes."
+        )
+    stages = [
+        StageCost(stage, "CPU", hours := pictures * seconds / 3600, hours * hardware.core_price)
+        for stage, seconds in workload.cpu_s_by_stage.items()
+        if not (workload.tflop and stage == "detect")
+    ]
+    if workload.tflop:
+        hours = pictures * workload.tflop / hardware.gpu_tflop_s / 3600
+        stages.append(StageCost("detect", "GPU", hours, hours * hardware.gpu_price))
+    read, written = (
+        pictures * size / (days * 86_400) / 1e9
+        for size in (workload.read_bytes, workload.written_bytes)
+    )
+    machines_for = {
+        on: sum(one.hours for one in stages if one.on == on) / (24 * days) / count
+        for on, count in (("CPU", hardware.cores), ("GPU", hardware.gpus))
+    } | {"I/O": max(read, written) / hardware.link_gb_s}
+    bottleneck = max(machines_for, key=machines_for.__getitem__)
+    return Plan(
+        stages=sorted(stages, key=lambda one: -one.cost),
+        cost=sum(one.cost for one in stages),
+        read_gb_s=read,
+        written_gb_s=written,
+        machines_for=machines_for,
+        bottleneck=bottleneck,
+        machines=math.ceil(machines_for[bottleneck]),
+        machine_hours=machines_for[bottleneck] * 24 * days,
+    )

@@ -1,0 +1,58 @@
+"""The review store as files."""
+
+from collections.abc import Callable
+from datetime import UTC, datetime
+
+from streetveil.files.tables import table_bytes
+from streetveil.pipeline.supplied import edits_bytes
+from streetveil.review.appeals import all_appeals
+from streetveil.review.editing import log_of
+from streetveil.review.store import Store, edits_in
+
+
+def _when(time_s: float | None) -> str:
+    return (
+        "" if time_s is None else datetime.fromtimestamp(time_s, UTC).isoformat(timespec="seconds")
+    )
+
+
+def _edits(store: Store) -> bytes:
+    with store.reading() as database:
+        return edits_bytes(edits_in(database))
+
+
+def _log(store: Store) -> bytes:
+    rows = [
+        [_when(one.time_s), one.reviewer, one.event, one.name, one.detail] for one in log_of(store)
+    ]
+    return table_bytes([["time", "reviewer", "event", "file or run", "detail"], *rows])
+
+
+def _appeals(store: Store) -> bytes:
+    headings = [
+        "ticket",
+        "received",
+        "kind",
+        "file",
+        "message",
+        "contact",
+        "status",
+        "by",
+        "decided",
+    ]
+    rows = [
+        [
+            one.ticket, _when(one.time_s), one.request.kind, one.request.name, one.request.message,
+            one.request.contact, one.status, one.reviewer or "", _when(one.decided_s),
+        ]
+        for one in all_appeals(store)
+    ]  # fmt: skip
+    return table_bytes([headings, *rows])
+
+
+#: By file name. The edits include the appeals that are in force.
+EXPORTS: dict[str, Callable[[Store], bytes]] = {
+    "edits.json": _edits,
+    "log.csv": _log,
+    "appeals.csv": _appeals,
+}

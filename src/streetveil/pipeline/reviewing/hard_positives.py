@@ -1,0 +1,72 @@
+"""The pool of confirmed misses: from appeals, from reviewers, and from audits."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+
+from streetveil.decide.edits import Edit, Xywh
+from streetveil.errors import InputError, NotFoundError
+from streetveil.geometry import boxes
+from streetveil.pipeline.reviewing.delivery import Delivery
+from streetveil.pipeline.reviewing.exchange import LABELS, Cutting, write_set
+from streetveil.review import rounds
+from streetveil.review.appeals import all_appeals
+from streetveil.review.audit import judged_labels
+from streetveil.review.store import edits_in
+from streetveil.review.tiles import Label, Source, corners_of
+
+_CONTEXT_PX = 256
+
+#: A file, a frame, and what was missed there.
+_Miss = tuple[str, int, Label]
+
+
+def export_hard_positives(delivery: Delivery, folder: Path) -> int:
+    """Write each miss in its surroundings, as a set that `evaluate` refuses. Returns how many."""
+    cuttings: list[Cutting] = []
+    for name, frame, label in (*_from_people(delivery), *_from_audits(delivery)):
+        with suppress(NotFoundError):
+            canvas, (xyxy,) = delivery.record(name).canvas, corners_of([label])
+            grown = xyxy + np.array([-1, -1, 1, 1]) * max(_CONTEXT_PX, boxes.sizes(xyxy).max())
+            if region := canvas.region(grown, None, "", "manual", ""):
+                cuttings.append(
+                    Cutting(f"miss-{len(cuttings)}.png", name, frame, region.rect, [label])
+                )
+    if not cuttings:
+        raise InputError(f"{delivery.work.root}: no miss has been confirmed yet. Review it first.")
+    info = {"never_for_evaluation": True, "labelled_by": "the operator's reviewers"}
+    write_set(delivery, folder, LABELS, cuttings, info)
+    return len(cuttings)
+
+
+def _from_people(delivery: Delivery) -> Iterator[_Miss]:
+    for appeal in all_appeals(delivery.store):
+        place = appeal.request.place
+        if appeal.status == "confirmed" and isinstance(place, Edit) and place.action == "appeal":
+            yield from _misses(place, appeal.label, "appeal", appeal.object_box)
+    with delivery.store.reading() as database:
+        for edit in edits_in(database):
+            if edit.action == "hide":
+                yield from _misses(edit, edit.label, "drawn", None)
+
+
+def _misses(edit: Edit, label: str | None, source: Source, box: Xywh | None) -> Iterator[_Miss]:
+    places = [(one.frame, one.bbox) for one in edit.keyframes] or [(0, edit.bbox)]
+    for frame, bbox in [(places[0][0], box)] if box else places:
+        if edit.file and bbox and label in ("face", "plate"):
+            yield edit.file, frame, Label(label=label, bbox=bbox, source=source)  # type: ignore[arg-type]
+
+
+def _from_audits(delivery: Delivery) -> Iterator[_Miss]:
+    done = [
+        (entry.tile, entry.assisted)
+        for one in rounds.all_rounds(delivery.store)
+        if one.purpose == "audit"
+        for entry in rounds.entries_of(delivery.store, one.id)
+        if entry.assisted
+    ]
+    every = ((tile.name, tile.frame or 0, label) for tile, labels in done for label in labels)
+    exposed = judged_labels(done)[1] if done else []
+    return (miss for miss, is_exposed in zip(every, exposed, strict=True) if is_exposed)

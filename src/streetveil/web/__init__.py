@@ -1,0 +1,1 @@
+"""Three listeners: the blur API, the review pages, and the public page for appeals."""

@@ -1,0 +1,44 @@
+"""Routes of the appeals queue."""
+
+import time
+from typing import Any
+
+from fastapi import APIRouter
+
+from streetveil.review.appeals import DEADLINE_S, Appeal, Ruling, all_appeals
+from streetveil.web.reviewer import Reviewer, TheDesk
+from streetveil.web.serving import key_of, shown
+
+router = APIRouter()
+_MAX_DECIDED = 200
+
+
+@router.get("/appeals")
+def appeals(desk: TheDesk) -> list[dict[str, Any]]:
+    """All open appeals, oldest first, and the latest that were decided."""
+    every = all_appeals(desk.delivery.store)
+    return [_row(one) for one in every[: sum(one.status == "open" for one in every) + _MAX_DECIDED]]
+
+
+def _row(appeal: Appeal) -> dict[str, Any]:
+    request, age_s = appeal.request, (appeal.decided_s or time.time()) - appeal.time_s
+    return {
+        "ticket": appeal.ticket,
+        "kind": request.kind,
+        "status": appeal.status,
+        "name": shown(request.name),
+        "key": key_of(request.name),
+        "place": request.place.model_dump(exclude_none=True, exclude={"file"}),
+        "message": request.message,
+        "contact": request.contact,
+        "reviewer": appeal.reviewer,
+        "age_s": age_s,
+        "left_s": DEADLINE_S - age_s,
+    }
+
+
+@router.put("/appeals/{ticket}")
+def rule(desk: TheDesk, ticket: str, ruling: Ruling, reviewer: Reviewer) -> dict[str, str | None]:
+    """Decide one. By the time this answers, the published file follows the decision."""
+    warning = desk.rule(ticket, ruling, reviewer)
+    return {"warning": warning and shown(warning)}

@@ -1,0 +1,152 @@
+"""The blur service that a Panoramax server calls."""
+
+import json
+import secrets
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager, closing
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+import anyio
+from fastapi import FastAPI, HTTPException, Query, Request
+from fastapi.responses import Response
+from starlette.datastructures import UploadFile
+from starlette.formparsers import MultiPartException, MultiPartParser
+from starlette.requests import ClientDisconnect
+
+from streetveil.errors import StreetveilError
+from streetveil.pipeline.pool import Pool
+from streetveil.pipeline.uploads import Reply, Service, crashed, redact_upload
+from streetveil.regions import Region
+from streetveil.web.serving import Bounded, new_app, refusal
+
+_UPLOAD_S = 120
+# More would outgrow the 4 kB that proxies allow a reply's headers.
+_MAX_BOXES_IN_HEADER = 25
+_FILE = {"type": "string", "format": "binary"}
+_FORM = {"type": "object", "required": ["picture"], "properties": {"picture": _FILE}}
+_REPLIES: dict[int | str, dict[str, Any]] = {
+    200: {
+        "description": "The redacted picture.",
+        "content": {"image/jpeg": {}, "multipart/form-data": {}},
+    },
+    400: {"description": "The form has no picture."},
+    408: {"description": "The upload took too long."},
+    413: {"description": "The picture is too large."},
+    422: {"description": "The picture cannot be decoded, or `keep` is not 0 or 1."},
+    503: {"description": "The queue is full."},
+}
+
+
+@dataclass(frozen=True)
+class Capacity:
+    """At most `workers + queue` uploads are in memory at once."""
+
+    workers: int
+    queue: int
+    max_bytes: int
+
+
+def blur_app(service: Service, capacity: Capacity) -> FastAPI:
+    """The API."""
+    pool, admitted = Pool(service, capacity.workers), 0
+    working = anyio.CapacityLimiter(capacity.workers)
+    model = {
+        "name": service.detector.model.card.name,
+        "version": service.detector.model.checksum[:12],
+    }
+
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        with closing(pool):
+            yield
+
+    app = new_app("Streetveil blur API", lifespan=lifespan)
+    app.add_middleware(Bounded, max_bytes=capacity.max_bytes)
+
+    @app.get("/")
+    async def about() -> dict[str, str]:
+        """Say what this is."""
+        return {"message": "Streetveil blur API. POST a picture to /blur/."}
+
+    @app.get("/health")
+    async def health() -> dict[str, Any]:
+        """Answer at once, however busy the workers are."""
+        return {"status": "ok", "model": model, "uploads": admitted}
+
+    body = {"required": True, "content": {"multipart/form-data": {"schema": _FORM}}}
+
+    @app.post(
+        "/blur/", responses=_REPLIES, response_class=Response, openapi_extra={"requestBody": body}
+    )
+    async def blur(
+        request: Request, _: Annotated[int, Query(alias="keep", ge=0, le=1)] = 0
+    ) -> Response:
+        """Redact a picture. `keep=1` is accepted, but nothing is ever kept."""
+        nonlocal admitted
+        if admitted >= capacity.workers + capacity.queue:
+            return refusal(503, "The queue is full. Send it again shortly.", {"Retry-After": "5"})
+        admitted += 1
+        try:
+            data = await _picture_in(request, capacity.max_bytes)
+            result = await anyio.to_thread.run_sync(
+                pool.call, redact_upload, data, crashed, limiter=working
+            )
+        finally:
+            admitted -= 1
+        if isinstance(result, StreetveilError):
+            raise type(result)(f"The picture was not redacted: {result}")
+        if "multipart/form-data" in request.headers.get("accept", "").casefold():
+            return _in_parts(result, model)
+        described = json.dumps(_described(result.regions) | {"model": model})
+        return Response(result.jpeg, media_type="image/jpeg", headers={"x-sgblur": described})
+
+    return app
+
+
+async def _picture_in(request: Request, max_bytes: int) -> bytes:
+    missing = 'Send multipart/form-data, with one file in the field "picture".'
+    if not request.headers.get("content-type", "").casefold().startswith("multipart/form-data"):
+        raise HTTPException(400, missing)
+    parser = MultiPartParser(request.headers, request.stream(), max_files=1, max_fields=20)
+    # Left alone, it spools all but the smallest upload to disk.
+    parser.spool_max_size = max_bytes + 1
+    try:
+        with anyio.fail_after(_UPLOAD_S):
+            picture = (await parser.parse()).get("picture")
+    except TimeoutError as error:
+        raise HTTPException(408, f"The upload took over {_UPLOAD_S} s. Send it again.") from error
+    except (MultiPartException, ClientDisconnect, ValueError, LookupError) as error:
+        raise HTTPException(400, missing) from error
+    if not isinstance(picture, UploadFile):
+        raise HTTPException(400, missing)
+    with picture.file as file:
+        return file.read()
+
+
+def _described(regions: Sequence[Region]) -> dict[str, Any]:
+    info = [
+        {
+            "class": one.label,
+            "confidence": one.score,
+            "xywh": [*one.rect[:2], one.rect[2] - one.rect[0], one.rect[3] - one.rect[1]],
+            "bbox": one.rect,
+        }
+        for one in regions[:_MAX_BOXES_IN_HEADER]
+    ]
+    return {"info": info, "count": len(regions)}
+
+
+def _in_parts(reply: Reply, model: dict[str, str]) -> Response:
+    """Panoramax publishes annotations, so the places of faces are not among them."""
+    metadata = {"service_name": "Streetveil", "annotations": [], "model": model}
+    boundary, body = secrets.token_hex(16), []
+    for name, file, kind, data in (
+        ("image", "image.jpg", "image/jpeg", reply.jpeg),
+        ("metadata", "metadata.json", "application/json", json.dumps(metadata).encode()),
+    ):
+        disposition = f'Content-Disposition: form-data; name="{name}"; filename="{file}"'
+        head = f"--{boundary}\r\n{disposition}\r\nContent-Type: {kind}\r\n\r\n"
+        body += [head.encode(), data, b"\r\n"]
+    whole = b"".join([*body, f"--{boundary}--\r\n".encode()])
+    return Response(whole, media_type=f"multipart/form-data; boundary={boundary}")

@@ -1,0 +1,54 @@
+"""Who may see the review pages, which show originals."""
+
+import ipaddress
+import secrets
+from collections.abc import Collection
+from urllib.parse import urlsplit
+
+from fastapi import Request
+from fastapi.responses import RedirectResponse, Response
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from streetveil.web.serving import refusal
+
+
+class Guard:
+    """Lets a request through only with the token, for our own host, and from our own pages."""
+
+    def __init__(self, app: ASGIApp, token: str, hosts: Collection[str]) -> None:
+        self._app, self._token = app, token
+        self._hosts = {"localhost", *(host.casefold() for host in hosts)}
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """Handle one request."""
+        reply = self._reply(Request(scope)) if scope["type"] == "http" else None
+        await (reply or self._app)(scope, receive, send)
+
+    def _reply(self, request: Request) -> Response | None:
+        host, origin = request.headers.get("host", ""), request.headers.get("origin")
+        if not self._is_ours(host):
+            return refusal(403, "This host name is not known here. Start with --allow-host NAME.")
+        if origin is not None and origin.partition("://")[2].casefold() != host.casefold():
+            return refusal(403, "Other sites may not use these pages.")
+        # Cookies are shared by all ports of a host, so each server's has a name of its own.
+        cookie = f"streetveil-{request.scope['server'][1]}"
+        if self._is_token(request.query_params.get("token", "")):
+            reply = RedirectResponse("/", 303)
+            secure = request.scope["scheme"] == "https"
+            reply.set_cookie(cookie, self._token, secure=secure, httponly=True, samesite="strict")
+            return reply
+        bearer = request.headers.get("authorization", "").removeprefix("Bearer ")
+        if self._is_token(bearer) or self._is_token(request.cookies.get(cookie, "")):
+            return None
+        return refusal(401, "Open the address, with its token, that `streetveil review` printed.")
+
+    def _is_token(self, text: str) -> bool:
+        return secrets.compare_digest(text.encode(errors="replace"), self._token.encode())
+
+    def _is_ours(self, host: str) -> bool:
+        """A stranger can point a name of theirs at this machine, but cannot own its address."""
+        try:
+            name = urlsplit(f"//{host}").hostname or ""
+            return name in self._hosts or ipaddress.ip_address(name).is_loopback
+        except ValueError:
+            return False

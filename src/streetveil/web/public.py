@@ -1,0 +1,96 @@
+"""The public's listener. It has no route to an original, a candidate or a record."""
+
+import ipaddress
+from contextlib import suppress
+from dataclasses import asdict
+from typing import Annotated, Any, Literal
+
+from fastapi import FastAPI, Query, Request
+from fastapi import Path as InPath
+from fastapi.responses import Response
+from pydantic import Field
+
+from streetveil.decide.edits import Xywh
+from streetveil.decide.standing import Standing
+from streetveil.files.documents import Strict
+from streetveil.pipeline.reviewing import counter
+from streetveil.pipeline.reviewing.delivery import Delivery
+from streetveil.pipeline.reviewing.viewing import Pyramids, Shape
+from streetveil.review import appeals
+from streetveil.review.appeals import Limits
+from streetveil.web.serving import Bounded, Index, Name, add_pages, jpeg, key_of, new_app
+
+_MAX_BYTES = 1 << 16
+_Frame = Annotated[int, Field(ge=0, lt=2**31)]
+_SHARED = ("style.css", "dom.js", "viewer.js", "public.js")
+
+
+class _Letter(Strict):
+    message: Annotated[str, Field(max_length=2000)] = ""
+    contact: Annotated[str, Field(max_length=200)] = ""
+
+
+class PlaceAppeal(_Letter):
+    """A place to `hide`, or one with too much `blur`. On video, in all `frames` or some."""
+
+    picture: Annotated[str, Field(max_length=4096)]
+    kind: Literal["hide", "blur"] = "hide"
+    bbox: Xywh
+    frames: tuple[_Frame, _Frame] | None = None
+
+
+class StandingRequest(_Letter):
+    """A house or vehicle to hide in all later runs, once a reviewer has confirmed it."""
+
+    place: Standing
+
+
+def _client(request: Request) -> str:
+    """One household has a whole /64 of IPv6."""
+    host = request.client.host if request.client else ""
+    with suppress(ValueError):
+        address = ipaddress.IPv6Address(host)
+        return str(address.ipv4_mapped or ipaddress.IPv6Network((address, 64), strict=False))
+    return host
+
+
+def public_app(delivery: Delivery, limits: Limits) -> FastAPI:
+    """The page and its API."""
+    counter.catch_up(delivery)
+    app, pyramids = new_app("Streetveil appeals", tells_causes=False), Pyramids(delivery)
+    app.add_middleware(Bounded, max_bytes=_MAX_BYTES)
+    add_pages(app, {"/": "public.html"} | {f"/{name}": name for name in _SHARED})
+
+    @app.get("/api/picture")
+    def picture(name: Annotated[str, Query(max_length=4096)]) -> dict[str, Any]:
+        """The shape of a published picture, and the key to its squares."""
+        return asdict(Shape.of(delivery.record(name))) | {"key": key_of(name)}
+
+    @app.get("/api/squares/{key}/published/{frame}/{level}/{column}/{row}")
+    def square(name: Name, frame: Index, level: Index, column: Index, row: Index) -> Response:
+        """A part of a published picture."""
+        return jpeg(pyramids.published(name, frame, level, column, row))
+
+    @app.post("/api/appeals", status_code=201)
+    def appeal(body: PlaceAppeal, request: Request) -> dict[str, str]:
+        """A place to hide is hidden by the time this answers."""
+        edit, share = counter.place_on(
+            delivery.record(body.picture), body.kind, body.bbox, body.frames
+        )
+        wish = appeals.Request(body.kind, edit, share, body.message, body.contact)
+        return {"ticket": counter.take(delivery, wish, _client(request), limits)}
+
+    @app.post("/api/standing-requests", status_code=201)
+    def standing(body: StandingRequest, request: Request) -> dict[str, str]:
+        """Ask for a place in the world to be hidden from now on."""
+        wish = appeals.Request("standing", body.place, 0, body.message, body.contact)
+        return {"ticket": counter.take(delivery, wish, _client(request), limits)}
+
+    @app.get("/api/tickets/{ticket}")
+    def status(ticket: Annotated[str, InPath(max_length=64)]) -> dict[str, str]:
+        """What has become of a request."""
+        with delivery.store.reading() as database:
+            found = appeals.with_ticket(database, ticket.strip().lower())
+        return {"kind": found.request.kind, "status": found.status}
+
+    return app

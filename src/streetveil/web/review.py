@@ -1,0 +1,39 @@
+"""The reviewers' listener."""
+
+import threading
+from collections.abc import AsyncIterator, Callable, Collection
+from contextlib import asynccontextmanager
+
+from fastapi import FastAPI
+
+from streetveil.pipeline.reviewing.delivery import Delivery
+from streetveil.pipeline.reviewing.desk import Desk
+from streetveil.web import appeal_routes, editor_routes, round_routes
+from streetveil.web.guard import Guard
+from streetveil.web.serving import STATIC, Bounded, add_pages, new_app
+
+_MAX_BYTES = 16 << 20
+
+
+def review_app(
+    delivery: Delivery, token: str, hosts: Collection[str], warn: Callable[[str], None]
+) -> FastAPI:
+    """The pages and their API."""
+    desk, stop = Desk(delivery), threading.Event()
+
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        keeper = threading.Thread(target=desk.keep_up, args=(stop, warn), daemon=True)
+        keeper.start()
+        yield
+        stop.set()
+        keeper.join()
+
+    app = new_app("Streetveil review", lifespan=lifespan)
+    app.state.desk = desk
+    app.add_middleware(Guard, token=token, hosts=hosts)
+    app.add_middleware(Bounded, max_bytes=_MAX_BYTES)
+    add_pages(app, {"/": "review.html"} | {f"/{one.name}": one.name for one in STATIC.iterdir()})
+    for routes in (editor_routes, appeal_routes, round_routes):
+        app.include_router(routes.router, prefix="/api")
+    return app

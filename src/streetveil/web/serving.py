@@ -1,0 +1,153 @@
+"""What the listeners share: errors as replies, a limit on bodies, safe headers, and starting."""
+
+import base64
+import binascii
+import os
+import socket
+from collections.abc import Callable, Mapping
+from importlib.metadata import version
+from pathlib import Path
+from typing import Annotated, Any
+
+import uvicorn
+from fastapi import Depends, FastAPI, HTTPException, Request
+from fastapi import Path as InPath
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import FileResponse, JSONResponse, Response
+from starlette.datastructures import Headers, MutableHeaders
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from streetveil import errors
+
+STATIC = Path(__file__).with_name("static")
+_STATUSES: dict[type[Exception], int] = {
+    errors.NotFoundError: 404,
+    errors.ConflictError: 409,
+    errors.TooOftenError: 429,
+    errors.LimitError: 413,
+    errors.UsageError: 422,
+}
+_HEADERS = {
+    "Cache-Control": "no-store",
+    "Content-Security-Policy": "default-src 'self'; img-src 'self' data:; frame-ancestors 'none'",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+}
+
+Index = Annotated[int, InPath(ge=0, lt=2**31)]
+
+
+def refusal(status: int, detail: str, headers: Mapping[str, str] | None = None) -> Response:
+    """An error as JSON."""
+    return JSONResponse({"detail": shown(detail)}, status, headers)
+
+
+def shown(name: str) -> str:
+    """A name as Unicode, which not every file name is."""
+    return name.encode(errors="replace").decode()
+
+
+def key_of(name: str) -> str:
+    """A file's name as one piece of a URL."""
+    return base64.urlsafe_b64encode(os.fsencode(name)).decode().rstrip("=")
+
+
+def _name_of(key: str) -> str:
+    try:
+        return os.fsdecode(base64.urlsafe_b64decode(key + "=="))
+    except (binascii.Error, ValueError):
+        return ""
+
+
+#: The file that a route's `key` stands for.
+Name = Annotated[str, Depends(_name_of)]
+
+
+def new_app(title: str, tells_causes: bool = True, **options: Any) -> FastAPI:
+    """An app whose errors are JSON. Causes name private paths, so the public is told none."""
+    app = FastAPI(
+        title=title, version=version("streetveil"), docs_url=None, redoc_url=None, **options
+    )
+
+    def explain(_: Request, error: Exception) -> Response:
+        if status := _STATUSES.get(type(error)):
+            return refusal(status, str(error), {"Retry-After": "3600"} if status == 429 else None)
+        if tells_causes:
+            return refusal(422, errors.cause_of(error))
+        return refusal(503, "This cannot be done just now. Try again later.")
+
+    def invalid(_: Request, error: Exception) -> Response:
+        assert isinstance(error, RequestValidationError)
+        first = error.errors()[0]
+        return refusal(422, f"{'.'.join(map(str, first['loc']))}: {first['msg']}.")
+
+    app.add_exception_handler(errors.StreetveilError, explain)
+    app.add_exception_handler(OSError, explain)
+    app.add_exception_handler(RequestValidationError, invalid)
+    return app
+
+
+def add_pages(app: FastAPI, files: Mapping[str, str]) -> None:
+    """Serve some static files, each at its route, and no others."""
+
+    def sender(name: str) -> Callable[[], FileResponse]:
+        return lambda: FileResponse(STATIC / name)
+
+    for route, name in files.items():
+        app.get(route, include_in_schema=False)(sender(name))
+
+
+def jpeg(data: bytes) -> Response:
+    """A picture as a reply."""
+    return Response(data, media_type="image/jpeg")
+
+
+class Bounded:
+    """Refuses a body over a limit without reading on, and keeps replies out of caches."""
+
+    def __init__(self, app: ASGIApp, max_bytes: int) -> None:
+        self._app, self._max_bytes = app, max_bytes
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """Handle one request."""
+        if scope["type"] != "http":
+            return await self._app(scope, receive, send)
+        detail, received = f"The request is over the limit of {self._max_bytes:,} bytes.", 0
+
+        async def counted() -> Message:
+            nonlocal received
+            message = await receive()
+            received += len(message.get("body", b""))
+            if received > self._max_bytes:
+                raise HTTPException(413, detail)
+            return message
+
+        async def with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                headers = MutableHeaders(scope=message)
+                for name, value in _HEADERS.items():
+                    headers.setdefault(name, value)
+            await send(message)
+
+        announced = int(Headers(scope=scope).get("content-length", 0))
+        app = refusal(413, detail) if announced > self._max_bytes else self._app
+        return await app(scope, counted, with_headers)
+
+
+def listen(host: str, port: int) -> tuple[socket.socket, str]:
+    """A listening socket, and its URL. Port 0 is any that is free."""
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        listener = socket.create_server((host, port), family=family)
+    except OSError as error:
+        raise errors.UsageError(
+            f"cannot listen on {host}, port {port}: {error.strerror}. Choose another --port."
+        ) from error
+    return listener, f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
+
+
+def run(app: FastAPI, listener: socket.socket) -> None:
+    """Serve until stopped. There is no access log, since URLs hold tokens and tickets."""
+    config = uvicorn.Config(app, log_level="warning", server_header=False, ws="none")
+    uvicorn.Server(config).run([listener])

@@ -1,0 +1,158 @@
+"""Against a real S3 server and a real Ray of two nodes, both started here on loopback."""
+
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+
+import boto3
+import psutil
+import pytest
+from ray.cluster_utils import Cluster
+from support import (
+    COMMAND,
+    KEY,
+    box,
+    coco,
+    encoded,
+    files_in,
+    free_port,
+    put,
+    streetveil,
+    texture,
+    wait_for_port,
+)
+
+from streetveil import demo
+from streetveil.pipeline.cluster import kept_to_loopback
+from streetveil.pipeline.sources import find_sources, places_of
+
+
+@contextmanager
+def s3_server():
+    port = free_port()
+    command = [sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", str(port)]
+    with (
+        subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server,
+        pytest.MonkeyPatch.context() as patch,
+    ):
+        try:
+            for name, value in {
+                "ENDPOINT_URL": f"http://127.0.0.1:{port}",
+                "ACCESS_KEY_ID": "test",
+                "SECRET_ACCESS_KEY": "test",
+                "DEFAULT_REGION": "us-east-1",
+                "EC2_METADATA_DISABLED": "true",
+                "MAX_ATTEMPTS": "1",
+            }.items():
+                patch.setenv(f"AWS_{name}", value)
+            wait_for_port(port, server)
+            bucket = boto3.Session().resource("s3").create_bucket(Bucket="fleet")
+            yield server, bucket
+        finally:
+            server.kill()
+
+
+def upload(bucket, files):
+    for name, data in files.items():
+        bucket.put_object(Key=f"in/{name}", Body=data)
+
+
+def published(bucket):
+    listed = bucket.objects.filter(Prefix="out/")
+    return {one.key.removeprefix("out/"): one.get()["Body"].read() for one in listed}
+
+
+def start(*arguments):
+    return psutil.Popen([COMMAND, *map(str, arguments)], stderr=subprocess.PIPE, text=True)
+
+
+def wait_for_outputs(bucket, count, job):
+    while len(list(bucket.objects.filter(Prefix="out/"))) < count:
+        assert job.poll() is None, job.stderr.read()
+        time.sleep(0.1)
+
+
+REMOTE = ("s3://fleet/in", "-o", "s3://fleet/out", "--work", "s3://fleet/work")
+
+
+def test_a_listing_of_over_1000_keys_is_read_to_its_end():
+    with s3_server() as (_, bucket):
+        names = [f"run [{at % 2}]/é {at:04}.txt" for at in range(1030)]
+        upload(bucket, dict.fromkeys(names, b"x"))
+        assert sorted(one.name for one in find_sources(places_of(REMOTE[0]))) == sorted(names)
+        assert "Give --work" in streetveil("blur", *REMOTE[:3], status=2).stderr
+
+
+def test_a_server_that_goes_away_stops_the_job_with_a_message(tmp_path):
+    names = [f"{at}.jpg" for at in range(200)]
+    listed = coco(tmp_path / "d.json", dict.fromkeys(names, (320, 240)))
+    with s3_server() as (server, bucket):
+        upload(bucket, dict.fromkeys(names, encoded(texture())))
+        job = start("blur", *REMOTE[:3], "--work", tmp_path / "work", "--detections", listed)
+        wait_for_outputs(bucket, 2, job)
+        server.kill()
+        message = job.communicate()[1]
+    assert job.returncode == 1
+    assert "Check the server and credentials" in message
+    assert len(message.splitlines()) == 1
+
+
+@contextmanager
+def ray_of_two_nodes():
+    node = {"num_cpus": 1, "object_store_memory": 100 << 20}
+    with kept_to_loopback():
+        cluster = Cluster(initialize_head=True, head_node_args=node | {"include_dashboard": False})
+        try:
+            cluster.add_node(**node)
+            assert cluster.address.startswith("127.0.0.1:")
+            started = psutil.Process().children(recursive=True)
+            assert not any("dashboard.py" in " ".join(_title(one)) for one in started)
+            yield cluster.address
+        finally:
+            cluster.shutdown()
+
+
+def test_ray_on_s3_gives_the_local_bytes_though_a_worker_is_killed(tmp_path):
+    portrait, poses = demo.portrait(), ["file,time_s,east_m,north_m,up_m,heading_deg,focal_px"]
+    for run, count in (("long", 14), ("short", 3), ("unposed", 7)):
+        for at in range(count):
+            put(tmp_path / f"in/{run}/{at}.jpg", encoded(portrait[:256, 40 + 4 * at :][:, :384]))
+            poses += [f"{run}/{at}.jpg,{at},{at / 2},0,0,0,400"] * (run != "unposed")
+    shared = (
+        *("--key-file", put(tmp_path / "key", KEY)),
+        *("--poses", put(tmp_path / "poses.csv", "\n".join(poses))),
+    )
+    local = streetveil("blur", tmp_path / "in", "-o", tmp_path / "local", *shared)
+    assert "fallback rate" in local.stdout
+
+    with s3_server() as (_, bucket), ray_of_two_nodes() as address:
+        upload(bucket, files_in(tmp_path / "in"))
+        job = start("blur", *REMOTE, *shared, "--engine", "ray", "--address", address)
+        wait_for_outputs(bucket, 1, job)
+        ours = psutil.Process().children(recursive=True)
+        busy = [one for one in ours if "".join(_title(one)).startswith(("ray::_p", "ray::_s"))]
+        assert busy
+        busy[0].kill()
+        message = job.communicate()[1]
+        assert job.returncode == 0, message
+        assert published(bucket) == files_in(tmp_path / "local")
+        streetveil("verify", REMOTE[0], REMOTE[2], *REMOTE[3:])
+
+
+def _title(process):
+    try:
+        return process.cmdline()
+    except psutil.Error:
+        return []
+
+
+def test_ray_starts_by_itself(tmp_path):
+    put(tmp_path / "in/a.jpg", encoded(texture()))
+    put(tmp_path / "in/cut.jpg", encoded(texture())[:900])
+    listed = coco(tmp_path / "d.json", {"a.jpg": (320, 240)}, [box("a.jpg", (9, 9, 90, 90))])
+    shared = ("--detections", listed, "--key-file", put(tmp_path / "key", KEY), "--workers", 1)
+    for engine in ("local", "ray"):
+        arguments = (tmp_path / "in", "-o", tmp_path / engine, "--engine", engine, *shared)
+        assert "cut.jpg" in streetveil("blur", *arguments, status=1).stderr
+    assert files_in(tmp_path / "ray") == files_in(tmp_path / "local") != {}
