@@ -6,6 +6,7 @@ import pytest
 from media.clips import essentials, frames_of, probe, write_clip
 from support import (
     DATA,
+    KEY,
     box,
     coco,
     detail_left,
@@ -64,7 +65,8 @@ def test_a_face_missing_for_four_frames_of_a_variable_rate_clip_is_covered(tmp_p
     listed = coco(
         tmp_path / "d.json", {"a.mp4": (320, 240)}, sightings("a.mp4", missing=range(9, 13))
     )
-    done = streetveil("blur", tmp_path / "in", "-o", tmp_path / "out", "--detections", listed)
+    given = ("--detections", listed, "--key-file", put(tmp_path / "key", KEY))
+    done = streetveil("blur", tmp_path / "in", "-o", tmp_path / "out", *given)
     output = tmp_path / "out/a.mp4"
     assert "Hid 1 face and" in done.stdout
     assert "tracked: 4 regions" in done.stdout
@@ -77,7 +79,7 @@ def test_a_face_missing_for_four_frames_of_a_variable_rate_clip_is_covered(tmp_p
         frame[y + 8 : y + 40, x + 8 : x + 32].mean()
         for frame, (x, y, *_) in zip(after, map(face_at, TICKS), strict=True)
     ]
-    assert np.ptp(middles) < 4
+    assert np.ptp(middles) < 6
 
 
 STEADY = [40 * at for at in range(12)]

@@ -9,14 +9,17 @@ from support import box, coco, encoded, put, streetveil
 
 from streetveil import Kind, UsageError, demo, detect_array
 from streetveil.detect.grid import decode_boxes
+from streetveil.detect.model import SHIPPED, WEIGHTS, load_model
 from streetveil.detect.runtime import Graph
 from streetveil.geometry import boxes
 from streetveil.train import loss, onnx_graph, targets
 from streetveil.train.corpus import TrainingSet
+from streetveil.train.loop import Trainer
 from streetveil.train.network import OUTPUT_GAINS, Network
 from streetveil.train.patches import choose_place, cut
-from streetveil.train.recipe import SetChoice
+from streetveil.train.recipe import Recipe, SetChoice
 from streetveil.train.targets import IGNORED, NEGATIVE, POSITIVE, UNSURE, Mark
+from streetveil.train.weights import read_state
 
 
 @given(st.floats(0, 248), st.floats(0, 246), st.sampled_from([(8, 8), (8, 10), (8, 2.5)]))
@@ -81,7 +84,8 @@ def test_the_exported_graph_computes_what_the_network_does():
     )
     for head in network.heads:
         torch.nn.init.normal_(head.weight, std=3)
-    graph = onnx_graph.float_graph(network, OUTPUT_GAINS).SerializeToString()
+    core = onnx_graph.traced(network, OUTPUT_GAINS)
+    graph = onnx_graph.float_graph(core, OUTPUT_GAINS).SerializeToString()
     for ours, theirs in zip(
         network(torch.from_numpy(rgb).permute(0, 3, 1, 2).float()), Graph(graph)(rgb), strict=True
     ):
@@ -109,24 +113,16 @@ def test_a_test_set_is_never_trained_on(tmp_path):
 
 def test_the_command_fine_tunes_resumes_and_writes_a_model_that_works(tmp_path):
     labels, run = demo_set(tmp_path / "mine"), tmp_path / "run"
-    streetveil("train", labels, "-o", run, "--crops", "64", "--workers", "1")
-    first = json.loads((run / "card.json").read_text())
-    done = streetveil(
-        "train",
-        labels,
-        "-o",
-        run,
-        "--crops",
-        "96",
-        "--gate-crops",
-        "32",
-        "--val",
-        labels,
-        "--workers",
-        "1",
-    )
+    stopped = Trainer(Recipe(sets=[SetChoice(labels=labels)]))
+    stopped.start_from(read_state(SHIPPED / WEIGHTS)["average"])
+    # No run of its own could stop at this count.
+    stopped.crops = 5
+    run.mkdir()
+    stopped.save(run / "checkpoint.pt")
+    options = ("--crops", 64, "--gate-crops", 32, "--val", labels, "--workers", 1)
+    done = streetveil("train", labels, "-o", run, *options)
     card = json.loads((run / "card.json").read_text())
-    assert card["crops"] == first["crops"] + 32
+    assert card["crops"] == load_model().card.crops + 5 + 64
     assert "mine, face: recall 1.000" in done.stdout
     assert {"mine", "faces-wider"} <= {one["name"] for one in card["data"]}
     found = detect_array(np.array(demo.demo_picture()), model=run)

@@ -55,11 +55,6 @@ class _Run:
     has_appeal: bool = False
 
 
-def sibling_chance(train_share: float, other_views: int) -> float:
-    """Under a random split by tile, the chance that another view of a test face is trained on."""
-    return 1 - (1 - train_share) ** other_views
-
-
 def split_labels(path: Path, folder: Path, rules: Rules) -> Split:
     """Write `train.json`, `val.json` and `test.json`, and each held-out part on its own."""
     raw = read_json(path)

@@ -217,7 +217,7 @@ class RemotePlace(Place):
         with self._store() as (store, path):
             if limit < 0 or store.size(path) <= limit:
                 return bytes(store.cat_file(path))
-            return bytes(store.cat_file(path, 0, limit))
+            return bytes(store.cat_file(path, start=0, end=limit))
 
     def write(self, data: bytes) -> None:
         """Replace the file in one step."""

@@ -3,20 +3,35 @@
 import re
 from datetime import UTC, datetime
 
+from dateutil import parser
+
 TIME_REMEDY = (
     "which is no time, or has day and month either way round. "
     "Give seconds, or a date such as 2026-03-25 14:30:05.2"
 )
+_EPOCH = datetime(1970, 1, 1)
 
 
 def seconds_of(text: str) -> float:
-    """A time of day, or a date that starts with the year, in seconds. With no zone, it is UTC.
+    """A date, a time of day or both, in seconds. With no zone, it is UTC.
 
     Raises:
-        ValueError: It is neither.
+        ValueError: It is none of these, or could be two different days.
     """
-    date = re.match(r"(\d{4})[-:/.](\d\d?)[-:/.](\d\d?)", text := text.strip().upper())
-    spelled = "{}-{:0>2}-{:0>2}".format(*date.groups()) + text[date.end() :] if date else text
-    spelled = re.sub(r"^(?=\d\d?:)", "1970-01-01 ", spelled.removesuffix(" UTC"))
-    moment = datetime.fromisoformat(re.sub(r" (?=\d:)", " 0", spelled))
-    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+    # EXIF puts colons in its dates.
+    text = re.sub(r"^(\d{4}):(\d\d):", r"\1-\2-", text.strip().upper())
+    orders = [False] if re.match(r"\d{4}", text) else [False, True]
+    try:
+        (moment,) = {
+            parser.parse(text, default=_EPOCH, dayfirst=one, tzinfos=_zone) for one in orders
+        }
+        return float(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp())
+    except OverflowError as error:
+        raise ValueError(text) from error
+
+
+def _zone(name: str | None, offset_s: int | None) -> int | None:
+    """A zone's name alone, such as CST, may stand for several offsets."""
+    if name and offset_s is None:
+        raise ValueError(name)
+    return offset_s

@@ -124,7 +124,7 @@ def _placer(settings: Poses) -> _Placer:
 
 
 def _time_s(row: Row) -> float:
-    """Seconds, a time of day, or a date and time that starts with the year."""
+    """Seconds, a time of day, or a date and time."""
     text = row.text("time_s")
     if ":" not in text:
         return row.number("time_s")

@@ -110,8 +110,9 @@ def export(
     samples = [batch.rgb for batch in islice(batches, min(_NORM_BATCHES, crops // 64 + 2))]
     _refresh_norms(network, samples)
     ranges = [picture[None] for batch in samples[:_RANGE_BATCHES] for picture in batch]
-    exact = onnx_graph.float_graph(network, OUTPUT_GAINS).SerializeToString()
-    quick = onnx_graph.int8_graph(network, OUTPUT_GAINS, ranges).SerializeToString()
+    core = onnx_graph.traced(network, OUTPUT_GAINS)
+    exact = onnx_graph.float_graph(core, OUTPUT_GAINS).SerializeToString()
+    quick = onnx_graph.int8_graph(core, OUTPUT_GAINS, ranges).SerializeToString()
     # Rounding harms seen and unseen photos alike, so without validation, training photos can tell.
     judged = (
         (validation, None)
@@ -132,9 +133,11 @@ def export(
 
     threshold = None
     if gate is not None:
-        small = onnx_graph.int8_graph(
-            gate, GATE_GAINS, [shrunk(one, recipe.gate_shrink) for one in ranges]
-        ).SerializeToString()
+        core, seen = (
+            onnx_graph.traced(gate, GATE_GAINS),
+            [shrunk(one, recipe.gate_shrink) for one in ranges],
+        )
+        small = onnx_graph.int8_graph(core, GATE_GAINS, seen).SerializeToString()
         trials = islice(batches, min(_GATE_BATCHES, crops // 256 + 2))
         threshold = gate_threshold(
             Graph(small),

@@ -60,9 +60,9 @@ def _folded(stem: nn.Conv2d) -> nn.Conv2d:
     return folded
 
 
-def float_graph(network: nn.Module, gains: Gains) -> onnx.ModelProto:
+def float_graph(core: onnx.ModelProto, gains: Gains) -> onnx.ModelProto:
     """The graph for GPUs. Its weights are stored at half precision, which halves the file."""
-    model = _traced(network, gains)
+    model = copy.deepcopy(core)
     casts = []
     for weight in model.graph.initializer:
         if weight.data_type == TensorProto.FLOAT and len(weight.dims) == 4:
@@ -74,10 +74,10 @@ def float_graph(network: nn.Module, gains: Gains) -> onnx.ModelProto:
 
 
 def int8_graph(
-    network: nn.Module, gains: Gains, samples: Iterable[NDArray[np.uint8]]
+    core: onnx.ModelProto, gains: Gains, samples: Iterable[NDArray[np.uint8]]
 ) -> onnx.ModelProto:
     """The graph for CPUs, with ranges taken from B x height x width x 3 `samples`."""
-    model = _traced(network, gains)
+    model = copy.deepcopy(core)
     fixed = {"folded": (LEVEL_SCALE, LEVEL_ZERO)}
     fixed |= {output.name: (_OUTPUT_STEP, 128) for output in model.graph.output}
     overrides = {
@@ -128,7 +128,8 @@ def _quiet() -> Iterator[None]:
         logging.disable(logging.NOTSET)
 
 
-def _traced(network: nn.Module, gains: Gains) -> onnx.ModelProto:
+def traced(network: nn.Module, gains: Gains) -> onnx.ModelProto:
+    """The core from which both kinds of graph are made. This is the slow part of an export."""
     core, example = _Core(network, gains).eval(), torch.zeros(2, 3 * _FOLD, 128, 48)
     with _quiet():
         program = torch.onnx.export(

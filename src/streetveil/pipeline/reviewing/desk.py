@@ -95,7 +95,8 @@ class Desk:
                 marks.append(
                     Mark("near miss", grown.label, xywh_of(grown.rect), xywh_of(xyxy), score)
                 )
-        return marks + [Mark("flag", one.cause, *[xywh_of(one.box)] * 2) for one in record.flags]
+        flagged = [(one.cause, xywh_of(one.box)) for one in record.flags]
+        return marks + [Mark("flag", cause, bbox, bbox) for cause, bbox in flagged]
 
     def _automatic(self, record: Record) -> Iterator[tuple[int, Region]]:
         for number, (_, frame) in enumerate(frames_of(self.delivery.work, record)):

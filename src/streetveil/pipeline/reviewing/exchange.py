@@ -53,7 +53,7 @@ def write_set(
 ) -> dict[str, Any]:
     """Write pictures into `images`, and return their COCO file. They are originals: private."""
     delivery.private_folder(folder)
-    images, annotations = [], list[dict[str, Any]]()
+    images, annotations = list[dict[str, Any]](), list[dict[str, Any]]()
     for (file, frame), group in groupby(sorted(cuttings, key=_picture_of), _picture_of):
         record = delivery.record(file)
         rgb = upright_rgb(delivery.original(record), frame, delivery.frame(record, frame)[1].time_s)
@@ -62,7 +62,8 @@ def write_set(
                 raise InputError(f"{file}: it has changed since its tile was drawn. Draw again.")
             _, png = cv2.imencode(".png", cut_out(rgb, one.window)[..., ::-1])
             place_of(folder / "images" / one.file_name).write(png.tobytes())
-            (width, height), whence = one.size_wh, {"run": record.run, "picture": file}
+            (width, height), corner = one.size_wh, "{},{}".format(*one.window)
+            whence = {"run": record.run, "picture": file, "picture_frame": frame, "corner": corner}
             images.append({
                 "id": len(images) + 1, "file_name": one.file_name, "width": width, "height": height,
                 "attributes": whence | one.attributes,
@@ -104,7 +105,7 @@ def _cutting(entry: Entry, labels: Sequence[Label], blind: bool = False) -> Cutt
 def proposed_labels(tile: Tile, sure: bool = True) -> list[Label]:
     """The proposals that a labeller starts from, or else the weaker ones."""
     return [
-        Label(label=Kind(one.kind).label, bbox=xywh_of(one.xyxy), source="model-labelled")  # type: ignore[arg-type]
+        Label(label=Kind(one.kind).label, bbox=xywh_of(one.xyxy), source="model-labelled")
         for one in tile.proposals
         if one.is_sure == sure
     ]

@@ -53,10 +53,10 @@ def _from_people(delivery: Delivery) -> Iterator[_Miss]:
 
 
 def _misses(edit: Edit, label: str | None, source: Source, box: Xywh | None) -> Iterator[_Miss]:
-    places = [(one.frame, one.bbox) for one in edit.keyframes] or [(0, edit.bbox)]
+    places = [(0, edit.bbox)] if edit.bbox else [(one.frame, one.bbox) for one in edit.keyframes]
     for frame, bbox in [(places[0][0], box)] if box else places:
-        if edit.file and bbox and label in ("face", "plate"):
-            yield edit.file, frame, Label(label=label, bbox=bbox, source=source)  # type: ignore[arg-type]
+        if edit.file and label in ("face", "plate"):
+            yield edit.file, frame, Label(label=label, bbox=bbox, source=source)
 
 
 def _from_audits(delivery: Delivery) -> Iterator[_Miss]:
@@ -68,5 +68,5 @@ def _from_audits(delivery: Delivery) -> Iterator[_Miss]:
         if entry.assisted
     ]
     every = ((tile.name, tile.frame or 0, label) for tile, labels in done for label in labels)
-    exposed = judged_labels(done)[1] if done else []
+    exposed = judged_labels(done)[1] if done else np.zeros(0, np.bool_)
     return (miss for miss, is_exposed in zip(every, exposed, strict=True) if is_exposed)

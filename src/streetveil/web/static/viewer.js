@@ -29,7 +29,7 @@ export class Viewer {
     this.node = el("div", { className: "viewer" }, this.canvas, el("div", { className: "zoom" },
       zoomer("+", "Zoom in", () => this.zoomBy(2)),
       zoomer("−", "Zoom out", () => this.zoomBy(0.5)),
-      zoomer("⛶", "Show all", () => this.fit())));
+      zoomer("Fit", "Show all", () => this.fit())));
     this.canvas.onpointerdown = (event) => this.#press(event);
     this.canvas.onpointermove = (event) => this.#move(event);
     this.canvas.onpointerup = this.canvas.onpointercancel = (event) => this.#release(event);

@@ -1,0 +1,132 @@
+"""The reviewers' listener, through a real HTTP client."""
+
+import csv
+import io
+import sqlite3
+import threading
+import time
+from contextlib import closing, suppress
+
+import httpx
+from support import files_in, streetveil
+from web.listeners import FACE, MARKUP, PLAIN, TOKEN, WEAK, hide, key_of, listener, save
+
+from streetveil import verify_files
+
+A, B = "run/a.jpg", "run/b.png"
+
+
+def wait_until_fresh(http):
+    while http.get("/api/queue").json()["stale"]:
+        time.sleep(0.05)
+
+
+def test_only_the_token_from_our_own_host_and_pages_sees_an_original(job, review):
+    square = f"/api/squares/{key_of(A)}/original/0/0/0/0"
+    reply = review.get(square)
+    assert (reply.status_code, reply.headers["cache-control"]) == (200, "no-store")
+    for headers, status in (
+        ({"Authorization": ""}, 401),
+        ({"Authorization": f"Bearer {TOKEN[:-1]}"}, 401),
+        ({"Host": "other.test"}, 403),
+        ({"Origin": "http://other.test"}, 403),
+        ({"Origin": "null"}, 403),
+    ):
+        for route in (square, "/", "/api/queue", "/openapi.json"):
+            assert review.get(route, headers=headers).status_code == status
+    for name in ("../found.json", "run/../run/a.jpg", str(job.root / "in" / A), "", "a\0b"):
+        assert review.get(f"/api/squares/{key_of(name)}/original/0/0/0/0").status_code == 404
+    assert review.get(f"/api/squares/{key_of(A)}/original/0/0/5/0").status_code == 404
+
+    queue = review.get("/api/queue").json()
+    assert (queue["rows"][0]["name"], queue["rows"][0]["near_misses"], queue["files"]) == (A, 1, 4)
+    assert review.get("/api/queue?concern=near_misses").json()["matching"] == 1
+    assert review.get("/api/queue?text=RUN").json()["matching"] == 2
+
+
+def test_edits_are_published_survive_a_rerun_and_travel_as_a_file(job, review):
+    name = f"={MARKUP}.jpg"
+    assert save(review, A, hide(PLAIN, label="tattoo")).status_code == 200
+    assert job.is_hidden(A, PLAIN)
+    save(review, name, {"action": "remove", "bbox": FACE}, reviewer="=second")
+    assert not job.is_hidden(name, FACE)
+    save(review, A, hide(WEAK), scope="run")
+    wait_until_fresh(review)
+    assert [job.is_hidden(one, WEAK) for one in (A, B, name)] == [True, True, False]
+
+    edited = files_in(job.out)
+    job.blur()
+    assert files_in(job.out) == edited
+    assert verify_files(job.root / "in", job.out).ok
+
+    streetveil("export", job.work, "-o", job.root / "export")
+    streetveil(
+        *("blur", job.root / "in", "-o", job.root / "again", "--key-file", job.work / "key"),
+        *("--detections", job.root / "found.json", "--config", job.root / "config.toml"),
+        *("--edits", job.root / "export/edits.json"),
+    )
+    assert files_in(job.root / "again") == edited
+    log = list(csv.reader(io.StringIO((job.root / "export/log.csv").read_text("utf-8-sig"))))
+    assert [row[1:4] for row in log if row[2] == "unhide"] == [["'=second", "unhide", f"'{name}"]]
+    assert (
+        "published folder" in streetveil("export", job.work, "-o", job.out / "x", status=2).stderr
+    )
+
+
+def test_two_reviewers_cannot_overwrite_each_other(job, review):
+    assert save(review, A, hide(PLAIN), revision=0).status_code == 200
+    late = save(review, A, hide(WEAK), revision=0)
+    assert (late.status_code, "someone else" in late.json()["detail"]) == (409, True)
+    assert (job.is_hidden(A, PLAIN), job.is_hidden(A, WEAK)) == (True, False)
+    assert save(review, A, {"action": "appeal", "bbox": WEAK}).status_code == 422
+    assert save(review, A, hide([0, 0, -1, 5])).status_code == 422
+
+
+def test_without_its_original_a_file_can_hide_more_but_restore_nothing(job, review):
+    original = job.root / "in" / A
+    original.rename(job.root / "away")
+    reply = save(review, A, hide(PLAIN), {"action": "remove", "bbox": FACE}).json()
+    (job.root / "away").rename(original)
+    assert "the original is gone" in reply["warning"]
+    assert (job.is_hidden(A, PLAIN), job.is_hidden(A, FACE)) == (True, True)
+    job.blur()
+    assert (job.is_hidden(A, PLAIN), job.is_hidden(A, FACE)) == (True, False)
+
+
+def test_killing_the_server_in_the_middle_of_a_save_loses_no_acknowledged_edit(job):
+    name, acknowledged = "pano.jpg", []
+
+    def keep_saving(http, stored):
+        with suppress(httpx.TransportError):
+            while True:
+                edit = hide([100 + 50 * (len(stored) % 35), 300 + 50 * (len(stored) // 35), 40, 40])
+                stored.append(edit)
+                assert save(http, name, *stored).status_code == 200
+                acknowledged.append(edit["bbox"])
+
+    for delay_s in (0.01, 0.04, 0.09, None):
+        with listener("review", job.out) as (server, http):
+            wait_until_fresh(http)
+            stored = http.get(f"/api/files/{key_of(name)}").json()["sets"]["file"]["edits"]
+            assert all(bbox in [one["bbox"] for one in stored] for bbox in acknowledged)
+            assert all(job.is_hidden(name, one["bbox"]) for one in stored)
+            if delay_s:
+                saver, before = (
+                    threading.Thread(target=keep_saving, args=(http, stored)),
+                    len(stored),
+                )
+                saver.start()
+                while len(stored) < before + 3 and saver.is_alive():
+                    time.sleep(0.002)
+                time.sleep(delay_s)
+                server.kill()
+                saver.join()
+    assert len(acknowledged) >= 6
+    assert verify_files(job.root / "in", job.out).ok
+
+
+def test_a_store_that_cannot_be_used_gets_a_message(job):
+    assert "copy it here" in streetveil("review", "memory://work", status=2).stderr.lower()
+    with closing(sqlite3.connect(job.work / "review.sqlite")) as database:
+        database.execute("PRAGMA user_version = 99")
+    assert "later release" in streetveil("review", job.out, status=1).stderr
