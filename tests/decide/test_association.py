@@ -2,7 +2,7 @@ import math
 
 import numpy as np
 import pytest
-from decide.street import STEP_M, STEP_S, range_from, seen_from, view
+from decide.street import STEP_M, STEP_S, SURVEY, range_from, seen_from, view
 
 from streetveil import Settings, read_settings
 from streetveil.decide.association import associated
@@ -59,6 +59,15 @@ def test_a_walker_is_promoted_in_both_directions_and_a_box_elsewhere_is_not(
     assert promoted.box == pytest.approx(views[1 - seed_at].found.xyxy[0], abs=0.01)
 
 
+def test_a_decoy_in_a_wide_gate_is_left_where_the_match_is_clear():
+    phone, true = PoseError(1.5, 0.1, 1, 1), row(1, FACE, 0.06)
+    decoy = np.add(true, (1100, 0, 1100, 0, 0, 0)).tolist()
+    seed = view(0, [row(0, FACE, 0.9)], error=phone)
+    assert reasons(seed, view(1, [decoy], error=phone))[1] == ["promoted"]
+    (region,) = list(associated([seed, view(1, [decoy, true], error=phone)], Settings()))[1].regions
+    assert region.box == pytest.approx(true[:4], abs=0.01)
+
+
 def test_promoted_and_merely_detected_boxes_never_seed():
     settings = read_settings(association={"window_frames": 1})
     assert reasons(
@@ -109,12 +118,13 @@ def test_an_empty_gate_falls_back_on_the_reprojection():
     assert (second.searches, second.empty_searches) == (1, 1)
 
 
-def test_two_views_that_agree_give_the_range_for_a_third():
+@pytest.mark.parametrize("error", [SURVEY, PoseError(0.2, 0.05, 0.7, 0.4)])
+def test_two_views_that_agree_give_the_range_for_a_third(error):
     point = (7.0, 19.0, -0.8)
     views = [
-        view(0, [row(0, point, 0.9, size_m=(0.13, 0.16))]),
-        view(1, []),
-        view(2, [row(2, point, 0.9, size_m=(0.13, 0.16))]),
+        view(0, [row(0, point, 0.9, size_m=(0.13, 0.16))], error=error),
+        view(1, [], error=error),
+        view(2, [row(2, point, 0.9, size_m=(0.13, 0.16))], error=error),
     ]
     (region,) = list(associated(views, Settings()))[1].regions
     wanted = seen_from(STEP_M, point, size_m=(0.13, 0.16))

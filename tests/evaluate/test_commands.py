@@ -1,5 +1,6 @@
 import csv
 import json
+from contextlib import nullcontext
 from itertools import product
 
 import numpy as np
@@ -364,3 +365,44 @@ def test_a_model_agrees_with_itself(tmp_path):
         "shipped", "shipped", images=tmp_path, only=Kind.FACE, machines=Machines(1)
     )
     assert (result.agreed, result.disagreements) == (1, [])
+
+
+@pytest.mark.parametrize("spelling", ["skin-tone", "skinTone", "Skin Tone"])
+def test_an_attribute_is_sliced_however_it_is_spelled(tmp_path, spelling):
+    labels, found = crossed(tmp_path, 24)
+    put(labels, labels.read_text().replace("skin_tone", spelling))
+    for named in (None, ["lighting", spelling]):
+        assert not evaluate_files(labels, found, criteria=Criteria(slices=named)).ok
+
+
+def test_detections_that_are_written_otherwise_are_read_or_remarked_on(tmp_path):
+    labels = coco(tmp_path / "l.json", {"a.jpg": SIZE}, grid(5))
+
+    def judged(boxes):
+        return evaluate_files(labels, coco(tmp_path / "d.json", {"a.jpg": SIZE}, boxes))
+
+    for weak in ({"confidence": 0.01}, {"attributes": {"score": 0.01}}):
+        assert judged(grid(5, **weak)).missed.events == 5
+    assert "count as certain" in judged(grid(5)).notes[0]
+    assert "No face reaches" in judged(grid(5, label="plate", score=0.9)).notes[0]
+    assert "in pixels" in judged([box("a.jpg", (0.1, 0.1, 0.2, 0.2), score=0.9)]).notes[0]
+    with pytest.raises(InputError, match="no scores"):
+        calibrate_files(labels, labels)
+
+
+@pytest.mark.parametrize(
+    ("labelled", "detected", "pair"),
+    [
+        ("images/3/8a1b2c3d-IMG_1_0.jpg", "run/IMG (1) 0.jpg", True),
+        ("https://store.test/run/a.jpg?signature=x/y", "run/a.jpg", True),
+        ("a.jpg", "run/a.jpg", True),
+        ("first/a.jpg", "second/a.jpg", False),
+    ],
+)
+def test_which_names_mean_one_picture(tmp_path, labelled, detected, pair):
+    files = [
+        coco(tmp_path / f"{at}.json", {name: SIZE}, grid(5, name))
+        for at, name in enumerate((labelled, detected))
+    ]
+    with nullcontext() if pair else pytest.raises(InputError, match="does not list"):
+        assert evaluate_files(*files).missed.events == 0

@@ -159,6 +159,13 @@ def test_a_cut_file_is_never_padded(progressive, ending, share):
         written(data[: int(len(data) * share)] + ending)
 
 
+@pytest.mark.parametrize("quality", [50, 75, 92])
+def test_a_copy_whose_second_half_is_zeros_is_never_padded(quality):
+    data = encoded(texture(), quality=quality)
+    with pytest.raises(InputError, match="damaged or cut short"):
+        written(data[: len(data) // 2].ljust(4 * len(data), b"\0"))
+
+
 def test_a_progressive_file_cut_between_scans_fails():
     data = encoded(texture(), progressive=True)
     with pytest.raises(InputError, match="scans are missing"):

@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import numpy as np
+import pillow_heif
 import pytest
 import tifffile
 from media import samples
@@ -109,7 +110,9 @@ def test_depth_alpha_and_every_other_pixel_are_kept(name, case):
 )
 def test_a_picture_that_is_written_otherwise_looks_the_same_and_says_so(format_, mode, options):
     data = encoded(Image.fromarray(texture(64, 48)).convert(mode), format_, **options)
-    assert open_still(data).coding.note
+    still = open_still(data)
+    still.write(still.decode(), [FILL], still.tags)
+    assert still.coding.note
     assert np.abs(pixels_of(rewritten(data))[24:].astype(int) - pixels_of(data)[24:]).max() <= 1
 
 
@@ -249,3 +252,21 @@ STRIP = {
 def test_what_is_a_panorama(size_wh, xmp, projection, wraps_and_certain):
     sphere = sphere_of(size_wh, xmp, projection)
     assert (sphere and (sphere.wraps, sphere.certain)) == wraps_and_certain
+
+
+@needs("exiftool")
+def test_credits_in_iptc_and_xmp_survive_in_a_png(tmp_path):
+    tags = ("-IPTC:CopyrightNotice", "-XMP-plus:CopyrightOwnerName", "-XMP-photoshop:Headline")
+    path = put(tmp_path / "a.png", encoded(texture(64, 32), "PNG"))
+    tool("exiftool", *(f"{tag}=Ours" for tag in tags), "-IPTC:Keywords=Named Person", path)
+    put(path, rewritten(path.read_bytes()))
+    assert tool("exiftool", "-s3", *tags, "-IPTC:Keywords", path).split() == [b"Ours"] * 3
+    assert not open_still(path.read_bytes()).removed
+
+
+@needs("exiftool")
+def test_a_heic_is_not_turned_by_an_orientation_in_its_xmp(tmp_path):
+    path = tmp_path / "a.heic"
+    pillow_heif.from_pillow(Image.fromarray(texture(64, 32))).save(path)
+    tool("exiftool", "-XMP-tiff:Orientation#=6", path)
+    assert open_still(rewritten(path.read_bytes())).size_wh == (64, 32)

@@ -219,6 +219,16 @@ def test_a_layout_that_could_lose_or_leak_is_refused(
     assert files_in(source) == before
 
 
+def test_swapped_folders_are_refused_and_strangers_in_the_output_are_named(tmp_path):
+    source, out, listed = folder_of(tmp_path, "a.jpg")
+    put(out / "old.jpg", encoded(texture()))
+    assert "such as old.jpg" in blur_files(source, out, detections=listed, machines=ONE).warnings[0]
+    with pytest.raises(UsageError, match="holds the originals"):
+        blur_files(out, source)
+    refused = streetveil("blur", source, "-o", out, "--json", out / "report.json", status=2)
+    assert "published folder" in refused.stderr
+
+
 def test_an_output_folder_inside_the_input_is_not_blurred_again(tmp_path):
     source, _, listed = folder_of(tmp_path, "a.jpg")
     for _ in range(2):

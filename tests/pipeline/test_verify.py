@@ -10,6 +10,7 @@ from support import (
     DATA,
     box,
     coco,
+    detail_left,
     encoded,
     files_in,
     needs,
@@ -26,10 +27,10 @@ from streetveil.decide.threshold import Canvas, detected
 from streetveil.files.places import place_of
 from streetveil.media.formats import open_still
 from streetveil.pipeline.comparisons import still_faults
-from streetveil.pipeline.stills import Picture
+from streetveil.pipeline.stills import Picture, expected_of, surviving
 from streetveil.pipeline.stopwatch import Stopwatch
 from streetveil.pipeline.work import WorkFolder
-from streetveil.redact.paint import keyed_brush
+from streetveil.redact.paint import keyed_brush, paint
 
 BOXES = [(30, 30, 60, 70), (200, 120, 12, 14), (300, 200, 40, 60)]
 FILES = {
@@ -83,6 +84,7 @@ def test_each_kind_of_tampering_is_listed(delivery):
     shutil.copy(delivery / "in/broken.jpg", delivery / "out/broken.jpg")
     (delivery / "out/b.png").unlink()
     put(delivery / "out/sub/.extra", "x")
+    (delivery / "out/all").symlink_to("..")
     put(delivery / "in/late.jpg", encoded(texture()))
     done = streetveil(
         "verify", delivery / "in", delivery / "out", "--json", delivery / "v.json", status=1
@@ -96,6 +98,7 @@ def test_each_kind_of_tampering_is_listed(delivery):
         ("b.png", "missing"),
         ("broken.jpg", "stranger"),
         ("sub/.extra", "stranger"),
+        ("all", "stranger"),
         ("late.jpg", "unaccounted"),
     }
     assert "missing: b.png" in done.stderr
@@ -109,6 +112,35 @@ def test_one_region_left_sharp_shows_in_the_pixels(delivery, name, left_out):
     picture = Picture((delivery / "in" / name).read_bytes, Settings(), Stopwatch())
     put(delivery / "out" / name, picture.redacted(others, record.brush, wraps=False).data)
     assert "exposed" in kinds_of_fault(delivery, name)
+
+
+def test_a_small_dim_region_left_sharp_shows():
+    data, xyxy = encoded(texture() // 2, quality=75), np.array([[40.0, 40, 75, 49]])
+    found = Candidates(xyxy, np.ones(1), np.ones(1, int))
+    regions = detected(Canvas("a", (320, 240), False), found, (0, 0), 0.15)
+    still, brush = open_still(data), keyed_brush("mosaic", bytes(32), regions)
+    sharp = still.decode()
+    expected = expected_of(sharp, regions, paint(sharp, regions, brush, False), False)
+    assert surviving(expected, sharp, still.coding.error_levels)
+
+
+def test_a_panorama_keeps_its_tags_and_no_second_rendition_and_is_hidden_at_its_seam(tmp_path):
+    tags = {"ProjectionType": "equirectangular", "FullPanoWidthPixels": 640}
+    tags |= {"FullPanoHeightPixels": 320, "CroppedAreaLeftPixels": 0, "CroppedAreaTopPixels": 80}
+    tags |= {"CroppedAreaImageWidthPixels": 640, "CroppedAreaImageHeightPixels": 160}
+    listed = " ".join(f'GPano:{name}="{value}"' for name, value in tags.items())
+    xmp = (
+        '<rdf:RDF xmlns:rdf="http://www.w3.org/1999/02/22-rdf-syntax-ns#"><rdf:Description'
+        f' xmlns:GPano="http://ns.google.com/photos/1.0/panorama/" {listed}/></rdf:RDF>'
+    )
+    pixels, seam = texture(640, 160), (610, 50, 60, 60)
+    put(tmp_path / "in/a.jpg", encoded(pixels, xmp=xmp.encode()) + encoded(pixels[:, :320]))
+    found = coco(tmp_path / "d.json", {"a.jpg": (640, 160)}, [box("a.jpg", seam)])
+    blur_files(tmp_path / "in", tmp_path / "out", detections=found, machines=ONE)
+    data = (tmp_path / "out/a.jpg").read_bytes()
+    assert (data.count(b"\xff\xd8"), detail_left(pixels, pixels_of(data), seam) < 0.1) == (1, True)
+    assert all(open_still(data).tags.xmp.text(f"GPano:{k}") == str(v) for k, v in tags.items())
+    assert verify_files(tmp_path / "in", tmp_path / "out", machines=ONE).ok
 
 
 def test_a_restored_thumbnail_and_lost_tags_show(delivery):

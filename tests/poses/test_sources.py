@@ -242,7 +242,7 @@ def route(heading, east, north, seconds=(0, 1, 2)):
 )
 def test_poses_are_checked_and_split_at_gaps(tmp_path, text, usable, warning):
     found, warnings = stations(put(tmp_path / "poses.csv", text))
-    assert (len(found), len(warnings)) == (usable, bool(warning))
+    assert (len(found), bool(warnings)) == (usable, bool(warning))
     assert warning in "".join(warnings)
 
 
@@ -314,3 +314,23 @@ def test_a_real_reconstruction_puts_its_points_in_front_of_its_cameras():
         xy = one.fix.lens.pixels_from_rays(one.pose.rays_to(one.fix.depth))
         assert ((xy > 0) & (xy < (3264, 2448))).all(1).mean() > 0.6
         assert abs(one.pose.roll_deg) < 10
+
+
+@pytest.mark.parametrize(
+    ("text", "warning"),
+    [
+        (OWN.replace("heading_deg", "heading"), "lacks heading_deg"),
+        (OWN.replace(",0.72,", ",0,").replace(",1.44,", ",0,"), "all the same"),
+        (
+            "\n".join([HEADER, *(f"in/{at}.jpg,{at},4.9,52.0000{at}7,0,0,0,0" for at in range(3))]),
+            "degrees as metres",
+        ),
+    ],
+)
+def test_a_csv_that_reads_but_misleads_gets_a_warning(tmp_path, text, warning):
+    assert warning in stations(put(tmp_path / "poses.csv", text))[1][0]
+
+
+def test_a_mapped_column_must_be_there(tmp_path):
+    with pytest.raises(InputError, match=r"no header with the columns heading \[deg\]"):
+        stations(put(tmp_path / "poses.csv", OWN), columns={"heading_deg": "heading [deg]"})

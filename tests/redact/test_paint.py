@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import KEY, texture
+from support import KEY, detail_left, texture
 
-from streetveil import Candidates, Kind, Settings, UsageError, blur_array
+from streetveil import Candidates, Kind, Settings, UsageError, blur_array, demo
 
 FLAT = Settings(projection="flat")
 
@@ -109,3 +109,12 @@ def test_alpha_becomes_its_plain_mean_and_depth_is_kept():
 def test_an_array_that_is_no_picture_is_refused(pixels):
     with pytest.raises(UsageError, match="not a picture"):
         blur_array(pixels)
+
+
+@pytest.mark.parametrize("width", [60, 300, 400])
+def test_nothing_can_be_read_of_a_plate_however_large(width):
+    x0, y0, x1, y1 = demo.PLATE_XYXY
+    plate = demo.demo_picture().crop((x0, y0, x1, y1)).resize((width, width // 4))
+    picture = np.pad(np.array(plate), ((40, 40), (40, 40), (0, 0)))
+    hidden = blurred(picture, (40, 40, 40 + width, 40 + width // 4)).pixels
+    assert abs(detail_left(picture, hidden, (44, 42, width - 8, width // 4 - 4))) < 0.05

@@ -9,6 +9,7 @@ from streetveil.cli import options
 from streetveil.cli.console import complain, counted, progress_bar, say
 from streetveil.files.documents import write_json
 from streetveil.pipeline.job import Machines, Rollout, blur_files
+from streetveil.pipeline.sources import require_private
 from streetveil.pipeline.summary import Summary
 from streetveil.settings import Style, read_settings
 
@@ -75,6 +76,7 @@ def blur(
     ] = 0.05,
 ) -> None:
     """Destroy every face and plate in photos and videos, and change nothing else."""
+    require_private(json, out)
     settings = read_settings(
         config,
         threshold=threshold,

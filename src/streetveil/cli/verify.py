@@ -8,6 +8,7 @@ from streetveil.cli import options
 from streetveil.cli.console import complain, counted, progress_bar, say
 from streetveil.files.documents import write_json
 from streetveil.pipeline.job import Machines
+from streetveil.pipeline.sources import require_private
 from streetveil.pipeline.verification import verify_files
 
 
@@ -28,6 +29,7 @@ def verify(
     json: options.Json = None,
 ) -> None:
     """Check a delivery against its originals, from the files themselves."""
+    require_private(json, out)
     with progress_bar("Checking") as progress:
         verdict = verify_files(
             originals, out, work=work, allow_means=allow_means, rescan=rescan, model=model,

@@ -27,9 +27,10 @@ _SCORE_WEIGHT = 1.5
 _MAX_WEAK_COST = 7.0
 _CLEAR_VIEW_ALLOWANCE = 3.0
 _SMALL_BOX_ALLOWANCE = 3.0
-# One that fits nearly as well as a seed's match is redacted too: in a crowd, the match may be the
-# neighbour.
-_RIVAL_MARGIN = 4.0
+# One that fits nearly as well as a seed's match, and is within some of its sizes of it, is redacted
+# too: in a crowd, the match may be the neighbour. Amid clutter the match may be chance, and
+# rivals count from further off.
+_RIVAL_MARGIN, _RIVAL_SIZES = 4.0, 12.0
 _SEEDS_AT_ONCE = 16
 _NO_MATCH = 1e6
 _COVERED_SHARE = 0.9
@@ -127,10 +128,11 @@ def _propagate(
         )
         slot.places_m[identity] = (east, north)
         for step, other in near:
+            between = min([0, *sure]) < step < max([0, *sure])
             if step in links:
                 _link(other, identity, abs(step), links[step])
-            elif abs(step) == 1 or min([0, *sure]) < step < max([0, *sure]):
-                landing = land(view, row, where, other.view)
+            elif abs(step) == 1 or between:
+                landing = land(view, row, where, other.view, between)
                 apart_s = abs(other.view.time_s - view.time_s)
                 if landing and abs(step) == 1:
                     other.searches.setdefault(identity, False)
@@ -179,7 +181,10 @@ def _matched(seeds: Lifted, view: View, settings: Association) -> dict[int, Link
         *(side.tolist() for side in linear_sum_assignment(np.minimum(cost, _NO_MATCH))), strict=True
     ):
         if np.isfinite(cost[at, row]):
-            rivals = np.flatnonzero((cost[at] <= cost[at, row] + _RIVAL_MARGIN) & ~driving[at])
+            apart = np.linalg.norm(view.directions - view.directions[row], axis=1)
+            reach = _RIVAL_SIZES * view.angular_sizes[row] * (1 + view.clutter[row])
+            beside = (apart <= reach) & ~driving[at]
+            rivals = np.flatnonzero(beside & (cost[at] <= cost[at, row] + _RIVAL_MARGIN))
             links[at] = Link(
                 view, row, float(cost[at, row]), bool(driving[at, row]), tuple(rivals.tolist())
             )

@@ -14,7 +14,8 @@ from streetveil.settings import Association
 
 # From further round than this, a camera sees the back of a head or the side of a car.
 _MAX_TURN_RAD = math.radians(75)
-_MAX_AREA_RATIO = 10.0
+# How much larger than its object a fallback may be: from one side, and between two sightings.
+_MAX_AREA_RATIO, _MAX_AREA_RATIO_BETWEEN = 10.0, 40.0
 _OCCLUDER_MARGIN_M, _OCCLUDER_MARGIN_SHARE = 1.0, 0.1
 _MIN_SHOWN_SHARE = 0.3
 
@@ -122,7 +123,7 @@ def _upright_axes(direction: Floats) -> Floats:
     return np.array([[y / level, -x / level, 0], [-x * z / level, -y * z / level, level]])
 
 
-def land(view: View, row: int, where: Whereabouts, other: View) -> Landing | None:
+def land(view: View, row: int, where: Whereabouts, other: View, between: bool) -> Landing | None:
     """Where a seed shows in another view. None if it is out of view, too small or hidden there."""
     moved_m = (np.zeros(3) if where.velocity_m_s is None else where.velocity_m_s) * (
         other.time_s - view.time_s
@@ -156,6 +157,5 @@ def land(view: View, row: int, where: Whereabouts, other: View) -> Landing | Non
     cover = boxes.hull(boxes.beside(landed, expected, canvas.wrap_px)) + np.concatenate(
         [-doubt_px, doubt_px]
     )
-    return Landing(
-        shown, cover if boxes.areas(cover) <= _MAX_AREA_RATIO * boxes.areas(expected) else None
-    )
+    most_px = (_MAX_AREA_RATIO_BETWEEN if between else _MAX_AREA_RATIO) * boxes.areas(expected)
+    return Landing(shown, cover if boxes.areas(cover) <= most_px else None)

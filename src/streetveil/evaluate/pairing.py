@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -39,10 +40,15 @@ class Labelled:
 
 
 def attribute(attributes: Mapping[str, Any], name: str) -> Any:
-    """An attribute by its name in any case; None if it is absent or empty."""
+    """An attribute by its name in any case and spacing; None if it is absent or empty."""
     if name not in attributes:
-        name = next((key for key in attributes if key.casefold().replace(" ", "_") == name), name)
+        name = next((key for key in attributes if _letters(key) == _letters(name)), name)
     return None if attributes.get(name) == "" else attributes.get(name)
+
+
+@lru_cache(maxsize=1024)
+def _letters(name: str) -> str:
+    return re.sub(r"[\s_-]", "", name.casefold())
 
 
 def read_detections(path: Path, labels: Coco | None = None) -> Coco:
@@ -50,7 +56,11 @@ def read_detections(path: Path, labels: Coco | None = None) -> Coco:
     raw = read_json(path)
     if isinstance(raw, list) and labels:
         listed = read_json(Path(labels.source))
-        raw = {"images": listed["images"], "categories": listed["categories"], "annotations": raw}
+        # The labels may leave out a class that the detector has.
+        ids = {str(one.get("category_id")) for one in raw if isinstance(one, dict)}
+        others = ids - {str(one["id"]) for one in listed["categories"]}
+        categories = [*listed["categories"], *({"id": one, "name": one} for one in others)]
+        raw = {"images": listed["images"], "categories": categories, "annotations": raw}
     return parse_coco(raw, str(path))
 
 
@@ -105,18 +115,17 @@ def paired_images(labels: Coco, others: Sequence[CocoImage], source: object) -> 
     exact = {image.name: at for at, image in enumerate(others)}
     by_leaf: dict[str, list[int]] = defaultdict(list)
     for place, image in enumerate(others):
-        by_leaf[image.name.rpartition("/")[2].casefold()].append(place)
+        by_leaf[_leaf(image.name)].append(place)
     places = []
     for image in labels.images:
         at = exact.get(image.name)
         if at is None:
-            name = unquote(image.name).replace("?d=", "/").casefold()
-            leaf = name.rpartition("/")[2]
-            alike = by_leaf.get(leaf) or by_leaf.get(_UPLOAD_PREFIX.sub("", leaf)) or []
-            if len(alike) > 1:
-                alike = [
-                    one for one in alike if f"/{name}".endswith(f"/{others[one].name.casefold()}")
-                ]
+            name = unquote(image.name.replace("?d=", "/").partition("?")[0])
+            alike = [
+                one for one in by_leaf.get(_leaf(name), ()) if _end_alike(name, others[one].name)
+            ]
+            if not alike and _UPLOAD_PREFIX.match(_leaf(name)):
+                alike = by_leaf.get(_UPLOAD_PREFIX.sub("", _leaf(name)), [])
             if len(alike) != 1:
                 example = f" (it has {others[0].name})" if others else ""
                 raise InputError(
@@ -137,6 +146,17 @@ def paired_images(labels: Coco, others: Sequence[CocoImage], source: object) -> 
             f"{source}: two images of {labels.source} fit one name in it. Give both the same names."
         )
     return places
+
+
+def _leaf(name: str) -> str:
+    """A file's own name, without what Label Studio takes out of an upload's."""
+    return re.sub(r"[^-\w.]", "", name.rpartition("/")[2].casefold().replace(" ", "_"))
+
+
+def _end_alike(one: str, other: str) -> bool:
+    """Whether two names agree in all the folders that both have."""
+    folders = (name.casefold().split("/")[-2::-1] for name in (one, other))
+    return all(first == second for first, second in zip(*folders, strict=False))
 
 
 def on_scenes(

@@ -15,7 +15,8 @@ from streetveil.evaluate.matching import Matcher
 from streetveil.evaluate.pairing import Labelled
 from streetveil.evaluate.scenes import Floats, Predictions, Truth
 from streetveil.files.tables import read_table, table_bytes
-from streetveil.kinds import Kind
+from streetveil.geometry import boxes
+from streetveil.kinds import MIN_WIDTH_PX, Kind
 
 FORMAT_VERSION = 1
 SIDES = ("baseline", "candidate")
@@ -65,6 +66,7 @@ class Comparison:
 
     baseline: str
     candidate: str
+    classes: list[str]
     pictures: int
     agreed: int
     disagreements: list[Disagreement]
@@ -91,20 +93,21 @@ class Comparison:
 def disagreements(
     layout: Labelled, baseline: Predictions, candidate: Predictions
 ) -> tuple[list[Disagreement], Predictions]:
-    """The kept boxes that have no match on the other side, and the baseline's that do."""
+    """The kept boxes of a target's size with no match on the other side, and those with one."""
     old, new = baseline[baseline.kept], candidate[candidate.kept]
     every = np.ones(len(old), np.bool_)
     matches = Matcher(layout.scenes, Truth(old.scene, old.kind, old.xyxy, ~every, every), new).at()
     listed: list[Disagreement] = []
     is_video = np.diff(layout.first_scene) > 1
     for side, alone in zip(SIDES, (old[matches.by < 0], new[~matches.true]), strict=True):
+        wide = alone[boxes.sizes(alone.xyxy)[:, 0] >= MIN_WIDTH_PX]
         columns = (
-            layout.scenes.image[alone.scene],
-            layout.scenes.frame[alone.scene],
-            alone.kind,
-            slices.size_axis(alone.xyxy).codes,
-            alone.xyxy,
-            alone.score,
+            layout.scenes.image[wide.scene],
+            layout.scenes.frame[wide.scene],
+            wide.kind,
+            slices.size_axis(wide.xyxy).codes,
+            wide.xyxy,
+            wide.score,
         )
         for image, frame, kind, band, xyxy, score in zip(
             *(column.tolist() for column in columns), strict=True

@@ -79,6 +79,7 @@ def attribute_axis(labels: Coco, name: str) -> Axis:
     for own, image in zip(labels.attributes, labels.image.tolist(), strict=True):
         value = attribute(own, name) if own else None
         value = of_images[image] if value is None else value
+        value = int(value) if isinstance(value, float) and value.is_integer() else value
         text = UNKNOWN if value is None else str(value).strip().casefold()
         spelled.append(codes.setdefault(text, len(codes)))
     values = sorted(codes, key=lambda value: (value == UNKNOWN, value))

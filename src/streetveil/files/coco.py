@@ -50,6 +50,7 @@ class _Annotation(TypedDict):
     category_id: _Id
     bbox: tuple[_Pixel, _Pixel, _Length, _Length]
     score: NotRequired[Annotated[float, Field(ge=0, le=1)] | None]
+    confidence: NotRequired[Any]
     iscrowd: NotRequired[bool | None]
     frame: NotRequired[_Count | None]
     track_id: NotRequired[_Id | None]
@@ -152,9 +153,11 @@ def parse_coco(raw: Any, source: str) -> Coco:
             f"{source}: not a COCO document. "
             'Give an object with "images", "categories" and "annotations".'
         )
+    if isinstance(listed := raw.get("annotations"), list):
+        raw = raw | {"annotations": [one for one in listed if not _is_placeholder(one)]}
     document = validated(_Document, raw, source)
     info = raw["info"] if isinstance(raw.get("info"), dict) else {}
-    del raw  # A million boxes take half a gigabyte in each form.
+    del raw, listed  # A million boxes take half a gigabyte in each form.
     images = tuple(
         CocoImage(
             portable_name(image["file_name"]),
@@ -195,7 +198,7 @@ def parse_coco(raw: Any, source: str) -> Coco:
         kind=np.array([kinds[str(box["category_id"])] for box in boxes], np.int64),
         # Rounded, so that corners that were written as a size come back as they were.
         xyxy=np.hstack([xywh[:, :2], xywh[:, :2] + xywh[:, 2:]]).round(8),
-        score=np.array([box.get("score") for box in boxes], np.float64),
+        score=np.array([_score(box) for box in boxes], np.float64),
         ignored=np.array([bool(box.get("iscrowd")) for box in boxes], np.bool_),
         frame=np.array([_or(box.get("frame"), -1) for box in boxes], np.int64),
         track=np.array([_track_index(box, tracks) for box in boxes], np.int64),
@@ -204,6 +207,19 @@ def parse_coco(raw: Any, source: str) -> Coco:
 
 
 _NO_ATTRIBUTES: Mapping[str, Any] = {}
+
+
+def _is_placeholder(box: Any) -> bool:
+    """Label Studio may write one for a picture without labels."""
+    return isinstance(box, dict) and box.get("category_id") is None and box.get("bbox") == []
+
+
+def _score(box: _Annotation) -> float | None:
+    if (score := box.get("score")) is not None:
+        return score
+    # CVAT has it among the attributes, and some detectors under another name.
+    score = (box.get("attributes") or _NO_ATTRIBUTES).get("score", box.get("confidence"))
+    return score if isinstance(score, int | float) and 0 <= score <= 1 else None
 
 
 def _or(value: int | None, default: int) -> int:

@@ -38,7 +38,7 @@ class Place(ABC):
         """Something that changes whenever the file's content does; None if there is no file."""
 
     @abstractmethod
-    def walk(self) -> Iterator[str]:
+    def walk(self, with_loops: bool = False) -> Iterator[str]:
         """The relative names of the files below it, and of any folder that cannot be listed."""
 
     @abstractmethod
@@ -102,8 +102,8 @@ class LocalPlace(Place):
             return None
         return f"{facts.st_size}-{facts.st_ino}-{facts.st_mtime_ns}-{facts.st_ctime_ns}"
 
-    def walk(self) -> Iterator[str]:
-        """Links are followed, except those that lead back to a folder above them."""
+    def walk(self, with_loops: bool = False) -> Iterator[str]:
+        """Links are followed. One that leads back to a folder above it is named only on request."""
         pending: list[tuple[str, tuple[str, ...]]] = [("", (self.real(),))] * self.is_folder()
         while pending:
             prefix, above = pending.pop()
@@ -119,6 +119,8 @@ class LocalPlace(Place):
                 folder = LocalPlace(Path(entry.path))
                 if not any(folder.holds(LocalPlace(Path(one))) for one in above):
                     pending.append((f"{prefix}{entry.name}/", (*above, folder.real())))
+                elif with_loops:
+                    yield prefix + entry.name
 
     def open(self) -> BinaryIO:
         """A seekable reader. A pipe or device is refused, since opening it may never return."""
@@ -199,7 +201,7 @@ class RemotePlace(Place):
                 return None
             return f"{facts['size']}-{facts.get('ETag') or store.ukey(path)}"
 
-    def walk(self) -> Iterator[str]:
+    def walk(self, with_loops: bool = False) -> Iterator[str]:
         """Keys that only mark a folder are left out."""
         with self._store() as (store, path):
             root = store._strip_protocol(path) + "/"

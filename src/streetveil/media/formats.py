@@ -42,10 +42,11 @@ _REFUSED = {
 # Sound, and the notes that macOS leaves beside every file under the same extension.
 _NOT_MEDIA = rb"....ftypM4[ABP] |\0\x05\x16\x07"
 _RAW_SUFFIXES = (
-    "3fr arw cr2 cr3 crw dng erf gpr iiq mef mos nef nrw orf pef raf raw rw2 sr2 srw x3f"
+    "3fr arw cr2 cr3 crw dng erf gpr iiq kdc mef mos mrw nef nrw orf pef raf raw rw2 sr2 srw x3f"
 )
 _MEDIA_SUFFIXES = (
     "jpg jpeg jpe jfif mpo insp png tif tiff webp heic heif hif avif gif bmp jxl jp2 tga ppm pgm "
+    "qoi pcx psd exr "
     "mp4 m4v mov mkv avi webm 3gp 360 insv lrv mts m2ts mpg mpeg wmv flv ogv h264 h265 hevc"
 )
 

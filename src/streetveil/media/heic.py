@@ -51,7 +51,8 @@ class HeicFile(Still):
         self.removed += [name for key, name in _EXTRAS.items() if info.get(key)]
         self.tags = Tags(
             read_exif(info.get("exif") or b"", self.removed),
-            read_xmp(info.get("xmp") or b"", self.removed),
+            # As it writes, the library would turn the picture by this too.
+            read_xmp(info.get("xmp") or b"", self.removed).without("tiff:Orientation"),
             read_icc(info.get("icc_profile") or b"", self.removed),
         )
         # The library turns the picture upright as it reads, and back by its EXIF tag as it writes.

@@ -14,6 +14,7 @@ from streetveil.media.still import Coding, Still
 from streetveil.media.tags import Tags, read_icc
 from streetveil.media.tags.exif import read_exif
 from streetveil.media.tags.hidden import is_harmless
+from streetveil.media.tags.iptc import read_iptc, read_photoshop, write_photoshop
 from streetveil.media.tags.xmp import read_xmp
 from streetveil.regions import Fill
 
@@ -28,8 +29,9 @@ _KEYWORDS = b"title,author,description,copyright,creation time,software,disclaim
     b","
 )
 _XMP = b"XML:com.adobe.xmp"
-# Where ImageMagick and older ExifTool put EXIF, in hexadecimal.
-_RAW_EXIF = (b"Raw profile type exif", b"Raw profile type APP1")
+# Where ImageMagick and older ExifTool put EXIF and IPTC, in hexadecimal.
+_RAW_IPTC = b"Raw profile type iptc"
+_RAW = {b"Raw profile type exif": "exif", b"Raw profile type APP1": "exif", _RAW_IPTC: "iptc"}
 _CHANNELS = {0: 1, 2: 3, 3: 1, 4: 2, 6: 4}
 _PALETTE = 3
 _MAX_DEFLATE_RATIO = 1040
@@ -78,8 +80,9 @@ class PngFile(Still):
                     found["icc"] = _inflated(body.partition(b"\0")[2][1:])
                 elif keyword == _XMP and "xmp" not in found:
                     found["xmp"] = _text(kind, body)
-                elif keyword in _RAW_EXIF and "exif" not in found:
-                    found["exif"] = bytes.fromhex(b"".join(_text(kind, body).split()[2:]).decode())
+                elif keyword in _RAW and _RAW[keyword] not in found:
+                    digits = _text(kind, body).split(b"\n", 3)[-1]
+                    found[_RAW[keyword]] = bytes.fromhex(digits.decode())
                 elif kind == b"tIME" and len(body) == 7:
                     self._descriptive[kind] = (kind, body)
                 elif (
@@ -94,10 +97,12 @@ class PngFile(Still):
                     )
             except (zlib.error, ValueError):
                 self.removed.append("a damaged PNG chunk")
+        iptc = found.get("iptc", b"")
         self.tags = Tags(
             read_exif(found.get("exif", b""), self.removed),
             read_xmp(found.get("xmp", b""), self.removed),
             read_icc(found.get("icc", b""), self.removed),
+            (read_photoshop if iptc.startswith(b"8BIM") else read_iptc)(iptc, self.removed),
         )
 
     def decode(self) -> Raster:
@@ -119,6 +124,7 @@ class PngFile(Still):
             (b"iCCP", tags.icc and b"ICC profile\0\0" + zlib.compress(tags.icc)),
             (b"eXIf", tags.exif.to_bytes()),
             (b"iTXt", xmp and _XMP + b"\0" * 5 + xmp),
+            (b"tEXt", tags.iptc and _raw_iptc(write_photoshop(tags.iptc))),
             *(self._descriptive.values() if tags.private else ()),
         ]
         stream = [chunk for chunk in rest if chunk[0] == b"IDAT"]
@@ -150,6 +156,10 @@ def _joined(chunks: Sequence[Chunk]) -> bytes:
     for kind, body in (*chunks, (b"IEND", b"")):
         parts += [len(body).to_bytes(4), kind, body, zlib.crc32(body, zlib.crc32(kind)).to_bytes(4)]
     return b"".join(parts)
+
+
+def _raw_iptc(resources: bytes) -> bytes:
+    return _RAW_IPTC + f"\0\nIPTC profile\n{len(resources):8}\n{resources.hex()}\n".encode()
 
 
 def _inflated(data: bytes) -> bytes:

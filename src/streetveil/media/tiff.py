@@ -113,7 +113,8 @@ class TiffFile(Still):
         spare = page.samplesperpixel - (1 if colours == "grey" else needed)
         whole_numbers = page.sampleformat == 1 and page.bitspersample in range(1, 17)
         if not colours or not whole_numbers or spare not in (0, 1) or page.imagedepth != 1:
-            raise InputError(f"this kind of TIFF is not supported. {_SIMPLIFY}")
+            kind = getattr(page.photometric, "name", "unknown colours")
+            raise InputError(f"this kind of TIFF ({kind}) is not supported. {_SIMPLIFY}")
         return colours
 
     def _check_extent(self, file_bytes: int) -> None:

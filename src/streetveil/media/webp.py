@@ -43,7 +43,6 @@ class WebpFile(Still):
         if len(chunks.get(_LOSSY, b"")) >= 10:
             width, height = (side & 0x3FFF for side in struct.unpack_from("<HH", chunks[_LOSSY], 6))
             self._picture = [(kind, chunks[kind]) for kind in (_ALPHA, _LOSSY) if kind in chunks]
-            self.coding = Coding(note="lossy WebP written losslessly, and so larger")
         elif len(chunks.get(_LOSSLESS, b"")) >= 5:
             bits = int.from_bytes(chunks[_LOSSLESS][1:5], "little")
             width, height = (bits & 0x3FFF) + 1, (bits >> 14 & 0x3FFF) + 1
@@ -69,6 +68,8 @@ class WebpFile(Still):
     def _write(self, stored: Raster, fills: Sequence[Fill], tags: Tags) -> bytes:
         if not fills:
             return self._joined(self._picture, tags)
+        if self._picture[-1][0] == _LOSSY:
+            self.coding = Coding(note="lossy WebP written losslessly, and so larger")
         stored.fill(fills)
         encoded = imagecodecs.webp_encode(np.ascontiguousarray(stored.samples), lossless=True)
         return self._joined(

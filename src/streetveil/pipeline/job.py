@@ -12,7 +12,7 @@ from streetveil.detect.detector import Detector
 from streetveil.detect.model import load_model
 from streetveil.detect.runtime import Device, require_device
 from streetveil.errors import UsageError, explained
-from streetveil.files.places import place_of
+from streetveil.files.places import LocalPlace, Place, place_of
 from streetveil.pipeline import flow
 from streetveil.pipeline.pool import Pool, available_cores
 from streetveil.pipeline.records import JobNote
@@ -119,6 +119,7 @@ def blur_files(
     check_layout(places, target, folder.root, work_is_new=folder.note() is None)
     sources = find_sources(places, ours=(target, folder.root))
     check_targets(sources, target)
+    _refuse_swapped(places, target)
     detector = machines.detector(model, settings, len(sources))
     candidate = machines.detector(rollout.model, settings, len(sources)) if rollout else None
     given = Detections(Path(detections)) if detections else None
@@ -142,6 +143,7 @@ def blur_files(
         *[MEANS_WARNING] * (settings.style == "means"),
         *(given.warnings if given else ()),
         *unused,
+        *(_strangers(sources, target) if folder.note() is None else ()),
     ):
         tally.warn(warning)
 
@@ -170,6 +172,29 @@ def blur_files(
         with suppress(OSError):
             (folder.root / "report.json").write(json.dumps(summary.report, indent=1).encode())
     return summary
+
+
+def _refuse_swapped(inputs: Sequence[Place], out: Place) -> None:
+    """An earlier job's output and input, given the other way round, would destroy its originals."""
+    for place in inputs:
+        if isinstance(place, LocalPlace):
+            record = next(WorkFolder.beside(place, None).records(), None)
+            if (
+                record
+                and record.input
+                and (out / record.name).real() == place_of(record.input.location).real()
+            ):
+                raise UsageError(
+                    f"{out} holds the originals of {place}, which would be overwritten. "
+                    "Give the originals as the input, and another output folder."
+                )
+
+
+def _strangers(sources: Sequence[Source], out: Place) -> list[str]:
+    """A warning, if the output folder holds files that this job will not replace."""
+    others = set(out.walk()) - {source.name for source in sources}
+    warning = "{} already holds files that this job does not redact, such as {}. Run `verify`."
+    return [warning.format(out, min(others))] if others else []
 
 
 def _outcomes(

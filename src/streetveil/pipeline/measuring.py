@@ -1,7 +1,7 @@
 """Evaluating, calibrating and comparing, from COCO files, work folders or models."""
 
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,6 +16,7 @@ from streetveil.evaluate.evaluation import Criteria, Evaluation, evaluation_of
 from streetveil.evaluate.pairing import (
     Labelled,
     pair_files,
+    paired_images,
     predictions_of,
     read_detections,
     refuse_appeals,
@@ -73,7 +74,10 @@ def _load(
         work, records, layout, settings, only, judged=labels is not None
     )
     used = {settings.cutoffs(record.thresholds) for record in records}
-    return labelled, {DETECTOR: before, FINAL: after}, used.pop() if len(used) == 1 else None
+    # Another threshold has not been through association, so only the detector can be judged at it.
+    as_run = all(settings.cutoffs(one.thresholds) == one.thresholds for one in records)
+    stages = {DETECTOR: before} | ({FINAL: after} if as_run else {})
+    return labelled, stages, used.pop() if len(used) == 1 else None
 
 
 def _labels(path: Location) -> Coco:
@@ -107,9 +111,9 @@ def evaluate_files(
     notes = [f"Labels of class {name!r} are not judged." for name in coco.other_classes]
     if isinstance(recall := coco.info.get("labelling_recall"), int | float):
         notes.append(f"Every rate here rests on labelling whose own recall is {recall:.3f}.")
-    # Another threshold has not been through association, so only the detector can be judged at it.
-    overridden = settings.threshold is not None or settings.thresholds != Thresholds()
-    chosen = FINAL if FINAL in stages and not (before_association or overridden) else DETECTOR
+    chosen = FINAL if FINAL in stages and not before_association else DETECTOR
+    if FINAL not in stages and place_of(detections).is_folder():
+        notes.append("The job ran at other thresholds, so its detector is judged alone.")
     if FINAL not in stages and cutoffs and (coco.frame >= 0).any():
         lengths_s = frame_lengths_s(labelled, criteria.fps)
         if np.isnan(lengths_s).any():
@@ -121,11 +125,8 @@ def evaluate_files(
         stages["after tracking"] = recorded.after_tracking(
             labelled, stages[DETECTOR], lengths_s, cutoffs, settings
         )
-    if not stages[chosen].kept.any():
-        notes.append(
-            "No box reaches the threshold. If these scores are on another scale, give --threshold."
-        )
     judgements = {name: Judgement.of(labelled, found) for name, found in stages.items()}
+    notes += _doubts(judgements[chosen])
     return evaluation_of(
         judgements,
         chosen,
@@ -135,6 +136,24 @@ def evaluate_files(
         settings.costs.objects_per_picture,
         notes,
     )
+
+
+def _doubts(judgement: Judgement) -> Iterator[str]:
+    """Signs that the detections are not written as we read them."""
+    found, truth = judgement.predictions, judgement.labelled.truth
+    if len(found) and (found.score == 1).all():
+        yield "No box has a score below 1, so all count as certain. Write each one's `score`."
+    for kind in judgement.labelled.kinds:
+        if not found.kept[found.kind == kind].any():
+            yield (
+                f"No {kind.label} reaches the threshold. Check the classes, and if these scores are"
+                " on another scale, give --threshold."
+            )
+        elif not judgement.found[truth.kind == kind].any():
+            yield (
+                f"No box finds any {kind.label}. Check that each bbox is x, y, width and height,"
+                " in pixels."
+            )
 
 
 @explained
@@ -164,6 +183,11 @@ def calibrate_files(
         if coco
         else None
     )
+    if len(stages[DETECTOR]) and (stages[DETECTOR].score == 1).all():
+        raise InputError(
+            f"{detections}: its boxes have no scores to set a threshold on. Give the labels first,"
+            " and then candidates from `streetveil detect`."
+        )
     if streets:
         labelled, stages, _ = _load(None, streets, settings)
     if not len(stages[DETECTOR]):
@@ -215,16 +239,16 @@ def compare_files(
         _side(one, images, coco, own, machines)
         for one, own in zip((baseline, candidate), each, strict=True)
     ]
-    if not sides[0].kinds & sides[1].kinds:
+    shared = [kind for kind in sorted(sides[0].kinds & sides[1].kinds) if only in (None, kind)]
+    if not shared:
         raise InputError(
-            f"{baseline} and {candidate} share no class. Name their classes face and plate."
+            f"{baseline} and {candidate} share no class to compare. Name their classes face and"
+            " plate."
         )
+    if coco is None:
+        paired_images(sides[1], sides[0].images, baseline)
     layout, scenes = pair_files(coco or sides[0], sides, only, judged=coco is not None)
-    kinds = [
-        kind
-        for kind in sides[0].kinds & sides[1].kinds
-        if kind in layout.kinds and only in (None, kind)
-    ]
+    kinds = [kind for kind in shared if kind in layout.kinds]
     old, new = (
         (found := predictions_of(side, scene, _cutoffs(side, own), own.dilation))[
             np.isin(found.kind, kinds)
@@ -246,7 +270,14 @@ def compare_files(
             ),
         )
     return Comparison(
-        str(baseline), str(candidate), len(layout.scenes), len(agreed), listed, basis, changes
+        str(baseline),
+        str(candidate),
+        [kind.label for kind in kinds],
+        len(layout.scenes),
+        len(agreed),
+        listed,
+        basis,
+        changes,
     )
 
 
@@ -260,6 +291,8 @@ def _side(
     path = SHIPPED if source == "shipped" and not Path(source).exists() else Path(source)
     if not (path.is_dir() or path.name == CARD or path.suffix == ".onnx"):
         return read_detections(path, labels)
+    if WorkFolder(place_of(path)).note():
+        raise UsageError(f"{source} is a work folder. Give a file from `streetveil detect`.")
     if images is None:
         raise UsageError(f"{source} is a model. Give the imagery to run it on with --images.")
     with tempfile.TemporaryDirectory(prefix="streetveil-") as folder:

@@ -120,6 +120,12 @@ def check_layout(inputs: Sequence[Place], out: Place, work: Place, work_is_new: 
             )
 
 
+def require_private(path: Location | None, out: Location) -> None:
+    """Refuse to write a report among the published files."""
+    if path and place_of(out).holds(place_of(path)):
+        raise UsageError(f"{path} lies in the published folder. Choose a private one.")
+
+
 def check_targets(sources: Sequence[Source], out: Place) -> None:
     """Refuse outputs that, through links, are the inputs themselves."""
     originals = {source.place.real() for source in sources}

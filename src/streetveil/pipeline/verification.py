@@ -90,7 +90,7 @@ def verify_files(
     folder.require_note()
     sources = find_sources(places_of(originals), ours=(target, folder.root))
     rescanner = machines.detector(model, Settings(gate=False), len(sources)) if rescan else None
-    checked, withheld, findings, strangers = 0, [], [], set(target.walk())
+    checked, withheld, findings, strangers = 0, [], [], set(target.walk(with_loops=True))
     with closing(Pool(_Delivery(target, folder, allow_means, rescanner), machines.cores)) as pool:
         results = pool.map(_check, sources, lambda _, source: [("unreadable", CRASHED)])
         for done, (source, result) in enumerate(zip(sources, results, strict=True), 1):

@@ -101,3 +101,16 @@ class FixIndex:
 def _common_end(one: Sequence[str], other: Sequence[str]) -> int:
     pairs = zip(reversed(one), reversed(other), strict=False)
     return len(list(takewhile(lambda pair: pair[0] == pair[1], pairs)))
+
+
+def untied(times_s: Sequence[float | None]) -> list[float | None]:
+    """Times in order of name, with those that share a whole second spread evenly over it."""
+    places: dict[float, list[int]] = {}
+    for at, time_s in enumerate(times_s):
+        if time_s is not None:
+            places.setdefault(time_s, []).append(at)
+    spread = list(times_s)
+    for time_s, tied in places.items():
+        for rank, at in enumerate(tied):
+            spread[at] = time_s + rank / len(tied)
+    return spread

@@ -10,9 +10,8 @@ from scipy.spatial.transform import Rotation
 
 from streetveil.geometry.cameras import Lens
 from streetveil.geometry.poses import Pose, PoseError
-from streetveil.poses.fixes import Fix, FixIndex, Located, Photo
+from streetveil.poses.fixes import Fix, FixIndex, Located, Photo, untied
 from streetveil.poses.geodesy import distance_m
-from streetveil.poses.tagged import untied
 from streetveil.settings import Poses
 
 _ERROR = PoseError(position_m=0.1, height_m=0.05, heading_deg=0.2, tilt_deg=0.2)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streetveil.geometry.poses import Pose, PoseError
-from streetveil.poses.fixes import Fix, Located
+from streetveil.poses.fixes import Fix, Located, untied
 from streetveil.poses.geodesy import walked_m
 from streetveil.settings import Settings
 
@@ -45,12 +45,16 @@ def stations_of(
     fixes = {at: fix for at, fix in enumerate(located.fixes) if fix}
     stations: list[Station] = []
     warnings = list(located.warnings)
-    if any(fix.time_s is not None for fix in fixes.values()):
-        fixes = {at: fix for at, fix in fixes.items() if fix.time_s is not None}
+    timed = {at: fix for at, fix in fixes.items() if fix.time_s is not None}
+    times_s = [fix.time_s for fix in timed.values()]
+    if len(set(times_s)) > 1:
+        pairs = zip(timed.items(), untied(times_s), strict=True)
+        fixes = {at: replace(fix, time_s=time_s) for (at, fix), time_s in pairs}
     elif fixes:
         fixes = {at: replace(fix, time_s=at * _ASSUMED_INTERVAL_S) for at, fix in fixes.items()}
         warnings += [
-            "the poses have no times, so the photos are taken in order of name, a second apart"
+            "the poses have no times, or all the same, so the photos are taken in order of name, a"
+            " second apart"
         ] * (len(fixes) > 1)
     for frame in sorted({fix.frame for fix in fixes.values()}):
         order = sorted(

@@ -34,7 +34,8 @@ class TablePoses:
             k: str(v) for k, v in settings.columns.items()
         }
         lon_lat, lines = _placer(settings), dict[str, tuple[Row, Fix]]()
-        for row in read_table(path, columns, _REQUIRED):
+        required = [(*names, *settings.columns) for names in _REQUIRED]
+        for row in read_table(path, columns, required):
             name, fix = portable_name(row.text("file")), self._fix(row, lon_lat(row))
             if name in lines and lines[name][0].cells != row.cells:
                 raise row.error(f"{name} has another pose on an earlier line. Keep one.")
@@ -87,6 +88,13 @@ class TablePoses:
                     )
                     return Located([None] * len(photos), error, (warning,))
                 break
+        known = [fix for fix in fixes if fix]
+        if _look_like_degrees([fix.position_m[:2] for fix in known]):
+            warning = f"{self._path} seems to give degrees as metres. Head them longitude, latitude"
+            return Located([None] * len(photos), error, (warning,))
+        if any(fix.heading_deg is None for fix in known):
+            warning = f"{self._path} lacks heading_deg, so any travel has to give the heading"
+            return Located(fixes, error, (warning,))
         return Located(fixes, error)
 
     @staticmethod
@@ -94,6 +102,13 @@ class TablePoses:
         if tagged is None or abs(lon_lat[0]) > 90:
             return False
         return distance_m(lon_lat[::-1], tagged) < _FAR_FROM_TAGS_M < distance_m(lon_lat, tagged)
+
+
+def _look_like_degrees(places: Sequence[tuple[float, float]]) -> bool:
+    """Whether a route that is well away from its origin creeps by millimetres."""
+    if len(places) < 2 or not 1 < np.abs(places).max() <= 180:
+        return False
+    return bool(0 < np.median(np.linalg.norm(np.diff(places, axis=0), axis=1)) < 5e-4)
 
 
 def _placer(settings: Poses) -> _Placer:

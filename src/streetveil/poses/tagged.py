@@ -13,7 +13,7 @@ from streetveil.errors import InputError
 from streetveil.files.documents import read_limited
 from streetveil.geometry.poses import PoseError
 from streetveil.media.tags.position import Whence
-from streetveil.poses.fixes import Fix, Located, Photo
+from streetveil.poses.fixes import Fix, Located, Photo, untied
 from streetveil.poses.geodesy import distance_m
 from streetveil.settings import Poses
 
@@ -46,7 +46,7 @@ class TrackPoses:
         try:
             # The XML parser honours the declared encoding, and refuses entity bombs.
             root = ElementTree.fromstring(read_limited(path, _MAX_GPX_BYTES))
-            gpx = gpxpy.parse(ElementTree.tostring(_without_namespaces(root), encoding="unicode"))
+            gpx = gpxpy.parse(ElementTree.tostring(_bare(root), encoding="unicode"))
         except (
             ElementTree.ParseError,
             gpxpy.gpx.GPXException,
@@ -122,9 +122,12 @@ class TrackPoses:
         return replace(fix, time_s=time_s, lon_lat=(lon, lat))
 
 
-def _without_namespaces(root: ElementTree) -> ElementTree:
+def _bare(root: ElementTree) -> ElementTree:
     for element in root.iter():
         element.tag = element.tag.rpartition("}")[2]
+    # Loggers misspell fields that we have no use for, and gpxpy would refuse the whole track.
+    for point in root.iter("trkpt"):
+        point[:] = point.findall("time")
     return root
 
 
@@ -153,16 +156,3 @@ def _fixes(tags: Sequence[Whence]) -> list[Fix]:
         )
         for one, time_s in zip(tags, untied(times_s), strict=True)
     ]
-
-
-def untied(times_s: Sequence[float | None]) -> list[float | None]:
-    """Times in order of name, with those that share a whole second spread evenly over it."""
-    places: dict[float, list[int]] = {}
-    for at, time_s in enumerate(times_s):
-        if time_s is not None:
-            places.setdefault(time_s, []).append(at)
-    spread = list(times_s)
-    for time_s, tied in places.items():
-        for rank, at in enumerate(tied):
-            spread[at] = time_s + rank / len(tied)
-    return spread

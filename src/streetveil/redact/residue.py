@@ -17,6 +17,7 @@ _WINDOW_PX = 8
 # Compression drags the surroundings a little way into a region, and they resemble its edge.
 _RIM_PX = 3
 _MAX_GHOST = 0.6
+_MIN_CHANGE = 0.2
 # Below this, a window of the original is as flat as its fill, and there is nothing to tell apart.
 _MIN_DETAIL_LEVELS = 3.0
 
@@ -53,6 +54,10 @@ def expectations(
     return result
 
 
+def _rms(values: NDArray[np.float32]) -> float:
+    return float(np.sqrt(np.mean(values**2)))
+
+
 def survives(expected: Expectation, after: NDArray[np.uint8], error_levels: float) -> bool:
     """Whether a rectangle's brightness `after` shows the original, or else is not its fill.
 
@@ -62,10 +67,13 @@ def survives(expected: Expectation, after: NDArray[np.uint8], error_levels: floa
     height, width = error.shape
     # A whole block's error may gather in the part of it that is inside.
     gathering = np.sqrt((width + 14) * (height + 14) / (width * height))
-    if np.sqrt(np.mean(error**2)) > error_levels * (gathering if error_levels > 1 else 1):
+    if _rms(error) > error_levels * (gathering if error_levels > 1 else 1):
         return True
     if min(width, height) < _WINDOW_PX + 2 * _RIM_PX:
-        return False
+        # Too small for windows, it can still be told from the original as a whole.
+        due = _rms(expected.before.astype(np.float32) - expected.painted)
+        done = _rms(after.astype(np.float32) - expected.before)
+        return due > max(_MIN_DETAIL_LEVELS, error_levels / 2) and done < _MIN_CHANGE * due
     inner = np.s_[_RIM_PX:-_RIM_PX, _RIM_PX:-_RIM_PX]
     detail, error = (expected.before.astype(np.float32) - expected.painted)[inner], error[inner]
 

@@ -23,8 +23,8 @@ def comparison_report(result: Comparison, crops: Sequence[tuple[str, bytes]] = (
         if any(counts[kind.label, size, side] for side in SIDES)
     ]
     text = (
-        f"Both would redact {result.agreed:,} boxes, and they disagree on"
-        f" {len(result.disagreements):,}."
+        f"Both would redact {result.agreed:,} boxes ({', '.join(result.classes)}), and they"
+        f" disagree on {len(result.disagreements):,}."
     )
     sections = [
         Section(
@@ -96,6 +96,8 @@ def _changes(result: Comparison) -> Section:
             "Objects are those that either side finds. What both miss is the same for both, and is"
             " not seen."
         )
+    else:
+        text.append("As in the gate, an object that is found but not covered counts as a miss.")
     table = Table(
         ["Cell", "Objects", "Change"],
         [[name, f"{one.objects:,.0f}", _interval(one)] for name, one in named],

@@ -52,7 +52,8 @@ def split(data: bytes, removed: list[str]) -> tuple[list[Segment], bool]:
         at = start
         if marker == SOS:
             following = _MARKER.search(data, start)
-            at = following.start() if following else len(data)
+            # A copy that broke off may end in zeros, which would decode as flat blocks.
+            at = following.start() if following else min(len(data.rstrip(b"\0")) + 2, len(data))
         segments.append(Segment(marker, body, memoryview(data)[start:at]))
     return segments, False
 

@@ -31,11 +31,19 @@ _KEPT = {
     "http://creativecommons.org/ns#": ("cc", _ANY),
     "http://ns.adobe.com/photoshop/1.0/": (
         "photoshop",
-        "DateCreated|Credit|Source|City|State|Country|ColorMode|ICCProfile|AuthorsPosition",
+        "DateCreated|Headline|Credit|Source|City|State|Country|ColorMode|ICCProfile|AuthorsPosition",
     ),
     "http://iptc.org/std/Iptc4xmpCore/1.0/xmlns/": (
         "Iptc4xmpCore",
         "CreatorContactInfo|Ci.*|Location|CountryCode",
+    ),
+    "http://iptc.org/std/Iptc4xmpExt/2008-02-29/": (
+        "Iptc4xmpExt",
+        "Location.*|City|Country.*|ProvinceState|Sublocation|WorldRegion",
+    ),
+    "http://ns.useplus.org/ldf/xmp/1.0/": (
+        "plus",
+        "(Copyright|Licensor|ImageCreator|ImageSupplier).*",
     ),
     "http://ns.microsoft.com/photo/1.0/": ("MicrosoftPhoto", "Lens.*|Camera.*|Date.*"),
     "http://www.dji.com/drone-dji/1.0/": ("drone-dji", _ANY),

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from streetveil.candidates import Candidates
-from streetveil.errors import InputError, NotFoundError, UsageError
+from streetveil.errors import InputError, NotFoundError
 from streetveil.files.places import Place, place_of
 from streetveil.pipeline import account, recorded
 from streetveil.pipeline.records import Record
-from streetveil.pipeline.sources import Location, Source
+from streetveil.pipeline.sources import Location, Source, require_private
 from streetveil.pipeline.timelines import FrameRegions
 from streetveil.pipeline.work import WorkFolder
 from streetveil.review.store import Store
@@ -84,7 +84,6 @@ class Delivery:
 
     def private_folder(self, path: Path) -> Place:
         """Make a folder for what must not be published."""
-        if self.out.holds(place := place_of(path)):
-            raise UsageError(f"{path} lies in the published folder. Choose a private one.")
+        require_private(path, str(self.out))
         path.mkdir(mode=0o700, parents=True, exist_ok=True)
-        return place
+        return place_of(path)
