@@ -15,11 +15,13 @@ def path(frame, start=100, speed=6):
     return np.array([0, 200, 40, 250]) + np.array([1, 0, 1, 0]) * ((start + speed * frame) % 2000)
 
 
-def run(scores, fps=25, cuts=(), shake=None, **motion):
+def run(scores, fps=25, cuts=(), shake=None, rides=False, **motion):
     """The regions of each frame, for one face with these scores; 0 is no candidate at all."""
     offsets = np.zeros((len(scores), 2)) if shake is None else shake
     shifts = np.diff(offsets, axis=0, prepend=offsets[:1])
-    truth = [path(at, **motion) + np.tile(offsets[at], 2) for at in range(len(scores))]
+    truth = [
+        path(at, **motion) + np.tile(offsets[at], 2) * (not rides) for at in range(len(scores))
+    ]
     moments = (
         Moment(
             at / fps,
@@ -72,6 +74,19 @@ def test_gaps_are_measured_in_time():
 
 def test_a_cut_stops_a_track():
     assert run(SEEN + [0] * 8 + SEEN, cuts={5})[1] == "#####......#######"
+
+
+def test_two_cuts_close_together_are_something_passing():
+    assert "." not in run(SEEN + [0] * 8 + SEEN, cuts={8, 9})[1]
+
+
+def test_a_face_that_rides_with_the_camera_stays_covered():
+    sway = 30 * np.sin(0.7 * np.arange(14))[:, None] * (1, 0)
+    assert "." not in run(SEEN + [0] * 4 + SEEN, shake=sway, rides=True, speed=0)[1]
+
+
+def test_a_fast_face_that_is_seen_once_is_found_again():
+    assert "." not in run([0.9] + [0] * 4 + SEEN, speed=31)[1]
 
 
 def test_a_shaking_camera_and_the_seam_are_allowed_for():

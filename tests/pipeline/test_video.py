@@ -287,3 +287,56 @@ def test_real_clips_keep_their_times_sound_and_telemetry(tmp_path, name, size_wh
 
     assert gpmf(output) == gpmf(clip)
     assert len(gpmf(clip)) == ("gpmf" in name)
+
+
+def made_by_ffmpeg(folder, recipes):
+    """Clips of 20 frames, and a detections file with one box on each."""
+    folder.mkdir()
+    sources = "-f lavfi -i testsrc2=s=160x120:r=25:d=0.8 -f lavfi -i sine=d=0.8:r=48000"
+    for name, options in recipes.items():
+        tool("ffmpeg", "-v", "error", *sources.split(), *options.split(), folder / name)
+    found = [box(name, (40, 40, 40, 40), frame=3) for name in recipes]
+    return coco(folder.parent / "d.json", dict.fromkeys(recipes, (160, 120)), found)
+
+
+def test_cheap_and_unusual_recorders(tmp_path):
+    hdr = "master-display=G(13250,34500)B(7500,3000)R(34000,16000)WP(15635,16450)L(10000000,1)"
+    recipes = {
+        "ima.avi": "-c:v mjpeg -c:a adpcm_ima_wav",
+        "ms.avi": "-c:v mjpeg -c:a adpcm_ms",
+        "ac3.avi": "-c:v mjpeg -c:a ac3",
+        "grey.mkv": "-c:v ffv1 -pix_fmt gray",
+        "rgb.mkv": "-c:v libx264rgb",
+        "hdr.mp4": f"-c:v libx265 -pix_fmt yuv420p10le -x265-params {hdr}:max-cll=1000,400",
+    }
+    source, out = tmp_path / "in", tmp_path / "out"
+    assert blur_files(source, out, detections=made_by_ffmpeg(source, recipes), machines=ONE).ok
+    assert verify_files(source, out, machines=ONE).ok
+    shown = str(probe(out / "hdr.mp4", "frame_side_data=red_x,max_luminance,max_content", "V"))
+    assert all(one in shown for one in ("34000/50000", "10000000/10000", "'max_content': 1000"))
+    for name in recipes:
+        old, new = (
+            probe(one / name, "packet=pts_time", "a")["packets"][-1] for one in (source, out)
+        )
+        assert float(new["pts_time"]) == pytest.approx(float(old["pts_time"]), abs=1e-3), name
+        old, new = (frames_of(one / name)[10].astype(int) for one in (source, out))
+        assert np.abs(old - new).mean() < 4, name
+
+
+def test_damage_that_a_demuxer_would_step_over_fails_the_clip(tmp_path):
+    recipes = {
+        "fragment.mp4": "-g 5 -movflags frag_keyframe+empty_moov",
+        "cluster.mkv": "-g 5 -cluster_time_limit 100",
+        "chunk.avi": "-c:v mjpeg -an",
+        "live.mkv": "-live 1 -an",
+    }
+    source, marks = tmp_path / "in", (b"moof", b"\x1f\x43\xb6\x75", b"00dc")
+    found = made_by_ffmpeg(source, recipes)
+    assert blur_files(source, tmp_path / "out", detections=found, machines=ONE).ok
+    for name, mark in zip(recipes, marks, strict=False):
+        data = (source / name).read_bytes()
+        at = data.index(mark, len(data) // 2) - 4 * (mark == b"moof")
+        put(source / name, data[:at] + bytes(16) + data[at + 16 :])
+    put(source / "live.mkv", (source / "live.mkv").read_bytes()[:-3000])
+    summary = blur_files(source, tmp_path / "out", detections=found, machines=ONE)
+    assert ["damaged or cut short" in one.cause for one in summary.failures] == [True] * 4

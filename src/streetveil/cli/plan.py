@@ -22,7 +22,7 @@ def plan(
     tflop: Annotated[float, typer.Option(help="To search one on a GPU, in place of a CPU.")] = 0,
     megabytes: Annotated[float | None, typer.Option(help="The size of one, each way.")] = None,
     cores: Annotated[float, typer.Option(help="Of one machine.")] = Hardware.cores,
-    gpus: Annotated[float, typer.Option(help="Of one machine.")] = Hardware.gpus,
+    gpus: Annotated[float, typer.Option(help="Of one machine, for --tflop.")] = Hardware.gpus,
     link_gb_s: Annotated[
         float, typer.Option(help="One machine's link to the store, each way.")
     ] = Hardware.link_gb_s,
@@ -39,7 +39,7 @@ def plan(
         workload = replace(workload, cpu_s_by_stage={**workload.cpu_s_by_stage, "decode": decode_s})
     if megabytes is not None:
         workload = replace(workload, read_bytes=megabytes * 1e6, written_bytes=megabytes * 1e6)
-    hardware = Hardware(cores, gpus, link_gb_s, gpu_tflop_s, core_price, gpu_price)
+    hardware = Hardware(cores, gpus if tflop else 1, link_gb_s, gpu_tflop_s, core_price, gpu_price)
     result = plan_fleet(workload, pictures, days, hardware)
     rows = [[one.stage, one.on, f"{one.hours:,.1f}", f"${one.cost:,.2f}"] for one in result.stages]
     total = ["all", "", "", f"${result.cost:,.2f}"]

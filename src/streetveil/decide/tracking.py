@@ -1,13 +1,13 @@
 """Tracks through a video, so that an object stays hidden while the detector loses sight of it.
 
 Frames go in and come out in order, a bounded time apart. Boxes are tracked in steady coordinates,
-from which the camera's own motion has been taken out.
+from which the camera's own motion has been taken out, unless the object rides with the camera.
 """
 
 import math
 from collections import deque
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,7 +25,7 @@ from streetveil.settings import Settings
 # second unseen. A walking face moves by nine of its sizes a second.
 _SLACK_SIZES = 0.6
 _DRIFT_SIZES_S = 3.0
-_UNKNOWN_SPEED_SIZES_S = 14.0
+_UNKNOWN_SPEED_SIZES_S = 18.0
 _MAX_SLACK_SIZES = 4.0
 _MAX_SIZE_RATIO = 1.7
 # Weak candidates are everywhere, so they must fit better, and cannot carry a track for ever.
@@ -75,6 +75,7 @@ class _Sighting:
     number: int
     time_s: float
     xyxy: Boxes
+    offset: Boxes
 
 
 @dataclass(eq=False)
@@ -85,6 +86,7 @@ class _Track:
     first: list[_Sighting]
     detected_s: float
     evidence: float = 0.0  # The sum of its detections' log odds, where they are above even.
+    rides: bool = False  # With the camera, as whoever holds it does.
 
     @property
     def confident(self) -> bool:
@@ -95,21 +97,34 @@ class _Track:
         """How long weak candidates may carry it. A false track has little evidence to spend."""
         return min(self.evidence * _WEAK_S_PER_EVIDENCE, _WEAK_LIMIT_S)
 
-    def velocity(self) -> Boxes:
-        """Of its centre, as a shift of four corners a second."""
+    def add(self, sighting: _Sighting) -> None:
+        self.recent.append(sighting)
+        if len(self.recent) > 2:
+            first, *inner, last = self.recent
+            wobble = np.zeros(2)
+            for one in inner:
+                share = (one.time_s - first.time_s) / ((last.time_s - first.time_s) or 1)
+                off = one.xyxy - first.xyxy - share * (last.xyxy - first.xyxy)
+                sway = one.offset - first.offset - share * (last.offset - first.offset)
+                wobble += np.abs(boxes.centres(np.array([off, off + sway]))).sum(1)
+            self.rides = bool(wobble[1] < wobble[0] / 2)
+
+    def carried(self, sighting: _Sighting, slot: _Slot) -> Boxes:
+        """Where a sighting's box would be on another frame, but for the object's own motion."""
+        return sighting.xyxy + self.rides * (sighting.offset - slot.offset)
+
+    def expected(self, slot: _Slot, since: _Sighting | None = None) -> Boxes:
+        """Where it is on a frame, going on at its recent speed from a sighting or its last."""
         old, new = self.recent[0], self.recent[-1]
-        if old.time_s == new.time_s:
-            return np.zeros(4)
-        return np.tile(boxes.centres(new.xyxy - old.xyxy) / (new.time_s - old.time_s), 2)
+        moved = boxes.centres(self.carried(new, slot) - self.carried(old, slot))
+        velocity = np.tile(moved / ((new.time_s - old.time_s) or math.inf), 2)
+        since = since or new
+        return self.carried(since, slot) + velocity * (slot.time_s - since.time_s)
 
-    def expected(self, time_s: float) -> Boxes:
-        last = self.recent[-1]
-        return last.xyxy + self.velocity() * (time_s - last.time_s)
-
-    def completed(self, xyxy: Boxes, time_s: float) -> Boxes:
+    def completed(self, xyxy: Boxes, slot: _Slot) -> Boxes:
         """A new box, widened to where the whole object should be if it has suddenly shrunk."""
         whole = max(self.recent, key=lambda one: float(boxes.areas(one.xyxy)))
-        moved = whole.xyxy + self.velocity() * (time_s - whole.time_s)
+        moved = self.expected(slot, whole)
         shrunk = np.tile(boxes.sizes(xyxy) < _SHRUNK * boxes.sizes(moved), 2)
         return np.where(shrunk, boxes.hull(np.array([xyxy, moved])), xyxy)
 
@@ -119,11 +134,30 @@ def tracked(
 ) -> Iterator[list[Region]]:
     """The regions of each frame: every detection, and what confident tracks add to them."""
     tracker = _Tracker(canvas, cutoffs, settings)
-    for moment in moments:
+    for moment in _with_lasting_cuts(moments, settings.video.bridge_s):
         if moment.cut:
             yield from tracker.finish()
         yield from tracker.advance(moment)
     yield from tracker.finish()
+
+
+def _with_lasting_cuts(moments: Iterable[Moment], within_s: float) -> Iterator[Moment]:
+    """Two cuts close together are a wiper, a lorry or a flash, after which the scene goes on."""
+    held: list[Moment] = []
+    last_cut_s = -math.inf
+    for moment in moments:
+        if held and (moment.time_s - last_cut_s > within_s or len(held) > _MAX_HELD_FRAMES):
+            yield from held
+            held = []
+        if moment.cut and moment.time_s - last_cut_s <= within_s:
+            yield from (replace(one, cut=False) for one in (*held, moment))
+            held = []
+        elif moment.cut or held:
+            held.append(moment)
+        else:
+            yield moment
+        last_cut_s = moment.time_s if moment.cut else last_cut_s
+    yield from held
 
 
 class _Tracker:
@@ -201,7 +235,7 @@ class _Tracker:
         if not tracks or not len(rows):
             return list(tracks)
         found = slot.moment.found[rows]
-        expected = np.array([track.expected(slot.time_s) for track in tracks])[:, None]
+        expected = np.array([track.expected(slot) for track in tracks])[:, None]
         seen = boxes.beside(found.xyxy - slot.offset, expected, self._canvas.wrap_px)
         size, new_size = (np.sqrt(boxes.areas(one).clip(1)) for one in (expected, seen))
         unseen_s = np.array([abs(slot.time_s - track.recent[-1].time_s) for track in tracks])
@@ -231,14 +265,14 @@ class _Tracker:
             track.detected_s = slot.time_s
         shown = steady
         if track.recent:
-            shown = steady = boxes.beside(steady, track.expected(slot.time_s), self._canvas.wrap_px)
+            shown = steady = boxes.beside(steady, track.expected(slot), self._canvas.wrap_px)
         if track.recent and track.confident:
-            shown = track.completed(steady, slot.time_s)
+            shown = track.completed(steady, slot)
         self._add(track, slot, shown, "detected" if is_detected else "tracked", score)
-        sighting = _Sighting(slot.number, slot.time_s, steady)
-        if track.recent:
-            self._bridge(track, track.recent[-1], sighting)
-        track.recent.append(sighting)
+        sighting = _Sighting(slot.number, slot.time_s, steady, slot.offset)
+        track.add(sighting)
+        if len(track.recent) > 1:
+            self._bridge(track, track.recent[-2], sighting)
         if 0 < len(track.first) < _VELOCITY_SIGHTINGS:
             track.first.append(sighting)
 
@@ -247,7 +281,9 @@ class _Tracker:
             if slot := self._slot(number):
                 share = (slot.time_s - start.time_s) / ((end.time_s - start.time_s) or 1)
                 unseen_s = min(abs(slot.time_s - start.time_s), abs(slot.time_s - end.time_s))
-                between = start.xyxy + share * (end.xyxy - start.xyxy)
+                between = (1 - share) * track.carried(start, slot) + share * track.carried(
+                    end, slot
+                )
                 self._add(track, slot, _grown(between, unseen_s), "tracked")
 
     def _look_back(self, track: _Track) -> None:
@@ -256,7 +292,9 @@ class _Tracker:
         if not track.confident:
             return
         recent = deque(reversed(first), maxlen=_VELOCITY_SIGHTINGS)
-        mirror = _Track(track.identity, track.kind, recent, [], first[0].time_s, track.evidence)
+        mirror = _Track(
+            track.identity, track.kind, recent, [], first[0].time_s, track.evidence, track.rides
+        )
         number = first[0].number - 1
         while (slot := self._slot(number)) and not self._is_lost(mirror, slot, 1):
             if first[0].time_s - slot.time_s > min(track.patience_s, _LOOK_BACK_S):
@@ -274,7 +312,7 @@ class _Tracker:
             slot = self._slot(last.number + direction * step)
             unseen_s = abs(slot.time_s - last.time_s) if slot else 0
             if slot and (unseen_s <= self._bridge_s or step <= self._skipped):
-                self._add(track, slot, _grown(track.expected(slot.time_s), unseen_s), "tracked")
+                self._add(track, slot, _grown(track.expected(slot), unseen_s), "tracked")
 
     def _add(
         self, track: _Track, slot: _Slot, steady: Boxes, reason: Reason, score: float | None = None

@@ -50,7 +50,6 @@ class MotionMeter:
         correlation = (old * new).mean() / (old.std() * new.std() + 1)
         sudden = difference > max(_CUT_DIFFERENCE_LEVELS, _CUT_OVER_USUAL * self._usual_difference)
         if sudden and correlation < _CUT_CORRELATION:
-            self._usual_difference = difference / _CUT_OVER_USUAL
             return Motion(cut=True)
         self._usual_difference += (difference - self._usual_difference) / 4
         x, y = (shift * rgb.shape[1::-1] / _SMALL_WH).round(1).tolist()

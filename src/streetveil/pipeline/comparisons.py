@@ -14,7 +14,7 @@ from streetveil.files.places import Place
 from streetveil.geometry.boxes import Rect, pieces
 from streetveil.media.formats import open_still
 from streetveil.media.raster import Raster
-from streetveil.media.video.planes import Planes, planar_format
+from streetveil.media.video.planes import Planes, as_planar, planar_format
 from streetveil.media.video.reader import Clip, open_clip
 from streetveil.pipeline.records import Record
 from streetveil.pipeline.stills import expected_of, read_still, surviving
@@ -181,7 +181,7 @@ def _planes(
 ) -> Iterator[tuple[float, Planes]]:
     for item in clip.items(copied):
         if isinstance(item, av.VideoFrame):
-            frame = item.reformat(format=planar_format(item.format.name), threads=1)
+            frame = as_planar(item, planar_format(item.format.name))
             yield item.time, Planes(frame, clip.look.orientation)
         else:
             digests.setdefault(item.stream.index, hashlib.sha256()).update(bytes(item))

@@ -13,6 +13,8 @@ from streetveil.files.documents import read_json, require_version, validated
 from streetveil.pipeline import summary
 
 FORMAT_VERSION = 1
+# A few duplicates in a sample do no harm.
+_MIN_SEARCHED_SHARE = 0.95
 _Amount = Annotated[float, Field(ge=0, le=1e18)]
 
 
@@ -80,8 +82,8 @@ def read_workload(path: Path) -> Workload:
     raw = read_json(path)
     require_version(raw, summary.FORMAT_VERSION, path)
     report = validated(_Report, raw, path)
-    count, searched = report.files.get("published"), report.throughput.get("searched_megapixels")
-    if not count or not searched or report.files.get("unchanged"):
+    count, searched = report.files.get("published"), report.throughput.get("searched_files", 0)
+    if not count or searched < _MIN_SEARCHED_SHARE * count:
         raise InputError(
             f"{path}: that job reused earlier work or searched nothing, so it would make the plan "
             "too cheap. Blur a sample into a new folder."

@@ -77,6 +77,7 @@ class Tally:
     def add_cost(self, cost: Cost) -> None:
         """Count some work."""
         self._files["searched_px"] += cost.searched_px
+        self._files["searched"] += cost.searched_px > 0
         self._effort.add(cost.effort)
         for stage, seconds in cost.seconds.items():
             self._seconds[stage] += seconds
@@ -98,7 +99,8 @@ class Tally:
         if outcome.status == "published" and record.input and record.output:
             self._counts.update(bytes_in=record.input.bytes, bytes_out=record.output.bytes)
         self._notes.update(record.notes)
-        self._models[record.model.name if record.model else "given detections"] += 1
+        model = record.model
+        self._models[f"{model.name} {model.sha256[:12]}" if model else "given detections"] += 1
         for reason, share in {"all": record.blurred_share, **record.added_share}.items():
             self._shares[reason] += share
         if record.searches:
@@ -141,6 +143,7 @@ class Tally:
                 "wall_s": wall_s,
                 "workers": workers,
                 "files_per_s": files["published"] / wall_s,
+                "searched_files": files["searched"],
                 "searched_megapixels": files["searched_px"] / 1e6,
             },
             "cpu_s_by_stage": dict(self._seconds),

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 
@@ -64,3 +65,10 @@ def read_regions(place: Place, start: int = 0) -> Iterator[FrameRegions]:
     with place.open() as file:
         for line in islice(file, start, None):
             yield _FRAME_REGIONS.validate_python(json.loads(line))
+
+
+def count_lines(place: Place) -> int:
+    """The whole lines of a file; 0 if it is gone."""
+    with suppress(FileNotFoundError), place.open() as file:
+        return sum(line.endswith(b"\n") for line in file)
+    return 0

@@ -64,7 +64,9 @@ class VideoTask:
         else:
             maker = (detector.fingerprint, settings.video.detect_every)
         key = f"{facts.sha256}-{account.digest_of(maker)[:16]}"
-        if (stored := work.sighting(key)) and work.candidates(key).stamp():
+        if (stored := work.sighting(key)) and stored.frames == timelines.count_lines(
+            work.candidates(key)
+        ):
             return key, stored, Cost()
         effort = Effort()
         with self._clock("decode"), open_clip(self._place) as clip:

@@ -108,6 +108,7 @@ def _description(clip: Clip, settings: Settings) -> tuple[str, list[str], list[s
         notes.append(f"dropped from video, where dashcams may keep GPS: {', '.join(removed)}")
     if (codec, pixels) != (own, clip.look.pixel_format):
         notes.append(f"video in {own} {clip.look.pixel_format} written as {codec} {pixels}")
+    notes += [f"video written without its {one}" for one in clip.look.lost]
     removed += ["sound"] * (bool(clip.audio) and not settings.video.audio)
     removed += ["all tags and telemetry"] * settings.strip_metadata
     return f"{clip.muxer} {codec}", removed, notes

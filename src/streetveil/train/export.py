@@ -2,7 +2,7 @@
 
 import hashlib
 import io
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -23,9 +23,16 @@ from streetveil.files.places import place_of
 from streetveil.geometry import boxes
 from streetveil.kinds import Kind
 from streetveil.train import onnx_graph
-from streetveil.train.batches import Batches
+from streetveil.train.batches import CROPS_PER_BATCH, Batches
 from streetveil.train.corpus import TrainingSet
-from streetveil.train.gate import GATE_GAINS, GateNetwork, gate_threshold, shrunk
+from streetveil.train.gate import (
+    GATE_GAINS,
+    GateNetwork,
+    gate_threshold,
+    lessons_from,
+    shrunk,
+    train_gate,
+)
 from streetveil.train.network import OUTPUT_GAINS, Network
 from streetveil.train.recipe import Recipe
 from streetveil.train.weights import FORMAT_VERSION
@@ -34,7 +41,7 @@ FLOOR = 0.02
 #: Until a model is calibrated, or inherits some.
 USUAL_THRESHOLDS = ClassScores(face=0.35, plate=0.25)
 MAX_INT8_LOSS = 0.005
-_NORM_BATCHES, _RANGE_BATCHES, _GATE_BATCHES = 30, 4, 300
+_NORM_BATCHES, _RANGE_BATCHES, _GATE_BATCHES = 30, 4, 150
 _STAND_IN_PHOTOS = 60
 
 
@@ -97,8 +104,12 @@ def export(
     validation: Sequence[TrainingSet],
     crops: int,
     heritage: Heritage,
+    on_gate_step: Callable[[int, float], None],
 ) -> Card:
-    """Write a model into a folder. The card goes last, so that a half-written model is refused."""
+    """Write a model into a folder, after training any gate on what the exported detector finds.
+
+    The card goes last, so that a half-written model is refused.
+    """
     # Real pictures are gentler than the training stream, and the ranges are for real pictures.
     batches = iter(
         Batches(
@@ -133,19 +144,14 @@ def export(
 
     threshold = None
     if gate is not None:
-        core, seen = (
-            onnx_graph.traced(gate, GATE_GAINS),
-            [shrunk(one, recipe.gate_shrink) for one in ranges],
-        )
+        detector, shrink = Graph(graphs[files.DETECTOR]), recipe.gate_shrink
+        lessons = lessons_from(batches, detector, heritage.thresholds.pair, shrink)
+        steps = recipe.gate_crops // CROPS_PER_BATCH
+        for step, gate_loss in enumerate(train_gate(gate, lessons, steps), 1):
+            on_gate_step(step * CROPS_PER_BATCH, gate_loss)
+        core, seen = onnx_graph.traced(gate, GATE_GAINS), [shrunk(one, shrink) for one in ranges]
         small = onnx_graph.int8_graph(core, GATE_GAINS, seen).SerializeToString()
-        trials = islice(batches, min(_GATE_BATCHES, crops // 256 + 2))
-        threshold = gate_threshold(
-            Graph(small),
-            Graph(graphs[files.DETECTOR]),
-            heritage.thresholds.pair,
-            trials,
-            recipe.gate_shrink,
-        )
+        threshold = gate_threshold(Graph(small), islice(lessons, min(_GATE_BATCHES, steps + 1)))
         graphs |= {} if threshold is None else {files.GATE: small}
     graphs[files.WEIGHTS] = _weights(network, gate)
     credits_ = tuple(

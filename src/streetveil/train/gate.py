@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import islice
 
 import cv2
 import numpy as np
@@ -26,6 +28,8 @@ _STRIDE_PX = 8  # Of the shrunken picture.
 # Larger objects are found in the shrunken passes, which no gate guards.
 _LEVELS = 3
 _RATE = 0.012
+_STEPS_PER_LESSON, _MAX_LESSONS = 8, 400
+_SQUARES = 4  # On each side of a picture.
 
 
 class GateNetwork(nn.Module):
@@ -77,26 +81,52 @@ def _nearby(logits: Tensor) -> Tensor:
     return functional.max_pool2d(logits, 3, 1, 1)
 
 
-def train_gate(
-    gate: GateNetwork, batches: Iterator[Batch], steps: int, shrink: int
-) -> Iterator[float]:
+@dataclass(frozen=True, eq=False)
+class Lesson:
+    """B shrunken pictures, and which cells hold what the detector finds, or are near nothing."""
+
+    rgb: NDArray[np.uint8]
+    objects: Tensor
+    empty: Tensor
+
+
+def lessons_from(
+    batches: Iterable[Batch], detector: Runner, cutoffs: tuple[float, float], shrink: int
+) -> Iterator[Lesson]:
+    """An object that the detector would miss anyway is nothing for the gate to keep."""
+    least = [math.log(one / (1 - one)) for one in cutoffs]
+    for batch in batches:
+        grids = [grid.reshape(len(grid), -1, grid.shape[3]) for grid in detector(batch.rgb)]
+        sure = np.concatenate(grids, 1)[..., : len(Kind)] >= least
+        taken = (batch.xyxy[..., 2] > 0) | (batch.state != NEGATIVE).all(2)
+        yield Lesson(
+            shrunk(batch.rgb, shrink),
+            _on_gate_grid((sure & (batch.state == POSITIVE)).any(2), shrink),
+            _nearby(_on_gate_grid(taken, shrink).float()) == 0,
+        )
+
+
+def train_gate(gate: GateNetwork, lessons: Iterator[Lesson], steps: int) -> Iterator[float]:
     """Train in place, yielding each step's loss."""
     inner = [weight for weight in gate.stages.parameters() if weight.ndim == 4]
     rest = [weight for weight in gate.parameters() if not any(weight is one for one in inner)]
     muon, adam = Muon(inner, momentum=0.92, decay=0.02), torch.optim.AdamW(rest, weight_decay=0.0)
+    # A lesson costs far more to make than to learn, and so small a network memorises none.
+    pool = list(islice(lessons, min(math.ceil(steps / _STEPS_PER_LESSON), _MAX_LESSONS)))
     gate.train()
-    for step, batch in zip(range(steps), batches, strict=False):
-        (logits,) = gate(torch.from_numpy(shrunk(batch.rgb, shrink)).permute(0, 3, 1, 2).float())
-        objects = _on_gate_grid((batch.state == POSITIVE).any(2), shrink)
-        taken = (batch.xyxy[..., 2] > 0) | (batch.state != NEGATIVE).all(2)
-        empty = _nearby(_on_gate_grid(taken, shrink).float()) == 0
+    for step, at in enumerate(np.random.default_rng(0).integers(len(pool), size=steps)):
+        lesson = pool[at]
+        (logits,) = gate(torch.from_numpy(lesson.rgb).permute(0, 3, 1, 2).float())
         # Only the worst of the objects matter, so their loss is steeper than the usual one.
-        missing = functional.softplus(-_nearby(logits)[objects])
-        loss = (missing + missing**2).sum() / max(len(missing), 1) + functional.softplus(
-            logits[empty]
-        ).mean()
+        missing = functional.softplus(-_nearby(logits)[lesson.objects])
+        # One high cell keeps a view, so each empty square answers for its highest. Busy squares can
+        # never be ruled out, and their loss is flatter.
+        highest = functional.adaptive_max_pool2d(logits.masked_fill(~lesson.empty, -30), _SQUARES)
+        loss = (missing + missing**2).sum() / max(len(missing), 1)
+        loss += functional.softplus(highest).log1p().mean()
         gate.zero_grad()
         torch.autograd.backward(loss)
+        nn.utils.clip_grad_norm_(gate.parameters(), 2.0)
         rate = _RATE * min((step + 1) / 50, 1 - step / steps)
         muon.step(rate, torch.float32)
         adam.param_groups[0]["lr"] = rate / 2
@@ -105,24 +135,13 @@ def train_gate(
     gate.eval()
 
 
-def gate_threshold(
-    gate: Runner,
-    detector: Runner,
-    cutoffs: tuple[float, float],
-    batches: Iterable[Batch],
-    shrink: int,
-) -> float | None:
+def gate_threshold(gate: Runner, lessons: Iterable[Lesson]) -> float | None:
     """The logit that lets `GATE_RECALL` of the detector's true finds through, each on its own.
 
     None if the detector finds nothing, so that there is no way to tell.
     """
-    least = [math.log(one / (1 - one)) for one in cutoffs]
     scores = []
-    for batch in batches:
-        logits = np.concatenate(
-            [grid.reshape(len(grid), -1, grid.shape[3]) for grid in detector(batch.rgb)], 1
-        )
-        found = ((logits[..., : len(Kind)] >= least) & (batch.state == POSITIVE)).any(2)
-        grid = torch.from_numpy(gate(shrunk(batch.rgb, shrink))[0]).permute(0, 3, 1, 2)
-        scores += _nearby(grid)[_on_gate_grid(found, shrink)].tolist()
+    for lesson in lessons:
+        grid = torch.from_numpy(gate(lesson.rgb)[0]).permute(0, 3, 1, 2)
+        scores += _nearby(grid)[lesson.objects].tolist()
     return float(np.quantile(scores, 1 - GATE_RECALL, method="lower")) - 0.01 if scores else None

@@ -13,10 +13,10 @@ from streetveil.evaluate.pairing import refuse_appeals
 from streetveil.evaluate.weak_cells import read_weak_cells
 from streetveil.files.locks import job_lock
 from streetveil.files.places import place_of
-from streetveil.train.batches import CROPS_PER_BATCH, Batches
+from streetveil.train.batches import CROPS_PER_BATCH
 from streetveil.train.corpus import TrainingSet
 from streetveil.train.export import Heritage, export
-from streetveil.train.gate import GateNetwork, train_gate
+from streetveil.train.gate import GateNetwork
 from streetveil.train.loop import Trainer
 from streetveil.train.recipe import Recipe, SetChoice
 from streetveil.train.weights import read_state
@@ -82,18 +82,15 @@ def train(
         except KeyboardInterrupt:
             trainer.save(checkpoint)
             raise
-        steps = recipe.gate_crops // CROPS_PER_BATCH
-        batches = iter(Batches(sets, recipe, (recipe.seed, 0, 0, 1)))
-        for step, loss in enumerate(train_gate(gate, batches, steps, recipe.gate_shrink), 1):
-            progress("gate", step * CROPS_PER_BATCH, recipe.gate_crops, loss)
         heritage = Heritage(start.card if start else None)
         return export(
             folder,
             trainer.average,
-            gate if steps else None,
+            gate if recipe.gate_crops >= CROPS_PER_BATCH else None,
             recipe,
             sets,
             held_out,
             trainer.crops,
             heritage,
+            lambda crops, loss: progress("gate", crops, recipe.gate_crops, loss),
         )

@@ -16,7 +16,7 @@ _PLAIN = {b"ftyp", b"mdat", b"moof", b"mfra", b"sidx", b"styp", b"wide", b"mvhd"
 _TAGS = {b"iods", b"meta", b"loci", b"cprt", b"titl", b"auth"}
 _NESTED = {b"moov", b"udta"}
 _PADDING = {b"free", b"skip"}
-_EBML_SEGMENT = b"\x18\x53\x80\x67"
+_SEGMENT, _CLUSTER = b"\x18\x53\x80\x67", b"\x1f\x43\xb6\x75"
 
 
 def inspect(file: BinaryIO) -> tuple[Muxer, list[str]]:
@@ -31,9 +31,8 @@ def inspect(file: BinaryIO) -> tuple[Muxer, list[str]]:
     if head.startswith(b"RIFF"):
         return "avi", _beyond(_riff_end(file, size), size)
     if head.startswith(b"\x1a\x45\xdf\xa3"):
-        return "webm" if b"webm" in head[:64] else "matroska", _beyond(
-            _segment_end(head) or size, size
-        )
+        trailer = _beyond(_matroska_end(file, size), size)
+        return "webm" if b"webm" in head[:64] else "matroska", trailer
     muxer: Muxer = "mp4" if head[4:8] == b"ftyp" and head[8:12] != b"qt  " else "mov"
     return muxer, list(dict.fromkeys(_foreign_boxes(file, 0, size, 0)))
 
@@ -53,18 +52,28 @@ def _riff_end(file: BinaryIO, size: int) -> int:
     return end
 
 
-def _segment_end(head: bytes) -> int | None:
-    """None if the length is left open, as a recorder that streams leaves it."""
-    at = head.find(_EBML_SEGMENT) + 4
-    if at < 4 or at + 8 > len(head):
-        return None
-    width = 9 - head[at].bit_length()
-    mask = (1 << 7 * width) - 1
-    length = int.from_bytes(head[at : at + width]) & mask
-    return None if length == mask else at + width + length
+def _matroska_end(file: BinaryIO, size: int) -> int:
+    """Walk every element down to the frames. A recorder that streams leaves lengths open."""
+    at, end = 0, size
+    while at < end:
+        file.seek(at)
+        header = file.read(12).ljust(12, b"\0")
+        name = header[: 9 - header[0].bit_length()]
+        if len(name) > 4 or not header[len(name)]:
+            raise damaged("an element is broken")
+        width = 9 - header[len(name)].bit_length()
+        open_length = (1 << 7 * width) - 1
+        length = int.from_bytes(header[len(name) : len(name) + width]) & open_length
+        at += len(name) + width
+        if name == _SEGMENT and length != open_length:
+            end = at + length
+        elif name not in (_SEGMENT, _CLUSTER):
+            at += length
+    return at
 
 
 def _foreign_boxes(file: BinaryIO, at: int, end: int, depth: int) -> Iterator[str]:
+    fragmented = False
     for _ in range(MAX_PARTS):
         if at + 8 > end:
             return
@@ -73,6 +82,9 @@ def _foreign_boxes(file: BinaryIO, at: int, end: int, depth: int) -> Iterator[st
         size, kind = int.from_bytes(header[:4]), header[4:8]
         body = 16 if size == 1 else 8
         size = int.from_bytes(header[8:16]) if size == 1 else size or end - at
+        fragmented |= kind == b"moof"
+        if fragmented and not any(kind):
+            raise damaged("a fragment is blank")
         if size < body or at + size > end:
             if kind in _PLAIN | _NESTED:
                 raise damaged("a box is incomplete")

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from fractions import Fraction
 from typing import Any, cast
 
 import av
@@ -14,7 +15,8 @@ from streetveil.media.raster import rgb_from_ycc, ycc_from_rgb
 from streetveil.regions import Fill
 
 _PLANAR = re.compile(r"yuvj?(420|422|444)p(1[02]le)?")
-_FULL_RANGE = 2
+_FULL_RANGE, _BT601 = 2, 5
+RANGE_AND_MATRIX = (_FULL_RANGE, _BT601)
 
 
 def planar_format(name: str) -> str:
@@ -22,6 +24,23 @@ def planar_format(name: str) -> str:
     if _PLANAR.fullmatch(name):
         return name
     return "yuv444p10le" if av.VideoFormat(name).components[0].bits > 8 else "yuv444p"
+
+
+def is_ycc(name: str) -> bool:
+    """Whether a pixel format has colour differences, and so a range and matrix of its own."""
+    form = av.VideoFormat(name)
+    return not form.is_rgb and not form.has_palette and len(form.components) >= 3
+
+
+def as_planar(frame: av.VideoFrame, name: str) -> av.VideoFrame:
+    """A frame in a planar format. Grey and RGB get `RANGE_AND_MATRIX`."""
+    if is_ycc(frame.format.name):
+        return frame.reformat(format=name, threads=1)
+    rgb = av.VideoFrame.from_ndarray(frame.to_ndarray(format="rgb24"))
+    planar = rgb.reformat(format=name, dst_colorspace="ITU601", dst_color_range="JPEG", threads=1)
+    planar.pts, planar.duration = frame.pts, frame.duration
+    planar.time_base = frame.time_base or Fraction(1)
+    return planar
 
 
 class Planes:

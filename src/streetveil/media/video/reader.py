@@ -62,6 +62,10 @@ class Look:
     orientation: int
     spherical: bytes | None
     colours: tuple[int, int, int, int]  # Range, matrix, primaries and transfer.
+    #: FFmpeg's side data of HDR10: the mastering display, and the light levels.
+    hdr: tuple[bytes | None, bytes | None]
+    #: How it is to be shown, in ways that we cannot write.
+    lost: tuple[str, ...]
 
     @property
     def size_wh(self) -> tuple[int, int]:
@@ -91,6 +95,8 @@ class Clip:
             self.look = _look_of(_only_video(probe, []), probe)
         with _opened(file, self.muxer) as probe:
             telemetry = {one.index for one in probe.streams.data if _is_gpmf(one, probe)}
+        with _opened(file, self.muxer) as probe:
+            self.adpcm_bit_rates = _adpcm_bit_rates(probe)
         self.container = _opened(file, self.muxer)
         self.video = _only_video(self.container, self.removed)
         self.audio = [one for one in self.container.streams.audio if one.codec_context]
@@ -113,7 +119,7 @@ class Clip:
         """Every frame, with a rising time, and among them the packets of the `copied` streams."""
         # AVI holds no times but its packets' order, which is not that of the frames in them.
         ticks: deque[int] = deque()
-        last = None
+        last, packets = None, 0
         for packet in self.container.demux(self.video, *copied):
             if packet.is_corrupt:
                 raise damaged("a packet is incomplete")
@@ -122,6 +128,7 @@ class Clip:
                 continue
             if self.muxer == "avi" and packet.dts is not None:
                 ticks.append(packet.dts)
+                packets += 1
             for frame in self.video.decode(packet):
                 if frame.is_corrupt:
                     raise damaged("a frame is corrupt")
@@ -131,6 +138,8 @@ class Clip:
                 frame.pts = last = pts if last is None else max(pts, last + 1)
                 frame.time_base = self.time_base
                 yield frame
+        if self.muxer == "avi" and packets < len(self.video.index_entries):
+            raise damaged("its index lists frames that are not there")
 
     def frames(self) -> Iterator[av.VideoFrame]:
         """Every frame."""
@@ -216,7 +225,25 @@ def _look_of(stream: av.VideoStream, container: InputContainer) -> Look:
         raise InputError("it is rotated by no whole quarter turn. Export it upright.")
     colours = (frame.color_range, frame.colorspace, frame.color_primaries, frame.color_trc)
     size_wh, orientation = (frame.width, frame.height), _ORIENTATIONS[signs]
-    return Look(size_wh, frame.format.name, matrix, orientation, sides.get("SPHERICAL"), colours)
+    hdr = (sides.get("MASTERING_DISPLAY_METADATA"), sides.get("CONTENT_LIGHT_LEVEL"))
+    stereo = any(sides.get("STEREO3D", b"")[:4]) and "SPHERICAL" not in sides
+    lost = ("field order",) * frame.interlaced_frame + ("stereo layout",) * stereo
+    spherical = sides.get("SPHERICAL")
+    return Look(size_wh, frame.format.name, matrix, orientation, spherical, colours, hdr, lost)
+
+
+def _adpcm_bit_rates(container: InputContainer) -> dict[int, int]:
+    """By stream. AVI times this sound by its bit rate, which headers often give wrongly."""
+    streams = [
+        one for one in container.streams.audio if one.codec_context and "adpcm" in str(one.name)
+    ]
+    rates: dict[int, int] = {}
+    for packet in container.demux(streams) if streams else ():
+        if packet.duration and packet.time_base:
+            rates[packet.stream.index] = round(8 * packet.size / packet.duration / packet.time_base)
+        if len(rates) == len(streams):
+            break
+    return rates
 
 
 def _is_gpmf(stream: Any, container: InputContainer) -> bool:

@@ -1,5 +1,6 @@
 """Writing a clip again: its frames changed by the caller, its sound and telemetry copied."""
 
+import struct
 from collections.abc import Callable
 from fractions import Fraction
 from pathlib import Path
@@ -9,11 +10,13 @@ import av
 from av.container import OutputContainer
 
 from streetveil.errors import InputError
-from streetveil.media.video.planes import planar_format
-from streetveil.media.video.reader import Clip
+from streetveil.media.video.planes import RANGE_AND_MATRIX, as_planar, is_ycc, planar_format
+from streetveil.media.video.reader import Clip, Look
 from streetveil.settings import Video
 
 _ENCODERS = {"h264": "libx264", "hevc": "libx265", "vp9": "libvpx-vp9"}
+_UNFIT = {"webm": ("h264", "hevc"), "mov": ("vp9",), "avi": ("hevc",)}
+_FRAMED_SOUND = ("aac", "ac3", "mp2", "mp3")
 _MP4_LIKE = ("mp4", "mov")
 
 
@@ -22,7 +25,7 @@ def codec_for(clip: Clip, settings: Video) -> str:
     own = clip.video.codec_context.name
     usual = "vp9" if clip.muxer == "webm" else "h264"
     codec = settings.codec if settings.codec != "same" else own if own in _ENCODERS else usual
-    if (clip.muxer == "webm") != (codec == "vp9") and clip.muxer in ("webm", "mov"):
+    if codec in _UNFIT.get(clip.muxer, ()):
         raise InputError(f"a {clip.muxer} file cannot hold {codec}. Leave out --codec.")
     if clip.look.spherical is not None and codec != own:
         raise InputError(
@@ -55,7 +58,7 @@ def transcode(
     with av.open(str(path), "w", format=clip.muxer, container_options=_muxing(clip)) as out:
         video = _add_video(out, clip, codec, settings.quality)
         copied = (*clip.audio * settings.audio, *clip.telemetry * with_tags)
-        copies = {stream.index: _add_copy(out, stream) for stream in copied}
+        copies = {stream.index: _add_copy(out, stream, clip) for stream in copied}
         out.metadata.update(clip.tags if with_tags else {})
         durations: dict[int | None, int] = {}
 
@@ -67,7 +70,7 @@ def transcode(
 
         for item in clip.items(copied):
             if isinstance(item, av.VideoFrame):
-                frame = item.reformat(format=video.pix_fmt, threads=1)
+                frame = as_planar(item, video.pix_fmt or "")
                 frame.make_writable()
                 change(frame)
                 # Or the encoder would repeat the source's choice of frame types.
@@ -76,7 +79,10 @@ def transcode(
                 write(frame)
             else:
                 item.stream = copies[item.stream.index]
-                out.mux(item)
+                try:
+                    out.mux(item)
+                except ValueError as error:
+                    raise _uncopyable("its times do not fit the container") from error
         write(None)
 
 
@@ -112,16 +118,20 @@ def _add_video(out: OutputContainer, clip: Clip, codec: str, quality: int) -> av
     video.time_base = video.codec_context.time_base = clip.time_base
     if source.sample_aspect_ratio:
         video.codec_context.sample_aspect_ratio = source.sample_aspect_ratio
-    if look.pixel_format.startswith("yuv"):
-        video.color_range, video.colorspace, video.color_primaries, video.color_trc = look.colours
+    video.color_range, video.colorspace, video.color_primaries, video.color_trc = look.colours
+    if not is_ycc(look.pixel_format):
+        video.color_range, video.colorspace = RANGE_AND_MATRIX
     if codec == "hevc" and clip.muxer in _MP4_LIKE:
         video.codec_tag = "hvc1"  # The only one that Apple's players take.
     # One thread, for the same bytes on every machine. AVI cannot put frames out of order.
     video.thread_count = 1
     reordered = "0" if clip.muxer == "avi" else "3"
     x265 = f"pools=none:frame-threads=1:log-level=none:info=0:bframes={reordered}"
+    x265 += _hdr_options(look, "master-display", "max-cll")
+    # Otherwise x264's bytes depend on the processor, and on what it encoded before.
+    x264 = "cpu-independent=1" + _hdr_options(look, "mastering-display", "cll")
     video.options = {"crf": str(quality)} | {
-        "h264": {"preset": "veryfast", "bf": reordered, "a53cc": "0"},
+        "h264": {"preset": "veryfast", "bf": reordered, "x264-params": x264, "a53cc": "0"},
         "hevc": {"preset": "superfast", "x265-params": x265, "a53cc": "0"},
         "vp9": {"deadline": "good", "cpu-used": "5", "b": "0"},
     }[codec]
@@ -131,13 +141,28 @@ def _add_video(out: OutputContainer, clip: Clip, codec: str, quality: int) -> av
     return stream
 
 
+def _hdr_options(look: Look, display_option: str, light_option: str) -> str:
+    """HDR10's figures, as the encoders take them."""
+    (display, light), options = look.hdr, ""
+    if display:
+        fractions = struct.iter_unpack("2i", display[:80])
+        *xy, darkest, brightest = (top / (bottom or 1) for top, bottom in fractions)
+        colours = "G({2},{3})B({4},{5})R({0},{1})WP({6},{7})".format(
+            *(round(5e4 * one) for one in xy)
+        )
+        options += f":{display_option}={colours}L({round(1e4 * brightest)},{round(1e4 * darkest)})"
+    if light:
+        options += ":{}={},{}".format(light_option, *struct.unpack_from("2I", light))
+    return options
+
+
 def _add_framed_sound(out: OutputContainer, stream: Any) -> Any:
-    """In AVI, a template makes the muxer count AAC and MP3 in bytes, which ruins their timing.
+    """In AVI, a template makes the muxer count AAC and the like in bytes, which ruins their timing.
 
     An encoder's description of the same sound does not, and the packets are still copied.
     """
     codec = stream.codec_context
-    if out.format.name != "avi" or not codec or codec.codec.canonical_name not in ("aac", "mp3"):
+    if out.format.name != "avi" or not codec or codec.codec.canonical_name not in _FRAMED_SOUND:
         return None
     copy: Any = out.add_stream(codec.codec.canonical_name, codec.sample_rate, layout=codec.layout)
     copy.bit_rate = codec.bit_rate or 0
@@ -146,11 +171,18 @@ def _add_framed_sound(out: OutputContainer, stream: Any) -> Any:
     return copy
 
 
-def _add_copy(out: OutputContainer, stream: Any) -> Any:
+def _uncopyable(cause: object) -> InputError:
+    return InputError(f"its sound cannot be copied ({cause}). Use --no-audio.")
+
+
+def _add_copy(out: OutputContainer, stream: Any, clip: Clip) -> Any:
     try:
         copy = _add_framed_sound(out, stream) or out.add_stream_from_template(stream)
     except ValueError as error:
-        raise InputError(f"its sound cannot be copied ({error}). Use --no-audio.") from error
+        raise _uncopyable(error) from error
+    if stream.index in clip.adpcm_bit_rates:
+        copy.bit_rate = clip.adpcm_bit_rates[stream.index]
+    copy.disposition = stream.disposition
     kept = ("language", "handler_name") if stream.type == "data" else ("language",)
     copy.metadata.clear()
     copy.metadata.update({key: value for key, value in stream.metadata.items() if key in kept})
