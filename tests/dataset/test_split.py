@@ -6,7 +6,9 @@ import pytest
 from support import box, coco, encoded, put, streetveil, texture
 
 from streetveil import InputError
+from streetveil.dataset.runs import runs_of
 from streetveil.dataset.split import Rules, split_labels
+from streetveil.files.coco import read_coco
 
 PARTS = ("train", "val", "test")
 APPEAL = {"source": "appeal"}
@@ -53,6 +55,32 @@ def test_runs_stay_whole_and_a_city_and_the_latest_weeks_are_held_out(tmp_path):
 def test_any_plain_spelling_of_the_time_gives_the_same_split(tmp_path, spelling):
     split_labels(fleet(tmp_path / "a.json", lambda day: day.strftime(spelling)), tmp_path, Rules())
     assert runs_in(tmp_path / "test-period.json") == {14, 15, 16, 18, 19}
+
+
+@pytest.mark.parametrize(
+    "runs",
+    [
+        [{"time": f"2026-03-{day}"} for day in range(11, 31)],
+        [{"city": city} for city in "ABC"],
+        [*[{"time": "2025-01-20"}] * 6, {"time": "2026-05-20", "source": "appeal"}],
+        [*[{"city": "A"}] * 5, {"city": "B", "source": "appeal"}],
+        [{"size": 100}, {}, {}, {}],
+    ],
+)
+def test_small_and_lopsided_sets_give_three_useful_parts(tmp_path, runs):
+    attributes = {
+        f"{run}/{at}.jpg": own for run, own in enumerate(runs) for at in range(own.get("size", 1))
+    }
+    labels = coco(tmp_path / "a.json", dict.fromkeys(attributes, (9, 9)), (), attributes)
+    sizes = split_labels(labels, tmp_path, Rules()).sizes
+    train, val, test = (sizes[f"{part}.json"][1] for part in PARTS)
+    assert train >= max(val, test) >= min(val, test) >= 1
+
+
+def test_spellings_of_one_run_are_one_run(tmp_path):
+    named = {"a/1.jpg": {"run": "Zürich_1"}, "a/2.jpg": {}, "b/1.jpg": {"run": "ZU\u0308RICH-1"}}
+    labels = read_coco(coco(tmp_path / "a.json", dict.fromkeys(named, (9, 9)), (), named))
+    assert runs_of(labels) == ["zürich 1"] * 3
 
 
 def test_what_cannot_be_split_gets_a_message(tmp_path):

@@ -148,7 +148,7 @@ def test_an_unlisted_or_resized_input_fails_and_its_older_output_is_withdrawn(tm
 
 def test_options_override_the_config_and_means_warns_on_every_run(tmp_path):
     source, out, listed = folder_of(tmp_path, "a.jpg")
-    config = put(tmp_path / "c.toml", 'style = "means"\n[thresholds]\nface = 0.95\n')
+    config = put(tmp_path / "c.toml", 'style = "Means"\n[thresholds]\nface = 0.95\n')
     arguments = ("blur", source, "-o", out, "--detections", listed, "--config", config)
     assert "Hid 0 faces" in streetveil(*arguments).stdout
     done = streetveil(*arguments, "--threshold", "0.5")

@@ -60,6 +60,7 @@ class Job:
             **more,
         )
         assert summary.ok, summary.failures
+        return summary
 
     def is_hidden(self, name, xywh):
         """True if a box is destroyed, False if it is sharp; anything between fails."""

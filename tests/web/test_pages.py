@@ -175,6 +175,7 @@ def test_an_audit_is_drawn_labelled_and_reported(job, review, page):
     (drawn,) = review.get("/api/rounds").json()
     for done in range(drawn["jobs"]):
         expect(page.locator("#state")).to_have_text(f"{done} of {drawn['jobs']}")
+        settled(page)
         tile = sent[-1].json()["job"]
         if tile["blind"]:
             assert tile["proposals"] == tile["hints"] == []

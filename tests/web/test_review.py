@@ -8,7 +8,7 @@ import time
 from contextlib import closing, suppress
 
 import httpx
-from support import files_in, streetveil
+from support import encoded, files_in, put, streetveil, texture
 from web.listeners import FACE, MARKUP, PLAIN, TOKEN, WEAK, hide, key_of, listener, save
 
 from streetveil import verify_files
@@ -71,6 +71,23 @@ def test_edits_are_published_survive_a_rerun_and_travel_as_a_file(job, review):
     assert (
         "published folder" in streetveil("export", job.work, "-o", job.out / "x", status=2).stderr
     )
+
+
+def test_an_unhide_ends_with_its_original_and_with_its_removal_from_the_store(job, review):
+    for name in (A, B):
+        save(review, name, {"action": "remove", "bbox": FACE})
+    review.put(f"/api/files/{key_of(A)}", json={"sets": {}, "reviewed": True})
+    put(job.root / "in" / A, encoded(texture(seed=9)))
+    job.blur(edits=put(job.root / "e.json", review.get("/api/exports/edits.json").content))
+    assert (job.is_hidden(A, FACE), job.is_hidden(B, FACE)) == (True, False)
+    assert review.get("/api/queue").json()["reviewed"] == 0
+    save(review, B)
+    assert job.is_hidden(B, FACE)
+
+    (job.out / B).unlink()
+    assert "stays out" in save(review, B, hide(PLAIN)).json()["warning"]
+    assert not (job.out / B).exists()
+    assert "undoes them" in job.blur().warnings[0]
 
 
 def test_two_reviewers_cannot_overwrite_each_other(job, review):

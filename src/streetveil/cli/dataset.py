@@ -33,15 +33,17 @@ def split(
         typer.Option(help="A city for the test set, or `none`. By default, the smallest."),
     ] = None,
     frozen_weeks: Annotated[
-        float, typer.Option(help="The latest period, which goes to the test set.")
-    ] = Rules.frozen_weeks,
+        float | None, typer.Option(help="The latest period, for the test set. By default, 6.")
+    ] = None,
     share: Annotated[float, typer.Option(help="Of the rest, for validation.")] = Rules.share,
 ) -> None:
     """Split labels by whole capture runs, holding out a city and the latest weeks."""
     done = split_labels(labels, out, Rules(hold_out_city, frozen_weeks, share))
     rows = [[name, *(f"{count:,}" for count in counts)] for name, counts in done.sizes.items()]
     show_table(["File", "Runs", "Pictures", "Boxes"], rows)
-    say(f"Cities held out: {', '.join(done.cities) or 'none'}.")
+    say(
+        f"Cities held out: {', '.join(done.cities) or 'none'}. Latest weeks: {done.frozen_weeks:g}."
+    )
     if done.left_out:
         say(
             "Left out, for holding an appeal in a held-out run:"

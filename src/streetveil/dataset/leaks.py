@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from streetveil.dataset.runs import run_of, word_of
+from streetveil.dataset.runs import name_of, runs_of
 from streetveil.errors import InputError
 from streetveil.files.coco import Coco
 
@@ -20,10 +20,7 @@ _FLAT_LEVELS = 3
 def shared_runs(one: Coco, other: Coco, by_folder: bool = True) -> list[str]:
     """The capture runs that two sets both have."""
     first, second = (
-        {
-            run_of(coco, at) if by_folder else word_of(image, "run")
-            for at, image in enumerate(coco.images)
-        }
+        set(runs_of(coco) if by_folder else (name_of(image, "run") for image in coco.images))
         for coco in (one, other)
     )
     return sorted(filter(None, first & second))

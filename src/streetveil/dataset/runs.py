@@ -1,7 +1,10 @@
 """What a label file says of where and when each picture was taken."""
 
 import math
+import re
+from collections import defaultdict
 from contextlib import suppress
+from unicodedata import normalize
 
 from streetveil.errors import InputError
 from streetveil.evaluate.pairing import attribute
@@ -15,13 +18,33 @@ _MAX_S = 1e11
 def word_of(image: CocoImage, name: str) -> str | None:
     """An attribute in one spelling, whatever its letter case and spacing."""
     value = attribute(image.attributes, name)
-    return None if value is None else " ".join(str(value).casefold().split()) or None
+    return None if value is None else plain(value) or None
 
 
-def run_of(coco: Coco, at: int) -> str | None:
-    """A picture's capture run: its attribute `run`, or else its folder."""
-    image = coco.images[at]
-    return word_of(image, "run") or image.name.rpartition("/")[0].casefold() or None
+def plain(value: object) -> str:
+    """One spelling for a name or number."""
+    value = int(value) if isinstance(value, float) and value.is_integer() else value
+    return " ".join(normalize("NFKC", str(value)).casefold().split())
+
+
+def name_of(image: CocoImage, name: str) -> str | None:
+    """A run's or city's name, in which a hyphen or underscore is as good as a space."""
+    return plain(re.sub("[-_]", " ", word_of(image, name) or "")) or None
+
+
+def runs_of(coco: Coco) -> list[str | None]:
+    """Each picture's capture run: its attribute `run`, or its neighbours', or else its folder."""
+    folders = [image.name.rpartition("/")[0].casefold() for image in coco.images]
+    named, in_folder = (
+        [name_of(image, "run") for image in coco.images],
+        defaultdict[str, set[str]](set),
+    )
+    for folder, run in zip(folders, named, strict=True):
+        in_folder[folder] |= {run} if run and folder else set()
+    return [
+        run or (min(in_folder[folder]) if len(in_folder[folder]) == 1 else folder) or None
+        for folder, run in zip(folders, named, strict=True)
+    ]
 
 
 def time_of(coco: Coco, at: int) -> float | None:

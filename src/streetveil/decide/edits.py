@@ -43,6 +43,7 @@ class Edit(Strict):
         bbox: X, y, width and height. On a video, for every frame.
         keyframes: In place of `bbox`: a box that moves, from the first of them to the last.
         size: The size of the picture that it was drawn on, if it is to be scaled to others.
+        sha256: Of the original that it was decided on, if it is to apply to no other.
     """
 
     action: Literal["hide", "keep", "remove", "appeal"]
@@ -52,6 +53,7 @@ class Edit(Strict):
     keyframes: tuple[Keyframe, ...] = ()
     size: tuple[_Side, _Side] | None = None
     label: Annotated[str, Field(min_length=1, max_length=40)] = "other"
+    sha256: Annotated[str, Field(max_length=64)] | None = None
 
     @model_validator(mode="after")
     def _is_whole(self) -> Self:
@@ -72,6 +74,11 @@ class Edit(Strict):
     def to_text(self) -> str:
         """JSON in ASCII, which can spell any file name."""
         return json.dumps(self.model_dump(exclude_defaults=True))
+
+    def bound_to(self, sha256: str) -> Self:
+        """Leaving a place sharp is right only for the picture that someone looked at."""
+        spares = self.file is not None and self.action in ("keep", "remove")
+        return self.model_copy(update={"sha256": sha256}) if spares and not self.sha256 else self
 
     def box_on(self, canvas: Canvas, frame: int) -> boxes.Boxes | None:
         """Its corners on a frame, which is 0 for a still; None if it does not reach that frame."""

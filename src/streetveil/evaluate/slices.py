@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
 from typing import Literal
+from unicodedata import normalize
 
 import numpy as np
 from numpy.typing import NDArray
@@ -80,7 +81,7 @@ def attribute_axis(labels: Coco, name: str) -> Axis:
         value = attribute(own, name) if own else None
         value = of_images[image] if value is None else value
         value = int(value) if isinstance(value, float) and value.is_integer() else value
-        text = UNKNOWN if value is None else str(value).strip().casefold()
+        text = UNKNOWN if value is None else normalize("NFKC", str(value)).strip().casefold()
         spelled.append(codes.setdefault(text, len(codes)))
     values = sorted(codes, key=lambda value: (value == UNKNOWN, value))
     return Axis(

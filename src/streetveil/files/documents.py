@@ -4,9 +4,16 @@ import json
 import tomllib
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar, get_origin
 
-from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    TypeAdapter,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+)
 
 from streetveil.errors import InputError
 from streetveil.files.places import place_of
@@ -21,6 +28,16 @@ class Strict(BaseModel):
     """A frozen document type that refuses unknown keys, so that a typing slip is never ignored."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _choice_in_any_case(cls, value: Any, info: ValidationInfo) -> Any:
+        if (
+            isinstance(value, str)
+            and get_origin(cls.model_fields[info.field_name or ""].annotation) is Literal
+        ):
+            return value.strip().lower()
+        return value
 
 
 def read_limited(path: Path, max_bytes: int) -> bytes:

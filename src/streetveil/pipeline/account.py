@@ -49,9 +49,14 @@ def intact_output(
     return previous.model_dump(include={"format", "removed", "notes"}) | {"output": facts}
 
 
-def edits_for(context: Context, task: Task, run: str) -> list[Edit]:
-    """The edits that came with a task, and those that the review store holds at this moment."""
-    return [*task.edits, *stored_edits(context.work.root, task.source.name, run)]
+def edits_for(context: Context, draft: Record) -> tuple[list[Edit], tuple[Edit, ...]]:
+    """All edits for a file at this moment, and those of them that the review store does not hold.
+
+    A record keeps only the latter, so that what a reviewer withdraws from the store is gone.
+    """
+    stored = stored_edits(context.work.root, draft.name, draft.folder)
+    given = tuple(edit for edit in draft.edits if edit not in stored)
+    return [edit for edit in (*given, *stored) if edit.sha256 in (None, draft.sha256)], given
 
 
 def marks_of(regions: Iterable[Region], seeds: Mapping[str, str]) -> list[object]:

@@ -139,17 +139,24 @@ def blur_files(
     unused = [
         f"{edits}: no input is named {name!r}" for name in EditIndex(supplied).unused(sources)
     ]
+    note = folder.note()
+    if note and note.edits_file and not edits:
+        unused.append(f"the last job here had --edits {note.edits_file}, and this one undoes them")
     for warning in (
         *[MEANS_WARNING] * (settings.style == "means"),
         *(given.warnings if given else ()),
         *unused,
-        *(_strangers(sources, target) if folder.note() is None else ()),
+        *(_strangers(sources, target) if note is None else ()),
     ):
         tally.warn(warning)
 
     with folder.claimed():
         folder.save_note(
-            JobNote(out=str(target), key_file=key_file and str(Path(key_file).absolute()))
+            JobNote(
+                out=str(target),
+                key_file=key_file and str(Path(key_file).absolute()),
+                edits_file=edits and str(edits),
+            )
         )
         share = rollout.share if rollout else 0.0
         context = Context(

@@ -3,6 +3,8 @@
 import builtins
 import hashlib
 import json
+import os
+from pathlib import PurePosixPath
 from typing import Any, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict
@@ -146,6 +148,17 @@ class Record(Stored):
         return Canvas(self.name, self.size_wh, self.wraps)
 
     @property
+    def sha256(self) -> str:
+        """That of its input."""
+        return self.input.sha256 if self.input else ""
+
+    @property
+    def folder(self) -> str:
+        """The run of its folder, whose zones apply to a video too."""
+        path = self.input.location.replace(os.sep, "/") if self.input else self.name
+        return self.name.rpartition("/")[0] or PurePosixPath(path).parent.name
+
+    @property
     def style(self) -> Style:
         """The style that it was painted in."""
         style: Style = self.settings["style"]
@@ -162,3 +175,4 @@ class JobNote(Stored):
 
     out: str
     key_file: str | None = None
+    edits_file: str | None = None

@@ -90,9 +90,8 @@ class StillTask:
         """
         context, settings, canvas = self._context, self._context.settings, draft.canvas
         assert draft.input is not None
-        regions, spared = edited(
-            canvas, automatic, account.edits_for(context, self._task, draft.run)
-        )
+        edits, given = account.edits_for(context, draft)
+        regions, spared = edited(canvas, automatic, edits)
         brush = keyed_brush(settings.style, context.key, regions)
         rendering = account.digest_of(
             draft.input.sha256, canvas.wraps, settings.style, settings.strip_metadata,
@@ -104,6 +103,7 @@ class StillTask:
         record = draft.model_copy(
             update=(intact or self._written(draft.input, regions, brush, canvas.wraps))
             | {
+                "edits": given,
                 "regions": regions,
                 "spared": spared,
                 "noise_seeds": dict(brush.seeds),

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import tee
 from typing import Any
 
-from streetveil.decide.edits import edited
+from streetveil.decide.edits import Edit, edited
 from streetveil.decide.threshold import Canvas
 from streetveil.decide.tracking import tracked
 from streetveil.detect.search import Effort
@@ -97,8 +97,9 @@ class VideoTask:
         """
         context, settings, totals = self._context, self._context.settings, _Totals(draft.canvas)
         assert draft.input is not None
+        edits, given = account.edits_for(context, draft)
         with self._clock("decide"):
-            lines = (timelines.regions_line(totals.add(frame)) for frame in self._decided(draft))
+            lines = (timelines.regions_line(totals.add(one)) for one in self._decided(draft, edits))
             timelines.write_lines(context.work.regions_of(self._name), lines)
         encoding = (settings.video.codec, settings.video.quality, settings.video.audio)
         rendering = account.digest_of(
@@ -109,14 +110,13 @@ class VideoTask:
         update = (intact or self._written(draft.input, draft.wraps)) | totals.fields()
         over_budget = update["blurred_share"] > settings.area_budget
         record = draft.model_copy(
-            update=update | {"rendering": rendering, "over_budget": over_budget}
+            update=update | {"rendering": rendering, "over_budget": over_budget, "edits": given}
         )
         context.work.save_record(record)
         return record, not intact
 
-    def _decided(self, draft: Record) -> Iterator[FrameRegions]:
+    def _decided(self, draft: Record, edits: list[Edit]) -> Iterator[FrameRegions]:
         context, canvas = self._context, draft.canvas
-        edits = account.edits_for(context, self._task, self._name)
         moments, timed = tee(
             timelines.read_moments(context.work.candidates(draft.candidates_key or ""))
         )

@@ -98,18 +98,18 @@ def log_of(store: Store) -> list[LogEntry]:
         return [LogEntry(**{**row, "name": os.fsdecode(row["name"])}) for row in rows]
 
 
-def mark_reviewed(database: sqlite3.Connection, name: str, reviewer: str) -> None:
-    """Take a file off the queue."""
+def mark_reviewed(database: sqlite3.Connection, name: str, sha256: str, reviewer: str) -> None:
+    """Take a file off the queue, for as long as its original stays the same."""
     database.execute(
-        "REPLACE INTO reviewed VALUES (?, ?, ?)", (key_of(name), reviewer, time.time())
+        "REPLACE INTO reviewed VALUES (?, ?, ?, ?)", (key_of(name), sha256, reviewer, time.time())
     )
 
 
-def reviewers(store: Store) -> dict[str, str]:
-    """By name, who reviewed each file that someone has."""
+def reviewers(store: Store) -> dict[tuple[str, str], str]:
+    """By name and checksum, who reviewed each file that someone has."""
     with store.reading() as database:
-        rows = database.execute("SELECT name, reviewer FROM reviewed")
-        return {os.fsdecode(name): reviewer for name, reviewer in rows}
+        rows = database.execute("SELECT name, sha256, reviewer FROM reviewed")
+        return {(os.fsdecode(name), sha256): reviewer for name, sha256, reviewer in rows}
 
 
 def mark_stale(database: sqlite3.Connection, names: Iterable[str]) -> None:

@@ -25,7 +25,8 @@ MIGRATIONS = (
     CREATE TABLE edits (scope TEXT NOT NULL, name BLOB NOT NULL, edit TEXT NOT NULL);
     CREATE INDEX edits_by_name ON edits (scope, name);
     CREATE TABLE stale (name BLOB PRIMARY KEY, mark INTEGER NOT NULL);
-    CREATE TABLE reviewed (name BLOB PRIMARY KEY, reviewer TEXT NOT NULL, time_s REAL NOT NULL);
+    CREATE TABLE reviewed (
+        name BLOB PRIMARY KEY, sha256 TEXT NOT NULL, reviewer TEXT NOT NULL, time_s REAL NOT NULL);
     CREATE TABLE log (
         id INTEGER PRIMARY KEY, time_s REAL NOT NULL, reviewer TEXT NOT NULL, event TEXT NOT NULL,
         name BLOB NOT NULL, detail TEXT NOT NULL);

@@ -79,11 +79,11 @@ def blur_app(service: Service, capacity: Capacity) -> FastAPI:
     @app.post(
         "/blur/", responses=_REPLIES, response_class=Response, openapi_extra={"requestBody": body}
     )
-    async def blur(
-        request: Request, _: Annotated[int, Query(alias="keep", ge=0, le=1)] = 0
-    ) -> Response:
+    async def blur(request: Request, keep: Annotated[int, Query(ge=0, le=2)] = 0) -> Response:
         """Redact a picture. `keep=1` is accepted, but nothing is ever kept."""
         nonlocal admitted
+        if keep == 2:
+            return refusal(422, "keep=2 asks for a picture that is not blurred. Leave it out.")
         if admitted >= capacity.workers + capacity.queue:
             return refusal(503, "The queue is full. Send it again shortly.", {"Retry-After": "5"})
         admitted += 1

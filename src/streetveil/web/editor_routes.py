@@ -49,12 +49,12 @@ def queue(
     listed = [
         one
         for one in chosen(ranked, concern, text)
-        if state == "all" or (one.name in reviewers) == (state == "reviewed")
+        if state == "all" or ((one.name, one.sha256) in reviewers) == (state == "reviewed")
     ]
     rows = [
         asdict(one)
         | {"key": key_of(one.name), "name": shown(one.name), "run": shown(one.run)}
-        | {"reviewer": reviewers.get(one.name)}
+        | {"reviewer": reviewers.get((one.name, one.sha256))}
         for one in listed[start : start + _PAGE]
     ]
     return {
@@ -62,7 +62,7 @@ def queue(
         "page": _PAGE,
         "matching": len(listed),
         "files": len(ranked),
-        "reviewed": sum(one.name in reviewers for one in ranked),
+        "reviewed": sum((one.name, one.sha256) in reviewers for one in ranked),
         "stale": len(editing.stale(desk.delivery.store)),
         "troubles": [shown(one) for one in list(desk.troubles.values())[:3]],
     }
@@ -80,7 +80,7 @@ def sheet(desk: TheDesk, record: TheRecord) -> dict[str, Any]:
         }
         for one in desk.edit_sets(record)
     }
-    names = {"key": key_of(record.name), "name": shown(record.name), "run": shown(record.run)}
+    names = {"key": key_of(record.name), "name": shown(record.name), "run": shown(record.folder)}
     return asdict(Shape.of(record)) | names | {"sets": sets}
 
 
@@ -93,11 +93,11 @@ def save(desk: TheDesk, record: TheRecord, body: _Save, reviewer: Reviewer) -> d
 
 
 def _edit_set(record: Record, scope: Scope, sent: _Edits) -> EditSet:
-    name = record.name if scope == "file" else record.run
+    name = record.name if scope == "file" else record.folder
     edits = validated(list[Edit], [one | {scope: name} for one in sent.edits], "the edits")
     if any(edit.action == "appeal" for edit in edits):
         raise UsageError("An appeal comes from the public page. Use the action hide.")
-    return EditSet(scope, name, sent.revision, tuple(edits))
+    return EditSet(scope, name, sent.revision, tuple(one.bound_to(record.sha256) for one in edits))
 
 
 @router.get("/files/{key}/marks/{frame}")

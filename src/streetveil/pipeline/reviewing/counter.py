@@ -31,7 +31,7 @@ def place_on(
         bbox=None if keyframes else bbox,
         keyframes=keyframes,
         label="appeal",
-    )
+    ).bound_to(record.sha256)
     xyxy = edit.box_on(record.canvas, keyframes[0].frame if keyframes else 0)
     region = None if xyxy is None else record.canvas.region(xyxy, None, "", "manual", "")
     if region is None:

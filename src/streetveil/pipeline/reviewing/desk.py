@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 
 from streetveil.decide.edits import Keyframe, Xywh, edited
@@ -70,10 +70,9 @@ class Desk:
     def edit_sets(self, record: Record) -> list[EditSet]:
         """The edits for a file, and those for its run."""
         with self.delivery.store.reading() as database:
-            return [
-                editing.edit_set(database, "file", record.name),
-                editing.edit_set(database, "run", record.run),
-            ]
+            own = editing.edit_set(database, "file", record.name)
+            current = tuple(one for one in own.edits if one.sha256 in (None, record.sha256))
+            return [replace(own, edits=current), editing.edit_set(database, "run", record.folder)]
 
     def marks(self, record: Record, number: int) -> list[Mark]:
         """All that a frame shows apart from the reviewers' own edits."""
@@ -133,7 +132,7 @@ class Desk:
         """
         run_too = any(one.scope == "run" for one in sets)
         run = (
-            [one.name for one in self.queue.ranked(True) if one.run == record.run]
+            [one.name for one in self.queue.ranked(True) if one.run == record.folder]
             if run_too
             else []
         )
@@ -144,7 +143,7 @@ class Desk:
         warning = self._revise(record.name)
         if done:
             with self.delivery.store.transaction() as database:
-                editing.mark_reviewed(database, record.name, reviewer)
+                editing.mark_reviewed(database, record.name, record.sha256, reviewer)
         return warning
 
     def rule(self, ticket: str, ruling: appeals.Ruling, reviewer: str) -> str | None:

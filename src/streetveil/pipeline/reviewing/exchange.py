@@ -26,6 +26,8 @@ from streetveil.review.rounds import Entry, Round
 from streetveil.review.tiles import Label, Source, Tile, corners_of
 
 LABELS, PROPOSALS, TASKS = "labels.json", "proposals.json", "label-studio.json"
+# A smaller time counts from the start of a drive, not from 1970.
+_LEAST_DATED_S = 1e9
 _FILE_NAME = re.compile(r"tile-(\d{1,15})(-blind)?\.png$", re.IGNORECASE)
 _TOOLS_OWN_ATTRIBUTES = ("occluded", "rotation", "track_id", "keyframe", "source")
 
@@ -64,6 +66,8 @@ def write_set(
             place_of(folder / "images" / one.file_name).write(png.tobytes())
             (width, height), corner = one.size_wh, "{},{}".format(*one.window)
             whence = {"run": record.run, "picture": file, "picture_frame": frame, "corner": corner}
+            if record.placement and record.placement.time_s > _LEAST_DATED_S:
+                whence["time"] = record.placement.time_s
             images.append({
                 "id": len(images) + 1, "file_name": one.file_name, "width": width, "height": height,
                 "attributes": whence | one.attributes,

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 from streetveil.files.tables import table_bytes
 from streetveil.pipeline.supplied import edits_bytes
-from streetveil.review.appeals import all_appeals
+from streetveil.review.appeals import Appeal, all_appeals
 from streetveil.review.editing import log_of
 from streetveil.review.store import Store, edits_in
 
@@ -29,25 +29,16 @@ def _log(store: Store) -> bytes:
 
 
 def _appeals(store: Store) -> bytes:
-    headings = [
-        "ticket",
-        "received",
-        "kind",
-        "file",
-        "message",
-        "contact",
-        "status",
-        "by",
-        "decided",
-    ]
-    rows = [
-        [
-            one.ticket, _when(one.time_s), one.request.kind, one.request.name, one.request.message,
-            one.request.contact, one.status, one.reviewer or "", _when(one.decided_s),
-        ]
-        for one in all_appeals(store)
-    ]  # fmt: skip
-    return table_bytes([headings, *rows])
+    headings = "ticket received kind file place message contact status by decided".split()
+    return table_bytes([headings, *map(_appeal_row, all_appeals(store))])
+
+
+def _appeal_row(appeal: Appeal) -> list[str]:
+    request = appeal.request
+    place = request.place.model_dump_json(exclude_defaults=True, exclude={"file", "sha256"})
+    asked = [request.kind, request.name, place, request.message, request.contact]
+    decided = [appeal.status, appeal.reviewer or "", _when(appeal.decided_s)]
+    return [appeal.ticket, _when(appeal.time_s), *asked, *decided]
 
 
 #: By file name. The edits include the appeals that are in force.

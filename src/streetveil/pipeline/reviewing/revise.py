@@ -44,6 +44,10 @@ def revise(delivery: Delivery, name: str) -> str | None:
             # Nothing is published, and the next job reads the store itself.
             editing.mark_fresh(delivery.store, name, mark)
             return None
+        if (delivery.out / name).stamp() is None:
+            return (
+                f"{name} was taken out of the published folder, and stays out until the next job."
+            )
         try:
             facts = account.facts_of(delivery.original(record), record.input)
             key = delivery.work.key(delivery.work.require_note().key_file)
@@ -87,7 +91,7 @@ def _withdrawn_on_error(delivery: Delivery, record: Record) -> Iterator[None]:
 def _redact_again(delivery: Delivery, record: Record, key: bytes) -> None:
     settings = Settings.model_validate(record.settings)
     context = Context(settings, Detector(load_model(), settings), delivery.out, delivery.work, key)
-    task = Task(delivery.source(record), edits=record.edits)
+    task = Task(delivery.source(record))
     if record.frames:
         VideoTask(context, task, Stopwatch()).published(record)
     else:
@@ -105,7 +109,7 @@ def _lacking(delivery: Delivery, record: Record, edits: Sequence[Edit]) -> Itera
 
 def _paint_over(delivery: Delivery, record: Record) -> None:
     work, target = delivery.work, delivery.out / record.name
-    edits = stored_edits(work.root, record.name, record.run)
+    edits = stored_edits(work.root, record.name, record.folder)
     if not any(_lacking(delivery, record, edits)):
         return
     settings, regions = Settings.model_validate(record.settings), record.regions

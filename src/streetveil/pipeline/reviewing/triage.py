@@ -30,6 +30,7 @@ class Risk:
 
     name: str
     run: str
+    sha256: str
     risk: float
     frame: int | None
     near_misses: int
@@ -60,7 +61,8 @@ def risk_of(delivery: Delivery, record: Record) -> Risk:
     (risk, before, count), fallbacks = worst, record.counts.get("reprojected", 0)
     risk += _FALLBACK_RISK * fallbacks + _FLAG_RISK * len(record.flags)
     return Risk(
-        record.name, record.run, risk + _OVER_BUDGET_RISK * record.over_budget,
+        record.name, record.folder, record.sha256,
+        risk + _OVER_BUDGET_RISK * record.over_budget,
         -before if record.frames else None, count, fallbacks, len(record.flags),
         record.over_budget, record.blurred_share,
     )  # fmt: skip

@@ -37,7 +37,7 @@ export async function appealsPage() {
 
   async function choose(appeal) {
     const found = appeal.name && await api(`files/${appeal.key}`).catch(() => null);
-    [chosen, picture, objectBox, label] = [appeal, found, null, "face"];
+    [chosen, picture, objectBox, label] = [appeal, found, null, "other"];
     const absent = appeal.name ? "This file is no longer published." : "A place in the world, on no one picture.";
     fill(stage, picture ? viewer.node : el("p", { className: "empty" }, absent));
     render();

@@ -69,6 +69,8 @@ export function shortcuts(actions) {
     const pressing = name === "enter" && event.target.matches("a, button:focus-visible");
     if (!action || pressing || (typing && !control) || event.altKey) return;
     event.preventDefault();
+    // A key that is held down must not sign off pictures that nobody has seen.
+    if (event.repeat && name === "enter") return;
     guarded(action)();
   };
 }

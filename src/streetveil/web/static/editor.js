@@ -135,6 +135,11 @@ class Editor {
     return null;
   }
 
+  /** Whether it is sharp by an edit that these pages do not hold. */
+  #isSparedElsewhere(mark) {
+    return mark.spared && !Object.values(this.#stored()).flat().some((edit) => spares(edit, this.frame, mark.object_box, this.picture));
+  }
+
   async remove() {
     const chosen = this.selected;
     if (this.edit) {
@@ -211,7 +216,7 @@ class Editor {
   #shapes() {
     const doubts = this.#doubts();
     const marks = this.marks.filter((mark) => doubts.includes(mark) || mark.track).map((mark) => {
-      const kind = isAutomatic(mark) && this.#sparedBy(mark) ? "removed" : mark.kind;
+      const kind = isAutomatic(mark) && (this.#sparedBy(mark) || this.#isSparedElsewhere(mark)) ? "removed" : mark.kind;
       const text = kind === "removed" ? "left sharp" : [mark.label, mark.score?.toFixed(2)].join(" ").trim();
       const [editable, dashed] = [isAutomatic({ kind }), doubts.includes(mark) || kind === "removed"];
       return { bbox: mark.bbox, kind, text, editable, dashed, target: mark, selected: mark === this.selected };
@@ -263,12 +268,13 @@ class Editor {
         edit.action === "hide" && field("What it is", select(labels, edit.label ?? "other",
           (label) => this.change(() => { edit.label = this.label = label; }, selected))),
         field("Applies to", select(reach, whole ? "all" : "here", (value) => this.widen(value === "all"))),
-        edit.keyframes && el("p", { className: "muted" }, `Keyframes: ${edit.keyframes.map((one) => one.frame).join(", ")}. On another frame, move the box to add one.`),
+        edit.keyframes && el("p", { className: "muted" }, `Keyframes: ${edit.keyframes.map((one) => one.frame).join(", ")}. It is hidden only from the first to the last. On another frame, move the box to add one.`),
         el("div", { className: "row" },
           edit.keyframes && button(isKey ? "Drop keyframe" : "Set keyframe", () => this.keyframe(), { key: "K" }),
           button("Delete", () => this.remove(), { key: "Del" })));
     }
     if (!selected || !isAutomatic(selected)) return null;
+    if (this.#isSparedElsewhere(selected)) return el("section", {}, "A file given to blur --edits leaves it sharp. To hide it, draw over it.");
     const by = this.#sparedBy(selected);
     const isZone = by && this.history.value[by.scope][by.at].action === "keep";
     return el("section", {}, el("h2", {}, `${selected.label}, ${NAMES[selected.kind] ?? selected.kind}`),

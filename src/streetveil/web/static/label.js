@@ -60,6 +60,7 @@ export async function labelPage(number) {
 
   async function submit() {
     if (sending || !job) return;
+    if (!viewer.isLoaded) throw new Error("The tile is not on the screen yet. Look at it first.");
     const stated = (attributes) => Object.fromEntries(Object.entries({ ...attributes, lighting }).filter(([, value]) => value));
     const labels = history.value.map((one) => ({ ...one, attributes: stated(one.attributes) }));
     sending = true;

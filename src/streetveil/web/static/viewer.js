@@ -41,6 +41,11 @@ export class Viewer {
     new ResizeObserver(() => (this.#aim ? this.focus(...this.#aim) : this.repaint())).observe(this.node);
   }
 
+  /** Whether the picture that was last asked for can be seen. */
+  get isLoaded() {
+    return this.#shown === this.#source && this.#square(this.#source, this.#picture.levels - 1, 0, 0, true).naturalWidth > 0;
+  }
+
   get shortcuts() {
     return { "+": () => this.zoomBy(2), "=": () => this.zoomBy(2), "-": () => this.zoomBy(0.5), 0: () => this.fit() };
   }
