@@ -26,6 +26,10 @@ class Usage:
     peak_mb: float
 
 
+def peak_kb_of(process):
+    return int(Path(f"/proc/{process.pid}/status").read_text().split("VmHWM:")[1].split()[0])
+
+
 def measured(*command, cores=None, statuses=(0,), env=None):
     """Run a command, on the given cores, and watch its processes."""
     started, cpu_s, peak_kb = time.monotonic(), {}, {}
@@ -35,8 +39,7 @@ def measured(*command, cores=None, statuses=(0,), env=None):
         with suppress(psutil.Error, OSError, IndexError):
             for process in (top, *top.children(recursive=True)):
                 cpu_s[process.pid] = sum(process.cpu_times()[:2])
-                status = Path(f"/proc/{process.pid}/status").read_text()
-                peak_kb[process.pid] = int(status.split("VmHWM:")[1].split()[0])
+                peak_kb[process.pid] = peak_kb_of(process)
         time.sleep(0.03)
     if top.returncode not in statuses:
         sys.exit(f"{command} exited with {top.returncode}")

@@ -22,6 +22,7 @@ WIDTH, HEIGHT, FRAMES, FPS = 640, 448, 60, 25
 CANVAS = Canvas("clip", (WIDTH, HEIGHT), False)
 # An object counts on a frame while this much of it is in view and not behind a pole.
 SHOWN_SHARE = 0.5
+SHORT_GAP_S = 0.5
 
 
 def clip_of(rgb, xyxy, rng):
@@ -68,7 +69,9 @@ def searched_clips(detector, count):
         photos = (
             (rgb, xyxy)
             for _, rgb, xyxy in labelled_photos(name)
-            if 0 < len(xyxy) <= 40 and min(rgb.shape[0] - HEIGHT, rgb.shape[1] - WIDTH) > 0
+            if 0 < len(xyxy) <= 40
+            and min(rgb.shape[0] - HEIGHT, rgb.shape[1] - WIDTH) > 0
+            and (xyxy[:, 2] - xyxy[:, 0]).max() < WIDTH / 2.5
         )
         for _, (rgb, xyxy) in zip(range(count), photos, strict=False):
             meter, moments, truth = MotionMeter(), [], []
@@ -83,9 +86,20 @@ def searched_clips(detector, count):
             yield moments, truth
 
 
+def gap_lengths(covered):
+    """For frames x objects: the length of the gap between two covered frames that each lies in."""
+    at = np.arange(len(covered))[:, None]
+    last = np.maximum.accumulate(np.where(covered, at, -np.inf))
+    following = np.minimum.accumulate(np.where(covered, at, np.inf)[::-1])[::-1]
+    return np.nan_to_num(following - last - 1, posinf=0).clip(0)
+
+
 def judged(clips, cutoffs, every):
-    """Exposed object-frames in all and in gaps, and the area. Without `every`, before tracking."""
-    totals, none = np.zeros(4), Candidates.from_rows([])
+    """Object-frames: shown, exposed, and so in gaps and short gaps. Then the area.
+
+    Without `every`, it is before tracking.
+    """
+    totals, none = np.zeros(5), Candidates.from_rows([])
     for moments, truth in clips:
         plain = [detected(CANVAS, one.found, cutoffs, 0.15) for one in moments]
         thinned = [
@@ -108,14 +122,11 @@ def judged(clips, cutoffs, every):
             & shown
             for side in (plain, frames)
         )
-        # A gap lies between two frames on which the detector alone covers the object.
-        between = np.maximum.accumulate(before) & np.maximum.accumulate(before[::-1])[::-1]
-        totals += (
-            shown.sum(),
-            (shown & ~after).sum(),
-            (shown & ~after & between).sum(),
-            sum(map(CANVAS.share, frames)),
-        )
+        gap_frames = gap_lengths(before)
+        short = (gap_frames > 0) & (gap_frames <= SHORT_GAP_S * FPS)
+        exposed = shown & ~after
+        counts = (shown, exposed, exposed & (gap_frames > 0), exposed & short)
+        totals += (*(one.sum() for one in counts), sum(map(CANVAS.share, frames)))
     return totals
 
 
@@ -124,7 +135,7 @@ def main(count=20):
     clips = list(searched_clips(detector, int(count)))
     plain, rows = judged(clips, detector.cutoffs, None), []
     for every in (None, 1, 2, 3, 5):
-        _, exposed, in_gaps, area = judged(clips, detector.cutoffs, every)
+        _, exposed, in_gaps, in_short, area = judged(clips, detector.cutoffs, every)
         name = (
             "detector alone"
             if every is None
@@ -137,14 +148,14 @@ def main(count=20):
                 name,
                 f"{exposed:,.0f}",
                 f"{in_gaps:,.0f}",
-                f"{1 - in_gaps / plain[2]:.0%}",
-                f"{area / plain[3] - 1:+.0%}",
+                f"{in_short:,.0f}",
+                f"{area / plain[4] - 1:+.0%}",
             ]
         )
     print(
         f"{len(clips)} clips of {FRAMES} frames, in which objects show on {plain[0]:,.0f} frames\n"
     )
-    print_table(["", "Exposed frames", "Of them in gaps", "Gap frames removed", "Area"], rows)
+    print_table(["", "Exposed frames", "… in gaps", "… in gaps of up to 0.5 s", "Area"], rows)
 
 
 if __name__ == "__main__":

@@ -24,24 +24,24 @@ from streetveil.settings import Settings
 # How far from where it is expected an object may turn up, in its own sizes: at once, and for each
 # second unseen. A walking face moves by nine of its sizes a second.
 _SLACK_SIZES = 0.6
-_DRIFT_SIZES_S = 3.0
+_DRIFT_SIZES_S = 2.0
 _UNKNOWN_SPEED_SIZES_S = 18.0
 _MAX_SLACK_SIZES = 4.0
-_MAX_SIZE_RATIO = 1.7
+_MAX_SIZE_RATIO = 1.45
 # Weak candidates are everywhere, so they must fit better, and cannot carry a track for ever.
-_WEAK_STRICTNESS = 0.6
+_WEAK_STRICTNESS = 0.45
 _WEAK_LIMIT_S = 3.0
 _WEAK_S_PER_EVIDENCE = 0.2
 # One detection of 0.8, or two of 0.67.
 _CONFIDENT_EVIDENCE = 1.38
 # A box this much shorter than its track's last few has lost part of its object.
-_SHRUNK = 0.88
+_SHRUNK = 0.96
 _LOOK_BACK_S = 1.0
 _MAX_HELD_FRAMES = 2000
 _VELOCITY_SIGHTINGS = 5
 # A box that nobody saw is grown by this share of its size, each side, for each second from one
 # that somebody did.
-_GROWTH_S = 0.5
+_GROWTH_S = 0.2
 _NO_MATCH = 1e6
 
 
@@ -76,6 +76,7 @@ class _Sighting:
     time_s: float
     xyxy: Boxes
     offset: Boxes
+    whole: Boxes  # With any part that the box seems to have lost.
 
 
 @dataclass(eq=False)
@@ -269,7 +270,7 @@ class _Tracker:
         if track.recent and track.confident:
             shown = track.completed(steady, slot)
         self._add(track, slot, shown, "detected" if is_detected else "tracked", score)
-        sighting = _Sighting(slot.number, slot.time_s, steady, slot.offset)
+        sighting = _Sighting(slot.number, slot.time_s, steady, slot.offset, shown)
         track.add(sighting)
         if len(track.recent) > 1:
             self._bridge(track, track.recent[-2], sighting)
@@ -277,6 +278,7 @@ class _Tracker:
             track.first.append(sighting)
 
     def _bridge(self, track: _Track, start: _Sighting, end: _Sighting) -> None:
+        start, end = (replace(one, xyxy=one.whole) for one in (start, end))
         for number in range(min(start.number, end.number) + 1, max(start.number, end.number)):
             if slot := self._slot(number):
                 share = (slot.time_s - start.time_s) / ((end.time_s - start.time_s) or 1)

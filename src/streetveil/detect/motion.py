@@ -7,9 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 _SMALL_WH = (288, 160)
-_CELLS_XY = (3, 2)
-_MIN_RESPONSE = 0.15
-_MIN_TEXTURE_LEVELS = 2.0
+_CORNERS, _MIN_CORNERS, _CORNER_SPACING_PX = 120, 12, 12
 # A cut that is not there would end a track, and so expose a face: all three signs must agree.
 _CUT_DIFFERENCE_LEVELS = 16.0
 _CUT_OVER_USUAL = 2.0
@@ -57,19 +55,19 @@ class MotionMeter:
 
 
 def _shift(before: NDArray[np.float32], after: NDArray[np.float32]) -> NDArray[np.float64]:
-    """The median over a few cells, so that one passing object is not taken for the camera."""
-    (across, down), shifts = _CELLS_XY, []
-    width, height = _SMALL_WH[0] // across, _SMALL_WH[1] // down
-    window = cv2.createHanningWindow((width, height), cv2.CV_32F)
-    for top in range(0, _SMALL_WH[1], height):
-        for left in range(0, _SMALL_WH[0], width):
-            old, new = (
-                one[top : top + height, left : left + width, 1].copy() for one in (before, after)
-            )
-            textured = min(old.std(), new.std()) > _MIN_TEXTURE_LEVELS
-            shift, response = cv2.phaseCorrelate(old - old.mean(), new - new.mean(), window)
-            if not textured:
-                shifts.append((0.0, 0.0))
-            elif response > _MIN_RESPONSE:
-                shifts.append((shift[0], shift[1]))
-    return np.asarray(np.median(shifts, axis=0)) if len(shifts) > 1 else np.zeros(2)
+    """The median flow of corners all over the frame, so that no passing object counts for much."""
+    old, new = _levelled(before), _levelled(after)
+    corners = cv2.goodFeaturesToTrack(old, _CORNERS, 0.01, _CORNER_SPACING_PX)
+    if corners is None:
+        return np.zeros(2)
+    ahead, found, _ = cv2.calcOpticalFlowPyrLK(old, new, corners, corners.copy(), winSize=(13, 13))
+    back, returned, _ = cv2.calcOpticalFlowPyrLK(new, old, ahead, ahead.copy(), winSize=(13, 13))
+    sound = (found & returned).ravel() & (np.abs(back - corners).max((1, 2)) < 0.5)
+    flow = (ahead - corners)[sound > 0, 0]
+    return np.median(flow, axis=0).astype(np.float64) if len(flow) >= _MIN_CORNERS else np.zeros(2)
+
+
+def _levelled(rgb: NDArray[np.float32]) -> NDArray[np.uint8]:
+    """Local contrast alone, which a change of exposure leaves as it is."""
+    green = rgb[..., 1] + 16
+    return (128 * green / cv2.blur(green, (21, 21))).clip(0, 255).astype(np.uint8)

@@ -29,7 +29,18 @@ def _log(store: Store) -> bytes:
 
 
 def _appeals(store: Store) -> bytes:
-    headings = "ticket received kind file place message contact status by decided".split()
+    headings = [
+        "ticket",
+        "received",
+        "kind",
+        "file",
+        "place",
+        "message",
+        "contact",
+        "status",
+        "by",
+        "decided",
+    ]
     return table_bytes([headings, *map(_appeal_row, all_appeals(store))])
 
 
