@@ -1,5 +1,6 @@
 import json
 import shutil
+from itertools import islice
 
 import numpy as np
 import pytest
@@ -22,6 +23,8 @@ from support import (
 )
 
 from streetveil import Machines, blur_files, demo, read_settings, verify_files
+from streetveil.files.places import place_of
+from streetveil.media.video.reader import open_clip
 
 pytestmark = needs("ffprobe")
 ONE = Machines(workers=1)
@@ -340,3 +343,11 @@ def test_damage_that_a_demuxer_would_step_over_fails_the_clip(tmp_path):
     put(source / "live.mkv", (source / "live.mkv").read_bytes()[:-3000])
     summary = blur_files(source, tmp_path / "out", detections=found, machines=ONE)
     assert ["damaged or cut short" in one.cause for one in summary.failures] == [True] * 4
+
+
+@needs_shared
+def test_a_frame_stamped_too_early_keeps_its_time_among_the_others():
+    path = DATA / "video/london_hevc.mp4"
+    stamped = sorted(one["pts"] for one in probe(path, "packet=pts", "V")["packets"])
+    with open_clip(place_of(path)) as clip:
+        assert [frame.pts for frame in islice(clip.frames(), 12)] == stamped[:12]

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
+import scipy
 
 from streetveil.decide.fallback import Landing, Link, land, locate
 from streetveil.decide.gating import Lifted, View, fit, lift
@@ -178,7 +178,11 @@ def _matched(seeds: Lifted, view: View, settings: Association) -> dict[int, Link
     cost[(cost > most + _SMALL_BOX_ALLOWANCE * smaller) & (weakness > 0)] = np.inf
     links = {}
     for at, row in zip(
-        *(side.tolist() for side in linear_sum_assignment(np.minimum(cost, _NO_MATCH))), strict=True
+        *(
+            side.tolist()
+            for side in scipy.optimize.linear_sum_assignment(np.minimum(cost, _NO_MATCH))
+        ),
+        strict=True,
     ):
         if np.isfinite(cost[at, row]):
             apart = np.linalg.norm(view.directions - view.directions[row], axis=1)

@@ -10,8 +10,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy.optimize import linear_sum_assignment
 
 from streetveil.candidates import Candidates
 from streetveil.decide.threshold import Canvas, passing
@@ -248,7 +248,11 @@ class _Tracker:
         fits &= np.array([track.kind for track in tracks])[:, None] == found.kind
         # Of two tracks that could have it, the one seen more lately has the better claim.
         cost = np.where(fits, apart + growth + unseen_s[:, None] - 0.3 * found.score, _NO_MATCH)
-        pairs = {a: b for a, b in zip(*linear_sum_assignment(cost), strict=True) if fits[a, b]}
+        pairs = {
+            a: b
+            for a, b in zip(*scipy.optimize.linear_sum_assignment(cost), strict=True)
+            if fits[a, b]
+        }
         for at, column in pairs.items():
             self._take(tracks[at], slot, rows[column])
         return [track for at, track in enumerate(tracks) if at not in pairs]

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy.spatial.transform import Rotation
 
 # A level camera that faces north: its x is east, its y down, and its z north.
 _LEVEL = np.array([[1.0, 0, 0], [0, 0, 1], [0, -1, 0]])
@@ -24,7 +24,7 @@ class Pose:
     @classmethod
     def of(cls, position_m: NDArray[np.float64], world_from_camera: NDArray[np.float64]) -> "Pose":
         """From a rotation matrix."""
-        turn = Rotation.from_matrix(world_from_camera @ _LEVEL.T)
+        turn = scipy.spatial.transform.Rotation.from_matrix(world_from_camera @ _LEVEL.T)
         yaw, pitch, roll = turn.as_euler("ZXY", degrees=True, suppress_warnings=True).tolist()
         east, north, up = position_m.tolist()
         return cls((east, north, up), -yaw % 360, pitch, roll)
@@ -33,7 +33,10 @@ class Pose:
     def world_from_camera(self) -> NDArray[np.float64]:
         """The rotation, 3 x 3."""
         angles = (-self.heading_deg, self.pitch_deg, self.roll_deg)
-        return np.asarray(Rotation.from_euler("ZXY", angles, degrees=True).as_matrix() @ _LEVEL)
+        return np.asarray(
+            scipy.spatial.transform.Rotation.from_euler("ZXY", angles, degrees=True).as_matrix()
+            @ _LEVEL
+        )
 
     def directions(self, rays: NDArray[np.float64]) -> NDArray[np.float64]:
         """The camera's rays, ... x 3, in the world."""

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
-from scipy.spatial.transform import Rotation
+import scipy
 
 from streetveil.errors import InputError
 from streetveil.files.documents import read_limited
@@ -77,7 +77,12 @@ def _lens(model: str, width: int, height: int, values: Sequence[float]) -> Lens:
 def _shot(name: str, values: Sequence[float], lens: Lens) -> Shot:
     if not np.isfinite(values).all():
         raise ValueError("a pose is not finite")
-    return Shot(name, Rotation.from_quat(values[:4], scalar_first=True), np.array(values[4:]), lens)
+    return Shot(
+        name,
+        scipy.spatial.transform.Rotation.from_quat(values[:4], scalar_first=True),
+        np.array(values[4:]),
+        lens,
+    )
 
 
 def _lines(path: Path) -> Iterator[tuple[str, list[str]]]:

@@ -4,8 +4,8 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import numpy as np
+import scipy
 from pydantic import BaseModel, ConfigDict, Field
-from scipy.spatial.transform import Rotation
 
 from streetveil.errors import InputError
 from streetveil.files.documents import read_json, validated
@@ -74,7 +74,10 @@ def read_opensfm(path: Path) -> list[Reconstruction]:
                 raise InputError(
                     f"{path}: shot {name} names a camera that is not listed. Export it again."
                 )
-            rotation, translation = Rotation.from_rotvec(shot.rotation), np.array(shot.translation)
+            rotation, translation = (
+                scipy.spatial.transform.Rotation.from_rotvec(shot.rotation),
+                np.array(shot.translation),
+            )
             shots.append(
                 Shot(name, rotation, translation, lenses[shot.camera], shot.capture_time or None)
             )

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy.spatial.transform import Rotation
 
 from streetveil.geometry.cameras import Lens
 from streetveil.geometry.poses import Pose, PoseError
@@ -23,7 +23,7 @@ class Shot:
     """A camera of a reconstruction: world to camera, and its lens, which is None for a panorama."""
 
     name: str
-    rotation: Rotation
+    rotation: "scipy.spatial.transform.Rotation"
     translation: NDArray[np.float64]
     lens: Lens | None
     time_s: float | None = None
@@ -80,11 +80,11 @@ class ReconstructedPoses:
 
 
 def _fixes(model: Reconstruction, frame: int) -> list[tuple[str, Fix]]:
-    level = Rotation.identity()
+    level = scipy.spatial.transform.Rotation.identity()
     if not model.georeferenced and model.shots:
         # People hold cameras upright, on the whole.
         up = np.mean([shot.rotation.inv().apply((0, -1, 0)) for shot in model.shots], axis=0)
-        level = Rotation.align_vectors((0, 0, 1), up + (0, 0, 1e-9))[0]
+        level = scipy.spatial.transform.Rotation.align_vectors((0, 0, 1), up + (0, 0, 1e-9))[0]
     points, named = level.apply(model.points).reshape(-1, 3), []
     for shot in model.shots:
         world_from_camera = level * shot.rotation.inv()

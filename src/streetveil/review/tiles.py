@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import Annotated, Literal
 
 import numpy as np
+import scipy
 from pydantic import Field
-from scipy.optimize import brentq
 
 from streetveil.candidates import Candidates
 from streetveil.decide.edits import Xywh
@@ -181,5 +181,7 @@ def probabilities(
     counts = np.array(list(census.values()))
     if tiles >= counts.sum():
         return dict.fromkeys(census, 1.0)
-    scale = brentq(lambda scale: (scale * weight).clip(0, 1) @ counts - tiles, 0, 2 / weight.min())
+    scale = scipy.optimize.brentq(
+        lambda scale: (scale * weight).clip(0, 1) @ counts - tiles, 0, 2 / weight.min()
+    )
     return dict(zip(census, (scale * weight).clip(0, 1).tolist(), strict=True))

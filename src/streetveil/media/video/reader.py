@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from fractions import Fraction
+from heapq import heappop, heappush
+from itertools import chain
 from typing import Any, BinaryIO
 
 import av
@@ -49,6 +51,7 @@ _MUXER_TAGS = re.compile(
     r"major_brand|minor_version|compatible_brands|encoder|software", re.IGNORECASE
 )
 _EQUIRECTANGULAR = 0
+_TRADED_FRAMES = 4
 _STILL_PICTURES = Disposition.attached_pic | Disposition.timed_thumbnails
 
 
@@ -116,10 +119,29 @@ class Clip:
         self._reformatter = VideoReformatter()
 
     def items(self, copied: tuple[Any, ...] = ()) -> "Iterator[av.VideoFrame | av.Packet[Any]]":
-        """Every frame, with a rising time, and among them the packets of the `copied` streams."""
+        """Every frame, with a rising time, and among them the packets of the `copied` streams.
+
+        Some phones stamp a frame earlier than those before it. Then nearby frames trade times, so
+        that every one of them is kept.
+        """
+        held: deque[av.VideoFrame] = deque()
+        ticks: list[int] = []
+        last = None
+        for item in chain(self._stamped(copied), [None]):
+            if isinstance(item, av.VideoFrame):
+                held.append(item)
+                heappush(ticks, item.pts or 0)
+            elif item is not None:
+                yield item
+            while len(held) > (_TRADED_FRAMES if item is not None else 0):
+                frame, tick = held.popleft(), heappop(ticks)
+                frame.pts = last = tick if last is None else max(tick, last + 1)
+                yield frame
+
+    def _stamped(self, copied: tuple[Any, ...]) -> "Iterator[av.VideoFrame | av.Packet[Any]]":
         # AVI holds no times but its packets' order, which is not that of the frames in them.
         ticks: deque[int] = deque()
-        last, packets = None, 0
+        packets = 0
         for packet in self.container.demux(self.video, *copied):
             if packet.is_corrupt:
                 raise damaged("a packet is incomplete")
@@ -134,8 +156,7 @@ class Clip:
                     raise damaged("a frame is corrupt")
                 if (frame.width, frame.height) != self.look.stored_wh:
                     raise InputError("its size changes part of the way through. Split it there.")
-                pts = ticks.popleft() if ticks else frame.pts or 0
-                frame.pts = last = pts if last is None else max(pts, last + 1)
+                frame.pts = ticks.popleft() if ticks else frame.pts
                 frame.time_base = self.time_base
                 yield frame
         if self.muxer == "avi" and packets < len(self.video.index_entries):
