@@ -25,7 +25,9 @@ from streetveil.geometry import boxes
 from streetveil.train.hardships import darkened
 
 PAGE = Path(__file__).parents[1] / "docs/model-card.md"
-MAX_STREET_SHARE, MAX_SPOILED_SIGNS, SPOILING_SHARE = 0.004, 0.05, 0.1
+MAX_SPOILED_SIGNS, SPOILING_SHARE = 0.05, 0.1
+# A little under 0.4% and 2%, since merging shifts with the thresholds that are chosen.
+MAX_STREET_SHARE, MAX_STRAY_SHARE = 0.0038, 0.019
 # Below this, little would be left under the threshold for association and tracking to take up.
 CHOICES = np.geomspace(0.1, 0.8, 22).round(3).tolist()
 DARK_STOPS, FULL_WELL_ELECTRONS = 3, 4000
@@ -110,6 +112,7 @@ def chosen_thresholds(found):
         if (
             street_share(found, pair) <= MAX_STREET_SHARE
             and np.mean(spoiled_signs(found, pair)) <= MAX_SPOILED_SIGNS
+            and stray_share(found, pair) <= MAX_STRAY_SHARE
         ):
             return ClassScores(face=pair[0], plate=pair[1])
     sys.exit("No thresholds keep within the limits.")
@@ -186,7 +189,7 @@ def measure(folder, found, card):
     )
     print_table(
         ["At the defaults", ""],
-        [[name.capitalize(), f"{value:.2%}"] for name, value in figures.items()],
+        [[name[0].upper() + name[1:], f"{value:.2%}"] for name, value in figures.items()],
     )
     print("Recall at one false box a megapixel:\n")
     for name, kind in (("faces", Kind.FACE), ("plates", Kind.PLATE)):

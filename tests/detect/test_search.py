@@ -150,6 +150,12 @@ def test_removing_duplicates_never_uncovers_a_confident_detection(seed, wrap_px)
             )
 
 
+def test_a_much_larger_duplicate_does_not_swell_a_tight_box():
+    found = Candidates.from_rows([(0, 0, 40, 10, 0.9, 1), (0, 0, 44, 24, 0.5, 1)])
+    kept = merged(found, np.zeros(2, bool), np.array([0.4, 0.4]), None)
+    assert kept.rows() == found.rows()
+
+
 def test_there_is_no_cap_on_boxes():
     picture = np.zeros((1024, 1024, 3), np.uint8)
     picture.reshape(64, 16, 64, 16, 3)[:, 4:12, :, 4:12, 0] = 255

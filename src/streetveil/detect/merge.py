@@ -14,6 +14,8 @@ _DUPLICATE_IOU = 0.35
 _INSIDE_SHARE = 0.8
 # A box cut by a view's edge is a part of any box that it has this much of itself in.
 _CUT_SHARE = 0.4
+# A duplicate that would swell a box by more stays on its own, and both keep their shapes.
+_MAX_GROWTH = 1.5
 
 
 def voted(cells: Candidates) -> Candidates:
@@ -49,17 +51,17 @@ def merged(
     of_surer, of_weaker = shared / boxes.areas(surer), shared / boxes.areas(weaker)
     is_part = cut[first] & (of_surer >= _CUT_SHARE) | cut[second] & (of_weaker >= _CUT_SHARE)
     is_part |= cut[first] & cut[second] & (np.maximum(of_surer, of_weaker) >= _CUT_SHARE / 2)
-    same = (
-        is_part
-        | (of_weaker >= _INSIDE_SHARE)
-        | (boxes.iou(surer, weaker, wrap_px) >= _DUPLICATE_IOU)
-    )
-    same &= found.kind[first] == found.kind[second]
+    alike = (of_weaker >= _INSIDE_SHARE) | (boxes.iou(surer, weaker, wrap_px) >= _DUPLICATE_IOU)
+    beside = boxes.beside(weaker, surer, wrap_px)
+    span = np.maximum(surer[:, 2:], beside[:, 2:]) - np.minimum(surer[:, :2], beside[:, :2])
+    is_confident = found.score >= confident[found.kind]
+    swells = is_confident[second] & (span.prod(1) > _MAX_GROWTH * boxes.areas(surer))
+    same = (is_part | alike & ~swells) & (found.kind[first] == found.kind[second])
     leader = _leaders(len(found), first[same], second[same])
 
     # A weak part counts too, if it is all that we know of the rest of a cut object.
     completes = cut[leader] & (found.score >= found.score[leader] / 2)
-    joins = (found.score >= confident[found.kind]) | completes
+    joins = is_confident | completes
     parts, xyxy = boxes.beside(found.xyxy, found.xyxy[leader], wrap_px)[joins], found.xyxy.copy()
     np.minimum.at(xyxy[:, :2], leader[joins], parts[:, :2])
     np.maximum.at(xyxy[:, 2:], leader[joins], parts[:, 2:])

@@ -24,6 +24,9 @@ Network = Callable[[NDArray[np.uint8]], list[NDArray[np.float32]]]
 # Anything shorter in a shrunken pass was seen whole, and in more detail, in the pass before. Kept,
 # it would only add large false boxes, such as the sun for a face.
 _MIN_SHRUNKEN_PX = 0.9 * OVERLAP_PX / SHRINK
+# Training shows large objects far more often than streets do, so their scores run high. Each
+# doubling in size beyond this costs one logit, up to a limit.
+_DISCOUNTED_FROM_PX, _MAX_DISCOUNT = 64, 2.0
 
 
 @dataclass
@@ -86,6 +89,8 @@ class Searcher:
             ):
                 found = voted(cells)
                 found = found[boxes.sizes(found.xyxy).max(1) >= (_MIN_SHRUNKEN_PX if number else 0)]
+                found = _discounted(found, zoom)
+                found = found[found.score >= self.floor]
                 parts.append(replace(found, xyxy=look.view.picture_boxes(found.xyxy) * zoom))
                 cut = look.view.cuts(found.xyxy)
                 flags.append(np.column_stack([cut, np.full(len(cut), look.is_audit)]))
@@ -157,6 +162,12 @@ def _level_cells(grid: NDArray[np.float32], stride_px: int, least_logit: float) 
         grid[rows, columns, len(Kind) :], np.column_stack([columns, rows]), stride_px
     )
     return Candidates(xyxy, 1 / (1 + np.exp(-grid[rows, columns, kinds].astype(np.float64))), kinds)
+
+
+def _discounted(found: Candidates, zoom: int) -> Candidates:
+    size_px = np.sqrt(boxes.areas(found.xyxy)).clip(1) * zoom
+    factor = np.exp(-np.log2(size_px / _DISCOUNTED_FROM_PX).clip(0, _MAX_DISCOUNT))
+    return replace(found, score=found.score * factor / (found.score * factor + 1 - found.score))
 
 
 def _tidied(found: Candidates, size_wh: tuple[int, int], wraps: bool) -> Candidates:
