@@ -58,7 +58,7 @@ def comparison_report(result: Comparison, crops: Sequence[tuple[str, bytes]] = (
             one.label,
             one.found_by,
             f"{one.score:.2f}",
-            ", ".join(f"{edge:.0f}" for edge in one.xyxy),
+            ",\N{NO-BREAK SPACE}".join(f"{edge:.0f}" for edge in one.xyxy),
         ]
         for one in result.disagreements
         if one.sampled
