@@ -62,8 +62,8 @@ def _shift(before: NDArray[np.float32], after: NDArray[np.float32]) -> NDArray[n
         return np.zeros(2)
     ahead, found, _ = cv2.calcOpticalFlowPyrLK(old, new, corners, corners.copy(), winSize=(13, 13))
     back, returned, _ = cv2.calcOpticalFlowPyrLK(new, old, ahead, ahead.copy(), winSize=(13, 13))
-    sound = (found & returned).ravel() & (np.abs(back - corners).max((1, 2)) < 0.5)
-    flow = (ahead - corners)[sound > 0, 0]
+    sound = np.logical_and(found, returned).ravel() & (np.abs(back - corners).max((1, 2)) < 0.5)
+    flow = (ahead - corners)[sound, 0]
     return np.median(flow, axis=0).astype(np.float64) if len(flow) >= _MIN_CORNERS else np.zeros(2)
 
 
