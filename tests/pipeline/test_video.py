@@ -82,7 +82,7 @@ def test_a_face_missing_for_four_frames_of_a_variable_rate_clip_is_covered(tmp_p
         frame[y + 8 : y + 40, x + 8 : x + 32].mean()
         for frame, (x, y, *_) in zip(after, map(face_at, TICKS), strict=True)
     ]
-    assert np.ptp(middles) < 6
+    assert np.ptp(middles) < 4
 
 
 STEADY = [40 * at for at in range(12)]

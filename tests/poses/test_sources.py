@@ -242,7 +242,8 @@ def route(heading, east, north, seconds=(0, 1, 2)):
 )
 def test_poses_are_checked_and_split_at_gaps(tmp_path, text, usable, warning):
     found, warnings = stations(put(tmp_path / "poses.csv", text))
-    assert (len(found), bool(warnings)) == (usable, bool(warning))
+    # A CSV without headings is told so, besides what comes of it.
+    assert (len(found), len(warnings)) == (usable, bool(warning) + ("no heading" in warning))
     assert warning in "".join(warnings)
 
 

@@ -4,11 +4,10 @@ import math
 import re
 from collections import defaultdict
 from contextlib import suppress
-from unicodedata import normalize
 
 from streetveil.errors import InputError
 from streetveil.evaluate.pairing import attribute
-from streetveil.files.coco import Coco, CocoImage
+from streetveil.files.coco import Coco, CocoImage, spelling_of
 from streetveil.files.times import TIME_REMEDY, seconds_of
 
 # No capture is from after the year 5000, so a larger number counts milliseconds.
@@ -23,13 +22,17 @@ def word_of(image: CocoImage, name: str) -> str | None:
 
 def plain(value: object) -> str:
     """One spelling for a name or number."""
-    value = int(value) if isinstance(value, float) and value.is_integer() else value
-    return " ".join(normalize("NFKC", str(value)).casefold().split())
+    return " ".join(spelling_of(value).split())
+
+
+def plain_name(text: str) -> str:
+    """A run's or city's name, in which a hyphen or underscore is as good as a space."""
+    return plain(re.sub("[-_]", " ", plain(text)))
 
 
 def name_of(image: CocoImage, name: str) -> str | None:
-    """A run's or city's name, in which a hyphen or underscore is as good as a space."""
-    return plain(re.sub("[-_]", " ", word_of(image, name) or "")) or None
+    """An attribute that names a run or a city."""
+    return plain_name(word_of(image, name) or "") or None
 
 
 def runs_of(coco: Coco) -> list[str | None]:

@@ -9,10 +9,10 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from streetveil.dataset.runs import name_of, plain, runs_of, time_of
+from streetveil.dataset.runs import name_of, plain, plain_name, runs_of, time_of
 from streetveil.errors import InputError, UsageError
 from streetveil.evaluate.pairing import is_appeal
-from streetveil.files.coco import Coco, CocoImage, parse_coco
+from streetveil.files.coco import Coco, parse_coco
 from streetveil.files.documents import read_json, write_json
 
 FROZEN_WEEKS = 6
@@ -129,7 +129,7 @@ def _held_cities(coco: Coco, runs: dict[str, _Run], named: Sequence[str] | None)
         sizes.update(dict.fromkeys(run.cities, run.size) if run.size else {})
     if named is None:
         return sorted(sizes, key=lambda city: (sizes[city], city))[: len(sizes) > 1]
-    cities = [name_of(CocoImage("", (0, 0), {"city": city}), "city") or "" for city in named]
+    cities = [plain_name(city) for city in named]
     for city in set(cities) - {*sizes, "none"}:
         raise UsageError(f"{coco.source}: no picture is from {city!r}. Check its spelling.")
     return [city for city in cities if city in sizes]

@@ -5,7 +5,6 @@ import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -14,7 +13,7 @@ import numpy as np
 
 from streetveil.errors import InputError
 from streetveil.evaluate.scenes import Floats, Ints, Predictions, Scenes, Truth
-from streetveil.files.coco import Coco, CocoImage, parse_coco
+from streetveil.files.coco import Coco, CocoImage, letters_of, parse_coco
 from streetveil.files.documents import read_json
 from streetveil.geometry import boxes
 from streetveil.geometry.sphere import sphere_by_shape
@@ -42,13 +41,8 @@ class Labelled:
 def attribute(attributes: Mapping[str, Any], name: str) -> Any:
     """An attribute by its name in any case and spacing; None if it is absent or empty."""
     if name not in attributes:
-        name = next((key for key in attributes if _letters(key) == _letters(name)), name)
+        name = next((key for key in attributes if letters_of(key) == letters_of(name)), name)
     return None if attributes.get(name) == "" else attributes.get(name)
-
-
-@lru_cache(maxsize=1024)
-def _letters(name: str) -> str:
-    return re.sub(r"[\s_-]", "", name.casefold())
 
 
 def read_detections(path: Path, labels: Coco | None = None) -> Coco:

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
 from typing import Literal
-from unicodedata import normalize
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +14,7 @@ from streetveil.errors import InputError, UsageError
 from streetveil.evaluate.pairing import attribute
 from streetveil.evaluate.rates import Rate, labels_needed, rate_of
 from streetveil.evaluate.scenes import Floats, Ints, Mask
-from streetveil.files.coco import Coco, kind_named
+from streetveil.files.coco import Coco, kind_named, spelling_of
 from streetveil.files.tables import read_table
 from streetveil.geometry import boxes
 from streetveil.kinds import Kind
@@ -80,8 +79,7 @@ def attribute_axis(labels: Coco, name: str) -> Axis:
     for own, image in zip(labels.attributes, labels.image.tolist(), strict=True):
         value = attribute(own, name) if own else None
         value = of_images[image] if value is None else value
-        value = int(value) if isinstance(value, float) and value.is_integer() else value
-        text = UNKNOWN if value is None else normalize("NFKC", str(value)).strip().casefold()
+        text = UNKNOWN if value is None else spelling_of(value)
         spelled.append(codes.setdefault(text, len(codes)))
     values = sorted(codes, key=lambda value: (value == UNKNOWN, value))
     return Axis(

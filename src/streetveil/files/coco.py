@@ -5,7 +5,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Annotated, Any, NotRequired
 
@@ -131,9 +131,21 @@ def portable_name(file_name: str) -> str:
     return unicodedata.normalize("NFC", file_name.replace("\\", "/")).removeprefix("./")
 
 
+@lru_cache(maxsize=1024)
+def letters_of(name: str) -> str:
+    """A name without its case, spaces, hyphens and underscores."""
+    return re.sub(r"[\s_-]", "", name.casefold())
+
+
+def spelling_of(value: object) -> str:
+    """One spelling for an attribute's value, in which 1.0 is 1."""
+    value = int(value) if isinstance(value, float) and value.is_integer() else value
+    return unicodedata.normalize("NFKC", str(value)).strip().casefold()
+
+
 def kind_named(name: str) -> Kind | None:
     """The class that a category's name means, in any case and the usual spellings."""
-    letters = re.sub(r"[\s_-]", "", name.casefold())
+    letters = letters_of(name)
     return next((kind for kind, rule in _SPELLINGS.items() if re.fullmatch(rule, letters)), None)
 
 

@@ -97,9 +97,8 @@ class Clip:
         with _opened(file, self.muxer) as probe:
             self.look = _look_of(_only_video(probe, []), probe)
         with _opened(file, self.muxer) as probe:
-            telemetry = {one.index for one in probe.streams.data if _is_gpmf(one, probe)}
-        with _opened(file, self.muxer) as probe:
             self.adpcm_bit_rates = _adpcm_bit_rates(probe)
+            telemetry = {one.index for one in probe.streams.data if _is_gpmf(one, probe)}
         self.container = _opened(file, self.muxer)
         self.video = _only_video(self.container, self.removed)
         self.audio = [one for one in self.container.streams.audio if one.codec_context]

@@ -1,0 +1,59 @@
+import csv
+import json
+
+import pytest
+from evaluate.labels import SIZE, grid
+from support import box, coco, put, streetveil
+
+from streetveil import (
+    Kind,
+    Machines,
+    compare_files,
+    demo,
+)
+
+
+def test_a_comparison_from_verdicts_brackets_the_one_from_labels(tmp_path):
+    name, objects = "=cmd|a.jpg", grid(1000, "=cmd|a.jpg")
+    false = [box(name, (30 * at, 900, 20, 20)) for at in range(60)]
+    labels, old, new = (
+        coco(tmp_path / f"{file}.json", {name: SIZE}, boxes)
+        for file, boxes in (("l", objects), ("old", objects[:850]), ("new", objects[30:] + false))
+    )
+    exact = compare_files(old, new, labels=labels).changes[0]
+    assert exact.per_1000 == pytest.approx(-120)
+
+    sample = tmp_path / "sample.csv"
+    streetveil("compare", old, new, "--sample", sample, "--sample-size", "90")
+    rows = list(csv.DictReader(sample.read_text("utf-8-sig").splitlines()))
+    assert (len(rows), rows[0]["file"]) == (90, "'" + name)
+    put(
+        sample,
+        "ID;X0;Y0;Verdict\n"
+        + "".join(
+            f"{row['id']};{row['x0']};{row['y0']};{'No' if row['y0'] == '900' else 'Real'}\n"
+            for row in rows
+        ),
+    )
+    done = streetveil(
+        "compare",
+        old,
+        new,
+        "--verdicts",
+        sample,
+        "--json",
+        tmp_path / "r.json",
+        "--html",
+        tmp_path / "r.html",
+    )
+    estimate = json.loads((tmp_path / "r.json").read_text())["changes"][0]
+    assert estimate["low"] < -120 < estimate["high"] < 0
+    assert "The candidate misses fewer" in done.stdout
+
+
+def test_a_model_agrees_with_itself(tmp_path):
+    demo.write_demo(tmp_path)
+    result = compare_files(
+        "shipped", "shipped", images=tmp_path, only=Kind.FACE, machines=Machines(1)
+    )
+    assert (result.agreed, result.disagreements) == (1, [])
