@@ -3,8 +3,6 @@
 import builtins
 import hashlib
 import json
-import os
-from pathlib import PurePosixPath
 from typing import Any, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict
@@ -16,6 +14,7 @@ from streetveil.detect.search import Effort
 from streetveil.files.documents import require_version
 from streetveil.files.places import Place
 from streetveil.geometry.sphere import Sphere
+from streetveil.pipeline.sources import folder_of
 from streetveil.redact.paint import Brush
 from streetveil.regions import Flag, Region
 from streetveil.settings import Style
@@ -155,8 +154,7 @@ class Record(Stored):
     @property
     def folder(self) -> str:
         """The run of its folder, whose zones apply to a video too."""
-        path = self.input.location.replace(os.sep, "/") if self.input else self.name
-        return self.name.rpartition("/")[0] or PurePosixPath(path).parent.name
+        return folder_of(self.name, self.input.location if self.input else self.name)
 
     @property
     def style(self) -> Style:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import PurePosixPath
 from typing import TypeAlias
 
 from streetveil.errors import InputError, UsageError
@@ -11,6 +12,11 @@ from streetveil.files.places import LocalPlace, Place, place_of
 from streetveil.media.formats import HEAD_BYTES, Medium, medium_of
 
 Location: TypeAlias = str | os.PathLike[str]
+
+
+def folder_of(name: str, location: str) -> str:
+    """An input's folder, by a name that does not depend on the machine."""
+    return name.rpartition("/")[0] or PurePosixPath(location.replace(os.sep, "/")).parent.name
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,8 +33,8 @@ class Source:
 
     @property
     def run(self) -> str:
-        """The capture run of a still: its folder, by a name that does not depend on the machine."""
-        return self.name.rpartition("/")[0] or str(self.root).rpartition("/")[2]
+        """The capture run of a still."""
+        return folder_of(self.name, str(self.place))
 
     def medium(self) -> Medium | None:
         """What its first bytes say that it is; None if it is no picture or video."""
