@@ -1,42 +1,18 @@
 """Views and merging, with a stand-in network that finds every red rectangle."""
 
-import cv2
 import numpy as np
 import pytest
+from detect.red_finder import red_finder
 from hypothesis import given
 from hypothesis import strategies as st
 
 from streetveil.candidates import Candidates
 from streetveil.detect.gate import Gate
-from streetveil.detect.grid import BOX_UNIT, STRIDES_PX
 from streetveil.detect.merge import merged
 from streetveil.detect.search import Effort, Searcher
 from streetveil.detect.views import PolarView, Tile, pass_count, plan_views
 from streetveil.geometry import boxes
 from streetveil.geometry.sphere import Sphere, outlines_of
-
-
-def red_finder(batch):
-    grids = [
-        np.full((len(batch), batch.shape[1] // s, batch.shape[2] // s, 6), -9, np.float32)
-        for s in STRIDES_PX
-    ]
-    for at, rgb in enumerate(batch):
-        for x, y, width, height, _ in cv2.connectedComponentsWithStats(
-            (rgb[..., 0] > 200).view(np.uint8)
-        )[2][1:]:
-            if max(width, height) <= 400:
-                centre = np.array([x + width / 2, y + height / 2])
-                cell = (centre // 16).astype(int)
-                sizes = np.log(np.array([width, height]) / 16 / BOX_UNIT)
-                grids[2][at, cell[1], cell[0]] = [
-                    3,
-                    -9,
-                    *((centre / 16 - cell - 0.5) / BOX_UNIT),
-                    *sizes,
-                ]
-    return grids
-
 
 SEARCHER = Searcher(red_finder, 0.02, (0.4, 0.4), tone_mapping=False)
 
@@ -127,9 +103,9 @@ def test_one_object_gives_one_box_wherever_tiles_cut_it(xyxy):
 def test_an_object_on_the_seam_is_one_box_past_the_right_edge(certain):
     picture = np.zeros((1000, 2000, 3), np.uint8)
     picture[480:540, :30, 0] = picture[480:540, -20:, 0] = 255
-    assert SEARCHER.search(picture, Sphere((2000, 1000), certain=certain)).xyxy.tolist() == [
-        [1980, 480, 2030, 540]
-    ]
+    (found,) = SEARCHER.search(picture, Sphere((2000, 1000), certain=certain)).xyxy
+    # The second look sees the object in coarser pixels.
+    assert found == pytest.approx([1980, 480, 2030, 540], abs=0.5)
 
 
 @given(st.integers(0, 10**6), st.sampled_from([None, 200]))

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from support import box, coco, encoded, put, streetveil
 
 from streetveil import Kind, UsageError, demo, detect_array
+from streetveil.candidates import Candidates
 from streetveil.detect.grid import decode_boxes
 from streetveil.detect.model import SHIPPED, WEIGHTS, load_model
 from streetveil.detect.runtime import Graph
@@ -102,6 +103,19 @@ def demo_set(folder):
         for label, (x0, y0, x1, y1) in (("face", demo.FACE_XYXY), ("plate", demo.PLATE_XYXY))
     ]
     return coco(folder / "labels.json", {"street.jpg": demo.SIZE_WH}, marked)
+
+
+def test_a_missed_object_and_its_photo_are_drawn_more_often(tmp_path):
+    for name, level in (("found.png", 255), ("missed.png", 0)):
+        put(tmp_path / name, encoded(np.full((60, 80, 3), level, np.uint8), "PNG"))
+    sizes = dict.fromkeys(("found.png", "missed.png"), (80, 60))
+    marked = [box(name, (10, 10, 30, 30)) for name in sizes]
+    photos = TrainingSet(SetChoice(labels=coco(tmp_path / "l.json", sizes, marked)))
+    photos.stress_misses(
+        lambda rgb: Candidates.from_rows([(10, 10, 40, 40, 0.9, 0 if rgb.any() else 1)]), 4
+    )
+    assert photos.chances() == pytest.approx([0.2, 0.8])
+    assert [photos.load(at).emphasis.tolist() for at in range(2)] == [[1], [4]]
 
 
 def test_a_test_set_is_never_trained_on(tmp_path):

@@ -1,7 +1,6 @@
 """Searching a whole picture: every view of every pass, merged into one set of candidates."""
 
-import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import groupby, islice
 
@@ -10,16 +9,13 @@ from numpy.typing import NDArray
 
 from streetveil.candidates import Candidates, joined
 from streetveil.detect import tone
+from streetveil.detect.cells import Network, cells_of
 from streetveil.detect.gate import Gate, is_audited
-from streetveil.detect.grid import STRIDES_PX, decode_boxes
 from streetveil.detect.merge import merged, voted
+from streetveil.detect.second_look import reconsidered
 from streetveil.detect.views import OVERLAP_PX, SHRINK, View, pass_count, plan_views, shrunken
 from streetveil.geometry import boxes
 from streetveil.geometry.sphere import Sphere, wrap_width
-from streetveil.kinds import Kind
-
-#: From B x height x width x 3 bytes to one B x rows x columns x 6 grid for each stride.
-Network = Callable[[NDArray[np.uint8]], list[NDArray[np.float32]]]
 
 # Anything shorter in a shrunken pass was seen whole, and in more detail, in the pass before. Kept,
 # it would only add large false boxes, such as the sun for a face.
@@ -89,7 +85,7 @@ class Searcher:
             ):
                 found = voted(cells)
                 found = found[boxes.sizes(found.xyxy).max(1) >= (_MIN_SHRUNKEN_PX if number else 0)]
-                found = _discounted(found, zoom)
+                found = _discounted(reconsidered(self.network, look.pixels, found), zoom)
                 found = found[found.score >= self.floor]
                 parts.append(replace(found, xyxy=look.view.picture_boxes(found.xyxy) * zoom))
                 cut = look.view.cuts(found.xyxy)
@@ -130,15 +126,8 @@ class Searcher:
         """For each of some views of one size, the box of every cell that reaches the floor."""
         if not views:
             return []
-        levels = self.network(views[0][None] if len(views) == 1 else np.stack(views))
-        least = math.log(self.floor / (1 - self.floor))
-        return [
-            joined(
-                _level_cells(level[at], stride, least)
-                for level, stride in zip(levels, STRIDES_PX, strict=True)
-            )
-            for at in range(len(views))
-        ]
+        cells, view = cells_of(self.network, views, self.floor)
+        return [cells[view == at] for at in range(len(views))]
 
 
 def _looks(
@@ -152,16 +141,6 @@ def _looks(
         effort.add(Effort(1, ruled_out and not is_audit, is_audit))
         if is_audit or not ruled_out:
             yield _Look(view, pixels, is_audit)
-
-
-def _level_cells(grid: NDArray[np.float32], stride_px: int, least_logit: float) -> Candidates:
-    hits = [np.flatnonzero(grid[..., kind] >= least_logit) for kind in Kind]
-    kinds = np.repeat(np.arange(len(Kind)), [len(one) for one in hits])
-    rows, columns = np.divmod(np.concatenate(hits), grid.shape[1])
-    xyxy = decode_boxes(
-        grid[rows, columns, len(Kind) :], np.column_stack([columns, rows]), stride_px
-    )
-    return Candidates(xyxy, 1 / (1 + np.exp(-grid[rows, columns, kinds].astype(np.float64))), kinds)
 
 
 def _discounted(found: Candidates, zoom: int) -> Candidates:

@@ -127,12 +127,17 @@ def pass_count(size_wh: tuple[int, int]) -> int:
 
 def shrunken(rgb: NDArray[np.uint8]) -> NDArray[np.uint8]:
     """The picture of the next pass. It lacks the last few rows and columns, if they are odd."""
-    # OpenCV's exact halving is several times faster than its general area filter.
-    small: cv2.typing.MatLike = rgb
     for _ in range(SHRINK.bit_length() - 1):
-        even = small[: len(small) & ~1, : small.shape[1] & ~1]
-        small = cv2.resize(even, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
-    return np.asarray(small, np.uint8)
+        rgb = halved(rgb)
+    return rgb
+
+
+def halved(rgb: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    """OpenCV halves even sides several times faster than its general area filter shrinks."""
+    even = rgb[: len(rgb) & ~1, : rgb.shape[1] & ~1]
+    return np.asarray(
+        cv2.resize(even, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA), np.uint8
+    )
 
 
 def plan_views(size_wh: tuple[int, int], sphere: Sphere | None) -> list[View]:

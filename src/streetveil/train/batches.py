@@ -8,9 +8,8 @@ from numpy.typing import NDArray
 
 from streetveil.train.corpus import Pool, TrainingSet
 from streetveil.train.hardships import roughened
-from streetveil.train.patches import Place, choose_place, cut
+from streetveil.train.patches import choose_place, cut
 from streetveil.train.recipe import Recipe
-from streetveil.train.replay import Origin, Replay
 from streetveil.train.targets import Mark, assign
 
 CANVAS_PX = 512
@@ -30,7 +29,6 @@ class Batch:
     rgb: NDArray[np.uint8]  # B x side x side x 3
     state: NDArray[np.uint8]  # B x C x K
     xyxy: NDArray[np.float32]  # B x C x 4
-    first_canvas: int  # The serial number of its first picture.
 
 
 class Batches:
@@ -49,8 +47,6 @@ class Batches:
             pool for pool, one in zip(self._pools, sets, strict=True) if one.is_background
         ]
         self._scenery_by_side: dict[int, NDArray[np.uint8]] = {}
-        self._canvases = 0
-        self.replay = Replay()
 
     def __iter__(self) -> Iterator[Batch]:
         while True:
@@ -60,33 +56,21 @@ class Batches:
                 np.stack([rgb for rgb, _ in canvases]),
                 np.stack([one.state for one in targets]),
                 np.stack([one.xyxy for one in targets]),
-                self._canvases - len(canvases),
             )
 
     def canvas(self) -> tuple[NDArray[np.uint8], list[Mark]]:
         """One training picture and its marks."""
         rng = self._rng
-        rgb, marks, origins = np.empty((CANVAS_PX, CANVAS_PX, 3), np.uint8), [], []
+        rgb, marks = np.empty((CANVAS_PX, CANVAS_PX, 3), np.uint8), []
         for left, top, side in self._squares(0, 0, CANVAS_PX):
-            place = self._place(side)
-            patch = cut(place, side, rng)
-            origins.append(Origin((left, top), patch, place))
+            photo = self._pools[rng.choice(len(self._pools), p=self._shares)].draw()
+            patch = cut(choose_place(photo, side, rng), side, rng)
             pixels = roughened(patch, self._scenery, self._recipe.hardship, rng)
             rgb[top : top + side, left : left + side] = pixels
             for mark in patch.marks:
                 x0, y0, x1, y1 = mark.xyxy
                 marks.append(replace(mark, xyxy=(x0 + left, y0 + top, x1 + left, y1 + top)))
-        self.replay.remember(self._canvases, origins)
-        self._canvases += 1
         return rgb, marks
-
-    def _place(self, side_px: int) -> Place:
-        rng = self._rng
-        replayed = side_px == min(_WHOLE_CHANCE) and rng.random() < self._recipe.replay
-        if replayed and (place := self.replay.draw(rng)):
-            return place
-        photo = self._pools[rng.choice(len(self._pools), p=self._shares)].draw()
-        return choose_place(photo, side_px, rng)
 
     def _squares(self, left: int, top: int, side: int) -> Iterator[tuple[int, int, int]]:
         if self._rng.random() < _WHOLE_CHANCE[side]:

@@ -1,15 +1,20 @@
-"""Which objects are drawn more often: those of weak cells, and reflections."""
+"""Which objects are drawn more often: those of weak cells, reflections, and a model's misses."""
 
 from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
+from streetveil.candidates import Candidates
 from streetveil.evaluate import slices
 from streetveil.evaluate.weak_cells import WeakCell
 from streetveil.files.coco import Coco
+from streetveil.geometry import boxes
 
 MAX_EMPHASIS = 4.0
+_FOUND_IOU, _EASY_SCORE = 0.35, 0.8
+# Many narrower misses are smudges that nobody could know, and would teach false alarms.
+_STRESSED_WIDTHS_PX = (6.0, 20.0)
 
 
 def emphasis_of(coco: Coco, weak: Sequence[WeakCell]) -> NDArray[np.float64]:
@@ -30,3 +35,13 @@ def emphasis_of(coco: Coco, weak: Sequence[WeakCell]) -> NDArray[np.float64]:
         )
         emphasis[inside] = np.maximum(emphasis[inside], min(ratio, MAX_EMPHASIS))
     return emphasis
+
+
+def difficulty(
+    xyxy: boxes.Boxes, kind: NDArray[np.int64], found: Candidates, most: float
+) -> NDArray[np.float64]:
+    """For each object of a photo: 1 if it is surely found, and up to `most` if it is missed."""
+    hits = (boxes.iou(xyxy[:, None], found.xyxy) >= _FOUND_IOU) & (kind[:, None] == found.kind)
+    doubt = (1 - (hits * found.score).max(1, initial=0) / _EASY_SCORE).clip(0)
+    stress = np.interp(boxes.sizes(xyxy)[:, 0], _STRESSED_WIDTHS_PX, (0, most - 1))
+    return np.asarray(1 + doubt * stress)

@@ -29,10 +29,9 @@ from streetveil.train.gate import (
     GATE_GAINS,
     GateNetwork,
     gate_threshold,
-    lessons_from,
-    shrunk,
     train_gate,
 )
+from streetveil.train.lessons import lessons_from, shrunk
 from streetveil.train.network import OUTPUT_GAINS, Network
 from streetveil.train.recipe import Recipe
 from streetveil.train.weights import FORMAT_VERSION

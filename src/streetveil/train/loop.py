@@ -1,11 +1,9 @@
 """The training loop, which can stop at any moment and go on from its last checkpoint."""
 
 import copy
-import multiprocessing
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from multiprocessing.queues import SimpleQueue
 from pathlib import Path
 
 import torch
@@ -13,22 +11,18 @@ from torch import Tensor
 from torch.optim.swa_utils import get_ema_multi_avg_fn
 from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 
-from streetveil.kinds import Kind
 from streetveil.train.batches import CANVAS_PX, CROPS_PER_BATCH, Batch, Batches
 from streetveil.train.corpus import TrainingSet
 from streetveil.train.loss import flattened, summed_loss
 from streetveil.train.network import Network
-from streetveil.train.optimiser import Muon
+from streetveil.train.optimiser import Optimiser, fast_dtype
 from streetveil.train.recipe import Recipe
-from streetveil.train.replay import Mistake
-from streetveil.train.targets import NEGATIVE, POSITIVE, cell_layout
+from streetveil.train.targets import POSITIVE, cell_layout
 from streetveil.train.weights import read_state, write_state
 
 _WARM_UP_STEPS = 150
-_ADAM_SHARE_OF_RATE = 0.25
 _AVERAGED_STEPS = 1000
 _CHECKPOINT_EVERY_S = 120
-_MISTAKES_PER_BATCH = 3
 
 
 @dataclass(frozen=True)
@@ -49,13 +43,9 @@ class Trainer:
         self.network = Network().to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.average: Network = copy.deepcopy(self.network)
         self.crops = 0
-        inner, rest = list[Tensor](), list[Tensor]()
-        for name, weight in self.network.named_parameters():
-            (inner if weight.ndim == 4 and not name.startswith("heads") else rest).append(weight)
-        self._muon = Muon(inner, momentum=0.92, decay=0.025)
-        self._adam = torch.optim.AdamW(rest, betas=(0.9, 0.99), weight_decay=0.0, fused=True)
+        self._optimiser = Optimiser(self.network, decay=0.025)
         self._layout = torch.from_numpy(cell_layout(CANVAS_PX)).to(self.device)
-        self._dtype = _fast_dtype(self.device)
+        self._dtype = fast_dtype(self.device)
         self._positives = 0.0
 
     def start_from(self, weights: dict[str, Tensor]) -> None:
@@ -68,8 +58,8 @@ class Trainer:
         state = read_state(checkpoint)
         self.network.load_state_dict(state["network"])
         self.average.load_state_dict(state["average"])
-        self._adam.load_state_dict(state["adam"])
-        for velocity, stored in zip(self._muon.velocities, state["muon"], strict=True):
+        self._optimiser.adam.load_state_dict(state["adam"])
+        for velocity, stored in zip(self._optimiser.muon.velocities, state["muon"], strict=True):
             velocity.copy_(stored)
         self.crops = state["crops"]
 
@@ -78,8 +68,8 @@ class Trainer:
         state = {
             "network": self.network.state_dict(),
             "average": self.average.state_dict(),
-            "adam": self._adam.state_dict(),
-            "muon": self._muon.velocities,
+            "adam": self._optimiser.adam.state_dict(),
+            "muon": self._optimiser.muon.velocities,
             "crops": self.crops,
         }
         write_state(checkpoint, state)
@@ -92,13 +82,11 @@ class Trainer:
         on_progress: Callable[[Progress], None],
     ) -> None:
         """Train to the recipe's end, with `loaders` further processes that prepare batches."""
-        stream = _Stream(sets, self.recipe, self.crops, loaders)
+        stream = _Stream(sets, self.recipe, self.crops)
         batches = iter(DataLoader(stream, batch_size=None, num_workers=loaders))
         saved_at, mean_loss = time.monotonic(), 0.0
         while self.crops < self.recipe.crops:
-            loader, batch = next(batches)
-            loss, mistakes = self.step(batch)
-            stream.verdicts[loader].put(mistakes)
+            loss = self.step(next(batches))
             mean_loss = 0.99 * mean_loss + 0.01 * loss if mean_loss else loss
             on_progress(Progress(self.crops, mean_loss))
             if time.monotonic() - saved_at > _CHECKPOINT_EVERY_S:
@@ -106,8 +94,8 @@ class Trainer:
                 saved_at = time.monotonic()
         self.save(checkpoint)
 
-    def step(self, batch: Batch) -> tuple[float, list[Mistake]]:
-        """Learn from one batch. Return its loss and its worst false alarms."""
+    def step(self, batch: Batch) -> float:
+        """Learn from one batch, and return its loss."""
         rgb, state, xyxy = (
             torch.from_numpy(one).to(self.device) for one in (batch.rgb, batch.state, batch.xyxy)
         )
@@ -119,27 +107,14 @@ class Trainer:
             0.95 * self._positives + 0.05 * positives if self._positives else positives
         )
         loss = summed_loss(outputs, self._layout, state, xyxy) / self._positives
-        self.network.zero_grad()
-        torch.autograd.backward(loss)
-        torch.nn.utils.clip_grad_norm_(self.network.parameters(), 2.0, foreach=True)
+        self._optimiser.step(loss, learning_rate(self.recipe, self.crops), self._dtype)
 
         steps = self.crops // CROPS_PER_BATCH + 1
-        rate = learning_rate(self.recipe, self.crops)
-        self._muon.step(rate, self._dtype)
-        self._adam.param_groups[0]["lr"] = rate * _ADAM_SHARE_OF_RATE
-        self._adam.step()
         keep = 1 - 1 / min(_AVERAGED_STEPS, 1 + steps / 10)
         blend = get_ema_multi_avg_fn(keep)  # type: ignore[no-untyped-call]
         blend(list(self.average.parameters()), list(self.network.parameters()), None)
         self.crops += CROPS_PER_BATCH
-        return float(loss.detach()), self._mistakes(outputs.detach(), state, batch.first_canvas)
-
-    def _mistakes(self, outputs: Tensor, state: Tensor, first_canvas: int) -> list[Mistake]:
-        alarms = outputs[..., : len(Kind)].masked_fill(state != NEGATIVE, -torch.inf)
-        worst, at = alarms.flatten(1).max(1)
-        points = self._layout[at // len(Kind), :2].tolist()
-        pictures = worst.topk(_MISTAKES_PER_BATCH).indices.tolist()
-        return [Mistake(first_canvas + one, tuple(points[one])) for one in pictures]
+        return float(loss.detach())
 
 
 def learning_rate(recipe: Recipe, crops: int) -> float:
@@ -148,33 +123,13 @@ def learning_rate(recipe: Recipe, crops: int) -> float:
     return recipe.rate * min(warmth, 1.0, (1 - crops / recipe.crops) / recipe.cooling)
 
 
-def _fast_dtype(device: torch.device) -> torch.dtype:
-    """bfloat16 doubles the speed where the hardware has it, and is far slower where it has not."""
-    if device.type == "cuda":
-        native = torch.cuda.is_bf16_supported(including_emulation=False)
-    else:
-        native = bool(torch.cpu.get_capabilities().get("avx512_bf16"))
-    return torch.bfloat16 if native else torch.float32
-
-
-class _Stream(IterableDataset[tuple[int, Batch]]):
+class _Stream(IterableDataset[Batch]):
     """Gives each loader process, and each resumption, batches of its own."""
 
-    def __init__(
-        self, sets: Sequence[TrainingSet], recipe: Recipe, crops: int, loaders: int
-    ) -> None:
+    def __init__(self, sets: Sequence[TrainingSet], recipe: Recipe, crops: int) -> None:
         self._sets, self._recipe, self._crops = sets, recipe, crops
-        #: The way back to each loader, for the mistakes made on its batches.
-        self.verdicts: list[SimpleQueue[list[Mistake]]] = [
-            multiprocessing.SimpleQueue() for _ in range(max(loaders, 1))
-        ]
 
-    def __iter__(self) -> Iterator[tuple[int, Batch]]:
+    def __iter__(self) -> Iterator[Batch]:
         worker = get_worker_info()
-        loader = worker.id if worker else 0
-        batches = Batches(self._sets, self._recipe, (self._recipe.seed, self._crops, loader))
-        for batch in batches:
-            yield loader, batch
-            while not self.verdicts[loader].empty():
-                for mistake in self.verdicts[loader].get():
-                    batches.replay.add(mistake)
+        seed = (self._recipe.seed, self._crops, worker.id if worker else 0)
+        return iter(Batches(self._sets, self._recipe, seed))

@@ -7,6 +7,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from streetveil.detect.second_look import CLOSE_UP_OBJECT_PX, MAX_ZOOM
+from streetveil.detect.views import halved
 from streetveil.kinds import Kind
 from streetveil.train.corpus import Photo
 from streetveil.train.targets import IGNORED, MARGINAL, POSITIVE, UNSURE, Mark
@@ -20,6 +22,8 @@ _MIN_TAUGHT_WIDTH_PX = {Kind.FACE: 6.5, Kind.PLATE: 8.0}
 _MIN_TAUGHT_SHARE = 0.45
 _MIN_DRAWN_WIDTH_PX = 7.5
 _MAX_ZOOM = 1.7
+# Of small patches, those that show what a second look does.
+_CLOSE_UP_CHANCE = {128: 0.16, 256: 0.0, 512: 0.0}
 _ANYWHERE_CHANCE = 0.12
 _OWN_SCALE_CHANCE = 0.45
 
@@ -36,11 +40,10 @@ class Place:
 
 @dataclass(frozen=True, eq=False)
 class Patch:
-    """Pixels with their marks, and the 2 x 3 map that took the photo to them."""
+    """Pixels with their marks."""
 
     rgb: NDArray[np.uint8]
     marks: list[Mark]
-    patch_from_photo: NDArray[np.float64]
 
 
 def log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
@@ -54,18 +57,25 @@ def choose_place(photo: Photo, side_px: int, rng: np.random.Generator) -> Place:
     # Any smaller, and much of the patch would lie outside the photo.
     least = min(0.8 * side_px / math.sqrt(width * height), _MAX_ZOOM)
     targets = photo.targets
+    is_close_up = rng.random() < _CLOSE_UP_CHANCE[side_px]
     if not len(targets) or rng.random() < _ANYWHERE_CHANCE:
         centre = (rng.uniform(0, width), rng.uniform(0, height))
         # The shrunken passes see whole streets in a patch.
         scale = log_uniform(rng, 0.08, 0.45) if rng.random() < 0.2 else log_uniform(rng, 0.45, 1.5)
-        return Place(photo, centre, max(scale, least))
+        return Place(
+            photo, centre, max(log_uniform(rng, 1.5, MAX_ZOOM) if is_close_up else scale, least)
+        )
     row = rng.choice(targets, p=photo.emphasis[targets] / photo.emphasis[targets].sum())
     x0, y0, x1, y1 = photo.xyxy[row]
     kind = Kind(photo.kind[row])
     scale = log_uniform(rng, 0.75, 1.45)
     # Now and then an object overflows its patch, which teaches that an eye is no face.
     fits = (x1 - x0) * scale < 0.7 * side_px or rng.random() < 0.15
-    if not fits or rng.random() > _OWN_SCALE_CHANCE:
+    if is_close_up:
+        scale = min(CLOSE_UP_OBJECT_PX / math.sqrt((x1 - x0) * (y1 - y0)), MAX_ZOOM) * log_uniform(
+            rng, 0.85, 1.15
+        )
+    elif not fits or rng.random() > _OWN_SCALE_CHANCE:
         wanted = log_uniform(rng, *_WIDTHS_PX[kind][side_px]) / (x1 - x0)
         scale = wanted if wanted < _MAX_ZOOM else log_uniform(rng, 1.0, _MAX_ZOOM)
     scale = max(scale, least, _MIN_DRAWN_WIDTH_PX / (x1 - x0))
@@ -83,7 +93,7 @@ def cut(place: Place, side_px: int, rng: np.random.Generator) -> Patch:
     centre = np.where(size_wh > 2 * reach, np.minimum(centre, size_wh - reach), centre)
     patch_from_photo = np.column_stack([linear, side_px / 2 - linear @ centre])
     rgb = _warped(photo.rgb, patch_from_photo, place.scale, side_px, rng)
-    return Patch(rgb, _marks(photo, patch_from_photo, side_px), patch_from_photo)
+    return Patch(rgb, _marks(photo, patch_from_photo, side_px))
 
 
 def _distortion(kind: Kind | None, rng: np.random.Generator) -> NDArray[np.float64]:
@@ -110,13 +120,11 @@ def _warped(
     ).T
     x0, y0 = np.maximum(corners.min(0) - 2, 0).astype(int)
     x1, y1 = (corners.max(0) + 3).astype(int)
-    source: cv2.typing.MatLike = rgb[y0:y1, x0:x1]
+    source = rgb[y0:y1, x0:x1]
     shift = shift + linear @ (x0, y0)
-    # Bilinear sampling aliases below half size; exact halving is OpenCV's quickest filter.
+    # Bilinear sampling aliases below half size.
     while scale < 0.6 and min(source.shape[:2]) >= 4:
-        even = source[: source.shape[0] & ~1, : source.shape[1] & ~1]
-        source = cv2.resize(even, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
-        linear, scale = linear * 2, scale * 2
+        source, linear, scale = halved(source), linear * 2, scale * 2
     # OpenCV counts from pixel centres, and boxes from pixel corners.
     matrix = np.column_stack([linear, shift + linear @ (0.5, 0.5) - 0.5])
     sampling = cv2.INTER_CUBIC if rng.random() < 0.5 else cv2.INTER_LINEAR

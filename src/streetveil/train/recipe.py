@@ -36,7 +36,7 @@ class Recipe(Strict):
         start: `shipped`, `scratch`, or a model's folder.
         cooling: The closing share of the run, over which the learning rate falls to nothing.
         hardship: Scales the chance of every damaging augmentation.
-        replay: The share of patches that return to a place where the network was wrong.
+        hard_objects: How many times more often an object is drawn if the starting model misses it.
         weak_cells: The JSON of an evaluation, whose weak cells are drawn more often.
         gate_crops: How long the content gate trains; 0 for a model without one.
     """
@@ -48,7 +48,7 @@ class Recipe(Strict):
     rate: Annotated[float, Field(gt=0, le=0.1)] = 0.002
     cooling: Annotated[float, Field(gt=0, le=1)] = 0.5
     hardship: Annotated[float, Field(ge=0, le=2)] = 1.0
-    replay: Annotated[float, Field(ge=0, le=1)] = 0.0
+    hard_objects: Annotated[float, Field(ge=1, le=10)] = 1.0
     weak_cells: Path | None = None
     gate_crops: Annotated[int, Field(ge=0)] = 0
     gate_shrink: Literal[1, 2, 4] = 2

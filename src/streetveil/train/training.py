@@ -7,12 +7,14 @@ import cv2
 import torch
 
 from streetveil.dataset.leaks import refuse_shared_runs
+from streetveil.detect.detector import Detector
 from streetveil.detect.model import CARD, SHIPPED, WEIGHTS, Card, checked_file, load_model
 from streetveil.errors import InputError, UsageError
 from streetveil.evaluate.pairing import refuse_appeals
 from streetveil.evaluate.weak_cells import read_weak_cells
 from streetveil.files.locks import job_lock
 from streetveil.files.places import place_of
+from streetveil.settings import Settings
 from streetveil.train.batches import CROPS_PER_BATCH
 from streetveil.train.corpus import TrainingSet
 from streetveil.train.export import Heritage, export
@@ -70,6 +72,10 @@ def train(
     cv2.setNumThreads(0)
     folder.mkdir(parents=True, exist_ok=True)
     with job_lock(place_of(folder)):
+        if start and recipe.hard_objects > 1:
+            searcher = Detector(start, Settings(gate=False), threads=cores).searcher
+            for one in sets:
+                one.stress_misses(lambda rgb: searcher.search(rgb, None), recipe.hard_objects)
         if checkpoint.exists():
             trainer.resume(checkpoint)
         try:

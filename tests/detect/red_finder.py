@@ -1,0 +1,32 @@
+"""A stand-in network that takes every red rectangle for a face."""
+
+import cv2
+import numpy as np
+
+from streetveil.detect.grid import BOX_UNIT, STRIDES_PX
+from streetveil.detect.views import GREY
+
+LOGIT = 2.0
+SCORE = 1 / (1 + np.exp(-LOGIT))
+
+
+def red_finder(batch):
+    grids = [
+        np.full((len(batch), batch.shape[1] // s, batch.shape[2] // s, 6), -9, np.float32)
+        for s in STRIDES_PX
+    ]
+    for at, rgb in enumerate(batch):
+        for x, y, width, height, _ in cv2.connectedComponentsWithStats(
+            (rgb[..., 0] > GREY).view(np.uint8)
+        )[2][1:]:
+            if max(width, height) <= 400:
+                centre = np.array([x + width / 2, y + height / 2])
+                cell = (centre // 16).astype(int)
+                sizes = np.log(np.array([width, height]) / 16 / BOX_UNIT)
+                grids[2][at, cell[1], cell[0]] = [
+                    LOGIT,
+                    -9,
+                    *((centre / 16 - cell - 0.5) / BOX_UNIT),
+                    *sizes,
+                ]
+    return grids
