@@ -128,3 +128,14 @@ def test_the_meter_tells_a_pan_from_a_flash_from_a_cut():
     motions = [meter.measure(np.ascontiguousarray(frame)) for frame in frames]
     assert motions[1].shift_xy == pytest.approx((-20, -6), abs=1)
     assert [motion.cut for motion in motions] == [False, False, False, True]
+
+
+def test_a_plate_stays_covered_whole_while_a_pole_crosses_it():
+    truth = [np.array([500.0, 200, 700, 250]) + np.array([2, 0, 2, 0]) * at for at in range(15)]
+    seen = [box + (max(at - 5, 0) * 12, 0, 0, 0) for at, box in enumerate(truth)]
+    moments = (
+        Moment(at / 25, Candidates.from_rows([(*box, 0.9, 1)])) for at, box in enumerate(seen)
+    )
+    frames = tracked(CANVAS, moments, (0.4, 0.4), Settings())
+    for (region,), box in zip(frames, truth, strict=True):
+        assert boxes.iou(np.array(region.box), box) > 0.9

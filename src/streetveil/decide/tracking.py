@@ -34,8 +34,8 @@ _WEAK_LIMIT_S = 3.0
 _WEAK_S_PER_EVIDENCE = 0.2
 # One detection of 0.8, or two of 0.67.
 _CONFIDENT_EVIDENCE = 1.38
-# A box this much shorter than its track's last few has lost part of its object.
-_SHRUNK = 0.96
+# A box this much shorter than another of its track, this long ago at most, has lost part of it.
+_SHRUNK, _REMEMBERED_S = 0.96, 0.45
 _LOOK_BACK_S = 1.0
 _MAX_HELD_FRAMES = 2000
 _VELOCITY_SIGHTINGS = 5
@@ -88,6 +88,10 @@ class _Track:
     detected_s: float
     evidence: float = 0.0  # The sum of its detections' log odds, where they are above even.
     rides: bool = False  # With the camera, as whoever holds it does.
+    remembered: deque[_Sighting] = field(default_factory=deque)
+
+    def __post_init__(self) -> None:
+        self.remembered.extend(self.recent)
 
     @property
     def confident(self) -> bool:
@@ -100,6 +104,9 @@ class _Track:
 
     def add(self, sighting: _Sighting) -> None:
         self.recent.append(sighting)
+        self.remembered.append(sighting)
+        while abs(sighting.time_s - self.remembered[0].time_s) > _REMEMBERED_S:
+            self.remembered.popleft()
         if len(self.recent) > 2:
             first, *inner, last = self.recent
             wobble = np.zeros(2)
@@ -117,14 +124,18 @@ class _Track:
     def expected(self, slot: _Slot, since: _Sighting | None = None) -> Boxes:
         """Where it is on a frame, going on at its recent speed from a sighting or its last."""
         old, new = self.recent[0], self.recent[-1]
-        moved = boxes.centres(self.carried(new, slot) - self.carried(old, slot))
+        low, high = (self.carried(new, slot) - self.carried(old, slot)).reshape(2, 2)
+        # Where something slides over an object, only the side that is still free shows its motion.
+        ratio = boxes.sizes(new.xyxy) / boxes.sizes(old.xyxy).clip(1)
+        is_eclipsed = (ratio < _SHRUNK) | (ratio > 1 / _SHRUNK)
+        moved = np.where(is_eclipsed, np.where(abs(low) < abs(high), low, high), (low + high) / 2)
         velocity = np.tile(moved / ((new.time_s - old.time_s) or math.inf), 2)
         since = since or new
         return self.carried(since, slot) + velocity * (slot.time_s - since.time_s)
 
     def completed(self, xyxy: Boxes, slot: _Slot) -> Boxes:
         """A new box, widened to where the whole object should be if it has suddenly shrunk."""
-        whole = max(self.recent, key=lambda one: float(boxes.areas(one.xyxy)))
+        whole = max(self.remembered, key=lambda one: float(boxes.areas(one.xyxy)))
         moved = self.expected(slot, whole)
         shrunk = np.tile(boxes.sizes(xyxy) < _SHRUNK * boxes.sizes(moved), 2)
         return np.where(shrunk, boxes.hull(np.array([xyxy, moved])), xyxy)
