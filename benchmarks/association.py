@@ -18,7 +18,7 @@ import psutil
 from benchmarks.common import DATA, print_table
 from streetveil import Candidates, blur_files, read_settings
 from streetveil.decide.association import associated
-from streetveil.decide.gating import View
+from streetveil.decide.gating import PosedView
 from streetveil.decide.threshold import Canvas, detected
 from streetveil.evaluate.coverage import covers
 from streetveil.geometry import boxes
@@ -137,7 +137,7 @@ def street_views(scenes, rig, rng, settings):
     for station, (found, ranges, _) in zip(
         stations_of(Located(fixes, least), settings)[0], scenes, strict=True
     ):
-        yield View(
+        yield PosedView(
             Canvas(str(station.photo), SIZE_WH, True),
             station.time_s,
             station.pose,
@@ -222,7 +222,7 @@ def drive_views(settings, with_depth):
             Lens((1242, 375), (focal, focal), tuple(centre)),
             np.load(station.fix.depth) if with_depth else None,
         )
-        yield View(
+        yield PosedView(
             Canvas(name, lens.size_wh, False),
             station.time_s,
             station.pose,

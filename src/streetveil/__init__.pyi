@@ -13,9 +13,9 @@ from .pipeline.arrays import blur_array as blur_array
 from .pipeline.arrays import detect_array as detect_array
 from .pipeline.detection import DetectionSummary as DetectionSummary
 from .pipeline.detection import detect_files as detect_files
-from .pipeline.job import Machines as Machines
 from .pipeline.job import Rollout as Rollout
 from .pipeline.job import blur_files as blur_files
+from .pipeline.machines import Machines as Machines
 from .pipeline.measuring import calibrate_files as calibrate_files
 from .pipeline.measuring import compare_files as compare_files
 from .pipeline.measuring import evaluate_files as evaluate_files

@@ -9,6 +9,7 @@ from pydantic import AfterValidator, Field, ValidationError
 
 from streetveil.errors import InputError, UsageError
 from streetveil.files.documents import Strict, describe, read_toml
+from streetveil.geometry.boxes import DEFAULT_DILATION
 
 Style = Literal["mosaic", "solid", "means"]
 Projection = Literal["auto", "flat", "panorama"]
@@ -110,7 +111,7 @@ class Settings(Strict):
 
     threshold: Threshold | None = None
     thresholds: Thresholds = Thresholds()
-    dilation: Annotated[float, Field(ge=0, le=2)] = 0.15
+    dilation: Annotated[float, Field(ge=0, le=2)] = DEFAULT_DILATION
     style: Style = "mosaic"
     projection: Projection = "auto"
     strip_metadata: bool = False

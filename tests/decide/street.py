@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from streetveil import Candidates
-from streetveil.decide.gating import View
+from streetveil.decide.gating import PosedView
 from streetveil.decide.threshold import Canvas
 from streetveil.geometry.poses import Pose, PoseError
 from streetveil.geometry.sphere import Sphere
@@ -31,7 +31,7 @@ def view(at, rows, depth_m=None, error=SURVEY, width_px=13312):
     size_wh = (width_px, width_px // 2)
     ranges = None if depth_m is None else np.full((4, 8), float(depth_m))
     pose = Pose((0, STEP_M * at, 0), 0)
-    return View(
+    return PosedView(
         Canvas(f"{at}.jpg", size_wh, True),
         STEP_S * at,
         pose,

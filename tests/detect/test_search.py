@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from detect.red_finder import red_finder
+from detect.red_finder import SCORE, red_finder
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -130,6 +130,14 @@ def test_a_much_larger_duplicate_does_not_swell_a_tight_box():
     found = Candidates.from_rows([(0, 0, 40, 10, 0.9, 1), (0, 0, 44, 24, 0.5, 1)])
     kept = merged(found, np.zeros(2, bool), np.array([0.4, 0.4]), None)
     assert kept.rows() == found.rows()
+
+
+def test_an_object_that_shows_only_when_lifted_keeps_its_score():
+    picture = np.zeros((192, 320, 3), np.uint8)
+    picture[50:80, 50:80, 0] = 45
+    assert not len(SEARCHER.search(picture, None))
+    found = Searcher(red_finder, 0.02, (0.4, 0.4)).search(picture, None)
+    assert found.score == pytest.approx([SCORE], abs=1e-4)
 
 
 def test_there_is_no_cap_on_boxes():

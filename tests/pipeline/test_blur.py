@@ -305,3 +305,16 @@ def test_the_library_loads_no_extra_and_turns_telemetry_off():
         "1",
         "set()",
     ]
+
+
+@pytest.mark.parametrize("order", ["<", ">"])
+@pytest.mark.parametrize("format_", ["JPEG", "PNG", "WEBP"])
+def test_stripping_metadata_may_leave_no_tag_at_all(tmp_path, format_, order):
+    name, exif = f"a.{format_.lower()}", Image.Exif()
+    exif.endian, exif[0x013B] = order, "The photographer"
+    source, out, listed = folder_of(tmp_path, name)
+    put(source / name, encoded(texture(), format_, exif=exif.tobytes()))
+    settings = read_settings(strip_metadata=True)
+    assert blur_files(source, out, detections=listed, settings=settings, machines=ONE).ok
+    assert b"photographer" in (source / name).read_bytes()
+    assert b"photographer" not in (out / name).read_bytes()

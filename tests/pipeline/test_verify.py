@@ -1,6 +1,7 @@
 import io
 import json
 import shutil
+import subprocess
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ from media import samples
 from PIL import Image
 from support import (
     DATA,
+    ROOT,
     box,
     coco,
     detail_left,
@@ -75,8 +77,14 @@ def kinds_of_fault(root, name):
 
 
 def test_an_honest_delivery_passes_even_when_it_has_moved(delivery):
-    done = streetveil("verify", delivery / "in", delivery / "out")
+    done = streetveil("verify", delivery / "in", delivery / "out", "--json", delivery / "v.json")
     assert "Passed: 4 published files checked, 1 withheld" in done.stdout
+    about = json.loads((delivery / "v.json").read_text())["about"]
+    page = (ROOT / "docs/verify.md").read_text()
+    (line,) = [one for one in page.splitlines() if one.startswith("find .")]
+    assert (
+        subprocess.check_output(line, shell=True, cwd=about["out"])[:64].decode() == about["sha256"]
+    )
 
 
 def test_each_kind_of_tampering_is_listed(delivery):

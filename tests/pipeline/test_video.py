@@ -1,6 +1,7 @@
 import json
 import shutil
 from itertools import islice
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -23,8 +24,13 @@ from support import (
 )
 
 from streetveil import Machines, blur_files, demo, read_settings, verify_files
+from streetveil.decide.edits import Edit
 from streetveil.files.places import place_of
 from streetveil.media.video.reader import open_clip
+from streetveil.pipeline import videos
+from streetveil.pipeline.reviewing.delivery import Delivery
+from streetveil.pipeline.reviewing.revise import paint_over, revise
+from streetveil.review import editing
 
 pytestmark = needs("ffprobe")
 ONE = Machines(workers=1)
@@ -83,6 +89,22 @@ def test_a_face_missing_for_four_frames_of_a_variable_rate_clip_is_covered(tmp_p
         for frame, (x, y, *_) in zip(after, map(face_at, TICKS), strict=True)
     ]
     assert np.ptp(middles) < 4
+
+
+def test_a_clip_that_is_stopped_while_it_is_written_still_lacks_its_edit(tmp_path, monkeypatch):
+    clip = write_clip(tmp_path / "in/a.mp4", walking(), TICKS)
+    listed = coco(tmp_path / "d.json", {"a.mp4": (320, 240)})
+    blur_files(clip.parent, tmp_path / "out", detections=listed, machines=ONE)
+    delivery, place = Delivery.opened(tmp_path / "out"), (200, 20, 60, 60)
+    edits = (Edit(action="hide", file="a.mp4", bbox=place),)
+    with delivery.store.transaction() as database:
+        editing.replace_edits(database, editing.EditSet("file", "a.mp4", 0, edits), "")
+        editing.mark_stale(database, ["a.mp4"])
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(videos, "write_redacted", Mock(side_effect=KeyboardInterrupt))
+        revise(delivery, "a.mp4")
+    paint_over(delivery, "a.mp4")
+    assert detail_left(frames_of(clip)[0], frames_of(tmp_path / "out/a.mp4")[0], place) < 0.15
 
 
 STEADY = [40 * at for at in range(12)]

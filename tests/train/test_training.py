@@ -17,7 +17,7 @@ from streetveil.train import loss, onnx_graph, targets
 from streetveil.train.corpus import TrainingSet
 from streetveil.train.loop import Trainer
 from streetveil.train.network import OUTPUT_GAINS, Network
-from streetveil.train.patches import choose_place, cut
+from streetveil.train.patches import choose_aim, cut
 from streetveil.train.recipe import Recipe, SetChoice
 from streetveil.train.targets import IGNORED, NEGATIVE, POSITIVE, UNSURE, Mark
 from streetveil.train.weights import read_state
@@ -65,7 +65,7 @@ def test_marks_follow_their_pixels_through_any_warp(tmp_path):
     )
     photo, rng, fits = TrainingSet(SetChoice(labels=labels)).load(0), np.random.default_rng(0), []
     for _ in range(60):
-        patch = cut(choose_place(photo, 256, rng), 256, rng)
+        patch = cut(choose_aim(photo, 256, rng), 256, rng)
         rows, columns = np.nonzero(patch.rgb[..., 0] == 255)
         fits += [
             boxes.iou(
@@ -133,7 +133,18 @@ def test_the_command_fine_tunes_resumes_and_writes_a_model_that_works(tmp_path):
     stopped.crops = 5
     run.mkdir()
     stopped.save(run / "checkpoint.pt")
-    options = ("--crops", 64, "--gate-crops", 32, "--val", labels, "--workers", 1)
+    options = (
+        "--crops",
+        64,
+        "--gate-crops",
+        32,
+        "--val",
+        labels,
+        "--hard-objects",
+        3,
+        "--workers",
+        1,
+    )
     done = streetveil("train", labels, "-o", run, *options)
     card = json.loads((run / "card.json").read_text())
     assert card["crops"] == load_model().card.crops + 5 + 64
@@ -141,3 +152,10 @@ def test_the_command_fine_tunes_resumes_and_writes_a_model_that_works(tmp_path):
     assert {"mine", "faces-wider"} <= {one["name"] for one in card["data"]}
     found = detect_array(np.array(demo.demo_picture()), model=run)
     assert boxes.iou(found.xyxy[found.score > 0.5], np.array(demo.FACE_XYXY)).max() > 0.6
+
+
+def test_a_label_without_height_is_never_aimed_at(tmp_path):
+    put(tmp_path / "a.png", encoded(np.zeros((60, 80, 3), np.uint8), "PNG"))
+    labels = coco(tmp_path / "l.json", {"a.png": (80, 60)}, [box("a.png", (10, 10, 30, 0))])
+    photo, rng = TrainingSet(SetChoice(labels=labels)).load(0), np.random.default_rng(0)
+    assert {choose_aim(photo, 128, rng).kind for _ in range(50)} == {None}

@@ -106,3 +106,12 @@ def test_a_confirmed_standing_request_hides_its_place_in_later_runs(job, public,
     rule(review, filed, "confirmed")
     job.blur(poses=poses)
     assert (job.is_hidden("pano.jpg", east), job.is_hidden("pano.jpg", west)) == (True, False)
+
+
+def test_a_standing_request_that_cannot_be_placed_is_warned_of(job, public, review):
+    place = {"latitude": 52.37, "longitude": 4.9, "radius_m": 10}
+    rule(review, public.post("/api/standing-requests", json={"place": place}), "confirmed")
+    rows = "file,time_s,east_m,north_m,up_m,heading_deg\nin/pano.jpg,0,0,0,0,0"
+    warnings = "\n".join(job.blur(poses=put(job.root / "p.csv", rows)).warnings)
+    assert "in: a standing request is not applied" in warnings
+    assert "run: standing requests are not applied to its photos without a pose" in warnings

@@ -196,7 +196,9 @@ def test_an_audit_is_drawn_labelled_and_reported(job, review, page):
     look(page, "audit")
 
     streetveil("audit", "report", job.out, "--json", job.root / "audit.json", status=1)
-    exposed = json.loads((job.root / "audit.json").read_text())["exposed"]
+    audit = json.loads((job.root / "audit.json").read_text())
+    assert audit["about"]["Redacted by"].startswith("given detections, from 0.5 for faces")
+    exposed = audit["exposed"]
     assert (exposed["objects"], exposed["events"]) == (5, 1)
     streetveil("dataset", "hard-positives", job.out, "-o", job.root / "hard")
     (missed,) = json.loads((job.root / "hard/labels.json").read_text())["annotations"]

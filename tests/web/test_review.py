@@ -2,16 +2,21 @@
 
 import csv
 import io
+import json
 import sqlite3
 import threading
 import time
 from contextlib import closing, suppress
 
 import httpx
-from support import encoded, files_in, put, streetveil, texture
+import pytest
+from support import detail_left, encoded, files_in, pixels_of, put, streetveil, texture
 from web.listeners import FACE, MARKUP, PLAIN, TOKEN, WEAK, hide, key_of, listener, save
 
-from streetveil import verify_files
+from streetveil import InputError, verify_files
+from streetveil.pipeline.reviewing.delivery import Delivery
+from streetveil.pipeline.reviewing.revise import revise
+from streetveil.review import editing
 
 A, B = "run/a.jpg", "run/b.png"
 
@@ -108,6 +113,40 @@ def test_without_its_original_a_file_can_hide_more_but_restore_nothing(job, revi
     assert (job.is_hidden(A, PLAIN), job.is_hidden(A, FACE)) == (True, True)
     job.blur()
     assert (job.is_hidden(A, PLAIN), job.is_hidden(A, FACE)) == (True, False)
+
+
+def test_without_its_original_a_spared_face_can_be_hidden_again(job, review):
+    before, original = files_in(job.out), job.root / "in" / A
+    save(review, A, {"action": "remove", "bbox": FACE})
+    original.rename(job.root / "away")
+    save(review, A, {"action": "remove", "bbox": FACE}, hide(PLAIN))
+    spared = pixels_of(job.out / A)
+    save(review, A)
+    (job.root / "away").rename(original)
+    assert detail_left(pixels_of(original), spared, FACE) > 0.9
+    assert job.is_hidden(A, FACE)
+    job.blur()
+    assert files_in(job.out) == before
+
+
+def test_a_file_whose_record_is_damaged_before_its_edit_is_painted_is_withdrawn(job):
+    delivery = Delivery.opened(job.out)
+    with delivery.store.transaction() as database:
+        editing.mark_stale(database, [A])
+    for record in (job.work / "records").rglob("*.json"):
+        record.write_text("{")
+    with pytest.raises(InputError, match="withdrawn"):
+        revise(delivery, A)
+    assert not (job.out / A).exists()
+
+
+def test_an_accepted_near_miss_is_taught_without_its_margin(job, review):
+    marks = review.get(f"/api/files/{key_of(A)}/marks/0").json()
+    (near,) = [mark for mark in marks if mark["kind"] == "near miss"]
+    save(review, A, hide(near["bbox"], label="face"))
+    streetveil("dataset", "hard-positives", job.out, "-o", job.root / "hard")
+    (label,) = json.loads((job.root / "hard/labels.json").read_text())["annotations"]
+    assert near["bbox"][2:] != label["bbox"][2:] == list(WEAK[2:])
 
 
 def test_killing_the_server_in_the_middle_of_a_save_loses_no_acknowledged_edit(job):

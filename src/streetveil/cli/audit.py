@@ -23,7 +23,7 @@ Usual = Annotated[float, typer.Option(help="The misses per 1,000 that you expect
 
 @app.command()
 def size(
-    limit: options.Limit = 15.0,
+    limit: options.Limit = Criteria.limit_per_1000,
     usual: Usual = 5.0,
     share: Annotated[float, typer.Option(help="The rarest cell's share of all objects.")] = 0.04,
     per_picture: Annotated[float, typer.Option(help="Objects in a picture.")] = 3.2,
@@ -43,7 +43,7 @@ def draw(
     tiles: Annotated[
         int | None, typer.Option(min=1, help="About how many. By default, as `audit size` says.")
     ] = None,
-    limit: options.Limit = 15.0,
+    limit: options.Limit = Criteria.limit_per_1000,
     usual: Usual = 5.0,
     seed: options.Seed = None,
 ) -> None:
@@ -60,7 +60,8 @@ def show_drawn(drawn: Drawn, work: str) -> None:
     count = counted(sum(drawn.by_reason.values()), "tile")
     say(f"Round {drawn.round} has {count} of {drawn.population:,}.")
     say(
-        f"Label them with `streetveil review {work}`, or elsewhere with `streetveil dataset tiles`."
+        f"Label them under Audit and labelling in `streetveil review {work}`, or elsewhere with"
+        " `streetveil dataset tiles`."
     )
 
 
@@ -68,7 +69,7 @@ def show_drawn(drawn: Drawn, work: str) -> None:
 def report(
     work: options.WorkArgument,
     number: options.RoundOption = None,
-    limit: options.Limit = 15.0,
+    limit: options.Limit = Criteria.limit_per_1000,
     slices: options.Slices = None,
     require_all_cells: options.AllCells = False,
     json: options.Json = None,
@@ -79,5 +80,6 @@ def report(
     round_ = rounds.round_of(store, number, "audit")
     criteria = Criteria(limit, options.names_in(slices), require_all_cells)
     audit = audit_of(round_, rounds.entries_of(store, round_.id), criteria)
-    deliver(audit_report(audit), audit.report, json, html)
+    about = rounds.provenance(store, round_)
+    deliver(audit_report(audit, about), audit.report | {"about": about}, json, html)
     raise typer.Exit(0 if audit.ok else 1)

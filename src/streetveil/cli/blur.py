@@ -8,9 +8,12 @@ import typer
 from streetveil.cli import options
 from streetveil.cli.console import complain, counted, progress_bar, say
 from streetveil.files.documents import write_json
-from streetveil.pipeline.job import Machines, Rollout, blur_files
+from streetveil.files.places import place_of
+from streetveil.pipeline.job import Rollout, blur_files
+from streetveil.pipeline.machines import Machines
 from streetveil.pipeline.sources import require_private
 from streetveil.pipeline.summary import Summary
+from streetveil.pipeline.work import WorkFolder
 from streetveil.settings import Style, read_settings
 
 _VIDEO, _MANY = "Video", "Many machines"
@@ -75,7 +78,7 @@ def blur(
         float, typer.Option(help="The share of runs that it takes.", rich_help_panel=_MANY)
     ] = 0.05,
 ) -> None:
-    """Destroy every face and plate in photos and videos, and change nothing else."""
+    """Find and destroy faces and plates in photos and videos, and change nothing else."""
     require_private(json, out)
     settings = read_settings(
         config,
@@ -103,6 +106,9 @@ def blur(
             progress=progress,
         )
     show_summary(summary, out)
+    say(
+        f"Keep {WorkFolder.beside(place_of(out), work).root} private: it points at what was hidden."
+    )
     if json:
         write_json(json, summary.report)
     raise typer.Exit(0 if summary.ok else 1)
@@ -137,8 +143,9 @@ def show_summary(summary: Summary, out: object) -> None:
         )
     if summary.over_budget:
         say(
-            "Over the area budget, redacted in full and flagged:"
-            f" {counted(summary.over_budget, 'file')}."
+            f"More is blurred than `area_budget` allows in {counted(summary.over_budget, 'file')},"
+            f" such as {report['over_budget']['first'][0]}. Look for false boxes with"
+            " `streetveil review`."
         )
     if report["gate"]["gate_misses"]:
         say(

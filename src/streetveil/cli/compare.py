@@ -11,7 +11,7 @@ from streetveil.cli.reporting import deliver
 from streetveil.errors import UsageError
 from streetveil.evaluate.report.of_comparison import comparison_report
 from streetveil.files.places import place_of
-from streetveil.pipeline.job import Machines
+from streetveil.pipeline.machines import Machines
 from streetveil.pipeline.measuring import compare_files
 from streetveil.pipeline.originals import crops_of
 from streetveil.settings import read_settings

@@ -7,7 +7,7 @@ import typer
 from streetveil.cli import options
 from streetveil.cli.console import complain, counted, progress_bar, say
 from streetveil.pipeline.detection import detect_files
-from streetveil.pipeline.job import Machines
+from streetveil.pipeline.machines import Machines
 from streetveil.settings import read_settings
 
 

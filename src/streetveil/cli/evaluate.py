@@ -23,7 +23,7 @@ def evaluate(
     ],
     threshold: options.Threshold = None,
     config: options.Config = None,
-    limit: options.Limit = 15.0,
+    limit: options.Limit = Criteria.limit_per_1000,
     slices: options.Slices = None,
     only: options.Class = None,
     require_all_cells: options.AllCells = False,

@@ -10,7 +10,7 @@ import typer
 from streetveil.cli import options
 from streetveil.cli.console import complain, say
 from streetveil.errors import UsageError, needs_extra
-from streetveil.pipeline.job import Machines
+from streetveil.pipeline.machines import Machines
 from streetveil.pipeline.reviewing.delivery import Delivery
 from streetveil.pipeline.uploads import Service
 from streetveil.pipeline.work import KEY_BYTES, read_key

@@ -32,7 +32,7 @@ def _options(
         bool, typer.Option("--version", callback=_show_version, help="Show the version.")
     ] = False,
 ) -> None:
-    """Find every face and licence plate in photos, panoramas and video, and destroy them."""
+    """Find faces and licence plates in photos, panoramas and video, and destroy them."""
 
 
 def app_for(wanted: str | None = None) -> typer.Typer:

@@ -45,7 +45,7 @@ ProjectionOption = Annotated[
 ]
 Gate = Annotated[
     bool | None,
-    typer.Option("--gate/--no-gate", help="Skip views that a tiny network finds empty."),
+    typer.Option("--gate/--no-gate", help="The content gate: skip views that look blank."),
 ]
 DetectEvery = Annotated[
     int | None,

@@ -52,6 +52,10 @@ def train(
     weak_cells: Annotated[
         Path | None, typer.Option(help="The JSON of `evaluate`. Its weak cells are oversampled.")
     ] = None,
+    hard_objects: Annotated[
+        float | None,
+        typer.Option(help="Draw what the starting model misses up to this many times as often."),
+    ] = None,
     val: Annotated[
         list[Path] | None,
         typer.Option(help="A held-out set on which to measure the model; repeatable."),
@@ -62,7 +66,14 @@ def train(
     more = [SetChoice(labels=path, images=images) for path in sets or ()]
     more += [SetChoice(labels=path, weight=0.25, complete=False) for path in hard_positives or ()]
     plan = read_recipe(
-        recipe, data, more, start=start, crops=crops, gate_crops=gate_crops, weak_cells=weak_cells
+        recipe,
+        data,
+        more,
+        start=start,
+        crops=crops,
+        gate_crops=gate_crops,
+        weak_cells=weak_cells,
+        hard_objects=hard_objects,
     )
     with needs_extra("train", "training"):
         from streetveil.train import training  # noqa: PLC0415 (an extra)

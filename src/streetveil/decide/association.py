@@ -12,7 +12,7 @@ import numpy as np
 import scipy
 
 from streetveil.decide.fallback import Landing, Link, land, locate
-from streetveil.decide.gating import Lifted, View, fit, lift
+from streetveil.decide.gating import Lifted, PosedView, fit, lift
 from streetveil.decide.threshold import Decision, passing
 from streetveil.geometry import boxes
 from streetveil.kinds import Kind
@@ -47,7 +47,7 @@ class _Slot:
         searches: Whether a nearest neighbour's seed found a candidate here.
     """
 
-    view: View
+    view: PosedView
     identities: dict[int, str] = field(default_factory=dict)
     links: dict[str, tuple[int, Link]] = field(default_factory=dict)
     landings: dict[str, tuple[float, int, Landing]] = field(default_factory=dict)
@@ -64,7 +64,7 @@ class Associator:
         self._slots: deque[_Slot] = deque()
         self._seeded = 0  # How many of the slots have had their seeds' turn.
 
-    def add(self, view: View) -> Iterator[Decision]:
+    def add(self, view: PosedView) -> Iterator[Decision]:
         """Take the next view, and decide those that no further one can change."""
         self._slots.append(_Slot(view))
         if len(self._slots) - self._seeded > self._reach:
@@ -97,7 +97,7 @@ class Associator:
             _propagate(slot, lift(view, np.flatnonzero(confident), settings), near, settings)
 
 
-def associated(views: Iterable[View], settings: Settings) -> Iterator[Decision]:
+def associated(views: Iterable[PosedView], settings: Settings) -> Iterator[Decision]:
     """A decision for each view of one sequence."""
     associator = Associator(settings)
     for view in views:
@@ -163,7 +163,7 @@ def _link(slot: _Slot, identity: str, steps: int, link: Link) -> None:
         slot.links[identity] = (steps, link)
 
 
-def _matched(seeds: Lifted, view: View, settings: Association) -> dict[int, Link]:
+def _matched(seeds: Lifted, view: PosedView, settings: Association) -> dict[int, Link]:
     """Match seeds to a view's candidates, one to one."""
     if not len(view.found):
         return {}

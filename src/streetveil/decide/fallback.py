@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from streetveil.decide.gating import SIZE_SPREAD, Floats, Lifted, View
+from streetveil.decide.gating import SIZE_SPREAD, Floats, Lifted, PosedView
 from streetveil.geometry import boxes
 from streetveil.geometry.boxes import Boxes
 from streetveil.geometry.sphere import outlines_of
@@ -24,7 +24,7 @@ _MIN_SHOWN_SHARE = 0.3
 class Link:
     """A candidate of another view that a seed was matched to, and others that fit about as well."""
 
-    view: View
+    view: PosedView
     row: int
     cost: float
     driving: bool
@@ -81,7 +81,7 @@ def locate(seeds: Lifted, at: int, links: list[Link], settings: Association) -> 
 
 
 def _velocity(
-    view: View, point_m: Floats, links: list[Link], settings: Association
+    view: PosedView, point_m: Floats, links: list[Link], settings: Association
 ) -> Floats | None:
     steps = []
     for link in links:
@@ -100,7 +100,9 @@ def _velocity(
     return np.asarray(table[:, 0] @ table[:, 1:] / (table[:, 0] @ table[:, 0]) * (1, 1, 0))
 
 
-def reproject(view: View, xyxy: Boxes, ranges_m: Floats, other: View, moved_m: Floats) -> Boxes:
+def reproject(
+    view: PosedView, xyxy: Boxes, ranges_m: Floats, other: PosedView, moved_m: Floats
+) -> Boxes:
     """The boxes in `other` of an object with a box in `view`, for each of some ranges.
 
     The object is taken to show each camera the same size, as a head does.
@@ -123,7 +125,9 @@ def _upright_axes(direction: Floats) -> Floats:
     return np.array([[y / level, -x / level, 0], [-x * z / level, -y * z / level, level]])
 
 
-def land(view: View, row: int, where: Whereabouts, other: View, between: bool) -> Landing | None:
+def land(
+    view: PosedView, row: int, where: Whereabouts, other: PosedView, between: bool
+) -> Landing | None:
     """Where a seed shows in another view. None if it is out of view, too small or hidden there."""
     moved_m = (np.zeros(3) if where.velocity_m_s is None else where.velocity_m_s) * (
         other.time_s - view.time_s

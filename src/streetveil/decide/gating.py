@@ -37,7 +37,7 @@ _FOLLOWED_S = 3.0
 
 
 @dataclass(frozen=True, eq=False)
-class View:
+class PosedView:
     """One picture of a capture run, with its camera and its candidates."""
 
     canvas: Canvas
@@ -89,7 +89,7 @@ class Lifted:
         guesses_m: S x G ranges to try, and `doubt` how unlikely each is, in squared deviations.
     """
 
-    view: View
+    view: PosedView
     rows: NDArray[np.intp]
     by_size_m: Floats
     depth_m: Floats
@@ -105,7 +105,7 @@ class Fits:
     driving: NDArray[np.bool_]
 
 
-def lift(view: View, rows: NDArray[np.intp], settings: Association) -> Lifted:
+def lift(view: PosedView, rows: NDArray[np.intp], settings: Association) -> Lifted:
     """Give some candidates their possible ranges."""
     kinds = view.found.kind[rows]
     by_size = (
@@ -123,7 +123,7 @@ def lift(view: View, rows: NDArray[np.intp], settings: Association) -> Lifted:
     return Lifted(view, rows, by_size, np.where(believed, measured, np.nan), guesses, doubt)
 
 
-def fit(seeds: Lifted, at: slice, other: View, settings: Association) -> Fits:
+def fit(seeds: Lifted, at: slice, other: PosedView, settings: Association) -> Fits:
     """Try some of the seeds against every candidate of another view."""
     view, rows, guesses = seeds.view, seeds.rows[at], seeds.guesses_m[at]
     elapsed_s = min(abs(other.time_s - view.time_s), _FOLLOWED_S)

@@ -1,13 +1,13 @@
 """The content gate: a tiny network that looks at a shrunken picture and rules out empty views."""
 
 import hashlib
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from streetveil.detect.cells import Network
 from streetveil.detect.views import View
 
 #: The share of skipped views that are searched anyway, to keep count of what the gate loses.
@@ -18,20 +18,25 @@ AUDIT_SHARE = 0.03
 class Gate:
     """A network that gives one logit for each cell of a shrunken view, and where to cut it."""
 
-    network: Callable[[NDArray[np.uint8]], list[NDArray[np.float32]]]
+    network: Network
     shrink: int
     threshold: float
 
     def logits(self, pixels: NDArray[np.uint8]) -> NDArray[np.float32]:
         """A view's grid of logits."""
-        small = cv2.resize(
-            pixels, None, fx=1 / self.shrink, fy=1 / self.shrink, interpolation=cv2.INTER_AREA
-        )
-        return self.network(np.asarray(small, np.uint8)[None])[0][0, ..., 0]
+        return self.network(shrunk(pixels[None], self.shrink))[0][0, ..., 0]
 
     def rules_out(self, pixels: NDArray[np.uint8]) -> bool:
         """Whether not even a view's most promising cell reaches the threshold."""
         return bool(self.logits(pixels).max() < self.threshold)
+
+
+def shrunk(rgb: NDArray[np.uint8], shrink: int) -> NDArray[np.uint8]:
+    """B pictures as the gate sees them."""
+    share = 1 / shrink
+    return np.stack(
+        [cv2.resize(one, None, fx=share, fy=share, interpolation=cv2.INTER_AREA) for one in rgb]
+    )
 
 
 def is_audited(pixels: NDArray[np.uint8], view: View) -> bool:

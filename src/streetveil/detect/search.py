@@ -80,12 +80,13 @@ class Searcher:
             pass_sphere = sphere and sphere.scaled(pass_wh[0] / size_wh[0], pass_wh[1] / size_wh[1])
             # Shrunken passes cost little, and are the only look at what is large.
             gate = None if number else self.gate
-            for look, cells in self._run(
-                _looks(rgb, plan_views(pass_wh, pass_sphere), gate, effort)
-            ):
+            looks = self._looks(rgb, plan_views(pass_wh, pass_sphere), gate, effort)
+            for look, cells in self._run(looks):
                 found = voted(cells)
                 found = found[boxes.sizes(found.xyxy).max(1) >= (_MIN_SHRUNKEN_PX if number else 0)]
-                found = _discounted(reconsidered(self.network, look.pixels, found), zoom)
+                found = reconsidered(self.network, look.pixels, found)
+                # What only one look saw stays a candidate, for other views to confirm.
+                found = _discounted(replace(found, score=found.score.clip(self.floor)), zoom)
                 found = found[found.score >= self.floor]
                 parts.append(replace(found, xyxy=look.view.picture_boxes(found.xyxy) * zoom))
                 cut = look.view.cuts(found.xyxy)
@@ -111,36 +112,22 @@ class Searcher:
     def _run(self, looks: Iterator[_Look]) -> Iterator[tuple[_Look, Candidates]]:
         for _, alike in groupby(looks, lambda look: look.pixels.shape):
             while batch := list(islice(alike, self.batch)):
-                cells = self._cells([look.pixels for look in batch])
-                dark = [
-                    at
-                    for at, look in enumerate(batch)
-                    if self.tone_mapping and tone.is_dark(look.pixels)
-                ]
-                lifted = self._cells([tone.lifted(batch[at].pixels) for at in dark])
-                for at, more in zip(dark, lifted, strict=True):
-                    cells[at] = joined([cells[at], more])
-                yield from zip(batch, cells, strict=True)
+                cells, view = cells_of(self.network, [look.pixels for look in batch], self.floor)
+                yield from ((look, cells[view == at]) for at, look in enumerate(batch))
 
-    def _cells(self, views: list[NDArray[np.uint8]]) -> list[Candidates]:
-        """For each of some views of one size, the box of every cell that reaches the floor."""
-        if not views:
-            return []
-        cells, view = cells_of(self.network, views, self.floor)
-        return [cells[view == at] for at in range(len(views))]
-
-
-def _looks(
-    rgb: NDArray[np.uint8], views: list[View], gate: Gate | None, effort: Effort
-) -> Iterator[_Look]:
-    """The views that are to be searched, cut one at a time."""
-    for view in views:
-        pixels = view.pixels(rgb)
-        ruled_out = gate is not None and gate.rules_out(pixels)
-        is_audit = ruled_out and is_audited(pixels, view)
-        effort.add(Effort(1, ruled_out and not is_audit, is_audit))
-        if is_audit or not ruled_out:
-            yield _Look(view, pixels, is_audit)
+    def _looks(
+        self, rgb: NDArray[np.uint8], views: list[View], gate: Gate | None, effort: Effort
+    ) -> Iterator[_Look]:
+        """The views that are to be searched, cut one at a time. A dark one also comes lifted."""
+        for view in views:
+            pixels = view.pixels(rgb)
+            ruled_out = gate is not None and gate.rules_out(pixels)
+            is_audit = ruled_out and is_audited(pixels, view)
+            effort.add(Effort(1, ruled_out and not is_audit, is_audit))
+            if is_audit or not ruled_out:
+                yield _Look(view, pixels, is_audit)
+                if self.tone_mapping and tone.is_dark(pixels):
+                    yield _Look(view, tone.lifted(pixels), is_audit)
 
 
 def _discounted(found: Candidates, zoom: int) -> Candidates:

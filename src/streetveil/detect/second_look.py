@@ -16,7 +16,7 @@ from streetveil.geometry import boxes
 #: The root of a box's area in its close-up.
 CLOSE_UP_OBJECT_PX = 38
 #: Enlarged further, a tiny face would show no more, and lose the body that tells what it is.
-MAX_ZOOM = 2.5
+MAX_CLOSE_UP_ZOOM = 2.5
 _SIDE_PX = 128
 _SAME_IOU = 0.3
 # Outside these scores, a second look would hardly ever change what is hidden.
@@ -39,7 +39,9 @@ def reconsidered(network: Network, rgb: NDArray[np.uint8], found: Candidates) ->
 def _seen_again(network: Network, rgb: NDArray[np.uint8], found: Candidates) -> Candidates:
     """For each box, the best score and the mean box of its close-up's cells that agree with it."""
     centres = boxes.centres(found.xyxy)
-    zooms = (CLOSE_UP_OBJECT_PX / np.sqrt(boxes.areas(found.xyxy).clip(1))).clip(max=MAX_ZOOM)
+    zooms = (CLOSE_UP_OBJECT_PX / np.sqrt(boxes.areas(found.xyxy).clip(1))).clip(
+        max=MAX_CLOSE_UP_ZOOM
+    )
     squares = [_close_up(rgb, *one)[:, ::-1] for one in zip(centres, zooms, strict=True)]
     cells, box = cells_of(network, squares, LOWEST_SCORE)
     offsets = (cells.xyxy[:, [2, 1, 0, 3]] - _SIDE_PX / 2) * (-1, 1, -1, 1)

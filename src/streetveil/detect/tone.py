@@ -1,4 +1,4 @@
-"""Local tone mapping: a second look at views whose darkest levels are bunched together."""
+"""Local tone mapping: a brightened copy of views whose darkest levels are bunched together."""
 
 import cv2
 import numpy as np

@@ -12,6 +12,7 @@ from streetveil.errors import InputError
 from streetveil.files.places import Place
 from streetveil.pipeline.records import FileFacts, ModelName, Record
 from streetveil.pipeline.tasks import Context, Given, Task
+from streetveil.pipeline.work import WorkFolder
 from streetveil.regions import Region
 from streetveil.review.store import stored_edits
 
@@ -49,12 +50,12 @@ def intact_output(
     return previous.model_dump(include={"format", "removed", "notes"}) | {"output": facts}
 
 
-def edits_for(context: Context, draft: Record) -> tuple[list[Edit], tuple[Edit, ...]]:
+def edits_for(work: WorkFolder, draft: Record) -> tuple[list[Edit], tuple[Edit, ...]]:
     """All edits for a file at this moment, and those of them that the review store does not hold.
 
     A record keeps only the latter, so that what a reviewer withdraws from the store is gone.
     """
-    stored = stored_edits(context.work.root, draft.name, draft.folder)
+    stored = stored_edits(work.root, draft.name, draft.folder)
     given = tuple(edit for edit in draft.edits if edit not in stored)
     return [edit for edit in (*given, *stored) if edit.sha256 in (None, draft.sha256)], given
 

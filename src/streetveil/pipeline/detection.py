@@ -17,7 +17,7 @@ from streetveil.files.coco import CATEGORIES, annotation
 from streetveil.files.places import place_of
 from streetveil.media.video.reader import open_clip
 from streetveil.pipeline import timelines, videos
-from streetveil.pipeline.job import Machines, Progress
+from streetveil.pipeline.machines import Machines, Progress
 from streetveil.pipeline.pool import Pool
 from streetveil.pipeline.sources import Location, Source, find_sources, places_of
 from streetveil.pipeline.stills import Picture, read_still

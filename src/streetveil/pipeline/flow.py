@@ -11,7 +11,7 @@ import numpy as np
 
 from streetveil.decide.association import Associator
 from streetveil.decide.edits import Edit
-from streetveil.decide.gating import View
+from streetveil.decide.gating import PosedView
 from streetveil.decide.standing import standing_edit
 from streetveil.geometry.cameras import Camera, Lens
 from streetveil.geometry.depth import ranges_from_points
@@ -67,11 +67,12 @@ def _decided_sequence(
         if view is None:
             warn(
                 f"{task.source.run}: its photos have poses but no focal length, so each is redacted"
-                " alone. Give focal_px, or set poses.field_of_view_deg."
+                " alone, and without any standing request. Give focal_px, or set"
+                " poses.field_of_view_deg."
             )
             yield task
             continue
-        edits = (*task.edits, *_standing_edits(context, view, step.station))
+        edits = (*task.edits, *_standing_edits(context, view, step, warn))
         waiting.append(replace(task, edits=edits, placement=_placement(task, step.station)))
         yield from (replace(waiting.popleft(), decision=one) for one in associator.add(view))
     yield from (replace(waiting.popleft(), decision=one) for one in associator.finish())
@@ -86,7 +87,7 @@ def _placement(task: Task, station: Station) -> Placement:
     )
 
 
-def _view(task: Task, seen: Seen, station: Station, settings: Poses) -> View | None:
+def _view(task: Task, seen: Seen, station: Station, settings: Poses) -> PosedView | None:
     sighting, depth = seen.sighting, station.fix.depth
     aimed = _camera(sighting, station, settings)
     if aimed is None:
@@ -96,7 +97,7 @@ def _view(task: Task, seen: Seen, station: Station, settings: Poses) -> View | N
     if isinstance(depth, np.ndarray):
         ranges = ranges_from_points(depth, pose, camera, sighting.size_wh)
     canvas = sighting.canvas(task.source.name)
-    return View(
+    return PosedView(
         canvas, station.time_s, pose, station.error, camera, sighting.found, seen.cutoffs, ranges
     )
 
@@ -134,14 +135,20 @@ def _camera(sighting: Sighting, station: Station, settings: Poses) -> tuple[Came
     return (Lens.centred(size_wh, sighting.focal_px, fisheye), pose) if sighting.focal_px else None
 
 
-def _standing_edits(context: Context, view: View, station: Station) -> Iterator[Edit]:
-    lon_lat, (east, north, _) = station.fix.lon_lat, station.pose.position_m
+def _standing_edits(context: Context, view: PosedView, step: Step, warn: Warn) -> Iterator[Edit]:
+    assert step.station is not None
+    lon_lat, (east, north, _) = step.station.fix.lon_lat, step.station.pose.position_m
     for request in context.standing:
         if lon_lat and request.longitude is not None and request.latitude is not None:
             offset = offset_m(lon_lat, (request.longitude, request.latitude))
         elif not lon_lat and request.east_m is not None and request.north_m is not None:
             offset = (request.east_m - east, request.north_m - north)
         else:
+            warn(
+                f"{step.task.source.run}: a standing request is not applied, since only one of it"
+                " and the poses has a longitude and latitude. Use the photos' GPS, or set"
+                " poses.crs."
+            )
             continue
         if edit := standing_edit(request, offset, view.canvas, view.pose, view.error, view.camera):
             yield edit

@@ -2,19 +2,16 @@
 
 import json
 import time
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
 
-from streetveil.detect.detector import Detector
-from streetveil.detect.model import load_model
-from streetveil.detect.runtime import Device, require_device
 from streetveil.errors import UsageError, explained
 from streetveil.files.places import LocalPlace, Place, place_of
 from streetveil.pipeline import flow
-from streetveil.pipeline.pool import Pool, available_cores
+from streetveil.pipeline.machines import Machines, Progress
+from streetveil.pipeline.pool import Pool
 from streetveil.pipeline.records import JobNote
 from streetveil.pipeline.runs import Planner, Step
 from streetveil.pipeline.sources import (
@@ -33,49 +30,6 @@ from streetveil.poses.sources import open_poses
 from streetveil.redact.paint import MEANS_WARNING
 from streetveil.review.store import standing
 from streetveil.settings import Settings
-
-#: Told the number of files done and the number in all, after each one.
-Progress = Callable[[int, int], None]
-
-
-@dataclass(frozen=True)
-class Machines:
-    """Where the work is done. None of this changes a byte of the result, except `device`.
-
-    Attributes:
-        workers: The cores to use; by default, all.
-        address: A Ray cluster to join, in place of starting one.
-    """
-
-    workers: int | None = None
-    device: Device = "cpu"
-    engine: Literal["local", "ray"] = "local"
-    address: str | None = None
-
-    def __post_init__(self) -> None:
-        if self.workers is not None and self.workers < 1:
-            raise UsageError("--workers must be 1 or more.")
-        if self.address and self.engine != "ray":
-            raise UsageError("--address is a Ray cluster's. Add --engine ray.")
-
-    @property
-    def cores(self) -> int:
-        """The number of cores to use."""
-        return self.workers or available_cores()
-
-    def detector(self, model: Location | None, settings: Settings, files: int) -> Detector:
-        """A model made ready. With fewer files than cores, each file gets several."""
-        threads = 1
-        if self.engine == "local":
-            require_device(self.device)
-            threads = max(self.cores // max(files, 1), 1)
-        detector = Detector(
-            load_model(Path(model) if model else None), settings, self.device, threads
-        )
-        if model or (self.device != "cpu" and self.engine == "local"):
-            # Better one error now than the same one for every file.
-            _ = replace(detector, device=self.device if self.engine == "local" else "cpu").searcher
-        return detector
 
 
 @dataclass(frozen=True)

@@ -30,7 +30,7 @@ from streetveil.files.places import place_of
 from streetveil.kinds import Kind
 from streetveil.pipeline import recorded
 from streetveil.pipeline.detection import detect_files
-from streetveil.pipeline.job import Machines
+from streetveil.pipeline.machines import Machines
 from streetveil.pipeline.sources import Location
 from streetveil.pipeline.work import WorkFolder
 from streetveil.settings import Settings, Thresholds

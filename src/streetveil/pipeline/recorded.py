@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 
 from streetveil.candidates import Candidates
-from streetveil.decide.threshold import Canvas
+from streetveil.decide.threshold import Canvas, passing
 from streetveil.decide.tracking import Moment, tracked
 from streetveil.evaluate.pairing import Labelled, judged_kinds, on_scenes, paired_images
 from streetveil.evaluate.scenes import Floats, Predictions
@@ -66,7 +66,7 @@ def recorded(
             else record.settings["dilation"]
         )
         for scene, (found, frame) in enumerate(frames_of(work, record), first):
-            kept = found.score >= np.array(cutoffs)[found.kind]
+            kept = passing(found, cutoffs)
             columns = (
                 np.full(len(found), scene),
                 found.kind,

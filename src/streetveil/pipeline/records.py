@@ -157,6 +157,11 @@ class Record(Stored):
         return folder_of(self.name, self.input.location if self.input else self.name)
 
     @property
+    def model_label(self) -> str:
+        """Where its candidates came from, for people to read."""
+        return f"{self.model.name} {self.model.sha256[:12]}" if self.model else "given detections"
+
+    @property
     def style(self) -> Style:
         """The style that it was painted in."""
         style: Style = self.settings["style"]

@@ -88,6 +88,8 @@ class Planner:
                     f"{count} of its photos have no pose in {self.pose_file}, and are redacted"
                     " alone"
                 )
+            if self.with_singles and any(map(_is_still, unposed)):
+                warnings.append("standing requests are not applied to its photos without a pose")
             for warning in warnings:
                 self.warn(f"{run[0].run}: {warning}.")
         posed = {station.photo for station in stations}

@@ -90,7 +90,7 @@ class StillTask:
         """
         context, settings, canvas = self._context, self._context.settings, draft.canvas
         assert draft.input is not None
-        edits, given = account.edits_for(context, draft)
+        edits, given = account.edits_for(context.work, draft)
         regions, spared = edited(canvas, automatic, edits)
         brush = keyed_brush(settings.style, context.key, regions)
         rendering = account.digest_of(

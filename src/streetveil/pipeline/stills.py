@@ -109,7 +109,10 @@ class Picture:
         del self.stored
         with self._clock("check"):
             written = open_still(data)
-            same = written.size_wh == still.size_wh and written.tags.exif == tags.exif
+            same = (
+                written.size_wh == still.size_wh
+                and written.tags.exif.to_bytes() == tags.exif.to_bytes()
+            )
             if not same or written.removed or _shows_any(written, expected):
                 raise InputError("the redacted file failed its check. Please report this as a bug.")
         removed = [*still.removed, *(["all tags but those for display"] if stripped else [])]

@@ -99,8 +99,7 @@ class Tally:
         if outcome.status == "published" and record.input and record.output:
             self._counts.update(bytes_in=record.input.bytes, bytes_out=record.output.bytes)
         self._notes.update(record.notes)
-        model = record.model
-        self._models[f"{model.name} {model.sha256[:12]}" if model else "given detections"] += 1
+        self._models[record.model_label] += 1
         for reason, share in {"all": record.blurred_share, **record.added_share}.items():
             self._shares[reason] += share
         if record.searches:

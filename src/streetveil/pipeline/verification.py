@@ -1,8 +1,12 @@
 """Checking a whole delivery before it is released."""
 
+import hashlib
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import closing
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
+from datetime import UTC, datetime
+from importlib.metadata import version
 from typing import Any
 
 import numpy as np
@@ -18,7 +22,7 @@ from streetveil.kinds import Kind
 from streetveil.media.video.reader import open_clip
 from streetveil.pipeline import account, videos
 from streetveil.pipeline.comparisons import Fault, still_faults, video_faults
-from streetveil.pipeline.job import Machines, Progress
+from streetveil.pipeline.machines import Machines, Progress
 from streetveil.pipeline.pool import Pool
 from streetveil.pipeline.records import Record
 from streetveil.pipeline.sources import Location, Source, find_sources, places_of
@@ -47,11 +51,16 @@ class Finding:
 
 @dataclass(frozen=True)
 class Verdict:
-    """`checked` outputs were compared with originals. `withheld` ones are listed as failed."""
+    """`checked` outputs were compared with originals. `withheld` ones are listed as failed.
+
+    Attributes:
+        about: When and how which folders were checked, and a checksum of all that passed.
+    """
 
     checked: int
     withheld: tuple[Failure, ...]
     findings: tuple[Finding, ...]
+    about: dict[str, Any] = field(default_factory=dict)
 
     @property
     def ok(self) -> bool:
@@ -91,26 +100,46 @@ def verify_files(
     sources = find_sources(places_of(originals), ours=(target, folder.root))
     rescanner = machines.detector(model, Settings(gate=False), len(sources)) if rescan else None
     checked, withheld, findings, strangers = 0, [], [], set(target.walk(with_loops=True))
+    passed: list[str] = []
     with closing(Pool(_Delivery(target, folder, allow_means, rescanner), machines.cores)) as pool:
         results = pool.map(_check, sources, lambda _, source: [("unreadable", CRASHED)])
         for done, (source, result) in enumerate(zip(sources, results, strict=True), 1):
             if isinstance(result, Failure):
                 withheld.append(result)
             elif result is not None:
+                passed += [] if result else [source.name]
                 checked += source.name in strangers
                 strangers.discard(source.name)
                 findings += [Finding(source.name, *fault) for fault in result]
             if progress:
                 progress(done, len(sources))
     findings += [
-        Finding(name, "stranger", "it is no redacted copy of any original")
+        Finding(name, "stranger", "it is no redacted copy of any of the originals given")
         for name in sorted(strangers)
     ]
     if not (checked or withheld or findings):
         raise UsageError(
             f"{originals}: there is no picture or video to check. Give the folder that was blurred."
         )
-    return Verdict(checked, tuple(withheld), tuple(findings))
+    about = {
+        "time": f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}",
+        "streetveil": version("streetveil"),
+        "originals": [place.real() for place in places_of(originals)],
+        "out": target.real(),
+        "allow_means": allow_means,
+        "rescan": rescan,
+        "sha256": _checksum(folder, passed),
+    }
+    return Verdict(checked, tuple(withheld), tuple(findings), about)
+
+
+def _checksum(work: WorkFolder, names: Sequence[str]) -> str:
+    """That of the list which `sha256sum` prints, so that anyone can repeat it without us."""
+    digest = hashlib.sha256()
+    for name in sorted(names, key=os.fsencode):
+        if (record := work.record(name)) and record.output:
+            digest.update(os.fsencode(f"{record.output.sha256}  ./{name}\n"))
+    return digest.hexdigest()
 
 
 def _check(delivery: _Delivery, source: Source) -> list[Fault] | Failure | None:

@@ -97,17 +97,19 @@ class VideoTask:
         """
         context, settings, totals = self._context, self._context.settings, _Totals(draft.canvas)
         assert draft.input is not None
-        edits, given = account.edits_for(context, draft)
-        with self._clock("decide"):
-            lines = (timelines.regions_line(totals.add(one)) for one in self._decided(draft, edits))
-            timelines.write_lines(context.work.regions_of(self._name), lines)
+        edits, given = account.edits_for(context.work, draft)
+        lines = (timelines.regions_line(totals.add(one)) for one in self._decided(draft, edits))
         encoding = (settings.video.codec, settings.video.quality, settings.video.audio)
-        rendering = account.digest_of(
-            draft.input.sha256, draft.wraps, settings.style, settings.strip_metadata, encoding,
-            totals.marks.hexdigest(),
-        )  # fmt: skip
-        intact = account.intact_output(context, context.work.record(self._name), rendering)
-        update = (intact or self._written(draft.input, draft.wraps)) | totals.fields()
+        # The timeline follows the output, so that it never lists what a killed job did not hide.
+        with context.work.regions_of(self._name).staged() as path:
+            with self._clock("decide"):
+                timelines.write_lines(timeline := LocalPlace(path), lines)
+            rendering = account.digest_of(
+                draft.input.sha256, draft.wraps, settings.style, settings.strip_metadata, encoding,
+                totals.marks.hexdigest(),
+            )  # fmt: skip
+            intact = account.intact_output(context, context.work.record(self._name), rendering)
+            update = (intact or self._written(draft.input, draft.wraps, timeline)) | totals.fields()
         over_budget = update["blurred_share"] > settings.area_budget
         record = draft.model_copy(
             update=update | {"rendering": rendering, "over_budget": over_budget, "edits": given}
@@ -126,9 +128,8 @@ class VideoTask:
             seeds = keyed_brush(context.settings.style, context.key, regions).seeds
             yield FrameRegions(moment.time_s, regions, spared, dict(seeds))
 
-    def _written(self, original: FileFacts, wraps: bool) -> dict[str, Any]:
+    def _written(self, original: FileFacts, wraps: bool, timeline: LocalPlace) -> dict[str, Any]:
         context, target = self._context, self._context.out / self._name
-        timeline = context.work.regions_of(self._name)
         with target.staged() as path:
             format_, removed, notes = videos.write_redacted(
                 self._place,

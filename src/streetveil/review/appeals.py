@@ -11,7 +11,7 @@ from streetveil.decide.edits import Edit, Xywh
 from streetveil.decide.standing import Standing
 from streetveil.errors import ConflictError, LimitError, NotFoundError, TooOftenError
 from streetveil.review import editing
-from streetveil.review.store import Store, key_of
+from streetveil.review.store import Store, stored_name
 
 #: `hide` acts at once. A `standing` request, and a complaint of too much `blur`, wait for review.
 AppealKind = Literal["hide", "standing", "blur"]
@@ -83,7 +83,7 @@ def file_appeal(store: Store, request: Request, client: str, limits: Limits) -> 
             raise TooOftenError("There have been too many requests. Try again in an hour.")
         (open_share,) = database.execute(
             "SELECT total(share) FROM appeals WHERE name = ? AND status = 'open'",
-            (key_of(request.name),),
+            (stored_name(request.name),),
         ).fetchone()
         if request.share and open_share + request.share > limits.open_share:
             raise TooOftenError(
@@ -96,7 +96,7 @@ def file_appeal(store: Store, request: Request, client: str, limits: Limits) -> 
         database.execute(
             "INSERT INTO appeals (ticket, kind, status, time_s, client, name, request, share,"
             " message, contact) VALUES (?, ?, 'open', ?, ?, ?, ?, ?, ?, ?)",
-            (ticket, request.kind, now_s, client, key_of(request.name), text, request.share,
+            (ticket, request.kind, now_s, client, stored_name(request.name), text, request.share,
              request.message, request.contact),
         )  # fmt: skip
         editing.mark_stale(database, [request.name] * (request.kind == "hide"))

@@ -122,7 +122,10 @@ def audit_of(round_: Round, entries: Sequence[Entry], criteria: Criteria) -> Aud
     """Reweight the labelled tiles of a round, and apply the launch gate."""
     done = [(one.tile, one.assisted) for one in entries if one.assisted is not None]
     if not done:
-        raise InputError(f"round {round_.id} has no labelled tile. Label some: streetveil review")
+        raise InputError(
+            f"round {round_.id} has no labelled tile. Label some under Audit and labelling in"
+            " `streetveil review WORK`, or name an earlier round with --round."
+        )
     layout, exposed = judged_labels(done)
     truth, limit = layout.truth, criteria.limit_per_1000 / 1000
     weight = np.array([1 / tile.probability for tile, _ in done])[truth.scene]

@@ -6,7 +6,7 @@ from streetveil.review.audit import Audit
 from streetveil.review.rounds import LabellingRecall
 
 
-def audit_report(audit: Audit) -> Report:
+def audit_report(audit: Audit, provenance: dict[str, str]) -> Report:
     """The verdict, and each cell's rate beside the recall of the labelling that it rests on."""
     recall = figure(audit.labelling.recall) if audit.labelling.blind else "unknown"
     rows = [
@@ -38,14 +38,17 @@ def audit_report(audit: Audit) -> Report:
         f"Audit, round {audit.round}",
         _verdict(audit),
         "good" if audit.ok else "bad",
-        {"Tiles labelled": f"{audit.labelled_tiles:,} of {audit.tiles:,}"},
+        {**provenance, "Tiles labelled": f"{audit.labelled_tiles:,} of {audit.tiles:,}"},
         [Section("Misses", summary, brief=True), Section("By cell", table=table, brief=True)],
     )
 
 
 def _labelling(labelling: LabellingRecall) -> str:
     if labelling.recall is None:
-        return "The recall of the labelling is unknown: no blind tile has an object yet."
+        return (
+            "The recall of the labelling is unknown: nobody has found an object blind, and"
+            f" {labelling.assisted:,} were given on the same tiles with proposals."
+        )
     return (
         f"The recall of the labelling is {labelling.recall:.3f}: {labelling.assisted:,} objects"
         f" with proposals against {labelling.blind:,} blind, on the same tiles. What the"
@@ -57,9 +60,13 @@ def _verdict(audit: Audit) -> str:
     if audit.ok:
         return f"The gate passes: every cell is within {audit.limit_per_1000:g} per 1,000."
     if not audit.failures:
-        return "The gate fails: no face or plate has been labelled. Draw more tiles."
+        return "The gate fails: no face or plate has been labelled. Audit more pictures."
     worst = audit.failures[0]
-    remedy = "" if worst.status == "too many misses" else " Draw a round with more tiles."
+    remedy = (
+        ""
+        if worst.status == "too many misses"
+        else " Audit more tiles, or more pictures if these are all."
+    )
     return (
         f"The gate fails on {worst.name}: {worst.status}, with up to"
         f" {1000 * worst.exposed.upper:.1f} per 1,000 against {audit.limit_per_1000:g}.{remedy}"

@@ -5,6 +5,7 @@ import sqlite3
 import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from typing import Literal
 
 import numpy as np
@@ -25,6 +26,7 @@ class Round:
 
     Attributes:
         least_probability: The lowest chance that any tile had, whether it was drawn or not.
+        models: The models and thresholds by which its files stood redacted when it was drawn.
     """
 
     id: int
@@ -33,6 +35,7 @@ class Round:
     least_probability: float
     jobs: int
     done: int
+    models: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -65,10 +68,12 @@ def add_round(
     purpose: Purpose,
     tiles: Sequence[Tile],
     least_probability: float,
+    models: Sequence[str],
     rng: np.random.Generator,
 ) -> int:
     """Store a round in random order, so that whatever part of it gets done is a fair sample."""
-    order, plan = rng.permutation(len(tiles)), {"least_probability": least_probability}
+    order = rng.permutation(len(tiles))
+    plan = {"least_probability": least_probability, "models": list(models)}
     blind = set(rng.permutation(len(tiles))[: int(np.ceil(BLIND_SHARE * len(tiles)))].tolist())
     with store.transaction() as database:
         number = database.execute(
@@ -91,10 +96,32 @@ def all_rounds(store: Store) -> list[Round]:
             "  WHERE round = rounds.id)"
             " FROM rounds ORDER BY id"
         )
-        return [
-            Round(number, purpose, time_s, json.loads(plan)["least_probability"], int(jobs), done)
-            for number, purpose, time_s, plan, jobs, done in rows
-        ]
+        return [_round(*row) for row in rows]
+
+
+def _round(
+    number: int, purpose: Purpose, time_s: float, text: str, jobs: float, done: int
+) -> Round:
+    plan = json.loads(text)
+    models = tuple(plan.get("models", ()))
+    return Round(number, purpose, time_s, plan["least_probability"], int(jobs), done, models)
+
+
+def provenance(store: Store, round_: Round) -> dict[str, str]:
+    """What ties a round's report to a job and to people."""
+    with store.reading() as database:
+        names = database.execute(
+            "SELECT DISTINCT reviewer FROM labellings JOIN tiles ON tiles.id = labellings.tile"
+            " WHERE round = ? ORDER BY reviewer",
+            (round_.id,),
+        )
+        labellers = ", ".join(name for (name,) in names)
+    return {
+        "Work folder": str(store.path.resolve().parent),
+        "Drawn": f"{datetime.fromtimestamp(round_.time_s, UTC):%Y-%m-%d %H:%M} UTC",
+        "Redacted by": "; ".join(round_.models) or "not recorded",
+        "Labelled by": labellers,
+    }
 
 
 def round_of(store: Store, number: int | None, purpose: Purpose | None = None) -> Round:

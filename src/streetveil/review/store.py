@@ -104,7 +104,7 @@ def _migrate(database: sqlite3.Connection, source: object) -> None:
         database.execute(f"PRAGMA user_version = {number}")
 
 
-def key_of(name: str) -> bytes:
+def stored_name(name: str) -> bytes:
     """A file's or run's name as it is stored."""
     return os.fsencode(name)
 
@@ -113,7 +113,7 @@ def edits_in(database: sqlite3.Connection, about: tuple[str, str] | None = None)
     """Reviewers' edits and the appeals in force: all of them, or those for a file and its run."""
     edits = "SELECT edit FROM edits"
     appeals = "SELECT request FROM appeals WHERE kind = 'hide' AND status != 'rejected'"
-    names = [key_of(name) for name in about or ()]
+    names = [stored_name(name) for name in about or ()]
     if about:
         edits += " WHERE (scope = 'file' AND name = ?) OR (scope = 'run' AND name = ?)"
         appeals += " AND name = ?"

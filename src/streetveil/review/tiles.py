@@ -26,7 +26,7 @@ PLAUSIBLE_SHARE = 0.4
 _MARGIN_PX = OVERLAP_PX // 2
 _MAX_DISPUTES = 4
 
-Source = Literal["drawn", "assisted", "model-labelled", "appeal"]
+LabelSource = Literal["drawn", "assisted", "model-labelled", "appeal"]
 _Word = Annotated[str, Field(max_length=60)]
 #: A class and a size band.
 CellKey = tuple[str, str]
@@ -37,7 +37,7 @@ class Label(Strict):
 
     label: Literal["face", "plate"]
     bbox: Xywh
-    source: Source = "drawn"
+    source: LabelSource = "drawn"
     ignored: bool = False
     attributes: Annotated[dict[_Word, _Word | bool], Field(max_length=20)] = Field(
         default_factory=dict

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from streetveil.train.corpus import Pool, TrainingSet
+from streetveil.train.corpus import PhotoPool, TrainingSet
 from streetveil.train.hardships import roughened
-from streetveil.train.patches import choose_place, cut
+from streetveil.train.patches import choose_aim, cut
 from streetveil.train.recipe import Recipe
 from streetveil.train.targets import Mark, assign
 
@@ -40,7 +40,7 @@ class Batches:
         weights = np.array([one.choice.weight for one in sets])
         self._shares = weights / weights.sum()
         self._pools = [
-            Pool(one, share * _POOL_BYTES, self._rng)
+            PhotoPool(one, share * _POOL_BYTES, self._rng)
             for one, share in zip(sets, self._shares, strict=True)
         ]
         self._backgrounds = [
@@ -64,7 +64,7 @@ class Batches:
         rgb, marks = np.empty((CANVAS_PX, CANVAS_PX, 3), np.uint8), []
         for left, top, side in self._squares(0, 0, CANVAS_PX):
             photo = self._pools[rng.choice(len(self._pools), p=self._shares)].draw()
-            patch = cut(choose_place(photo, side, rng), side, rng)
+            patch = cut(choose_aim(photo, side, rng), side, rng)
             pixels = roughened(patch, self._scenery, self._recipe.hardship, rng)
             rgb[top : top + side, left : left + side] = pixels
             for mark in patch.marks:
@@ -84,7 +84,7 @@ class Batches:
         rng = self._rng
         if self._backgrounds and rng.random() < _NEW_SCENERY_CHANCE:
             photo = self._backgrounds[rng.integers(len(self._backgrounds))].draw()
-            patch = cut(choose_place(photo, side_px, rng), side_px, rng)
+            patch = cut(choose_aim(photo, side_px, rng), side_px, rng)
             if not patch.marks:
                 self._scenery_by_side[side_px] = patch.rgb
         return self._scenery_by_side.get(side_px)

@@ -12,6 +12,7 @@ from streetveil.candidates import Candidates
 from streetveil.errors import InputError, UsageError
 from streetveil.evaluate.weak_cells import WeakCell
 from streetveil.files.coco import Coco, read_coco
+from streetveil.geometry import boxes
 from streetveil.kinds import MIN_WIDTH_PX, Kind
 from streetveil.train.emphasis import difficulty, emphasis_of
 from streetveil.train.recipe import SetChoice
@@ -25,6 +26,10 @@ _FLAGS_BY_SHRINK = {
 }
 _MIN_SHRUNK_SIDE_PX = 900
 _MIN_SHRUNK_OBJECT_PX = 48
+
+
+def _are_targets(xyxy: boxes.Boxes, ignored: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    return np.asarray((boxes.sizes(xyxy) >= (MIN_WIDTH_PX, 1)).all(1) & ~ignored)
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +46,7 @@ class Photo:
     @property
     def targets(self) -> NDArray[np.intp]:
         """The rows of the objects that are worth centring a patch on."""
-        return np.flatnonzero(~self.ignored & (self.xyxy[:, 2] - self.xyxy[:, 0] >= MIN_WIDTH_PX))
+        return np.flatnonzero(_are_targets(self.xyxy, self.ignored))
 
 
 class TrainingSet:
@@ -83,7 +88,7 @@ class TrainingSet:
     def chances(self) -> NDArray[np.float64]:
         """Each photo's chance of being drawn. A crowd has more to teach, but not in proportion."""
         coco = self.coco
-        targets = (coco.xyxy[:, 2] - coco.xyxy[:, 0] >= MIN_WIDTH_PX) & ~coco.ignored
+        targets = _are_targets(coco.xyxy, coco.ignored)
         counts, emphasis = (
             np.bincount(coco.image[targets], weight, len(coco.images)).clip(1)
             for weight in (None, self._emphasis[targets])
@@ -137,7 +142,7 @@ def photo_folder(choice: SetChoice, coco: Coco) -> Path:
     return folder
 
 
-class Pool:
+class PhotoPool:
     """Draws photos of one set from a buffer that it slowly renews."""
 
     def __init__(self, source: TrainingSet, budget_bytes: float, rng: np.random.Generator) -> None:

@@ -6,13 +6,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streetveil.candidates import Candidates
-from streetveil.evaluate import slices
+from streetveil.evaluate import matching, slices
 from streetveil.evaluate.weak_cells import WeakCell
 from streetveil.files.coco import Coco
 from streetveil.geometry import boxes
 
 MAX_EMPHASIS = 4.0
-_FOUND_IOU, _EASY_SCORE = 0.35, 0.8
+_EASY_SCORE = 0.8
 # Many narrower misses are smudges that nobody could know, and would teach false alarms.
 _STRESSED_WIDTHS_PX = (6.0, 20.0)
 
@@ -41,7 +41,9 @@ def difficulty(
     xyxy: boxes.Boxes, kind: NDArray[np.int64], found: Candidates, most: float
 ) -> NDArray[np.float64]:
     """For each object of a photo: 1 if it is surely found, and up to `most` if it is missed."""
-    hits = (boxes.iou(xyxy[:, None], found.xyxy) >= _FOUND_IOU) & (kind[:, None] == found.kind)
+    hits = (boxes.iou(xyxy[:, None], found.xyxy) >= matching.FOUND_IOU) & (
+        kind[:, None] == found.kind
+    )
     doubt = (1 - (hits * found.score).max(1, initial=0) / _EASY_SCORE).clip(0)
     stress = np.interp(boxes.sizes(xyxy)[:, 0], _STRESSED_WIDTHS_PX, (0, most - 1))
     return np.asarray(1 + doubt * stress)

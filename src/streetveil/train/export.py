@@ -13,6 +13,7 @@ import torch
 from numpy.typing import NDArray
 
 from streetveil.detect import model as files
+from streetveil.detect.gate import shrunk
 from streetveil.detect.model import Card, ClassScores, DataCredit
 from streetveil.detect.runtime import Graph
 from streetveil.detect.search import Searcher
@@ -31,7 +32,7 @@ from streetveil.train.gate import (
     gate_threshold,
     train_gate,
 )
-from streetveil.train.lessons import lessons_from, shrunk
+from streetveil.train.lessons import lessons_from
 from streetveil.train.network import OUTPUT_GAINS, Network
 from streetveil.train.recipe import Recipe
 from streetveil.train.weights import FORMAT_VERSION

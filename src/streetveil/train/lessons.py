@@ -12,6 +12,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from streetveil.detect.cells import Network as Runner
+from streetveil.detect.gate import shrunk
 from streetveil.detect.grid import STRIDES_PX
 from streetveil.kinds import Kind
 from streetveil.train.batches import CANVAS_PX, Batch
@@ -22,16 +23,6 @@ _STRIDE_PX = 8  # Of the gate's cells, on the shrunken picture.
 _LEVELS = 3
 _GUARDED_CELLS = sum((CANVAS_PX // stride) ** 2 for stride in STRIDES_PX[:_LEVELS])
 _LONELY_PICTURES = 2  # Of each batch.
-
-
-def shrunk(rgb: NDArray[np.uint8], shrink: int) -> NDArray[np.uint8]:
-    """B training pictures as the gate sees them."""
-    return np.stack(
-        [
-            cv2.resize(one, None, fx=1 / shrink, fy=1 / shrink, interpolation=cv2.INTER_AREA)
-            for one in rgb
-        ]
-    )
 
 
 def _on_gate_grid(marked: NDArray[np.bool_], shrink: int) -> Tensor:

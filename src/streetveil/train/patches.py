@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from streetveil.detect.second_look import CLOSE_UP_OBJECT_PX, MAX_ZOOM
+from streetveil.detect.second_look import CLOSE_UP_OBJECT_PX, MAX_CLOSE_UP_ZOOM
 from streetveil.detect.views import halved
 from streetveil.kinds import Kind
 from streetveil.train.corpus import Photo
@@ -29,7 +29,7 @@ _OWN_SCALE_CHANCE = 0.45
 
 
 @dataclass(frozen=True, eq=False)
-class Place:
+class Aim:
     """Where a patch looks: a point of a photo, the scale, and the class that drew it there."""
 
     photo: Photo
@@ -51,7 +51,7 @@ def log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
     return math.exp(rng.uniform(math.log(low), math.log(high)))
 
 
-def choose_place(photo: Photo, side_px: int, rng: np.random.Generator) -> Place:
+def choose_aim(photo: Photo, side_px: int, rng: np.random.Generator) -> Aim:
     """Mostly an object, at its own size or a drawn one; sometimes anywhere."""
     height, width = photo.rgb.shape[:2]
     # Any smaller, and much of the patch would lie outside the photo.
@@ -62,8 +62,10 @@ def choose_place(photo: Photo, side_px: int, rng: np.random.Generator) -> Place:
         centre = (rng.uniform(0, width), rng.uniform(0, height))
         # The shrunken passes see whole streets in a patch.
         scale = log_uniform(rng, 0.08, 0.45) if rng.random() < 0.2 else log_uniform(rng, 0.45, 1.5)
-        return Place(
-            photo, centre, max(log_uniform(rng, 1.5, MAX_ZOOM) if is_close_up else scale, least)
+        return Aim(
+            photo,
+            centre,
+            max(log_uniform(rng, 1.5, MAX_CLOSE_UP_ZOOM) if is_close_up else scale, least),
         )
     row = rng.choice(targets, p=photo.emphasis[targets] / photo.emphasis[targets].sum())
     x0, y0, x1, y1 = photo.xyxy[row]
@@ -72,27 +74,27 @@ def choose_place(photo: Photo, side_px: int, rng: np.random.Generator) -> Place:
     # Now and then an object overflows its patch, which teaches that an eye is no face.
     fits = (x1 - x0) * scale < 0.7 * side_px or rng.random() < 0.15
     if is_close_up:
-        scale = min(CLOSE_UP_OBJECT_PX / math.sqrt((x1 - x0) * (y1 - y0)), MAX_ZOOM) * log_uniform(
-            rng, 0.85, 1.15
-        )
+        scale = min(
+            CLOSE_UP_OBJECT_PX / math.sqrt((x1 - x0) * (y1 - y0)), MAX_CLOSE_UP_ZOOM
+        ) * log_uniform(rng, 0.85, 1.15)
     elif not fits or rng.random() > _OWN_SCALE_CHANCE:
         wanted = log_uniform(rng, *_WIDTHS_PX[kind][side_px]) / (x1 - x0)
         scale = wanted if wanted < _MAX_ZOOM else log_uniform(rng, 1.0, _MAX_ZOOM)
     scale = max(scale, least, _MIN_DRAWN_WIDTH_PX / (x1 - x0))
-    return Place(photo, ((x0 + x1) / 2, (y0 + y1) / 2), scale, kind)
+    return Aim(photo, ((x0 + x1) / 2, (y0 + y1) / 2), scale, kind)
 
 
-def cut(place: Place, side_px: int, rng: np.random.Generator) -> Patch:
-    """Warp the surroundings of a place into a patch."""
-    photo = place.photo
-    linear = _distortion(place.kind, rng) * place.scale
+def cut(aim: Aim, side_px: int, rng: np.random.Generator) -> Patch:
+    """Warp the surroundings of an aim into a patch."""
+    photo = aim.photo
+    linear = _distortion(aim.kind, rng) * aim.scale
     size_wh = np.array(photo.rgb.shape[1::-1], np.float64)
-    reach = side_px / 2 / place.scale
-    centre = place.centre_xy + rng.uniform(-0.7, 0.7, 2) * reach
+    reach = side_px / 2 / aim.scale
+    centre = aim.centre_xy + rng.uniform(-0.7, 0.7, 2) * reach
     centre = np.where(size_wh > 2 * reach, centre.clip(reach, None), size_wh / 2)
     centre = np.where(size_wh > 2 * reach, np.minimum(centre, size_wh - reach), centre)
     patch_from_photo = np.column_stack([linear, side_px / 2 - linear @ centre])
-    rgb = _warped(photo.rgb, patch_from_photo, place.scale, side_px, rng)
+    rgb = _warped(photo.rgb, patch_from_photo, aim.scale, side_px, rng)
     return Patch(rgb, _marks(photo, patch_from_photo, side_px))
 
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, ValidationError
+from pydantic import Field, ValidationError, model_validator
 
 from streetveil.errors import UsageError
 from streetveil.files.documents import Strict, describe, read_toml, validated
@@ -53,6 +53,12 @@ class Recipe(Strict):
     gate_crops: Annotated[int, Field(ge=0)] = 0
     gate_shrink: Literal[1, 2, 4] = 2
     seed: Annotated[int, Field(ge=0)] = 0
+
+    @model_validator(mode="after")
+    def _has_misses(self) -> Self:
+        if self.hard_objects > 1 and self.start == "scratch":
+            raise ValueError("hard_objects needs a model to start from, whose misses they are")
+        return self
 
 
 def read_recipe(

@@ -72,6 +72,7 @@ def train(
     cv2.setNumThreads(0)
     folder.mkdir(parents=True, exist_ok=True)
     with job_lock(place_of(folder)):
+        place_of(folder).sweep()
         if start and recipe.hard_objects > 1:
             searcher = Detector(start, Settings(gate=False), threads=cores).searcher
             for one in sets:

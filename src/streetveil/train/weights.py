@@ -7,15 +7,15 @@ from typing import Any
 import torch
 
 from streetveil.errors import InputError
+from streetveil.files.places import LocalPlace
 
 FORMAT_VERSION = 1
 
 
 def write_state(path: Path, state: dict[str, Any]) -> None:
     """Replace `path` in one step, so that an interrupted save loses nothing."""
-    partial = path.with_name(path.name + ".part")
-    torch.save({"format_version": FORMAT_VERSION, **state}, partial)
-    partial.replace(path)
+    with LocalPlace(path).staged() as partial:
+        torch.save({"format_version": FORMAT_VERSION, **state}, partial)
 
 
 def read_state(path: Path) -> dict[str, Any]:

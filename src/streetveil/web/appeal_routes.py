@@ -7,7 +7,7 @@ from fastapi import APIRouter
 
 from streetveil.review.appeals import DEADLINE_S, Appeal, Ruling, all_appeals
 from streetveil.web.reviewer import Reviewer, TheDesk
-from streetveil.web.serving import key_of, shown
+from streetveil.web.serving import shown, url_key
 
 router = APIRouter()
 _MAX_DECIDED = 200
@@ -27,7 +27,7 @@ def _row(appeal: Appeal) -> dict[str, Any]:
         "kind": request.kind,
         "status": appeal.status,
         "name": shown(request.name),
-        "key": key_of(request.name),
+        "key": url_key(request.name),
         "place": request.place.model_dump(exclude_none=True, exclude={"file"}),
         "message": request.message,
         "contact": request.contact,

@@ -18,7 +18,7 @@ from streetveil.pipeline.reviewing.viewing import Shape
 from streetveil.review import editing
 from streetveil.review.editing import EditSet, Scope
 from streetveil.web.reviewer import Reviewer, TheDesk, TheRecord, download
-from streetveil.web.serving import Index, Name, jpeg, key_of, shown
+from streetveil.web.serving import Index, Name, jpeg, shown, url_key
 
 router = APIRouter()
 _PAGE = 100
@@ -53,7 +53,7 @@ def queue(
     ]
     rows = [
         asdict(one)
-        | {"key": key_of(one.name), "name": shown(one.name), "run": shown(one.run)}
+        | {"key": url_key(one.name), "name": shown(one.name), "run": shown(one.run)}
         | {"reviewer": reviewers.get((one.name, one.sha256))}
         for one in listed[start : start + _PAGE]
     ]
@@ -80,7 +80,7 @@ def sheet(desk: TheDesk, record: TheRecord) -> dict[str, Any]:
         }
         for one in desk.edit_sets(record)
     }
-    names = {"key": key_of(record.name), "name": shown(record.name), "run": shown(record.folder)}
+    names = {"key": url_key(record.name), "name": shown(record.name), "run": shown(record.folder)}
     return asdict(Shape.of(record)) | names | {"sets": sets}
 
 

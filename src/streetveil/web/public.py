@@ -18,7 +18,7 @@ from streetveil.pipeline.reviewing.delivery import Delivery
 from streetveil.pipeline.reviewing.viewing import Pyramids, Shape
 from streetveil.review import appeals
 from streetveil.review.appeals import Limits
-from streetveil.web.serving import Bounded, Index, Name, add_pages, jpeg, key_of, new_app
+from streetveil.web.serving import Bounded, Index, Name, add_pages, jpeg, new_app, url_key
 
 _MAX_BYTES = 1 << 16
 _Frame = Annotated[int, Field(ge=0, lt=2**31)]
@@ -64,7 +64,7 @@ def public_app(delivery: Delivery, limits: Limits) -> FastAPI:
     @app.get("/api/picture")
     def picture(name: Annotated[str, Query(max_length=4096)]) -> dict[str, Any]:
         """The shape of a published picture, and the key to its squares."""
-        return asdict(Shape.of(delivery.record(name))) | {"key": key_of(name)}
+        return asdict(Shape.of(delivery.record(name))) | {"key": url_key(name)}
 
     @app.get("/api/squares/{key}/published/{frame}/{level}/{column}/{row}")
     def square(name: Name, frame: Index, level: Index, column: Index, row: Index) -> Response:

@@ -18,7 +18,7 @@ from streetveil.review.report import audit_report
 from streetveil.review.rounds import Purpose, Round
 from streetveil.review.tiles import Label
 from streetveil.web.reviewer import Reviewer, TheDesk
-from streetveil.web.serving import Index, key_of, shown
+from streetveil.web.serving import Index, shown, url_key
 
 router = APIRouter()
 
@@ -56,7 +56,7 @@ def next_job(desk: TheDesk, number: Index) -> dict[str, Any]:
         job = asdict(Shape.of(desk.delivery.record(tile.name))) | {
             "id": entry.id,
             "blind": blind,
-            "key": key_of(tile.name),
+            "key": url_key(tile.name),
             "name": shown(tile.name),
             "frame": tile.frame or 0,
             "window": tile.window,
@@ -82,8 +82,9 @@ def label(desk: TheDesk, number: Index, body: _Labelling, reviewer: Reviewer) ->
 def report(desk: TheDesk, number: Index) -> HTMLResponse:
     """An audit's report."""
     store = desk.delivery.store
-    audit = audit_of(
-        rounds.round_of(store, number, "audit"), rounds.entries_of(store, number), Criteria()
-    )
+    round_ = rounds.round_of(store, number, "audit")
+    audit = audit_of(round_, rounds.entries_of(store, number), Criteria())
     policy = {"Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'"}
-    return HTMLResponse(audit_report(audit).html(), headers=policy)
+    return HTMLResponse(
+        audit_report(audit, rounds.provenance(store, round_)).html(), headers=policy
+    )

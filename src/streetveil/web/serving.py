@@ -48,7 +48,7 @@ def shown(name: str) -> str:
     return name.encode(errors="replace").decode()
 
 
-def key_of(name: str) -> str:
+def url_key(name: str) -> str:
     """A file's name as one piece of a URL."""
     return base64.urlsafe_b64encode(os.fsencode(name)).decode().rstrip("=")
 

@@ -7,7 +7,7 @@ from typing import Literal, TypeAlias
 
 Order = Literal["<", ">"]
 
-BYTE, ASCII, SHORT, LONG, UNDEFINED = 1, 2, 3, 4, 7
+BYTE, SHORT, LONG, UNDEFINED = 1, 3, 4, 7
 _CODES = {1: "B", 2: "B", 3: "H", 4: "I", 5: "II", 6: "b", 7: "B", 8: "h", 9: "i", 10: "ii"}
 _CODES |= {11: "f", 12: "d", 13: "I", 16: "Q", 18: "Q", 129: "B"}
 _MAX_ENTRIES = 4096

@@ -24,8 +24,10 @@ def codec_for(clip: Clip, settings: Video) -> str:
     """The codec that was asked for; or the clip's own, or else its container's usual one."""
     own = clip.video.codec_context.name
     usual = "vp9" if clip.muxer == "webm" else "h264"
-    codec = settings.codec if settings.codec != "same" else own if own in _ENCODERS else usual
-    if codec in _UNFIT.get(clip.muxer, ()):
+    unfit = _UNFIT.get(clip.muxer, ())
+    same = own if own in _ENCODERS and own not in unfit else usual
+    codec = same if settings.codec == "same" else settings.codec
+    if codec in unfit:
         raise InputError(f"a {clip.muxer} file cannot hold {codec}. Leave out --codec.")
     if clip.look.spherical is not None and codec != own:
         raise InputError(

@@ -97,6 +97,7 @@ def _draw(
     if count > MAX_TILES:
         raise UsageError(f"a round has at most {MAX_TILES:,} tiles. Ask for fewer.")
     chances = tiles.probabilities(census, weights, count)
+    models = set()
     for spot in spots():
         if spot.traits not in chances:
             raise InputError(f"{delivery.work.root}: a job is changing it. Wait for that to end.")
@@ -104,8 +105,16 @@ def _draw(
             reasons, shares = zip(*weights(spot.traits).items(), strict=True)
             why = reasons[rng.choice(len(shares), p=np.divide(shares, sum(shares)))]
             drawn.append(_tile(spot, chances[spot.traits], why))
-    number = rounds.add_round(delivery.store, purpose, drawn, min(chances.values()), rng)
+            models.add(_maker(spot.record))
+    number = rounds.add_round(
+        delivery.store, purpose, drawn, min(chances.values()), sorted(models), rng
+    )
     return Drawn(number, census.total(), dict(Counter(one.why for one in drawn).most_common()))
+
+
+def _maker(record: Record) -> str:
+    face, plate = record.thresholds
+    return f"{record.model_label}, from {face:g} for faces and {plate:g} for plates"
 
 
 def _spots(delivery: Delivery, record: Record) -> Iterator[_Spot]:

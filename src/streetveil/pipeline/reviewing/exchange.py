@@ -23,7 +23,7 @@ from streetveil.pipeline.reviewing.delivery import Delivery
 from streetveil.pipeline.reviewing.desk import xywh_of
 from streetveil.review import rounds
 from streetveil.review.rounds import Entry, Round
-from streetveil.review.tiles import Label, Source, Tile, corners_of
+from streetveil.review.tiles import Label, LabelSource, Tile, corners_of
 
 LABELS, PROPOSALS, TASKS = "labels.json", "proposals.json", "label-studio.json"
 # A smaller time counts from the start of a drive, not from 1970.
@@ -151,7 +151,7 @@ def _label_studio_tasks(document: dict[str, Any]) -> Iterator[dict[str, Any]]:
         }
 
 
-def import_labels(delivery: Delivery, path: Path, source: Source, reviewer: str) -> int:
+def import_labels(delivery: Delivery, path: Path, source: LabelSource, reviewer: str) -> int:
     """Store the labels of a COCO file whose pictures `export_tiles` wrote. Returns their number.
 
     A box on a blind tile cannot have been assisted, so it counts as drawn.

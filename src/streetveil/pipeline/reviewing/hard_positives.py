@@ -6,18 +6,21 @@ from pathlib import Path
 
 import numpy as np
 
+from streetveil.candidates import Candidates
 from streetveil.decide.edits import Edit, Xywh
 from streetveil.errors import InputError, NotFoundError
 from streetveil.geometry import boxes
+from streetveil.pipeline.records import Record
 from streetveil.pipeline.reviewing.delivery import Delivery
 from streetveil.pipeline.reviewing.exchange import LABELS, Cutting, write_set
 from streetveil.review import rounds
 from streetveil.review.appeals import all_appeals
 from streetveil.review.audit import judged_labels
 from streetveil.review.store import edits_in
-from streetveil.review.tiles import Label, Source, corners_of
+from streetveil.review.tiles import Label, LabelSource, corners_of
 
 _CONTEXT_PX = 256
+_SAME_IOU = 0.98
 
 #: A file, a frame, and what was missed there.
 _Miss = tuple[str, int, Label]
@@ -28,17 +31,26 @@ def export_hard_positives(delivery: Delivery, folder: Path) -> int:
     cuttings: list[Cutting] = []
     for name, frame, label in (*_from_people(delivery), *_from_audits(delivery)):
         with suppress(NotFoundError):
-            canvas, (xyxy,) = delivery.record(name).canvas, corners_of([label])
+            record, (xyxy,) = delivery.record(name), corners_of([label])
             grown = xyxy + np.array([-1, -1, 1, 1]) * max(_CONTEXT_PX, boxes.sizes(xyxy).max())
-            if region := canvas.region(grown, None, "", "manual", ""):
+            if region := record.canvas.region(grown, None, "", "manual", ""):
+                labels = [_undilated(label, delivery.frame(record, frame)[0], record)]
                 cuttings.append(
-                    Cutting(f"miss-{len(cuttings)}.png", name, frame, region.rect, [label])
+                    Cutting(f"miss-{len(cuttings)}.png", name, frame, region.rect, labels)
                 )
     if not cuttings:
         raise InputError(f"{delivery.work.root}: no miss has been confirmed yet. Review it first.")
     info = {"never_for_evaluation": True, "labelled_by": "the operator's reviewers"}
     write_set(delivery, folder, LABELS, cuttings, info)
     return len(cuttings)
+
+
+def _undilated(label: Label, found: Candidates, record: Record) -> Label:
+    """A near miss is accepted with the margin that hides it, which is no part of the object."""
+    rects = boxes.dilated(found.xyxy, record.settings["dilation"])
+    for x0, y0, x1, y1 in found.xyxy[boxes.iou(rects, corners_of([label])) > _SAME_IOU].tolist():
+        return label.model_copy(update={"bbox": (x0, y0, x1 - x0, y1 - y0)})
+    return label
 
 
 def _from_people(delivery: Delivery) -> Iterator[_Miss]:
@@ -52,7 +64,9 @@ def _from_people(delivery: Delivery) -> Iterator[_Miss]:
                 yield from _misses(edit, edit.label, "drawn", None)
 
 
-def _misses(edit: Edit, label: str | None, source: Source, box: Xywh | None) -> Iterator[_Miss]:
+def _misses(
+    edit: Edit, label: str | None, source: LabelSource, box: Xywh | None
+) -> Iterator[_Miss]:
     places = [(0, edit.bbox)] if edit.bbox else [(one.frame, one.bbox) for one in edit.keyframes]
     for frame, bbox in [(places[0][0], box)] if box else places:
         if edit.file and label in ("face", "plate"):

@@ -21,8 +21,9 @@ from streetveil.pipeline.video_task import VideoTask
 from streetveil.redact.paint import Brush
 from streetveil.regions import Region
 from streetveil.review import editing
-from streetveil.review.store import stored_edits
 from streetveil.settings import Settings
+
+_WITHDRAWN = "It is withdrawn until `streetveil blur` is run again."
 
 
 def revise(delivery: Delivery, name: str) -> str | None:
@@ -41,6 +42,9 @@ def revise(delivery: Delivery, name: str) -> str | None:
         try:
             record = delivery.record(name)
         except NotFoundError:
+            if (delivery.out / name).stamp() is not None:
+                (delivery.out / name).remove()
+                raise InputError(f"{name}: its record cannot be read. {_WITHDRAWN}") from None
             # Nothing is published, and the next job reads the store itself.
             editing.mark_fresh(delivery.store, name, mark)
             return None
@@ -83,9 +87,7 @@ def _withdrawn_on_error(delivery: Delivery, record: Record) -> Iterator[None]:
         with suppress(OSError):
             failed = Record(name=record.name, run=record.run, status="failed", cause=cause)
             delivery.work.save_record(failed)
-        raise InputError(
-            f"{record.name}: {cause} It is withdrawn until `streetveil blur` is run again."
-        ) from error
+        raise InputError(f"{record.name}: {cause} {_WITHDRAWN}") from error
 
 
 def _redact_again(delivery: Delivery, record: Record, key: bytes) -> None:
@@ -100,16 +102,20 @@ def _redact_again(delivery: Delivery, record: Record, key: bytes) -> None:
 
 
 def _lacking(delivery: Delivery, record: Record, edits: Sequence[Edit]) -> Iterator[list[Region]]:
-    """For each frame, the manual regions that it has not got yet, in the fixed colour."""
+    """For each frame, the regions that it has not got yet, as manual ones in the fixed colour."""
     for number, (_, frame) in enumerate(frames_of(delivery.work, record)):
         present = {region.identity for region in frame.regions}
-        wanted, _ = edited(record.canvas, [], edits, number)
+        # A region that is no longer spared gets a stand-in, which goes when the original is back.
+        spared = [
+            replace(one, reason="manual", identity=f"manual#{one.identity}") for one in frame.spared
+        ]
+        wanted, _ = edited(record.canvas, spared, edits, number)
         yield [replace(one, colour=APPEAL_COLOUR) for one in wanted if one.identity not in present]
 
 
 def _paint_over(delivery: Delivery, record: Record) -> None:
     work, target = delivery.work, delivery.out / record.name
-    edits = stored_edits(work.root, record.name, record.folder)
+    edits, _ = account.edits_for(work, record)
     if not any(_lacking(delivery, record, edits)):
         return
     settings, regions = Settings.model_validate(record.settings), record.regions

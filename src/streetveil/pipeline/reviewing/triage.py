@@ -9,6 +9,7 @@ from typing import Literal
 import numpy as np
 
 from streetveil.candidates import Candidates
+from streetveil.decide.threshold import passing
 from streetveil.geometry import boxes
 from streetveil.pipeline.recorded import frames_of
 from streetveil.pipeline.records import Record
@@ -18,6 +19,8 @@ from streetveil.review.tiles import plausible
 
 # What each counts for, beside a candidate that is at its very threshold.
 _FALLBACK_RISK, _FLAG_RISK, _OVER_BUDGET_RISK = 0.5, 1.0, 1.0
+# For a picture that is all blur. Much of it is most likely one large false box.
+_BLURRED_RISK = 40.0
 _HIDDEN_SHARE = 0.7
 _FRESH_S = 30.0
 
@@ -43,7 +46,7 @@ class Risk:
 def near_misses(record: Record, found: Candidates, frame: FrameRegions) -> Candidates:
     """The plausible candidates that are neither hidden nor spared on purpose."""
     weak = plausible(found, record.thresholds)
-    weak = weak[weak.score < np.array(record.thresholds)[weak.kind]]
+    weak = weak[~passing(weak, record.thresholds)]
     rects = np.array([one.rect for one in (*frame.regions, *frame.spared)], float).reshape(-1, 4)
     hidden = [
         boxes.shared_areas(rects, one, record.canvas.wrap_px).max(initial=0) for one in weak.xyxy
@@ -60,9 +63,9 @@ def risk_of(delivery: Delivery, record: Record) -> Risk:
         worst = max(worst, (float((nearness**2).sum()), -number, len(weak)))
     (risk, before, count), fallbacks = worst, record.counts.get("reprojected", 0)
     risk += _FALLBACK_RISK * fallbacks + _FLAG_RISK * len(record.flags)
+    risk += record.over_budget * (_OVER_BUDGET_RISK + _BLURRED_RISK * record.blurred_share)
     return Risk(
-        record.name, record.folder, record.sha256,
-        risk + _OVER_BUDGET_RISK * record.over_budget,
+        record.name, record.folder, record.sha256, risk,
         -before if record.frames else None, count, fallbacks, len(record.flags),
         record.over_budget, record.blurred_share,
     )  # fmt: skip

@@ -1,0 +1,57 @@
+"""Where a job's work is done, and how it tells of its progress."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal
+
+from streetveil.detect.detector import Detector
+from streetveil.detect.model import load_model
+from streetveil.detect.runtime import Device, require_device
+from streetveil.errors import UsageError
+from streetveil.pipeline.pool import available_cores
+from streetveil.pipeline.sources import Location
+from streetveil.settings import Settings
+
+#: Told the number of files done and the number in all, after each one.
+Progress = Callable[[int, int], None]
+
+
+@dataclass(frozen=True)
+class Machines:
+    """Where the work is done. None of this changes a byte of the result, except `device`.
+
+    Attributes:
+        workers: The cores to use; by default, all.
+        address: A Ray cluster to join, in place of starting one.
+    """
+
+    workers: int | None = None
+    device: Device = "cpu"
+    engine: Literal["local", "ray"] = "local"
+    address: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.workers is not None and self.workers < 1:
+            raise UsageError("--workers must be 1 or more.")
+        if self.address and self.engine != "ray":
+            raise UsageError("--address is a Ray cluster's. Add --engine ray.")
+
+    @property
+    def cores(self) -> int:
+        """The number of cores to use."""
+        return self.workers or available_cores()
+
+    def detector(self, model: Location | None, settings: Settings, files: int) -> Detector:
+        """A model made ready. With fewer files than cores, each file gets several."""
+        threads = 1
+        if self.engine == "local":
+            require_device(self.device)
+            threads = max(self.cores // max(files, 1), 1)
+        detector = Detector(
+            load_model(Path(model) if model else None), settings, self.device, threads
+        )
+        if model or (self.device != "cpu" and self.engine == "local"):
+            # Better one error now than the same one for every file.
+            _ = replace(detector, device=self.device if self.engine == "local" else "cpu").searcher
+        return detector
