@@ -6,6 +6,7 @@ The panoramas are simulated: real ones enlarged, with real photos of crowds and 
 the horizon at their own size. DEFACE is the path of deface's command, to run beside ours.
 """
 
+import cProfile
 import json
 import sys
 import tempfile
@@ -19,6 +20,14 @@ import simplejpeg
 from PIL import Image
 
 from benchmarks.common import COMMAND, DATA, labelled_photos, measured, print_table, read_rgb
+from streetveil import Settings
+from streetveil.detect.detector import Detector
+from streetveil.detect.gate import Gate
+from streetveil.detect.model import load_model
+from streetveil.detect.search import Searcher
+from streetveil.detect.second_look import reconsidered
+from streetveil.detect.views import PolarView
+from streetveil.geometry.sphere import Sphere
 
 SIZE_WH, COUNT, PASTED = (13312, 6656), 6, 8
 GPANO = (
@@ -60,6 +69,26 @@ def decode_s(path):
         simplejpeg.decode_jpeg(data)
         times.append(time.process_time() - started)
     return min(times)
+
+
+def search_shares(paths):
+    """The share of the search's time that each of its parts takes."""
+    cv2.setNumThreads(0)
+    searcher, profile = Detector(load_model(), Settings()).searcher, cProfile.Profile()
+    searcher.search(read_rgb(paths[0]), Sphere(SIZE_WH))
+    for path in paths[1:3]:
+        profile.runcall(searcher.search, read_rgb(path), Sphere(SIZE_WH))
+    spent_s = {entry.code: entry.totaltime for entry in profile.getstats()}
+
+    def share(function):
+        return spent_s.get(function.__code__, 0) / spent_s[Searcher.search.__code__]
+
+    return {
+        "the network's first look": share(Searcher._run) - share(Searcher._looks),
+        "second looks": share(reconsidered),
+        "sampling polar views": share(PolarView.pixels),
+        "the content gate": share(Gate.rules_out),
+    }
 
 
 def main(deface=None):
@@ -106,6 +135,10 @@ def main(deface=None):
             *(
                 [f"… {stage}", f"{seconds / len(paths):.2f} CPU s"]
                 for stage, seconds in report["cpu_s_by_stage"].items()
+            ),
+            *(
+                [f"Of the search: {part}", f"{one:.0%}"]
+                for part, one in search_shares(paths).items()
             ),
             ["Views that the gate skips", f"{report['gate']['skip_rate']:.0%}"],
             ["Peak memory, all processes", f"{every.peak_mb:.0f} MB"],

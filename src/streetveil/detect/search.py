@@ -22,7 +22,7 @@ from streetveil.geometry.sphere import Sphere, wrap_width
 _MIN_SHRUNKEN_PX = 0.9 * OVERLAP_PX / SHRINK
 # Training shows large objects far more often than streets do, so their scores run high. Each
 # doubling in size beyond this costs one logit, up to a limit.
-_DISCOUNTED_FROM_PX, _MAX_DISCOUNT = 64, 2.0
+_DISCOUNTED_FROM_PX, _MAX_DISCOUNT = 64, 3.0
 
 
 @dataclass
