@@ -139,3 +139,13 @@ def test_a_plate_stays_covered_whole_while_a_pole_crosses_it():
     frames = tracked(CANVAS, moments, (0.4, 0.4), Settings())
     for (region,), box in zip(frames, truth, strict=True):
         assert boxes.iou(np.array(region.box), box) > 0.9
+
+
+@pytest.mark.parametrize(
+    ("side_px", "score", "bridged"), [(20, 0.3, True), (200, 0.3, False), (200, 0.6, True)]
+)
+def test_a_large_track_that_is_never_sure_gets_no_additions(side_px, score, bridged):
+    rows = [[(500, 200, 500 + side_px, 200 + side_px, score, 0)] * (at != 8) for at in range(10)]
+    moments = (Moment(at / 25, Candidates.from_rows(one)) for at, one in enumerate(rows))
+    frames = tracked(CANVAS, moments, (0.1, 0.1), Settings())
+    assert [len(regions) for regions in frames] == [1] * 8 + [bridged, 1]

@@ -34,8 +34,10 @@ _WEAK_LIMIT_S = 3.0
 _WEAK_S_PER_EVIDENCE = 0.2
 # One detection of 0.8, or two of 0.67.
 _CONFIDENT_EVIDENCE = 1.38
+# A track that never reaches this score is mostly false. It gets additions only if they are cheap.
+_CREDIBLE_SCORE, _CHEAP_PX = 0.5, 40
 # A box this much shorter than another of its track, this long ago at most, has lost part of it.
-_SHRUNK, _REMEMBERED_S = 0.96, 0.45
+_SHRUNK, _REMEMBERED_S = 0.96, 0.3
 _LOOK_BACK_S = 1.0
 _MAX_HELD_FRAMES = 2000
 _VELOCITY_SIGHTINGS = 5
@@ -274,11 +276,13 @@ class _Tracker:
         steady = found.xyxy[row] - slot.offset
         is_detected = score >= self._cutoffs[track.kind]
         if is_detected:
+            track.detected_s = slot.time_s
+        is_credible = score >= _CREDIBLE_SCORE or boxes.areas(steady) <= _CHEAP_PX**2
+        if is_detected and (is_credible or track.evidence or self._skipped):
             chance = min(max(score, 0.55), 0.99)
             odds = math.log(chance / (1 - chance))
             # A detection also stands for the frames that were not searched.
             track.evidence += max(odds, _CONFIDENT_EVIDENCE) if self._skipped else odds
-            track.detected_s = slot.time_s
         shown = steady
         if track.recent:
             shown = steady = boxes.beside(steady, track.expected(slot), self._canvas.wrap_px)
@@ -287,7 +291,7 @@ class _Tracker:
         self._add(track, slot, shown, "detected" if is_detected else "tracked", score)
         sighting = _Sighting(slot.number, slot.time_s, steady, slot.offset, shown)
         track.add(sighting)
-        if len(track.recent) > 1:
+        if len(track.recent) > 1 and track.evidence:
             self._bridge(track, track.recent[-2], sighting)
         if 0 < len(track.first) < _VELOCITY_SIGHTINGS:
             track.first.append(sighting)
