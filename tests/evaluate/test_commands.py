@@ -13,6 +13,7 @@ from streetveil import (
     Settings,
     blur_files,
     evaluate_files,
+    read_settings,
 )
 
 
@@ -93,7 +94,8 @@ def test_a_work_folder_is_judged_and_crops_come_only_on_request(tmp_path):
     put(tmp_path / "in/a.jpg", encoded(texture()))
     faces = [box("a.jpg", (20, 20, 30, 30), score=0.9), box("a.jpg", (200, 100, 30, 30), score=0.1)]
     labels = coco(tmp_path / "l.json", {"a.jpg": (320, 240)}, faces)
-    blur_files(tmp_path / "in", tmp_path / "out", detections=labels, machines=Machines(1))
+    given = {"detections": labels, "settings": read_settings(threshold=0.5)}
+    blur_files(tmp_path / "in", tmp_path / "out", machines=Machines(1), **given)
     assert [one.missed.events for one in evaluate_files(labels, tmp_path / "out.work").stages] == [
         1,
         1,
