@@ -3,14 +3,13 @@
 A tiny object gets the deeper levels' judgement, and a false alarm seldom survives both looks.
 """
 
-import cv2
 import numpy as np
 from numpy.typing import NDArray
 
 from streetveil.candidates import Candidates, joined
 from streetveil.detect.cells import Network, cells_of
 from streetveil.detect.model import LOWEST_SCORE
-from streetveil.detect.views import GREY, halved
+from streetveil.detect.warp import warped
 from streetveil.geometry import boxes
 
 #: The root of a box's area in its close-up.
@@ -42,7 +41,7 @@ def _seen_again(network: Network, rgb: NDArray[np.uint8], found: Candidates) -> 
     zooms = (CLOSE_UP_OBJECT_PX / np.sqrt(boxes.areas(found.xyxy).clip(1))).clip(
         max=MAX_CLOSE_UP_ZOOM
     )
-    squares = [_close_up(rgb, *one)[:, ::-1] for one in zip(centres, zooms, strict=True)]
+    squares = [_close_up(rgb, *one) for one in zip(centres, zooms, strict=True)]
     cells, box = cells_of(network, squares, LOWEST_SCORE)
     offsets = (cells.xyxy[:, [2, 1, 0, 3]] - _SIDE_PX / 2) * (-1, 1, -1, 1)
     xyxy = offsets / zooms[box, None] + np.tile(centres[box], 2)
@@ -59,18 +58,6 @@ def _seen_again(network: Network, rgb: NDArray[np.uint8], found: Candidates) -> 
 def _close_up(
     rgb: NDArray[np.uint8], centre_xy: NDArray[np.float64], zoom: float
 ) -> NDArray[np.uint8]:
-    """The square around a point of a view, grey where it leaves the view."""
-    reach_px = _SIDE_PX / 2 / zoom + 2
-    low = (centre_xy - reach_px).astype(int).clip(0, np.subtract(rgb.shape[1::-1], 1))
-    high = (centre_xy + reach_px).astype(int).clip(low + 1)
-    source = rgb[low[1] : high[1], low[0] : high[0]]
-    shift = _SIDE_PX / 2 - (centre_xy - low) * zoom
-    # Interpolation aliases below half size.
-    while zoom < 0.6 and min(source.shape[:2]) >= 4:
-        source, zoom = halved(source), zoom * 2
-    # OpenCV counts from pixel centres, and boxes from pixel corners.
-    matrix = np.column_stack([np.eye(2) * zoom, shift + zoom / 2 - 0.5])
-    size, outside = (_SIDE_PX, _SIDE_PX), (GREY,) * 3
-    return np.asarray(
-        cv2.warpAffine(source, matrix, size, flags=cv2.INTER_LINEAR, borderValue=outside), np.uint8
-    )
+    """The mirrored square around a point of a view."""
+    square_from_view = np.column_stack([np.eye(2) * zoom, _SIDE_PX / 2 - centre_xy * zoom])
+    return warped(rgb, square_from_view, _SIDE_PX)[:, ::-1]

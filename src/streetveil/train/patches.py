@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streetveil.detect.second_look import CLOSE_UP_OBJECT_PX, MAX_CLOSE_UP_ZOOM
-from streetveil.detect.views import halved
+from streetveil.detect.views import GREY
+from streetveil.detect.warp import warped
 from streetveil.kinds import Kind
 from streetveil.train.corpus import Photo
 from streetveil.train.targets import IGNORED, MARGINAL, POSITIVE, UNSURE, Mark
@@ -94,7 +95,9 @@ def cut(aim: Aim, side_px: int, rng: np.random.Generator) -> Patch:
     centre = np.where(size_wh > 2 * reach, centre.clip(reach, None), size_wh / 2)
     centre = np.where(size_wh > 2 * reach, np.minimum(centre, size_wh - reach), centre)
     patch_from_photo = np.column_stack([linear, side_px / 2 - linear @ centre])
-    rgb = _warped(photo.rgb, patch_from_photo, aim.scale, side_px, rng)
+    sampling = cv2.INTER_CUBIC if rng.random() < 0.5 else cv2.INTER_LINEAR
+    outside = GREY if rng.random() < 0.6 else rng.uniform(0, 255)
+    rgb = warped(photo.rgb, patch_from_photo, side_px, sampling, outside)
     return Patch(rgb, _marks(photo, patch_from_photo, side_px))
 
 
@@ -107,32 +110,6 @@ def _distortion(kind: Kind | None, rng: np.random.Generator) -> NDArray[np.float
     mirror = -1.0 if rng.random() < (0.3 if kind is Kind.PLATE else 0.5) else 1.0
     turn = np.array([[math.cos(tilt), -math.sin(tilt)], [math.sin(tilt), math.cos(tilt)]])
     return np.asarray(turn @ [[mirror * stretch, 0.0], [shear, 1 / stretch]])
-
-
-def _warped(
-    rgb: NDArray[np.uint8],
-    patch_from_photo: NDArray[np.float64],
-    scale: float,
-    side_px: int,
-    rng: np.random.Generator,
-) -> NDArray[np.uint8]:
-    linear, shift = patch_from_photo[:, :2], patch_from_photo[:, 2]
-    corners = (np.array([[0, 0], [1, 0], [0, 1], [1, 1]]) * side_px - shift) @ np.linalg.inv(
-        linear
-    ).T
-    x0, y0 = np.maximum(corners.min(0) - 2, 0).astype(int)
-    x1, y1 = (corners.max(0) + 3).astype(int)
-    source = rgb[y0:y1, x0:x1]
-    shift = shift + linear @ (x0, y0)
-    # Bilinear sampling aliases below half size.
-    while scale < 0.6 and min(source.shape[:2]) >= 4:
-        source, linear, scale = halved(source), linear * 2, scale * 2
-    # OpenCV counts from pixel centres, and boxes from pixel corners.
-    matrix = np.column_stack([linear, shift + linear @ (0.5, 0.5) - 0.5])
-    sampling = cv2.INTER_CUBIC if rng.random() < 0.5 else cv2.INTER_LINEAR
-    outside = (128.0 if rng.random() < 0.6 else rng.uniform(0, 255),) * 3
-    size = (side_px, side_px)
-    return np.asarray(cv2.warpAffine(source, matrix, size, flags=sampling, borderValue=outside))
 
 
 def _marks(photo: Photo, patch_from_photo: NDArray[np.float64], side_px: int) -> list[Mark]:

@@ -1,0 +1,33 @@
+"""Cutting a square out of a picture at any scale, in one way for searching and for training."""
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from streetveil.detect.views import GREY, halved
+
+_CORNERS = np.array([[0, 0], [1, 0], [0, 1], [1, 1]])
+
+
+def warped(
+    rgb: NDArray[np.uint8],
+    square_from_picture: NDArray[np.float64],
+    side_px: int,
+    sampling: int = cv2.INTER_LINEAR,
+    outside: float = GREY,
+) -> NDArray[np.uint8]:
+    """The square into which a 2 x 3 matrix maps the picture, of level `outside` beyond it."""
+    linear, shift = square_from_picture[:, :2], square_from_picture[:, 2]
+    corners = (_CORNERS * side_px - shift) @ np.linalg.inv(linear).T
+    low = (corners.min(0) - 2).astype(int).clip(0, np.subtract(rgb.shape[1::-1], 1))
+    high = (corners.max(0) + 2).astype(int).clip(low + 1)
+    source, shift = rgb[low[1] : high[1], low[0] : high[0]], shift + linear @ low
+    # Interpolation aliases below half size.
+    while abs(np.linalg.det(linear)) < 0.6**2 and min(source.shape[:2]) >= 4:
+        source, linear = halved(source), linear * 2
+    # OpenCV counts from pixel centres, and boxes from pixel corners.
+    matrix = np.column_stack([linear, shift + linear @ (0.5, 0.5) - 0.5])
+    size, border = (side_px, side_px), (outside,) * 3
+    return np.asarray(
+        cv2.warpAffine(source, matrix, size, flags=sampling, borderValue=border), np.uint8
+    )
