@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from streetveil.candidates import Candidates, joined
 from streetveil.detect import tone
 from streetveil.detect.cells import Network, cells_of
+from streetveil.detect.crowds import heartened
 from streetveil.detect.gate import Gate, is_audited
 from streetveil.detect.merge import merged, voted
 from streetveil.detect.second_look import reconsidered
@@ -101,7 +102,8 @@ class Searcher:
             effort.gate_misses += max(
                 self._count_confident(whole) - self._count_confident(unaided), 0
             )
-        return _tidied(whole, size_wh, wrap_px is not None)
+        whole = _tidied(heartened(whole, wrap_px), size_wh, wrap_px is not None)
+        return whole[np.argsort(-whole.score, kind="stable")]
 
     def _merged(self, found: Candidates, cut: NDArray[np.bool_], wrap_px: int | None) -> Candidates:
         return merged(found, cut, np.array(self.confident), wrap_px)
