@@ -18,6 +18,7 @@ _GAMMA = 2.2
 _LEVELS = np.arange(256, dtype=np.float32) / 255
 _LINEAR = _LEVELS**_GAMMA
 _NOISE_SIDE_PX = 768
+_SCRAPS, _MAX_SCRAPS_ON_OBJECTS = 6, 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,19 +91,20 @@ def _recoloured(rgb: MatLike, scene: _Scene) -> MatLike:
 
 
 def _occluded(rgb: MatLike, scene: _Scene) -> MatLike:
-    """Scraps of scenery over parts of objects, and as many elsewhere: the seam must say nothing."""
+    """As many scraps of scenery on every patch, some over objects: the seam must say nothing."""
     rng, side = scene.rng, len(rgb)
     cover = scene.scenery(side)
     if cover is None:
         return rgb
     mask = np.zeros((side, side), np.uint8)
-    for x0, y0, x1, y1 in rng.permutation(scene.objects_xyxy)[:4]:
-        if x1 - x0 >= 12:
-            angle = rng.uniform(0, 2 * math.pi)
-            half = np.array([x1 - x0, y1 - y0]) / 2
-            edge = (x0, y0) + half * (1 + np.array([math.cos(angle), math.sin(angle)]))
-            _scrap(mask, edge, half * rng.uniform(0.5, 1.0, 2), rng)
-    for _ in range(2):
+    covered = rng.permutation(scene.objects_xyxy)[:_MAX_SCRAPS_ON_OBJECTS]
+    covered = covered[covered[:, 2] - covered[:, 0] >= 12]
+    for x0, y0, x1, y1 in covered:
+        angle = rng.uniform(0, 2 * math.pi)
+        half = np.array([x1 - x0, y1 - y0]) / 2
+        edge = (x0, y0) + half * (1 + np.array([math.cos(angle), math.sin(angle)]))
+        _scrap(mask, edge, half * rng.uniform(0.5, 1.0, 2), rng)
+    for _ in range(_SCRAPS - len(covered)):
         _scrap(mask, rng.uniform(0, side, 2), scene.width_px * rng.uniform(0.2, 0.5, 2), rng)
     # A faint scrap is dirt.
     solid = 1.0 if rng.random() < 0.75 else rng.uniform(0.4, 0.8)
