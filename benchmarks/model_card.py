@@ -118,6 +118,14 @@ def chosen_thresholds(found):
     sys.exit("No thresholds keep within the limits.")
 
 
+def company_axis(labels, counted):
+    """By how many objects its photo has."""
+    company = np.bincount(labels.image, counted)[labels.image]
+    return slices.Axis(
+        "in photos with", ("1-3", "4-30", "over 30"), np.searchsorted((3, 30), company)
+    )
+
+
 def recall_rows(name, kind, ours):
     """Recall at one false box a megapixel by slice, for us and for each peer."""
     labels, peers = tuning_labels(name), sorted((DATA / name / "peers").glob("*.json"))
@@ -135,6 +143,7 @@ def recall_rows(name, kind, ours):
         hits[detector] = judgement.matches.of_labels(own.score) > least
     axes = [
         slices.size_axis(labels.xyxy),
+        company_axis(labels, counted),
         *(slices.attribute_axis(labels, one) for one in ATTRIBUTES),
     ]
     groups = [

@@ -16,7 +16,8 @@ def face(x, score, side=10, kind=0):
 
 
 def first_score(rows, wrap_px=None):
-    return heartened(Candidates.from_rows(rows), wrap_px).score[0]
+    found = Candidates.from_rows(rows)
+    return heartened(found, found, wrap_px).score[0]
 
 
 def test_seven_sure_neighbours_double_the_odds():
@@ -26,8 +27,14 @@ def test_seven_sure_neighbours_double_the_odds():
 
 @pytest.mark.parametrize(
     "other",
-    [face(520, 0.4), face(590, 0.9), face(520, 0.9, side=25), face(520, 0.9, kind=1)],
-    ids=["doubtful", "far", "much larger", "a plate"],
+    [
+        face(520, 0.4),
+        face(590, 0.9),
+        face(520, 0.9, 25),
+        face(520, 0.9, kind=1),
+        face(503, 0.9, 14),
+    ],
+    ids=["doubtful", "far", "much larger", "a plate", "the same face"],
 )
 def test_this_is_no_company(other):
     assert first_score([face(500, 0.2), other]) == pytest.approx(0.2)
@@ -50,9 +57,17 @@ def test_no_score_falls_and_it_does_not_matter_where_the_seam_lies(faces):
         Candidates.from_rows([face((x + turn) % 1000, *rest) for x, *rest in faces])
         for turn in (0, 400)
     )
-    after = heartened(found, 1000).score
+    after = heartened(found, found, 1000).score
     assert ((after >= found.score - 1e-12) & (after <= 1 + 1e-12)).all()
-    assert heartened(turned, 1000).score == pytest.approx(after)
+    assert heartened(turned, turned, 1000).score == pytest.approx(after)
+
+
+def test_a_duplicate_that_its_company_makes_confident_stays_covered():
+    crowd = [face(130 + 21 * step, 0.9, 20) for step in range(7)]
+    found = Candidates.from_rows([face(100, 0.09, 20), face(107, 0.085, 20), *crowd * 2])
+    searcher = Searcher(red_finder, 0.02, (0.1, 0.1))
+    kept = searcher._merged(found, np.zeros(len(found), bool), None)
+    assert kept.rows()[-1] == pytest.approx((100, 100, 127, 120, 0.18 / 1.09, 0))
 
 
 def test_the_search_raises_the_scores_of_a_group_and_lists_it_first():

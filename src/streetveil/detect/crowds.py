@@ -12,19 +12,24 @@ from streetveil.kinds import Kind
 _SURE_SCORE = 0.5
 # Two faces are neighbours within this many of their own sizes, and this ratio of sizes.
 _REACH, _MAX_SIZE_RATIO = 8, 2
+# Boxes that overlap more are on one face, which is no company for itself.
+_SAME_FACE_IOU = 0.2
 
 
-def heartened(found: Candidates, wrap_px: int | None) -> Candidates:
-    """Each face's odds, times the cube root of one more than its sure neighbours.
+def heartened(found: Candidates, objects: Candidates, wrap_px: int | None) -> Candidates:
+    """Each found face's odds, times the cube root of one more than its sure neighbours.
 
-    No score falls, so a face that stands alone is hidden exactly as it would be without this.
+    `objects` holds the same finds without their duplicates, so that no neighbour counts twice.
+    No score falls.
     """
     faces = np.flatnonzero(found.kind == Kind.FACE)
-    size_px, centres = np.sqrt(boxes.areas(found.xyxy[faces])), boxes.centres(found.xyxy[faces])
+    sure = (objects.kind == Kind.FACE) & (objects.score >= _SURE_SCORE)
+    xyxy = np.vstack([found.xyxy[faces], objects.xyxy[sure]])
+    size_px, centres = np.sqrt(boxes.areas(xyxy)), boxes.centres(xyxy)
     half_px = size_px[:, None] * _REACH / 2
     pairs = np.stack(overlapping(np.hstack([centres - half_px, centres + half_px]), wrap_px))
-    first, second = faces[pairs[:, size_px[pairs].max(0) < _MAX_SIZE_RATIO * size_px[pairs].min(0)]]
-    sure = found.score >= _SURE_SCORE
-    helped = np.concatenate([first[sure[second]], second[sure[first]]])
-    towards = found.score * np.cbrt(1 + np.bincount(helped, minlength=len(found)))
+    own, other = pairs[:, (pairs[0] < len(faces)) & (pairs[1] >= len(faces))]
+    counts = np.abs(np.log(size_px[own] / size_px[other])) < np.log(_MAX_SIZE_RATIO)
+    counts &= boxes.iou(xyxy[own], xyxy[other], wrap_px) < _SAME_FACE_IOU
+    towards = found.score * np.cbrt(1 + np.bincount(faces[own[counts]], minlength=len(found)))
     return replace(found, score=towards / (towards + 1 - found.score))

@@ -59,6 +59,7 @@ class Searcher:
         floor: The lowest score that is kept as a candidate.
         confident: By `Kind`, the score from which no duplicate's pixels may be given up.
         batch: How many views go through the network at once.
+        crowds: Whether a face gains from sure faces near it.
     """
 
     network: Network
@@ -67,6 +68,7 @@ class Searcher:
     tone_mapping: bool = True
     gate: Gate | None = None
     batch: int = 1
+    crowds: bool = True
 
     def search(
         self, rgb: NDArray[np.uint8], sphere: Sphere | None, effort: Effort | None = None
@@ -102,11 +104,15 @@ class Searcher:
             effort.gate_misses += max(
                 self._count_confident(whole) - self._count_confident(unaided), 0
             )
-        whole = _tidied(heartened(whole, wrap_px), size_wh, wrap_px is not None)
-        return whole[np.argsort(-whole.score, kind="stable")]
+        return _tidied(whole, size_wh, wrap_px is not None)
 
     def _merged(self, found: Candidates, cut: NDArray[np.bool_], wrap_px: int | None) -> Candidates:
-        return merged(found, cut, np.array(self.confident), wrap_px)
+        confident = np.array(self.confident)
+        objects = merged(found, cut, confident, wrap_px)
+        if not self.crowds:
+            return objects
+        # Once more, since a kept box must hold each duplicate that has now become confident.
+        return merged(heartened(found, objects, wrap_px), cut, confident, wrap_px)
 
     def _count_confident(self, found: Candidates) -> int:
         return int((found.score >= np.array(self.confident)[found.kind]).sum())

@@ -1,6 +1,7 @@
 """A whole training run, from labelled sets to a model that `--model` takes."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import cv2
@@ -74,7 +75,9 @@ def train(
     with job_lock(place_of(folder)):
         place_of(folder).sweep()
         if start and recipe.hard_objects > 1:
-            searcher = Detector(start, Settings(gate=False), threads=cores).searcher
+            detector = Detector(start, Settings(gate=False), threads=cores)
+            # A face that only its neighbours save is still one that the network must learn.
+            searcher = replace(detector.searcher, crowds=False)
             for one in sets:
                 one.stress_misses(lambda rgb: searcher.search(rgb, None), recipe.hard_objects)
         if checkpoint.exists():
