@@ -20,15 +20,15 @@ def first_score(rows, wrap_px=None):
     return heartened(found, found, wrap_px).score[0]
 
 
-def test_seven_sure_neighbours_double_the_odds():
-    crowd = [face(500 + 11 * step, 0.9) for step in range(1, 8)]
+def test_three_sure_neighbours_double_the_odds():
+    crowd = [face(500 + 11 * step, 0.9) for step in range(1, 4)]
     assert first_score([face(500, 0.2), *crowd]) == pytest.approx(1 / 3)
 
 
 @pytest.mark.parametrize(
     "other",
     [
-        face(520, 0.4),
+        face(520, 0.7),
         face(590, 0.9),
         face(520, 0.9, 25),
         face(520, 0.9, kind=1),
@@ -63,7 +63,7 @@ def test_no_score_falls_and_it_does_not_matter_where_the_seam_lies(faces):
 
 
 def test_a_duplicate_that_its_company_makes_confident_stays_covered():
-    crowd = [face(130 + 21 * step, 0.9, 20) for step in range(7)]
+    crowd = [face(130 + 21 * step, 0.9, 20) for step in range(3)]
     found = Candidates.from_rows([face(100, 0.09, 20), face(107, 0.085, 20), *crowd * 2])
     searcher = Searcher(red_finder, 0.02, (0.1, 0.1))
     kept = searcher._merged(found, np.zeros(len(found), bool), None)

@@ -9,7 +9,7 @@ from streetveil.geometry import boxes
 from streetveil.geometry.neighbours import overlapping
 from streetveil.kinds import Kind
 
-_SURE_SCORE = 0.5
+_SURE_SCORE = 0.8
 # Two faces are neighbours within this many of their own sizes, and this ratio of sizes.
 _REACH, _MAX_SIZE_RATIO = 8, 2
 # Boxes that overlap more are on one face, which is no company for itself.
@@ -17,7 +17,7 @@ _SAME_FACE_IOU = 0.2
 
 
 def heartened(found: Candidates, objects: Candidates, wrap_px: int | None) -> Candidates:
-    """Each found face's odds, times the cube root of one more than its sure neighbours.
+    """Each found face's odds, times the square root of one more than its sure neighbours.
 
     `objects` holds the same finds without their duplicates, so that no neighbour counts twice.
     No score falls.
@@ -31,5 +31,5 @@ def heartened(found: Candidates, objects: Candidates, wrap_px: int | None) -> Ca
     own, other = pairs[:, (pairs[0] < len(faces)) & (pairs[1] >= len(faces))]
     counts = np.abs(np.log(size_px[own] / size_px[other])) < np.log(_MAX_SIZE_RATIO)
     counts &= boxes.iou(xyxy[own], xyxy[other], wrap_px) < _SAME_FACE_IOU
-    towards = found.score * np.cbrt(1 + np.bincount(faces[own[counts]], minlength=len(found)))
+    towards = found.score * np.sqrt(1 + np.bincount(faces[own[counts]], minlength=len(found)))
     return replace(found, score=towards / (towards + 1 - found.score))
