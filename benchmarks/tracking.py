@@ -1,5 +1,7 @@
 """What tracking gains, on simulated clips made by moving over real labelled photos.
 
+python -m benchmarks.tracking [PHOTOS_PER_CLASS [SEED]]
+
 A window pans and shakes over each photo. Poles cross in front, and stretches of frames are smeared.
 """
 
@@ -63,8 +65,8 @@ def covered_objects(regions, xyxy):
     return [covers(rects, np.tile(one, (len(rects), 1))).any() for one in xyxy]
 
 
-def searched_clips(detector, count):
-    rng = np.random.default_rng(0)
+def searched_clips(detector, count, seed):
+    rng = np.random.default_rng(seed)
     for name in ("faces", "plates"):
         photos = (
             (rgb, xyxy)
@@ -130,9 +132,9 @@ def judged(clips, cutoffs, every):
     return totals
 
 
-def main(count=20):
+def main(count=20, seed=0):
     detector = Detector(load_model(), read_settings())
-    clips = list(searched_clips(detector, int(count)))
+    clips = list(searched_clips(detector, int(count), int(seed)))
     plain, rows = judged(clips, detector.cutoffs, None), []
     for every in (None, 1, 2, 3, 5):
         _, exposed, in_gaps, in_short, area = judged(clips, detector.cutoffs, every)
