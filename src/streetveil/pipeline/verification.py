@@ -81,6 +81,14 @@ class _Delivery:
     rescanner: Detector | None
 
 
+@dataclass(frozen=True)
+class _Checked:
+    """A file's faults. Without any, `sha256` is that of the output that passed."""
+
+    faults: list[Fault]
+    sha256: str = ""
+
+
 @explained
 def verify_files(
     originals: Location | Sequence[Location],
@@ -100,17 +108,18 @@ def verify_files(
     sources = find_sources(places_of(originals), ours=(target, folder.root))
     rescanner = machines.detector(model, Settings(gate=False), len(sources)) if rescan else None
     checked, withheld, findings, strangers = 0, [], [], set(target.walk(with_loops=True))
-    passed: list[str] = []
+    passed: dict[str, str] = {}
     with closing(Pool(_Delivery(target, folder, allow_means, rescanner), machines.cores)) as pool:
-        results = pool.map(_check, sources, lambda _, source: [("unreadable", CRASHED)])
+        results = pool.map(_check, sources, lambda *_: _Checked([("unreadable", CRASHED)]))
         for done, (source, result) in enumerate(zip(sources, results, strict=True), 1):
             if isinstance(result, Failure):
                 withheld.append(result)
             elif result is not None:
-                passed += [] if result else [source.name]
+                if not result.faults:
+                    passed[source.name] = result.sha256
                 checked += source.name in strangers
                 strangers.discard(source.name)
-                findings += [Finding(source.name, *fault) for fault in result]
+                findings += [Finding(source.name, *fault) for fault in result.faults]
             if progress:
                 progress(done, len(sources))
     findings += [
@@ -128,41 +137,37 @@ def verify_files(
         "out": target.real(),
         "allow_means": allow_means,
         "rescan": rescan,
-        "sha256": _checksum(folder, passed),
+        "sha256": _checksum(passed),
     }
     return Verdict(checked, tuple(withheld), tuple(findings), about)
 
 
-def _checksum(work: WorkFolder, names: Sequence[str]) -> str:
+def _checksum(sha256_by_name: dict[str, str]) -> str:
     """That of the list which `sha256sum` prints, so that anyone can repeat it without us."""
     digest = hashlib.sha256()
-    for name in sorted(names, key=os.fsencode):
-        if (record := work.record(name)) and record.output:
-            digest.update(os.fsencode(f"{record.output.sha256}  ./{name}\n"))
+    for name in sorted(sha256_by_name, key=os.fsencode):
+        digest.update(os.fsencode(f"{sha256_by_name[name]}  ./{name}\n"))
     return digest.hexdigest()
 
 
-def _check(delivery: _Delivery, source: Source) -> list[Fault] | Failure | None:
+def _check(delivery: _Delivery, source: Source) -> _Checked | Failure | None:
     """A file's faults; or its failure, if it is rightly absent; or None, if it is no medium."""
     output, faults = delivery.out / source.name, list[Fault]()
     try:
         record = delivery.work.record(source.name)
         if record is None:
-            return (
-                [("unaccounted", "no job has published it or listed it as failed")]
-                if source.may_be_media()
-                else None
-            )
+            fault = ("unaccounted", "no job has published it or listed it as failed")
+            return _Checked([fault]) if source.may_be_media() else None
         if record.status == "failed":
             return Failure(source.name, str(source.place), record.cause or "")
         if output.stamp() is None:
-            return [("missing", "it is recorded as published, but is not there")]
+            return _Checked([("missing", "it is recorded as published, but is not there")])
         faults.extend(_faults(delivery, source.place, output, record))
     except UnreachableError:
         raise
     except Exception as error:
-        faults.append(("unreadable", cause_of(error)))
-    return faults
+        return _Checked([*faults, ("unreadable", cause_of(error))])
+    return _Checked(faults, record.output.sha256 if record.output else "")
 
 
 def _faults(delivery: _Delivery, original: Place, output: Place, record: Record) -> Iterator[Fault]:
