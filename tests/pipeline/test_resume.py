@@ -2,6 +2,7 @@ import os
 import signal
 import subprocess
 import time
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing
 
 import numpy as np
@@ -100,6 +101,17 @@ def test_two_jobs_cannot_share_a_work_folder(tmp_path):
         pytest.raises(UsageError, match="another job"),
     ):
         blur_files(tmp_path / "in", tmp_path / "out")
+
+
+def test_a_job_spares_the_file_that_a_reviewer_is_saving(tmp_path):
+    out, work = place_of(tmp_path / "out"), WorkFolder(place_of(tmp_path / "out.work"))
+    put(tmp_path / "out/.streetveil-0123456789abcdef.part", b"left by a killed job")
+    with ThreadPoolExecutor() as job, work.publishing("a.jpg"), (out / "a.jpg").staged() as path:
+        path.write_bytes(b"edited")
+        sweeping = job.submit(work.sweep, out)
+        assert not wait([sweeping], 0.3).done
+    sweeping.result()
+    assert files_in(tmp_path / "out") == {"a.jpg": b"edited"}
 
 
 def test_a_task_that_kills_its_worker_fails_alone():

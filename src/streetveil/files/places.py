@@ -63,11 +63,9 @@ class Place(ABC):
         with self.staged() as path:
             path.write_bytes(data)
 
-    def sweep(self) -> None:
-        """Delete the temporary files that a killed job left below this folder."""
-        for name in self.walk():
-            if _PARTIAL.fullmatch(name.rpartition("/")[2]):
-                (self / name).remove()
+    def partials(self) -> list["Place"]:
+        """The temporary files below this folder: being written, or left by a killed job."""
+        return [self / name for name in self.walk() if _PARTIAL.fullmatch(name.rpartition("/")[2])]
 
     def holds(self, other: "Place") -> bool:
         """Whether `other` is this place or lies below it."""
@@ -244,8 +242,9 @@ class RemotePlace(Place):
         with self._store() as (store, path), suppress(FileNotFoundError):
             store.rm_file(path)
 
-    def sweep(self) -> None:
+    def partials(self) -> list[Place]:
         """An upload that was broken off leaves no file."""
+        return []
 
 
 def place_of(location: str | os.PathLike[str]) -> Place:

@@ -161,7 +161,7 @@ def _strangers(sources: Sequence[Source], out: Place) -> list[str]:
 def _outcomes(
     context: Context, steps: Iterator[Step], count: int, machines: Machines, tally: Tally
 ) -> Generator[Outcome, None, None]:
-    context.out.sweep()
+    context.work.sweep(context.out)
     try:
         if machines.engine == "ray":
             from streetveil.pipeline import cluster  # noqa: PLC0415 (an extra)
@@ -174,5 +174,4 @@ def _outcomes(
                 yield from flow.outcomes(context, pool, steps, tally.warn)
     finally:
         # A worker that was killed, by us or by the system, leaves what it was writing.
-        context.out.sweep()
-        context.work.root.sweep()
+        context.work.sweep(context.out, context.work.root)

@@ -55,6 +55,17 @@ class WorkFolder:
             return nullcontext()
         return short_lock(self.path / "locks" / _digest(name)[:3])
 
+    def sweep(self, *folders: Place) -> None:
+        """Delete the temporary files that a killed job left below some folders."""
+        partials = [one for folder in folders for one in folder.partials()]
+        if partials and isinstance(self.root, LocalPlace):
+            # One may be a reviewer's save, which takes its real name before its lock is free.
+            for lock in self.path.glob("locks/*"):
+                with short_lock(lock):
+                    pass
+        for partial in partials:
+            partial.remove()
+
     def note(self) -> JobNote | None:
         """What the latest job wrote about itself; None if there was none."""
         return self._load(JobNote, self.root / "job.json")

@@ -73,7 +73,8 @@ def train(
     cv2.setNumThreads(0)
     folder.mkdir(parents=True, exist_ok=True)
     with job_lock(place_of(folder)):
-        place_of(folder).sweep()
+        for partial in place_of(folder).partials():
+            partial.remove()
         if start and recipe.hard_objects > 1:
             detector = Detector(start, Settings(gate=False), threads=cores)
             # A face that only its neighbours save is still one that the network must learn.
