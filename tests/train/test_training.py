@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import box, coco, encoded, put, streetveil
 
-from streetveil import Kind, UsageError, demo, detect_array
-from streetveil.candidates import Candidates
+from streetveil import Kind, Settings, UsageError, demo, detect_array
+from streetveil.detect.detector import Detector
 from streetveil.detect.grid import decode_boxes
 from streetveil.detect.model import SHIPPED, WEIGHTS, load_model
 from streetveil.detect.runtime import Graph
@@ -16,6 +16,7 @@ from streetveil.geometry import boxes
 from streetveil.train import loss, onnx_graph, targets
 from streetveil.train.corpus import TrainingSet
 from streetveil.train.loop import Trainer
+from streetveil.train.misses import stress_misses
 from streetveil.train.network import OUTPUT_GAINS, Network
 from streetveil.train.patches import choose_aim, cut
 from streetveil.train.recipe import Recipe, SetChoice
@@ -105,17 +106,27 @@ def demo_set(folder):
     return coco(folder / "labels.json", {"street.jpg": demo.SIZE_WH}, marked)
 
 
-def test_a_missed_object_and_its_photo_are_drawn_more_often(tmp_path):
-    for name, level in (("found.png", 255), ("missed.png", 0)):
-        put(tmp_path / name, encoded(np.full((60, 80, 3), level, np.uint8), "PNG"))
-    sizes = dict.fromkeys(("found.png", "missed.png"), (80, 60))
-    marked = [box(name, (10, 10, 30, 30)) for name in sizes]
-    photos = TrainingSet(SetChoice(labels=coco(tmp_path / "l.json", sizes, marked)))
-    photos.stress_misses(
-        lambda rgb: Candidates.from_rows([(10, 10, 40, 40, 0.9, 0 if rgb.any() else 1)]), 4
+def test_a_missed_object_and_its_photo_are_drawn_more_often_after_one_search(tmp_path):
+    demo.write_demo(tmp_path)
+    put(tmp_path / "blank.png", encoded(np.zeros((*demo.SIZE_WH[::-1], 3), np.uint8), "PNG"))
+    sizes = dict.fromkeys(("street.jpg", "blank.png"), demo.SIZE_WH)
+    x0, y0, x1, y1 = demo.FACE_XYXY
+    labels = coco(
+        tmp_path / "l.json", sizes, [box(name, (x0, y0, x1 - x0, y1 - y0)) for name in sizes]
     )
-    assert photos.chances() == pytest.approx([0.2, 0.8])
-    assert [photos.load(at).emphasis.tolist() for at in range(2)] == [[1], [4]]
+
+    def stressed(most):
+        photos, searched = TrainingSet(SetChoice(labels=labels)), []
+        detector = Detector(load_model(), Settings())
+        stress_misses(
+            [photos], detector, most, tmp_path / "kept", lambda at, _: searched.append(at)
+        )
+        assert photos.chances() == pytest.approx(np.array([1, most]) / (1 + most))
+        return [photos.load(at).emphasis.tolist() for at in range(2)], searched
+
+    assert stressed(4) == ([[1], [4]], [1, 2])
+    assert stressed(4) == ([[1], [4]], [])
+    assert stressed(3) == ([[1], [3]], [1, 2])
 
 
 def test_a_test_set_is_never_trained_on(tmp_path):
@@ -148,6 +159,7 @@ def test_the_command_fine_tunes_resumes_and_writes_a_model_that_works(tmp_path):
     done = streetveil("train", labels, "-o", run, *options)
     card = json.loads((run / "card.json").read_text())
     assert card["crops"] == load_model().card.crops + 5 + 64
+    assert "search: 1 of 1 photos" in done.stderr
     assert "mine, face: recall 1.000" in done.stdout
     assert {"mine", "faces-wider"} <= {one["name"] for one in card["data"]}
     found = detect_array(np.array(demo.demo_picture()), model=run)

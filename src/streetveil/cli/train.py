@@ -80,12 +80,13 @@ def train(
     logged_s = time.monotonic()
     with progress_bar("Training") as bar:
 
-        def progress(stage: str, done: int, total: int, loss: float) -> None:
+        def progress(stage: str, done: int, total: int, loss: float | None) -> None:
             nonlocal logged_s
             bar(done, total)
             if time.monotonic() - logged_s > _LOG_EVERY_S or done >= total:
                 logged_s = time.monotonic()
-                complain(f"{done:,} of {total:,} crops, loss {loss:.3f}", stage)
+                what = "photos" if loss is None else f"crops, loss {loss:.3f}"
+                complain(f"{done:,} of {total:,} {what}", stage)
 
         held_out = [SetChoice(labels=path, images=images) for path in val or ()]
         card = training.train(plan, out, held_out, workers or available_cores(), progress)

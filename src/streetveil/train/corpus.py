@@ -1,6 +1,6 @@
 """Labelled sets, and a rolling pool of their decoded photos."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,13 +8,12 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from streetveil.candidates import Candidates
 from streetveil.errors import InputError, UsageError
 from streetveil.evaluate.weak_cells import WeakCell
 from streetveil.files.coco import Coco, read_coco
 from streetveil.geometry import boxes
 from streetveil.kinds import MIN_WIDTH_PX, Kind
-from streetveil.train.emphasis import difficulty, emphasis_of
+from streetveil.train.emphasis import emphasis_of
 from streetveil.train.recipe import SetChoice
 
 # Decoding costs as much as cutting ten patches, so each photo serves several before it goes.
@@ -77,13 +76,9 @@ class TrainingSet:
         labelled = self.coco.kinds if complete else frozenset()
         self._unsure = frozenset() if self.is_background else frozenset(Kind) - labelled
 
-    def stress_misses(self, search: Callable[[NDArray[np.uint8]], Candidates], most: float) -> None:
-        """Draw each object more often the lower a model scores it, up to `most` times."""
-        coco = self.coco
-        for index, rows in enumerate(coco.rows_by_image):
-            if not coco.ignored[rows].all():
-                found = search(self.upright(index))
-                self._emphasis[rows] *= difficulty(coco.xyxy[rows], coco.kind[rows], found, most)
+    def stress(self, factors: NDArray[np.float64]) -> None:
+        """Draw each of the set's boxes so many times more often."""
+        self._emphasis *= factors
 
     def chances(self) -> NDArray[np.float64]:
         """Each photo's chance of being drawn. A crowd has more to teach, but not in proportion."""

@@ -1,7 +1,6 @@
 """A whole training run, from labelled sets to a model that `--model` takes."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from pathlib import Path
 
 import cv2
@@ -21,13 +20,14 @@ from streetveil.train.corpus import TrainingSet
 from streetveil.train.export import Heritage, export
 from streetveil.train.gate import GateNetwork
 from streetveil.train.loop import Trainer
+from streetveil.train.misses import stress_misses
 from streetveil.train.recipe import Recipe, SetChoice
 from streetveil.train.weights import read_state
 
 CHECKPOINT = "checkpoint.pt"
 
-#: Told the stage, the crops done, the crops in all, and the running loss.
-Progress = Callable[[str, int, int, float], None]
+#: Told the stage, the crops done and in all, and the running loss. With no loss, it counts photos.
+Progress = Callable[[str, int, int, float | None], None]
 
 
 def train(
@@ -77,10 +77,13 @@ def train(
             partial.remove()
         if start and recipe.hard_objects > 1:
             detector = Detector(start, Settings(gate=False), threads=cores)
-            # A face that only its neighbours save is still one that the network must learn.
-            searcher = replace(detector.searcher, crowds=False)
-            for one in sets:
-                one.stress_misses(lambda rgb: searcher.search(rgb, None), recipe.hard_objects)
+            stress_misses(
+                sets,
+                detector,
+                recipe.hard_objects,
+                folder / "misses",
+                lambda done, total: progress("search", done, total, None),
+            )
         if checkpoint.exists():
             trainer.resume(checkpoint)
         try:

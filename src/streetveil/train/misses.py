@@ -1,0 +1,44 @@
+"""Searching the training photos for what the starting model misses, once for each run."""
+
+import hashlib
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from streetveil.detect.detector import Detector
+from streetveil.train.corpus import TrainingSet
+from streetveil.train.emphasis import difficulty
+from streetveil.train.weights import read_state, write_state
+
+
+def stress_misses(
+    sets: Sequence[TrainingSet],
+    detector: Detector,
+    most: float,
+    folder: Path,
+    on_photo: Callable[[int, int], None],
+) -> None:
+    """Draw each object more often the lower a model scores it, up to `most` times.
+
+    Each set's result is kept in `folder`, since the search can take as long as the training.
+    """
+    # A face that only its neighbours save is still one that the network must learn.
+    searcher = replace(detector.searcher, crowds=False)
+    done, total = 0, sum(len(one.coco.images) for one in sets)
+    for one in sets:
+        coco = one.coco
+        facts = repr((detector.fingerprint, most, one.folder.resolve())).encode()
+        kept = folder / f"{hashlib.sha256(facts + one.choice.labels.read_bytes()).hexdigest()}.pt"
+        if not kept.exists():
+            factors = np.ones(len(coco.kind))
+            for index, rows in enumerate(coco.rows_by_image):
+                if not coco.ignored[rows].all():
+                    found = searcher.search(one.upright(index), None)
+                    factors[rows] = difficulty(coco.xyxy[rows], coco.kind[rows], found, most)
+                on_photo(done + index + 1, total)
+            write_state(kept, {"factors": torch.from_numpy(factors)})
+        one.stress(read_state(kept)["factors"].numpy())
+        done += len(coco.images)
