@@ -1,8 +1,9 @@
 """What tracking gains, on simulated clips made by moving over real labelled photos.
 
-python -m benchmarks.tracking [PHOTOS_PER_CLASS [SEED]]
+python -m benchmarks.tracking [PHOTOS_PER_CLASS [DRAWS]]
 
 A window pans and shakes over each photo. Poles cross in front, and stretches of frames are smeared.
+Each draw moves in another way over the same photos.
 """
 
 import sys
@@ -25,6 +26,8 @@ CANVAS = Canvas("clip", (WIDTH, HEIGHT), False)
 # An object counts on a frame while this much of it is in view and not behind a pole.
 SHOWN_SHARE = 0.5
 SHORT_GAP_S = 0.5
+# The tracker was tuned on the seeds below this one.
+FIRST_SEED = 5
 
 
 def clip_of(rgb, xyxy, rng):
@@ -132,32 +135,35 @@ def judged(clips, cutoffs, every):
     return totals
 
 
-def main(count=20, seed=0):
+def main(count=20, draws=5):
     detector = Detector(load_model(), read_settings())
-    clips = list(searched_clips(detector, int(count), int(seed)))
-    plain, rows = judged(clips, detector.cutoffs, None), []
-    for every in (None, 1, 2, 3, 5):
-        _, exposed, in_gaps, in_short, area = judged(clips, detector.cutoffs, every)
-        name = (
-            "detector alone"
-            if every is None
-            else "tracking"
-            if every == 1
-            else f"tracking, `--detect-every {every}`"
-        )
-        rows.append(
-            [
-                name,
-                f"{exposed:,.0f}",
-                f"{in_gaps:,.0f}",
-                f"{in_short:,.0f}",
-                f"{area / plain[4] - 1:+.0%}",
-            ]
-        )
-    print(
-        f"{len(clips)} clips of {FRAMES} frames, in which objects show on {plain[0]:,.0f} frames\n"
+    names = {None: "The detector alone", 1: "Tracking"}
+    names |= {every: f"`--detect-every {every}`" for every in (2, 3, 5)}
+    totals = []
+    for seed in range(FIRST_SEED, FIRST_SEED + int(draws)):
+        clips = list(searched_clips(detector, int(count), seed))
+        totals.append([judged(clips, detector.cutoffs, every) for every in names])
+        plain, tracks = totals[-1][:2]
+        print(f"Seed {seed}: {gain(plain, tracks)}", flush=True)
+    summed = np.sum(totals, axis=0)
+    print(f"All: {gain(*summed[:2])}\n")
+    print_table(
+        [
+            f"{len(clips) * len(totals)} clips, with objects on {summed[0, 0]:,.0f} frames",
+            *("Exposed", "… in gaps", "… in gaps of up to 0.5 s", "Area"),
+        ],
+        [
+            [name, *(f"{one:,.0f}" for one in row[1:4]), f"{row[4] / summed[0, 4] - 1:+.0%}"]
+            for name, row in zip(names.values(), summed, strict=True)
+        ],
     )
-    print_table(["", "Exposed frames", "… in gaps", "… in gaps of up to 0.5 s", "Area"], rows)
+
+
+def gain(plain, tracks):
+    removed, added = 1 - tracks[2] / plain[2], tracks[4] / plain[4] - 1
+    return (
+        f"tracking removes {removed:.1%} of the frames exposed in gaps, for {added:.1%} more area"
+    )
 
 
 if __name__ == "__main__":

@@ -149,3 +149,13 @@ def test_a_large_track_that_is_never_sure_gets_no_additions(side_px, score, brid
     moments = (Moment(at / 25, Candidates.from_rows(one)) for at, one in enumerate(rows))
     frames = tracked(CANVAS, moments, (0.1, 0.1), Settings())
     assert [len(regions) for regions in frames] == [1] * 8 + [bridged, 1]
+
+
+def test_a_sure_track_covers_what_a_flickering_box_lets_out():
+    truth = np.array([500.0, 200, 512, 214])
+    seen = [truth + (3.5 * (at == 7), 0, 3.5 * (at == 7), 0) for at in range(10)]
+    moments = (
+        Moment(at / 25, Candidates.from_rows([(*box, 0.9, 0)])) for at, box in enumerate(seen)
+    )
+    frames = tracked(CANVAS, moments, (0.4, 0.4), Settings())
+    assert max(region.rect[0] for (region,) in frames) <= truth[0]

@@ -34,10 +34,16 @@ _WEAK_LIMIT_S = 3.0
 _WEAK_S_PER_EVIDENCE = 0.2
 # One detection of 0.8, or two of 0.67.
 _CONFIDENT_EVIDENCE = 1.38
+# Four detections of 0.9. A false track's boxes vary so much that completing them only adds area.
+_SURE_EVIDENCE = 8.0
 # A track that never reaches this score is mostly false. It gets additions only if they are cheap.
-_CREDIBLE_SCORE, _CHEAP_PX = 0.5, 40
+_CREDIBLE_SCORE, _CHEAP_PX = 0.5, 32
 # A box this much shorter than another of its track, this long ago at most, has lost part of it.
-_SHRUNK, _REMEMBERED_S = 0.96, 0.3
+_SHRUNK, _REMEMBERED_S = 0.93, 0.3
+# A slighter change of size is enough to falsify its speed.
+_ECLIPSED = 0.96
+# A box's sides flicker by about this much, which is enough to bare the edge of a small object.
+_FLICKER_PX = 1.0
 _LOOK_BACK_S = 1.0
 _MAX_HELD_FRAMES = 2000
 _VELOCITY_SIGHTINGS = 5
@@ -129,18 +135,19 @@ class _Track:
         low, high = (self.carried(new, slot) - self.carried(old, slot)).reshape(2, 2)
         # Where something slides over an object, only the side that is still free shows its motion.
         ratio = boxes.sizes(new.xyxy) / boxes.sizes(old.xyxy).clip(1)
-        is_eclipsed = (ratio < _SHRUNK) | (ratio > 1 / _SHRUNK)
+        is_eclipsed = (ratio < _ECLIPSED) | (ratio > 1 / _ECLIPSED)
         moved = np.where(is_eclipsed, np.where(abs(low) < abs(high), low, high), (low + high) / 2)
         velocity = np.tile(moved / ((new.time_s - old.time_s) or math.inf), 2)
         since = since or new
         return self.carried(since, slot) + velocity * (slot.time_s - since.time_s)
 
     def completed(self, xyxy: Boxes, slot: _Slot) -> Boxes:
-        """A new box, widened to where the whole object should be if it has suddenly shrunk."""
+        """A new box with a margin, and with any part of the object that it has suddenly lost."""
         whole = max(self.remembered, key=lambda one: float(boxes.areas(one.xyxy)))
         moved = self.expected(slot, whole)
         shrunk = np.tile(boxes.sizes(xyxy) < _SHRUNK * boxes.sizes(moved), 2)
-        return np.where(shrunk, boxes.hull(np.array([xyxy, moved])), xyxy)
+        widened = np.where(shrunk, boxes.hull(np.array([xyxy, moved])), xyxy)
+        return np.asarray(widened + _FLICKER_PX * np.array([-1, -1, 1, 1]))
 
 
 def tracked(
@@ -278,7 +285,7 @@ class _Tracker:
         if is_detected:
             track.detected_s = slot.time_s
         is_credible = score >= _CREDIBLE_SCORE or boxes.areas(steady) <= _CHEAP_PX**2
-        if is_detected and (is_credible or track.evidence or self._skipped):
+        if is_detected and (is_credible or self._skipped):
             chance = min(max(score, 0.55), 0.99)
             odds = math.log(chance / (1 - chance))
             # A detection also stands for the frames that were not searched.
@@ -286,7 +293,7 @@ class _Tracker:
         shown = steady
         if track.recent:
             shown = steady = boxes.beside(steady, track.expected(slot), self._canvas.wrap_px)
-        if track.recent and track.confident:
+        if track.recent and track.evidence >= _SURE_EVIDENCE:
             shown = track.completed(steady, slot)
         self._add(track, slot, shown, "detected" if is_detected else "tracked", score)
         sighting = _Sighting(slot.number, slot.time_s, steady, slot.offset, shown)
