@@ -127,6 +127,26 @@ def test_a_missed_object_and_its_photo_are_drawn_more_often_after_one_search(tmp
     assert stressed(4) == ([[1], [4]], [1, 2])
     assert stressed(4) == ([[1], [4]], [])
     assert stressed(3) == ([[1], [3]], [1, 2])
+    for kept in (tmp_path / "kept").iterdir():
+        kept.write_bytes(b"")
+    assert stressed(3) == ([[1], [3]], [1, 2])
+
+
+def test_a_kept_search_is_not_used_for_changed_labels_or_photos(tmp_path):
+    labels, detector = demo_set(tmp_path), Detector(load_model(), Settings())
+
+    def emphasis(photos):
+        stress_misses([photos], detector, 4, tmp_path / "kept", lambda *_: None)
+        return photos.load(0).emphasis.tolist()
+
+    read_early = TrainingSet(SetChoice(labels=labels))
+    x0, y0, x1, y1 = demo.FACE_XYXY
+    coco(labels, {"street.jpg": demo.SIZE_WH}, [box("street.jpg", (x0, y0, x1 - x0, y1 - y0))])
+    assert len(emphasis(read_early)) == 2
+    assert emphasis(TrainingSet(SetChoice(labels=labels))) == [1]
+    blank = encoded(np.zeros((*demo.SIZE_WH[::-1], 3), np.uint8), "JPEG")
+    put(read_early.folder / "street.jpg", blank)
+    assert emphasis(TrainingSet(SetChoice(labels=labels))) == [4]
 
 
 def test_a_test_set_is_never_trained_on(tmp_path):

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from streetveil.detect.detector import Detector
+from streetveil.errors import InputError
 from streetveil.train.corpus import TrainingSet
 from streetveil.train.emphasis import difficulty
 from streetveil.train.weights import read_state, write_state
@@ -30,9 +31,10 @@ def stress_misses(
     done, total = 0, sum(len(one.coco.images) for one in sets)
     for one in sets:
         coco = one.coco
-        facts = repr((detector.fingerprint, most, one.folder.resolve())).encode()
-        kept = folder / f"{hashlib.sha256(facts + one.choice.labels.read_bytes()).hexdigest()}.pt"
-        if not kept.exists():
+        kept = folder / f"{_key(one, detector, most)}.pt"
+        try:
+            factors = read_state(kept)["factors"].numpy()
+        except InputError:
             factors = np.ones(len(coco.kind))
             for index, rows in enumerate(coco.rows_by_image):
                 if not coco.ignored[rows].all():
@@ -40,5 +42,17 @@ def stress_misses(
                     factors[rows] = difficulty(coco.xyxy[rows], coco.kind[rows], found, most)
                 on_photo(done + index + 1, total)
             write_state(kept, {"factors": torch.from_numpy(factors)})
-        one.stress(read_state(kept)["factors"].numpy())
+        one.stress(factors)
         done += len(coco.images)
+
+
+def _key(photos: TrainingSet, detector: Detector, most: float) -> str:
+    """Names all that a search depends on, with the labels as read: their file may have changed."""
+    coco = photos.coco
+    stats = ((photos.folder / image.name).stat() for image in coco.images)
+    stamps = [(stat.st_size, stat.st_mtime_ns) for stat in stats]
+    names = [image.name for image in coco.images]
+    digest = hashlib.sha256(repr((detector.fingerprint, most, names, stamps)).encode())
+    for column in (coco.image, coco.xyxy, coco.kind, coco.ignored):
+        digest.update(column.tobytes())
+    return digest.hexdigest()
