@@ -151,6 +151,11 @@ def test_a_large_track_that_is_never_sure_gets_no_additions(side_px, score, brid
     assert [len(regions) for regions in frames] == [1] * 8 + [bridged, 1]
 
 
+def test_a_large_track_that_was_once_sure_gains_from_its_doubtful_detections():
+    assert "." not in run([0.9] + [0.45] * 50 + [0.05] * 50)[1]
+    assert run([0] * 3 + [0.7] + [0.45] * 25 + [0.05] * 5 + [0] * 3)[1] == "." + "#" * 35 + "."
+
+
 def test_a_sure_track_covers_what_a_flickering_box_lets_out():
     truth = np.array([500.0, 200, 512, 214])
     seen = [truth + (3.5 * (at == 7), 0, 3.5 * (at == 7), 0) for at in range(10)]

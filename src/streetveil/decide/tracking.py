@@ -285,7 +285,7 @@ class _Tracker:
         if is_detected:
             track.detected_s = slot.time_s
         is_credible = score >= _CREDIBLE_SCORE or boxes.areas(steady) <= _CHEAP_PX**2
-        if is_detected and (is_credible or self._skipped):
+        if is_detected and (is_credible or track.evidence or self._skipped):
             chance = min(max(score, 0.55), 0.99)
             odds = math.log(chance / (1 - chance))
             # A detection also stands for the frames that were not searched.
