@@ -27,7 +27,7 @@ CANVAS = Canvas("clip", (WIDTH, HEIGHT), False)
 SHOWN_SHARE = 0.5
 SHORT_GAP_S = 0.5
 # The tracker was tuned on the seeds below this one.
-FIRST_SEED = 5
+FIRST_SEED = 10
 
 
 def clip_of(rgb, xyxy, rng):

@@ -32,14 +32,14 @@ _MAX_SIZE_RATIO = 1.45
 _WEAK_STRICTNESS = 0.45
 _WEAK_LIMIT_S = 3.0
 _WEAK_S_PER_EVIDENCE = 0.2
-# One detection of 0.8, or two of 0.67.
-_CONFIDENT_EVIDENCE = 1.38
+# One detection of 0.89, or two of 0.74.
+_CONFIDENT_EVIDENCE = 2.0
 # Four detections of 0.9. A false track's boxes vary so much that completing them only adds area.
 _SURE_EVIDENCE = 8.0
 # A track that never reaches this score is mostly false. It gets additions only if they are cheap.
 _CREDIBLE_SCORE, _CHEAP_PX = 0.5, 32
 # A box this much shorter than another of its track, this long ago at most, has lost part of it.
-_SHRUNK, _REMEMBERED_S = 0.93, 0.3
+_SHRUNK, _REMEMBERED_S = 0.9, 0.3
 # A slighter change of size is enough to falsify its speed.
 _ECLIPSED = 0.96
 # A box's sides flicker by about this much, which is enough to bare the edge of a small object.
