@@ -1,6 +1,5 @@
 """Searching the training photos for what the starting model misses, once for each run."""
 
-import hashlib
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -10,6 +9,8 @@ import torch
 
 from streetveil.detect.detector import Detector
 from streetveil.errors import InputError
+from streetveil.files.places import LocalPlace
+from streetveil.pipeline.account import digest_of
 from streetveil.train.corpus import TrainingSet
 from streetveil.train.emphasis import difficulty
 from streetveil.train.weights import read_state, write_state
@@ -49,10 +50,6 @@ def stress_misses(
 def _key(photos: TrainingSet, detector: Detector, most: float) -> str:
     """Names all that a search depends on, with the labels as read: their file may have changed."""
     coco = photos.coco
-    stats = ((photos.folder / image.name).stat() for image in coco.images)
-    stamps = [(stat.st_size, stat.st_mtime_ns) for stat in stats]
-    names = [image.name for image in coco.images]
-    digest = hashlib.sha256(repr((detector.fingerprint, most, names, stamps)).encode())
-    for column in (coco.image, coco.xyxy, coco.kind, coco.ignored):
-        digest.update(column.tobytes())
-    return digest.hexdigest()
+    stamps = [(one.name, LocalPlace(photos.folder / one.name).stamp()) for one in coco.images]
+    columns = [one.tobytes() for one in (coco.image, coco.xyxy, coco.kind, coco.ignored)]
+    return digest_of(detector.fingerprint, most, stamps, columns)
