@@ -50,7 +50,7 @@ def labels_of(xyxy, axis):
 def write_clip(path, frames):
     with av.open(path, "w") as out:
         video = out.add_stream("libx264", 10, options={"crf": "16", "preset": "veryfast"})
-        video.width, video.height = SIZE_WH
+        video.codec_context.width, video.codec_context.height = SIZE_WH
         for rgb in frames:
             out.mux(video.encode(av.VideoFrame.from_ndarray(rgb)))
         out.mux(video.encode())

@@ -33,8 +33,9 @@ def write_clip(
         video = out.add_stream(
             codec, 25, options={"crf": "12", "x265-params": "log-level=none"} | (options or {})
         )
-        video.height, video.width = frames[0].shape[:2]
-        video.pix_fmt, video.codec_context.time_base = (
+        encoder = video.codec_context
+        encoder.height, encoder.width = frames[0].shape[:2]
+        encoder.pix_fmt, encoder.time_base = (
             pix_fmt,
             Fraction(1, 25 if path.suffix == ".avi" else 1000),
         )

@@ -225,6 +225,17 @@ def test_cover_art_and_private_boxes_are_dropped_and_the_user_is_told(tmp_path):
     assert b"private-gps" not in output.read_bytes()
 
 
+def test_a_tag_that_is_not_utf_8_is_mended(tmp_path):
+    plain, clip = write_clip(tmp_path / "plain.mp4", walking(STEADY)), tmp_path / "a.mp4"
+    tags = ("-metadata", "title=cafe", "-metadata:s:a", "handler_name=cafe")
+    tool("ffmpeg", "-i", plain, "-c", "copy", *tags, clip)
+    put(clip, clip.read_bytes().replace(b"cafe", b"caf\xe9"))
+    listed = coco(tmp_path / "d.json", {"a.mp4": (320, 240)})
+    assert not streetveil("blur", clip, "-o", tmp_path / "out", "--detections", listed).stderr
+    tags = probe(tmp_path / "out/a.mp4", "format_tags=title")["format"]["tags"]
+    assert tags == {"title": "caf\ufffd"}
+
+
 def test_what_cannot_be_done_whole_fails_whole(tmp_path):
     source = tmp_path / "in"
     good = write_clip(source / "beyond.mp4", walking())

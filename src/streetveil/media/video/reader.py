@@ -14,7 +14,7 @@ from typing import Any, BinaryIO
 import av
 import numpy as np
 from av.container import InputContainer
-from av.stream import Disposition
+from av.stream import Disposition, Stream
 from av.video.reformatter import VideoReformatter
 from numpy.typing import NDArray
 
@@ -52,6 +52,10 @@ _MUXER_TAGS = re.compile(
 )
 _EQUIRECTANGULAR = 0
 _TRADED_FRAMES = 4
+# PyAV 18 raises on a tag that is not UTF-8, unless it is told to do as later versions always do.
+_ANY_TAGS: dict[str, Any] = (
+    {"metadata_errors": "surrogateescape"} if av.__version__.startswith("18.") else {}
+)
 _STILL_PICTURES = Disposition.attached_pic | Disposition.timed_thumbnails
 
 
@@ -105,12 +109,12 @@ class Clip:
         self.telemetry = [one for one in self.container.streams.data if one.index in telemetry]
         for stream in self.container.streams:
             if stream.type != "video" and stream not in (*self.audio, *self.telemetry):
-                handler = stream.metadata.get("handler_name", "").strip("\0\t\x0b ")
+                handler = tags_of(stream).get("handler_name", "").strip("\0\t\x0b ")
                 self.removed.append(
                     f"{stream.type} stream {handler!r}" if handler else f"{stream.type} stream"
                 )
         self.tags = {}
-        for key, value in self.container.metadata.items():
+        for key, value in tags_of(self.container).items():
             if _KEPT_TAGS.fullmatch(key) and is_harmless(value.encode()):
                 self.tags[key] = value
             elif not _MUXER_TAGS.fullmatch(key):
@@ -173,7 +177,12 @@ class Clip:
     @property
     def time_base(self) -> Fraction:
         """The length of a tick, in seconds."""
-        return self.video.time_base or Fraction(1, 1000)
+        return _fraction(self.video.time_base, Fraction(1, 1000))
+
+    @property
+    def rate(self) -> Fraction:
+        """Frames a second, on average."""
+        return _fraction(self.video.average_rate, Fraction(30))
 
     def upright_rgb(self, frame: av.VideoFrame) -> NDArray[np.uint8]:
         """A frame as the detector and a viewer see it."""
@@ -200,7 +209,21 @@ def open_clip(place: Place) -> Iterator[Clip]:
 def _opened(file: BinaryIO, muxer: str) -> InputContainer:
     """The demuxer is named, so that no file can pass for a playlist and have others opened."""
     file.seek(0)
-    return av.open(file, "r", format=_DEMUXERS.get(muxer, muxer), metadata_errors="replace")
+    return av.open(file, "r", format=_DEMUXERS.get(muxer, muxer), **_ANY_TAGS)
+
+
+def tags_of(holder: InputContainer | Stream) -> dict[str, str]:
+    """A container's or stream's tags, with a replacement mark for each byte that is not UTF-8."""
+
+    def mended(text: str) -> str:
+        return text.encode(errors="surrogateescape").decode(errors="replace")
+
+    return {mended(key): mended(value) for key, value in holder.metadata.items()}
+
+
+def _fraction(ratio: Any, default: Fraction) -> Fraction:
+    """PyAV 18 gives a `Fraction` or None, and later versions a type of their own."""
+    return Fraction(ratio.numerator, ratio.denominator) if ratio else default
 
 
 def _only_video(container: InputContainer, removed: list[str]) -> av.VideoStream:
@@ -255,7 +278,9 @@ def _look_of(stream: av.VideoStream, container: InputContainer) -> Look:
 def _adpcm_bit_rates(container: InputContainer) -> dict[int, int]:
     """By stream. AVI times this sound by its bit rate, which headers often give wrongly."""
     streams = [
-        one for one in container.streams.audio if one.codec_context and "adpcm" in str(one.name)
+        one
+        for one in container.streams.audio
+        if one.codec_context and "adpcm" in one.codec_context.name
     ]
     rates: dict[int, int] = {}
     for packet in container.demux(streams) if streams else ():

@@ -2,7 +2,6 @@
 
 import struct
 from collections.abc import Callable
-from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +10,7 @@ from av.container import OutputContainer
 
 from streetveil.errors import InputError
 from streetveil.media.video.planes import RANGE_AND_MATRIX, as_planar, is_ycc, planar_format
-from streetveil.media.video.reader import Clip, Look
+from streetveil.media.video.reader import Clip, Look, tags_of
 from streetveil.settings import Video
 
 _ENCODERS = {"h264": "libx264", "hevc": "libx265", "vp9": "libvpx-vp9"}
@@ -72,7 +71,7 @@ def transcode(
 
         for item in clip.items(copied):
             if isinstance(item, av.VideoFrame):
-                frame = as_planar(item, video.pix_fmt or "")
+                frame = as_planar(item, video.codec_context.pix_fmt or "")
                 frame.make_writable()
                 change(frame)
                 # Or the encoder would repeat the source's choice of frame types.
@@ -105,40 +104,44 @@ def _muxing(clip: Clip) -> dict[str, str]:
 
 
 def _add_video(out: OutputContainer, clip: Clip, codec: str, quality: int) -> av.VideoStream:
-    look, source, rate = clip.look, clip.video, clip.video.average_rate or Fraction(30)
+    look, source, rate = clip.look, clip.video, clip.rate
     video: Any
     if look.spherical is None:
         video = out.add_stream(_ENCODERS[codec], rate.limit_denominator(1 << 16))
         video.set_display_matrix(look.matrix)
+        encoder = video.codec_context
     else:
         # PyAV hands spherical tags on only through a template.
         video = out.add_stream_from_template(source)
-        video.bit_rate, video.extradata, video.framerate, video.level = 0, None, rate, -99
-        video.flags = av.codec.context.Flags.global_header * (clip.muxer != "avi")
-    video.width, video.height = look.stored_wh
-    video.pix_fmt = pixel_format_for(clip, codec)
-    video.time_base = video.codec_context.time_base = clip.time_base
+        encoder = video.codec_context
+        encoder.bit_rate, encoder.extradata, encoder.level = 0, None, -99
+        encoder.framerate = rate
+        encoder.flags = av.codec.context.Flags.global_header * (clip.muxer != "avi")
+    encoder.width, encoder.height = look.stored_wh
+    encoder.pix_fmt = pixel_format_for(clip, codec)
+    video.time_base = encoder.time_base = clip.time_base
     if source.sample_aspect_ratio:
-        video.codec_context.sample_aspect_ratio = source.sample_aspect_ratio
-    video.color_range, video.colorspace, video.color_primaries, video.color_trc = look.colours
+        encoder.sample_aspect_ratio = source.sample_aspect_ratio
+    encoder.color_range, encoder.colorspace = look.colours[:2]
+    encoder.color_primaries, encoder.color_trc = look.colours[2:]
     if not is_ycc(look.pixel_format):
-        video.color_range, video.colorspace = RANGE_AND_MATRIX
+        encoder.color_range, encoder.colorspace = RANGE_AND_MATRIX
     if codec == "hevc" and clip.muxer in _MP4_LIKE:
-        video.codec_tag = "hvc1"  # The only one that Apple's players take.
+        encoder.codec_tag = "hvc1"  # The only one that Apple's players take.
     # One thread, for the same bytes on every machine. AVI cannot put frames out of order.
-    video.thread_count = 1
+    encoder.thread_count = 1
     reordered = "0" if clip.muxer == "avi" else "3"
     x265 = f"pools=none:frame-threads=1:log-level=none:info=0:bframes={reordered}"
     x265 += _hdr_options(look, "master-display", "max-cll")
     # Otherwise x264's bytes depend on the processor, and on what it encoded before.
     x264 = "cpu-independent=1" + _hdr_options(look, "mastering-display", "cll")
-    video.options = {"crf": str(quality)} | {
+    encoder.options = {"crf": str(quality)} | {
         "h264": {"preset": "veryfast", "bf": reordered, "x264-params": x264, "a53cc": "0"},
         "hevc": {"preset": "superfast", "x265-params": x265, "a53cc": "0"},
         "vp9": {"deadline": "good", "cpu-used": "5", "b": "0"},
     }[codec]
     # A stream from a template is not opened for us, and the header needs what the encoder says.
-    video.codec_context.open()
+    encoder.open()
     stream: av.VideoStream = video
     return stream
 
@@ -167,7 +170,7 @@ def _add_framed_sound(out: OutputContainer, stream: Any) -> Any:
     if out.format.name != "avi" or not codec or codec.codec.canonical_name not in _FRAMED_SOUND:
         return None
     copy: Any = out.add_stream(codec.codec.canonical_name, codec.sample_rate, layout=codec.layout)
-    copy.bit_rate = codec.bit_rate or 0
+    copy.codec_context.bit_rate = codec.bit_rate or 0
     copy.codec_context.open()
     copy.codec_context.extradata = codec.extradata
     return copy
@@ -183,9 +186,9 @@ def _add_copy(out: OutputContainer, stream: Any, clip: Clip) -> Any:
     except ValueError as error:
         raise _uncopyable(error) from error
     if stream.index in clip.adpcm_bit_rates:
-        copy.bit_rate = clip.adpcm_bit_rates[stream.index]
+        copy.codec_context.bit_rate = clip.adpcm_bit_rates[stream.index]
     copy.disposition = stream.disposition
     kept = ("language", "handler_name") if stream.type == "data" else ("language",)
     copy.metadata.clear()
-    copy.metadata.update({key: value for key, value in stream.metadata.items() if key in kept})
+    copy.metadata.update({key: value for key, value in tags_of(stream).items() if key in kept})
     return copy
