@@ -17,7 +17,7 @@ from streetveil.kinds import Kind
 from streetveil.settings import Settings
 
 # Raise this with any change to views or merging: it outdates the candidates that users have stored.
-_SEARCH_VERSION = 4
+_SEARCH_VERSION = 5
 _GPU_BATCH = 16
 
 

@@ -66,7 +66,8 @@ class HeicFile(Still):
             raise damaged(str(error).strip()) from error
         if upright.shape[1::-1] != self.size_wh:
             raise damaged("its picture is not of the size that its header gives")
-        return Raster.of(stored_from_upright(upright, self.tags.orientation).copy())
+        # The file states its depth, and the library stretches that to 16 bits.
+        return Raster.of(stored_from_upright(upright, self.tags.orientation).copy()).at_bits(None)
 
     def _write(self, stored: Raster, fills: Sequence[Fill], tags: Tags) -> bytes:
         stored.fill(fills)

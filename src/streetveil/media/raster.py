@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streetveil.geometry.boxes import Rect
+from streetveil.media.depth import bits_in_use
 from streetveil.media.orientation import upright_from_stored
 from streetveil.regions import Fill
 
@@ -34,16 +35,31 @@ def rgb_from_ycc(ycc: NDArray[np.float64]) -> NDArray[np.float64]:
 
 @dataclass(frozen=True, eq=False)
 class Raster:
-    """Height x width x channels of 8 or 16 bits, with any alpha last. In CMYK, 0 is no ink."""
+    """Height x width x channels of 8 or 16 bits, with any alpha last. In CMYK, 0 is no ink.
+
+    Attributes:
+        bits: How many of the low bits the colours use, if not all. Colours from 0 to 255, read or
+            filled, stand for that range. Alpha always has the whole range.
+    """
 
     samples: NDArray[Any]
     colours: Colours
+    bits: int | None = None
 
     @classmethod
     def of(cls, samples: NDArray[Any]) -> "Raster":
-        """From grey or RGB samples, with or without alpha."""
+        """From grey or RGB samples, with or without alpha, at the depth that they use."""
         samples = samples[..., None] if samples.ndim == 2 else samples
-        return cls(samples, "grey" if samples.shape[2] < 3 else "rgb")
+        return cls(samples, "grey" if samples.shape[2] < 3 else "rgb").measured()
+
+    def measured(self) -> "Raster":
+        """The same at the depth that it uses. In CMYK, low levels only mean a pale picture."""
+        colours = self.samples[..., : _CHANNELS[self.colours]]
+        return self if self.colours == "cmyk" else self.at_bits(bits_in_use(colours))
+
+    def at_bits(self, bits: int | None) -> "Raster":
+        """The same samples, taken to use so many bits, or else all."""
+        return replace(self, bits=bits)
 
     @property
     def size_wh(self) -> tuple[int, int]:
@@ -57,7 +73,7 @@ class Raster:
 
     @property
     def white(self) -> int:
-        """The highest level."""
+        """The highest level that a sample can hold."""
         return int(np.iinfo(self.samples.dtype).max)
 
     def upright(self, orientation: int) -> "Raster":
@@ -76,7 +92,8 @@ class Raster:
         rgb = np.empty((*self.samples.shape[:2], 3), np.uint8)
         for top in range(0, len(rgb), _STRIP_ROWS):
             strip = self.samples[top : top + _STRIP_ROWS, :, : _CHANNELS[self.colours]]
-            strip = strip >> 8 if self.white > 255 else strip
+            if self.white > 255:
+                strip = np.minimum(strip >> (self.bits or 16) - 8, 255)
             if self.colours == "cmyk":
                 light = 255 - strip.astype(np.uint16)
                 strip = light[..., :3] * light[..., 3:] // 255
@@ -98,9 +115,9 @@ class Raster:
             "grey": rgb @ LUMA[:, None],
             "rgb": rgb,
             "cmyk": np.column_stack([1 - rgb, np.zeros(len(rgb))]),
-        }[self.colours]
+        }[self.colours] * ((1 << self.bits) - 1 if self.bits else self.white)
         if self.has_alpha:
-            levels = np.column_stack([levels, [fill.opacity for fill in fills]])
-        for fill, level in zip(fills, np.round(levels * self.white), strict=True):
+            levels = np.column_stack([levels, [fill.opacity * self.white for fill in fills]])
+        for fill, level in zip(fills, np.round(levels), strict=True):
             x0, y0, x1, y1 = fill.rect
             self.samples[y0:y1, x0:x1] = level

@@ -127,7 +127,7 @@ class TiffFile(Still):
             raise damaged("part of its picture is missing")
 
     def decode(self) -> Raster:
-        """Every pixel, with black at 0 and white at the top of its 8 or 16 bits."""
+        """Every pixel, with black at 0. A depth other than 8 or 16 bits is stretched to them."""
         page = self._page
         try:
             planes = page.asarray(squeeze=False, maxworkers=1)[:, 0]
@@ -143,7 +143,8 @@ class TiffFile(Still):
             raise damaged(error) from error
         if page.photometric == PHOTOMETRIC.MINISWHITE:
             samples[..., 0] = ~samples[..., 0]
-        return Raster(samples, self._colours)
+        raster = Raster(samples, self._colours)
+        return raster.measured() if page.bitspersample == 16 else raster
 
     def _write(self, stored: Raster, fills: Sequence[Fill], tags: Tags) -> bytes:
         stored.fill(fills)

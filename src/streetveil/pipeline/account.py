@@ -47,7 +47,7 @@ def intact_output(
     facts = facts_of(place, previous.output)
     if facts.sha256 != previous.output.sha256:
         return None
-    return previous.model_dump(include={"format", "removed", "notes"}) | {"output": facts}
+    return previous.model_dump(include={"format", "removed", "notes", "bits"}) | {"output": facts}
 
 
 def edits_for(work: WorkFolder, draft: Record) -> tuple[list[Edit], tuple[Edit, ...]]:

@@ -44,7 +44,9 @@ def still_faults(original: Place, output: Place, record: Record) -> Iterator[Fau
     if (after.format, after.size_wh) != (before.format, before.size_wh):
         yield "changed", "its format or size is not the original's"
         return
-    old, new = (one.decode().upright(one.tags.orientation) for one in (before, after))
+    old, new = (
+        one.decode().at_bits(record.bits).upright(one.tags.orientation) for one in (before, after)
+    )
     fills = paint(old, record.regions, record.brush, record.wraps)
     for left in surviving(
         expected_of(old, record.regions, fills, record.wraps), new, after.coding.error_levels

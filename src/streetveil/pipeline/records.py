@@ -133,6 +133,7 @@ class Record(Stored):
     over_budget: bool = False
     removed: list[str] = []
     notes: list[str] = []
+    bits: int | None = None
     searches: int = 0
     empty_searches: int = 0
     flags: list[Flag] = []

@@ -133,4 +133,5 @@ class StillTask:
             "format": format_,
             "removed": rendered.removed,
             "notes": rendered.notes,
+            "bits": rendered.bits,
         }

@@ -32,6 +32,7 @@ class Rendered:
     data: bytes
     removed: list[str]
     notes: list[str]
+    bits: int | None
 
 
 def read_still(place: Place) -> bytes:
@@ -104,7 +105,7 @@ class Picture:
             fills = paint(self.upright, regions, brush, wraps)
             expected = expected_of(self.upright, regions, fills, wraps)
         with self._clock("write"):
-            data = still.write(self.stored, fills, tags)
+            data, bits = still.write(self.stored, fills, tags), self.stored.bits
         # The check decodes a second picture of the same size, so this one must go first.
         del self.stored
         with self._clock("check"):
@@ -113,11 +114,11 @@ class Picture:
                 written.size_wh == still.size_wh
                 and written.tags.exif.to_bytes() == tags.exif.to_bytes()
             )
-            if not same or written.removed or _shows_any(written, expected):
+            if not same or written.removed or _shows_any(written, expected, bits):
                 raise InputError("the redacted file failed its check. Please report this as a bug.")
         removed = [*still.removed, *(["all tags but those for display"] if stripped else [])]
         notes = [still.coding.note] if still.coding.note else []
-        return Rendered(data, list(dict.fromkeys(removed)), notes)
+        return Rendered(data, list(dict.fromkeys(removed)), notes, bits)
 
 
 def expected_of(
@@ -139,9 +140,9 @@ def surviving(
     ]
 
 
-def _shows_any(written: Still, expected: Sequence[Expectation]) -> bool:
+def _shows_any(written: Still, expected: Sequence[Expectation], bits: int | None) -> bool:
     if not expected and written.coding.spread_px:
         # A JPEG with nothing to hide holds the very bytes that were decoded a moment ago.
         return False
-    upright = written.decode().upright(written.tags.orientation)
+    upright = written.decode().at_bits(bits).upright(written.tags.orientation)
     return bool(surviving(expected, upright, written.coding.error_levels))

@@ -23,10 +23,12 @@ from streetveil.files.places import Place
 from streetveil.geometry.sphere import Sphere, sphere_by_shape
 from streetveil.media.limits import damaged, require_size
 from streetveil.media.orientation import upright_from_stored, upright_size
+from streetveil.media.raster import Raster
 from streetveil.media.tags.gpano import sphere_of
 from streetveil.media.tags.hidden import is_harmless
 from streetveil.media.tags.xmp import Xmp
 from streetveil.media.video.container import inspect
+from streetveil.media.video.planes import is_ycc
 from streetveil.settings import Projection
 
 _DEMUXERS = {"mp4": "mov", "webm": "matroska"}
@@ -186,6 +188,10 @@ class Clip:
 
     def upright_rgb(self, frame: av.VideoFrame) -> NDArray[np.uint8]:
         """A frame as the detector and a viewer see it."""
+        # Other formats state their depth, but 16-bit grey or RGB may hold a sensor's 10 or 12 bits.
+        if frame.format.components[0].bits == 16 and not is_ycc(frame.format.name):
+            deep = self._reformatter.reformat(frame, format="rgb48le", threads=1).to_ndarray()
+            return Raster.of(deep).upright(self.look.orientation).rgb()
         rgb = self._reformatter.reformat(frame, format="rgb24", threads=1).to_ndarray()
         return np.ascontiguousarray(
             upright_from_stored(np.asarray(rgb, np.uint8), self.look.orientation)
@@ -209,7 +215,8 @@ def open_clip(place: Place) -> Iterator[Clip]:
 def _opened(file: BinaryIO, muxer: str) -> InputContainer:
     """The demuxer is named, so that no file can pass for a playlist and have others opened."""
     file.seek(0)
-    return av.open(file, "r", format=_DEMUXERS.get(muxer, muxer), **_ANY_TAGS)
+    container: InputContainer = av.open(file, "r", _DEMUXERS.get(muxer, muxer), **_ANY_TAGS)
+    return container
 
 
 def tags_of(holder: InputContainer | Stream) -> dict[str, str]:

@@ -136,6 +136,7 @@ def _paint_over(delivery: Delivery, record: Record) -> None:
     else:
         (added,) = _lacking(delivery, record, edits)
         picture = Picture(lambda: read_still(target), settings, Stopwatch())
+        picture.stored = picture.stored.at_bits(record.bits)
         target.write(picture.redacted(added, Brush(record.style, {}), record.wraps).data)
         regions = [*regions, *added]
     # With no rendering to its name, it is made again from the original when that is next at hand.
