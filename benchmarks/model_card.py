@@ -1,172 +1,90 @@
-"""Measure the shipped model on the tuning sets, and write the figures into its card and its page.
+"""Measure the shipped models on the tuning sets, and write the figures into their cards and page.
 
-With --choose, first set its thresholds: the most recall within the limits on signs and false area.
+python -m benchmarks.model_card STREETS
+
+STREETS is the street set: a folder with `images`, and `labels/kathmandu.json` as its `labels.json`.
 """
 
-import json
 import re
 import sys
 import tempfile
 from contextlib import redirect_stdout
 from io import StringIO
-from itertools import product
 from pathlib import Path
 
 import numpy as np
 
+from benchmarks import false_area
 from benchmarks.common import DATA, labelled_photos, print_table
+from benchmarks.judging import are_covered, are_found, judge, slices_of, targets, write_turned
 from streetveil import Kind, Settings, detect_array, detect_files, evaluate_files
-from streetveil.detect.model import CARD, SHIPPED, ClassScores, load_model
-from streetveil.evaluate import coverage, matching, slices
-from streetveil.evaluate.classes import Judgement
-from streetveil.evaluate.pairing import pair_files, predictions_of
+from streetveil.detect.model import CARD, load_model
 from streetveil.files.coco import CATEGORIES, annotation, parse_coco, read_coco
 from streetveil.geometry import boxes
 from streetveil.train.hardships import darkened
 
 PAGE = Path(__file__).parents[1] / "docs/model-card.md"
-MAX_SPOILED_SIGNS, SPOILING_SHARE = 0.05, 0.1
-# A little under 0.4% and 2%, since merging shifts with the thresholds that are chosen.
-MAX_STREET_SHARE, MAX_STRAY_SHARE = 0.0038, 0.019
-# Below this, little would be left under the threshold for association and tracking to take up.
-CHOICES = np.geomspace(0.1, 0.8, 22).round(3).tolist()
+MODELS = ("standard", "fast", "large")
 DARK_STOPS, FULL_WELL_ELECTRONS = 3, 4000
-ATTRIBUTES = ("blur", "lighting", "occlusion", "pose", "skin_tone")
+MIN_TURNED_PX = 24
 
 
-def detections(folder):
-    inputs = {name: DATA / name / "images" for name in ("faces", "plates", "signs")}
-    for name, source in (
-        inputs | {"streets": sorted((DATA / "panoramas").glob("amsterdam*"))}
-    ).items():
-        detect_files(source, folder / f"{name}.json")
-    return {name: read_coco(folder / f"{name}.json") for name in (*inputs, "streets")}
+class Trial:
+    """One class of a labelled set, and what each model finds in it."""
+
+    def __init__(self, title, folder, kind, scratch):
+        self.title, self.folder, self.kind = title, folder, kind
+        self.labels = read_coco(folder / "labels.json")
+        self.paths = {model: scratch / f"{folder.name}-{model}.json" for model in MODELS}
+
+    def found(self, model):
+        """Its detections, which are made once."""
+        if not self.paths[model].exists():
+            detect_files(self.folder / "images", self.paths[model], model=model)
+        return read_coco(self.paths[model])
+
+    def rows(self):
+        """The labels that count."""
+        return targets(self.labels, self.found(MODELS[0]), self.kind)
+
+    def covered(self, model):
+        """Which labels are hidden at the model's own thresholds."""
+        return are_covered(self.labels, self.found(model), load_model(model).card.thresholds.pair)
 
 
-def judged(labels, found, cutoffs):
-    labelled, (scene,) = pair_files(labels or found, [found], None, judged=labels is not None)
-    return Judgement.of(labelled, predictions_of(found, scene, cutoffs, boxes.DEFAULT_DILATION))
-
-
-def tuning_labels(name):
-    return read_coco(DATA / name / "labels.json")
-
-
-def covered_share(name, found, cutoffs):
-    judgement = judged(tuning_labels(name), found[name], cutoffs)
-    return 1 - judgement.exposed[judgement.labelled.truth.counted].mean()
-
-
-def rects_by_file(found, cutoffs):
-    kept = found.score >= np.array(cutoffs)[found.kind]
-    return {
-        image.name: boxes.dilated(found.xyxy[rows[kept[rows]]])
-        for image, rows in zip(found.images, found.rows_by_image, strict=True)
-    }
-
-
-def area_inside(rects, xyxy):
-    inside = rects.clip(np.tile(xyxy[:2], 2), np.tile(xyxy[2:], 2)).round().astype(int)
-    return boxes.union_area([tuple(rect) for rect in inside.tolist()])
-
-
-def spoiled_signs(found, cutoffs):
-    signs, rects = (
-        json.loads((DATA / "signs/labels.json").read_text()),
-        rects_by_file(found["signs"], cutoffs),
-    )
-    names = {image["id"]: image["file_name"] for image in signs["images"]}
-    listed = [(names[one["image_id"]], *one["bbox"]) for one in signs["annotations"]]
-    return [
-        area_inside(rects[name], np.array([x, y, x + w, y + h])) > SPOILING_SHARE * w * h
-        for name, x, y, w, h in listed
-    ]
-
-
-def stray_share(found, cutoffs):
-    """The share of the plate photos that is redacted outside any plate, real faces included."""
-    labels, rects, stray_px = tuning_labels("plates"), rects_by_file(found["plates"], cutoffs), 0
-    for image, rows in zip(labels.images, labels.rows_by_image, strict=True):
-        whole, plates = np.array([0, 0, *image.size_wh]), boxes.dilated(labels.xyxy[rows])
-        stray_px += area_inside(np.vstack([rects[image.name], plates]), whole) - area_inside(
-            plates, whole
-        )
-    return stray_px / sum(np.prod(image.size_wh) for image in labels.images)
-
-
-def street_share(found, cutoffs):
-    labelled, (scene,) = pair_files(found["streets"], [found["streets"]], None, judged=False)
-    every = predictions_of(found["streets"], scene, cutoffs, boxes.DEFAULT_DILATION)
-    return coverage.added_shares(labelled.scenes, every[every.kept]).sum() / len(labelled.scenes)
-
-
-def chosen_thresholds(found):
-    gains = [
-        {one: covered_share(name, found, (one, one)) for one in CHOICES}
-        for name in ("faces", "plates")
-    ]
-    for pair in sorted(
-        product(CHOICES, CHOICES),
-        key=lambda pair: (-gains[0][pair[0]] - gains[1][pair[1]], -sum(pair)),
-    ):
-        if (
-            street_share(found, pair) <= MAX_STREET_SHARE
-            and np.mean(spoiled_signs(found, pair)) <= MAX_SPOILED_SIGNS
-            and stray_share(found, pair) <= MAX_STRAY_SHARE
-        ):
-            return ClassScores(face=pair[0], plate=pair[1])
-    sys.exit("No thresholds keep within the limits.")
-
-
-def company_axis(labels, counted):
-    """By how many objects its photo has."""
-    company = np.bincount(labels.image, counted)[labels.image]
-    return slices.Axis(
-        "in photos with", ("1-3", "4-30", "over 30"), np.searchsorted((3, 30), company)
-    )
-
-
-def recall_rows(name, kind, ours):
-    """Recall at one false box a megapixel by slice, for us and for each peer."""
-    labels, peers = tuning_labels(name), sorted((DATA / name / "peers").glob("*.json"))
-    hits = {}
-    for detector, found in {
-        "Streetveil": ours,
-        **{path.stem: read_coco(path) for path in peers},
-    }.items():
-        judgement = judged(labels, found, (0, 0))
-        own, counted = judgement.predictions, judgement.labelled.truth.counted
-        least = matching.threshold_at_rate(
-            own.score[judgement.matches.stray & (own.kind == kind)],
-            judgement.labelled.scenes.areas_px.sum() / 1e6,
-        )
-        hits[detector] = judgement.matches.of_labels(own.score) > least
-    axes = [
-        slices.size_axis(labels.xyxy),
-        company_axis(labels, counted),
-        *(slices.attribute_axis(labels, one) for one in ATTRIBUTES),
-    ]
-    groups = [
-        ({"class": "all"}, np.flatnonzero(counted)),
-        *(one for axis in axes for one in slices.groups([axis], np.flatnonzero(counted))),
-    ]
+def print_recall(trial):
+    peers = {path.stem: read_coco(path) for path in sorted(trial.folder.glob("peers/*.json"))}
+    detections = {f"`{model}`": trial.found(model) for model in MODELS} | peers
+    hits = [are_found(trial.labels, found, trial.kind) for found in detections.values()]
     rows = [
-        [slices.cell_name(key), len(at), *(f"{hit[at].mean():.3f}" for hit in hits.values())]
-        for key, at in groups
-        if len(at) and slices.UNKNOWN not in key.values()
+        [name, len(at), *(f"{hit[at].mean():.3f}" for hit in hits)]
+        for name, at in slices_of(trial.labels, trial.rows()).items()
     ]
-    return [name.capitalize(), "Objects", *hits], rows
+    print_table([trial.title, "Objects", *detections], rows)
 
 
-def dark_recalls():
-    labels, rng, listed = tuning_labels("faces"), np.random.default_rng(0), {True: [], False: []}
+def print_turned(trials, scratch):
+    shares = []
+    for upright in trials:
+        folder = write_turned(upright.folder, scratch / f"turned-{upright.folder.name}")
+        trial = Trial("", folder, upright.kind, scratch)
+        rows = upright.rows()
+        rows = rows[boxes.sizes(upright.labels.xyxy[rows])[:, 0] >= MIN_TURNED_PX]
+        share = trial.covered(MODELS[0])[rows].mean()
+        shares.append(f"{share:.1%} of {len(rows):,} {upright.title.lower()}")
+    print(
+        f"- **Turned by 90° or 270°, with no tag:** {' and '.join(shares)} that are"
+        f" {MIN_TURNED_PX} px wide or more are covered."
+    )
+
+
+def print_dark(labels):
+    rng, listed = np.random.default_rng(0), {True: [], False: []}
     for at, (_, rgb, _) in enumerate(labelled_photos("faces")):
         dark = darkened(rgb, DARK_STOPS, FULL_WELL_ELECTRONS, rng)
-        for toned, boxes_ in listed.items():
-            found = detect_array(dark, settings=Settings(tone_mapping=toned))
-            boxes_ += [
-                annotation(at, kind, xyxy) | {"score": score} for *xyxy, score, kind in found.rows()
-            ]
+        for toned, found in listed.items():
+            rows = detect_array(dark, settings=Settings(tone_mapping=toned)).rows()
+            found += [annotation(at, kind, xyxy) | {"score": score} for *xyxy, score, kind in rows]
     images = [
         {"id": at, "file_name": one.name, "width": one.size_wh[0], "height": one.size_wh[1]}
         for at, one in enumerate(labels.images)
@@ -175,77 +93,71 @@ def dark_recalls():
         parse_coco({"images": images, "categories": CATEGORIES, "annotations": one}, "dark")
         for one in listed.values()
     )
-    return [judged(labels, one, (0, 0)).yardstick(Kind.FACE)["all"] for one in files]
+    toned, plain = (judge(labels, one).yardstick(Kind.FACE)["all"] for one in files)
+    print(
+        f"- **Simulated darkness** ({DARK_STOPS} stops less light, with sensor noise): face recall"
+        f" is {toned:.3f} with tone mapping and {plain:.3f} without."
+    )
 
 
-def measure(folder, found, card):
-    """Print the page's figures, and return those that the card holds."""
-    cutoffs, signs = card.thresholds.pair, spoiled_signs(found, card.thresholds.pair)
-    gates = {
-        name: evaluate_files(DATA / name / "labels.json", folder / f"{name}.json")
-        for name in ("faces", "plates")
-    }
-    figures = {
-        "faces covered": covered_share("faces", found, cutoffs),
-        "plates covered": covered_share("plates", found, cutoffs),
-        "pixels of the plate photos changed away from any plate": stray_share(found, cutoffs),
-        f"road signs with over a tenth changed, of {len(signs)}": np.mean(signs),
-        "area of six Amsterdam panoramas changed": street_share(found, cutoffs),
-    }
-    print(
-        f"The model has had {card.crops:,} training crops. Its thresholds are {cutoffs[0]} for"
-        f" faces and {cutoffs[1]} for plates.\n"
-    )
-    print_table(
-        ["At the defaults", ""],
-        [[name[0].upper() + name[1:], f"{value:.2%}"] for name, value in figures.items()],
-    )
-    print("Recall at one false box a megapixel:\n")
-    for name, kind in (("faces", Kind.FACE), ("plates", Kind.PLATE)):
-        print_table(*recall_rows(name, kind, found[name]))
-    toned, plain = dark_recalls()
-    print(
-        f"Simulated darkness ({DARK_STOPS} stops less light, with sensor noise): face recall is"
-        f" {toned:.3f} with tone mapping and {plain:.3f} without.\n"
-    )
-    print("The launch gate, at its default limit:\n")
-    for name, result in gates.items():
-        print(
-            f"- **{name.capitalize()}: {'passes' if result.ok else 'fails'}.**"
-            f" {' '.join(result.failures[:1])}"
-        )
-    recalls = {
-        f"{name}, {one.name}": {
-            "objects": one.missed.objects,
-            "recall": round(one.recall_at_1_false_per_megapixel["all"], 4),
-        }
-        for name, result in gates.items()
-        for one in result.classes
-    }
-    return {
+def print_launch_gate(trial):
+    result = evaluate_files(trial.folder / "labels.json", trial.paths[MODELS[0]])
+    verdict = "passes" if result.ok else "fails"
+    print(f"- **The launch gate {verdict} for {trial.title.lower()}.**", *result.failures[:1])
+
+
+def print_defaults(shares):
+    cards = [load_model(model).card for model in MODELS]
+    rows = [
+        ["Training crops", *(f"{card.crops:,}" for card in cards)],
+        ["Thresholds for faces and plates", *("{}, {}".format(*c.thresholds.pair) for c in cards)],
+        *([name, *(f"{shares[model][name]:.2%}" for model in MODELS)] for name in shares["fast"]),
+    ]
+    print_table(["At the defaults", *(f"`{model}`" for model in MODELS)], rows)
+
+
+def write_card(name, trials, shares):
+    model, recalls = load_model(name), {}
+    for trial in trials:
+        hits = are_found(trial.labels, trial.found(name), trial.kind)[trial.rows()]
+        recalls[trial.title.lower()] = {"objects": len(hits), "recall": round(hits.mean(), 4)}
+    measured = {
         "recall_at_1_false_per_megapixel": recalls,
-        "at_the_thresholds": {name: round(float(value), 4) for name, value in figures.items()},
+        "at_the_thresholds": {key.lower(): round(float(one), 4) for key, one in shares.items()},
     }
+    card = model.card.model_copy(update={"measured": model.card.measured | measured})
+    (model.folder / CARD).write_bytes(card.to_bytes())
 
 
-def main():
-    with tempfile.TemporaryDirectory() as scratch:
-        folder, card = Path(scratch), load_model().card
-        found = detections(folder)
-        if "--choose" in sys.argv:
-            card = card.model_copy(update={"thresholds": chosen_thresholds(found)})
-            (SHIPPED / CARD).write_bytes(card.to_bytes())
-            # The thresholds also say which duplicates a merged box must hold.
-            found = detections(folder)
-        with redirect_stdout(StringIO()) as text:
-            measured = measure(folder, found, card)
-    (SHIPPED / CARD).write_bytes(
-        card.model_copy(update={"measured": card.measured | measured}).to_bytes()
-    )
+def main(streets, scratch):
+    trials = [
+        Trial("Faces", DATA / "faces", Kind.FACE, scratch),
+        Trial("Plates", DATA / "plates", Kind.PLATE, scratch),
+        Trial("Street faces", streets, Kind.FACE, scratch),
+        Trial("Street plates", streets, Kind.PLATE, scratch),
+    ]
+    shares = {
+        model: {f"{one.title} covered": one.covered(model)[one.rows()].mean() for one in trials}
+        | false_area.figures(model)
+        for model in MODELS
+    }
+    with redirect_stdout(StringIO()) as text:
+        print_defaults(shares)
+        print("Recall at one false box a megapixel:\n")
+        for trial in trials:
+            print_recall(trial)
+        print(f"With `{MODELS[0]}`:\n")
+        print_turned(trials[:2], scratch)
+        print_dark(trials[0].labels)
+        for trial in trials[:2]:
+            print_launch_gate(trial)
+    for model in MODELS:
+        write_card(model, trials, shares[model])
     between = r"(?s)(?<=<!-- measured -->\n).*(?=<!-- end of measured -->)"
     PAGE.write_text(re.sub(between, lambda _: text.getvalue(), PAGE.read_text()))
     print(text.getvalue())
 
 
 if __name__ == "__main__":
-    main()
+    with tempfile.TemporaryDirectory() as folder:
+        main(Path(sys.argv[1]), Path(folder))

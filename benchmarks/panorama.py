@@ -11,6 +11,7 @@ import json
 import sys
 import tempfile
 import time
+from dataclasses import replace
 from itertools import cycle
 from pathlib import Path
 
@@ -25,7 +26,7 @@ from streetveil.detect.detector import Detector
 from streetveil.detect.gate import Gate
 from streetveil.detect.model import load_model
 from streetveil.detect.search import Searcher
-from streetveil.detect.second_look import reconsidered
+from streetveil.detect.second_look import rescore_hits
 from streetveil.detect.views import PolarView
 from streetveil.geometry.sphere import Sphere
 
@@ -76,6 +77,11 @@ def search_shares(paths):
     cv2.setNumThreads(0)
     searcher, profile = Detector(load_model(), Settings()).searcher, cProfile.Profile()
     searcher.search(read_rgb(paths[0]), Sphere(SIZE_WH))
+
+    def run_large(batch, network=searcher.larger):
+        return network(batch)
+
+    searcher = replace(searcher, larger=run_large)
     for path in paths[1:3]:
         profile.runcall(searcher.search, read_rgb(path), Sphere(SIZE_WH))
     spent_s = {entry.code: entry.totaltime for entry in profile.getstats()}
@@ -85,7 +91,8 @@ def search_shares(paths):
 
     return {
         "the network's first look": share(Searcher._run) - share(Searcher._looks),
-        "second looks": share(reconsidered),
+        "second looks": share(rescore_hits),
+        "`large`, within those": share(run_large),
         "sampling polar views": share(PolarView.pixels),
         "the content gate": share(Gate.rules_out),
     }

@@ -1,10 +1,14 @@
 """Candidates: every box that the detector thinks possible, however weakly."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from itertools import accumulate
 
 import numpy as np
 from numpy.typing import NDArray
+
+#: The corners of a convex shape on a panorama's sphere, in pixels. Its sides are great circles.
+Outline = tuple[tuple[float, float], ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -16,11 +20,13 @@ class Candidates:
             past the right edge.
         score: N confidences from 0 to 1.
         kind: N values of `Kind`.
+        outlines: By row, the true shape of an object near a pole, which fills little of its box.
     """
 
     xyxy: NDArray[np.float64]
     score: NDArray[np.float64]
     kind: NDArray[np.int64]
+    outlines: Mapping[int, Outline] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         count = len(self.score)
@@ -33,16 +39,20 @@ class Candidates:
         return len(self.score)
 
     def __getitem__(self, rows: NDArray[np.bool_] | NDArray[np.intp]) -> "Candidates":
-        return Candidates(self.xyxy[rows], self.score[rows], self.kind[rows])
+        picked = np.arange(len(self))[rows].tolist() if self.outlines else []
+        outlines = {at: self.outlines[row] for at, row in enumerate(picked) if row in self.outlines}
+        return Candidates(self.xyxy[rows], self.score[rows], self.kind[rows], outlines)
 
     @classmethod
-    def from_rows(cls, rows: Iterable[Iterable[float]]) -> "Candidates":
+    def from_rows(
+        cls, rows: Iterable[Iterable[float]], outlines: Mapping[int, Outline] | None = None
+    ) -> "Candidates":
         """From rows of x0, y0, x1, y1, score and kind."""
         table = np.array(list(rows), np.float64).reshape(-1, 6)
-        return cls(table[:, :4], table[:, 4], table[:, 5].astype(np.int64))
+        return cls(table[:, :4], table[:, 4], table[:, 5].astype(np.int64), outlines or {})
 
     def rows(self) -> list[tuple[float, float, float, float, float, int]]:
-        """The inverse of `from_rows`."""
+        """The inverse of `from_rows`. Outlines are left out."""
         columns = (*self.xyxy.T.tolist(), self.score.tolist(), self.kind.tolist())
         return list(zip(*columns, strict=True))
 
@@ -50,8 +60,14 @@ class Candidates:
 def joined(parts: Iterable[Candidates]) -> Candidates:
     """All the boxes of several sets."""
     whole = [Candidates.from_rows([]), *parts]
+    starts = accumulate(map(len, whole), initial=0)
     return Candidates(
         np.concatenate([part.xyxy for part in whole]),
         np.concatenate([part.score for part in whole]),
         np.concatenate([part.kind for part in whole]),
+        {
+            start + row: outline
+            for start, part in zip(starts, whole, strict=False)
+            for row, outline in part.outlines.items()
+        },
     )

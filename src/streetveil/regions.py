@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from streetveil.geometry.boxes import Rect
+from streetveil.geometry.boxes import Rect, pieces
 
 Reason = Literal["detected", "promoted", "reprojected", "tracked", "manual"]
 Rgb = tuple[int, int, int]
@@ -21,6 +21,8 @@ class Region:
         box: The object's own box, before dilation.
         score: The detector's, where it had a part in the region.
         colour: A fixed colour, in place of one taken from the picture.
+        strips: If there are any, only these parts of `rect` are destroyed. They follow the outline
+            of an object near a panorama's pole.
     """
 
     rect: Rect
@@ -30,6 +32,16 @@ class Region:
     box: tuple[float, float, float, float]
     score: float | None = None
     colour: Rgb | None = None
+    strips: tuple[Rect, ...] = ()
+
+    @property
+    def rects(self) -> tuple[Rect, ...]:
+        """What it destroys. On a panorama, each may run past the right edge."""
+        return self.strips or (self.rect,)
+
+    def pieces(self, size_wh: tuple[int, int], wraps: bool) -> list[Rect]:
+        """What it destroys, cut at a panorama's seam."""
+        return [part for rect in self.rects for part in pieces(rect, size_wh, wraps)]
 
 
 @dataclass(frozen=True, slots=True)

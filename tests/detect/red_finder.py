@@ -3,7 +3,9 @@
 import cv2
 import numpy as np
 
+from streetveil.candidates import Candidates
 from streetveil.detect.grid import BOX_UNIT, STRIDES_PX
+from streetveil.detect.hits import Hits
 from streetveil.detect.views import GREY
 
 LOGIT = 2.0
@@ -30,3 +32,9 @@ def red_finder(batch):
                     *sizes,
                 ]
     return grids
+
+
+def hits_of(rows):
+    """Plain hits, from rows of corners, score and class."""
+    no = np.zeros(len(rows), bool)
+    return Hits(Candidates.from_rows(rows), no, no, no, no.astype(np.int64))

@@ -2,11 +2,12 @@
 
 import numpy as np
 import pytest
-from detect.red_finder import SCORE, red_finder
+from detect.red_finder import SCORE, hits_of, red_finder
 from hypothesis import given
 from hypothesis import strategies as st
 
 from streetveil.candidates import Candidates
+from streetveil.detect.close_ups import Pyramid
 from streetveil.detect.crowds import heartened
 from streetveil.detect.search import Searcher
 
@@ -64,9 +65,9 @@ def test_no_score_falls_and_it_does_not_matter_where_the_seam_lies(faces):
 
 def test_a_duplicate_that_its_company_makes_confident_stays_covered():
     crowd = [face(130 + 21 * step, 0.9, 20) for step in range(3)]
-    found = Candidates.from_rows([face(100, 0.09, 20), face(107, 0.085, 20), *crowd * 2])
+    hits = hits_of([face(100, 0.09, 20), face(107, 0.085, 20), *crowd * 2])
     searcher = Searcher(red_finder, 0.02, (0.1, 0.1))
-    kept = searcher._merged(found, np.zeros(len(found), bool), None)
+    kept = searcher._merged(hits, Pyramid([np.zeros((200, 300, 3), np.uint8)], None))
     assert kept.rows()[-1] == pytest.approx((100, 100, 127, 120, 0.18 / 1.09, 0))
 
 

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from streetveil.candidates import Candidates
 from streetveil.detect.gate import Gate
+from streetveil.detect.hits import turn_back
 from streetveil.detect.merge import merged
 from streetveil.detect.search import Effort, Searcher
 from streetveil.detect.views import PolarView, Tile, pass_count, plan_views
@@ -138,6 +139,24 @@ def test_an_object_that_shows_only_when_lifted_keeps_its_score():
     assert not len(SEARCHER.search(picture, None))
     found = Searcher(red_finder, 0.02, (0.4, 0.4)).search(picture, None)
     assert found.score == pytest.approx([SCORE], abs=1e-4)
+
+
+def test_the_gate_rules_out_no_dark_view_that_it_would_keep_when_brightened():
+    picture = np.zeros((192, 320, 3), np.uint8)
+    picture[50:80, 50:80, 0] = 45
+    gate = Gate(lambda batch: [np.full((1, 1, 1, 1), batch.max(), np.float32)], 2, 100)
+    assert gate.rules_out(picture)
+    assert len(Searcher(red_finder, 0.02, (0.4, 0.4), gate=gate).search(picture, None)) == 1
+
+
+@given(st.integers(0, 3), st.integers(0, 60), st.integers(0, 20))
+def test_a_box_in_a_turned_picture_goes_back_to_its_pixels(turns, x, y):
+    picture = np.zeros((40, 90), np.uint8)
+    picture[y : y + 7, x : x + 19] = 1
+    turned = np.rot90(picture, turns)
+    rows, columns = turned.nonzero()
+    xyxy = np.array([[columns.min(), rows.min(), columns.max() + 1, rows.max() + 1]])
+    assert turn_back(xyxy, turns, turned.shape[::-1]).tolist() == [[x, y, x + 19, y + 7]]
 
 
 def test_there_is_no_cap_on_boxes():

@@ -2,36 +2,84 @@
 
 import numpy as np
 import pytest
-from detect.red_finder import SCORE, red_finder
+from detect.red_finder import SCORE, hits_of, red_finder
 from hypothesis import given
 from hypothesis import strategies as st
 
-from streetveil.candidates import Candidates
-from streetveil.detect.second_look import reconsidered
+from streetveil.detect.close_ups import Pyramid
+from streetveil.detect.search import Searcher
+from streetveil.detect.second_look import rescore_hits
+from streetveil.detect.views import shrunken
+from streetveil.geometry.sphere import Sphere
+
+
+def rescored(picture, rows, larger=None):
+    pyramid = Pyramid([picture, shrunken(picture)], None)
+    return rescore_hits(hits_of(rows), pyramid, red_finder, larger, (0.4, 0.4)).found
+
+
+def blind(batch):
+    return red_finder(np.zeros_like(batch))
 
 
 @given(st.integers(0, 500), st.integers(0, 300), st.integers(10, 300), st.sampled_from([1, 3]))
 def test_a_loose_box_moves_halfway_to_its_object(x, y, height, aspect):
     truth = np.array([x, y, x + height * aspect, y + height])
-    view = np.zeros((600, 1400, 3), np.uint8)
-    view[y : truth[3], x : truth[2], 0] = 255
+    picture = np.zeros((600, 1400, 3), np.uint8)
+    picture[y : truth[3], x : truth[2], 0] = 255
     loose = truth + np.array([0.2, 0.1, 0.3, 0.1]) * height
-    found = reconsidered(red_finder, view, Candidates.from_rows([(*loose, 1 - SCORE, 0)]))
+    found = rescored(picture, [(*loose, 1 - SCORE, 0)])
     assert found.xyxy[0] == pytest.approx((truth + loose) / 2, abs=0.5 + 0.03 * height)
     assert found.score[0] == pytest.approx(0.5)
 
 
-def test_only_doubtful_boxes_that_the_second_look_does_not_see_lose_their_score():
-    view = np.zeros((200, 300, 3), np.uint8)
-    view[50:80, 50:80, 0] = 255
-    rows = [
-        (50, 50, 80, 80, 0.5, 1),  # Of another class.
-        (85, 50, 115, 80, 0.5, 0),  # Beside the object.
-        (310, 220, 330, 240, 0.5, 0),  # Outside the view.
-        (200, 100, 230, 130, 0.97, 0),
-        (50, 50, 80, 80, 0.021, 0),
-    ]
-    before = Candidates.from_rows(rows * 9)
-    after = reconsidered(red_finder, view, before)
-    assert after.score == pytest.approx([0.043, 0.043, 0.043, 0.97, 0.021] * 9, abs=0.001)
-    assert after.xyxy == pytest.approx(before.xyxy)
+@pytest.mark.parametrize(
+    ("row", "score"),
+    [
+        ((50, 50, 80, 80, 0.5, 1), 0.043),
+        ((85, 50, 115, 80, 0.5, 0), 0.043),
+        ((310, 220, 330, 240, 0.5, 0), 0.043),
+        ((200, 100, 230, 130, 0.995, 0), 0.995),
+        ((150, 50, 270, 170, 0.995, 0), 0.387),
+        ((50, 50, 80, 80, 0.021, 0), 0.021),
+    ],
+    ids=["another class", "beside it", "outside", "sure", "sure but large", "too weak"],
+)
+def test_a_doubtful_or_large_box_that_its_close_up_does_not_show_loses_its_score(row, score):
+    picture = np.zeros((200, 300, 3), np.uint8)
+    picture[50:80, 50:80, 0] = 255
+    found = rescored(picture, [row])
+    assert found.score == pytest.approx([score], abs=0.001)
+    assert found.xyxy[0] == pytest.approx(row[:4])
+
+
+def test_the_larger_network_counts_as_much_as_both_looks_of_the_smaller():
+    picture = np.zeros((200, 300, 3), np.uint8)
+    picture[50:80, 50:80, 0] = 255
+    row = (50, 50, 80, 80, SCORE, 0)
+    assert rescored(picture, [row], red_finder).score == pytest.approx([SCORE])
+    assert rescored(picture, [row], blind).score == pytest.approx([0.108], abs=0.001)
+
+
+@pytest.mark.parametrize(
+    ("sphere", "is_frame", "close_ups"),
+    [(None, False, 64), (None, True, 8), (Sphere((4000, 2000)), False, 8)],
+    ids=["photo", "frame", "panorama"],
+)
+def test_the_larger_network_keeps_to_its_budget_and_sees_the_largest_box(
+    sphere, is_frame, close_ups
+):
+    picture = np.zeros((2000, 4000, 3), np.uint8)
+    for left in range(20, 3900, 50):
+        picture[1000:1012, left : left + 12, 0] = 255
+    picture[700:740, 2000:2040, 0] = 255
+    shown = []
+
+    def larger(batch):
+        shown.extend(batch)
+        return blind(batch)
+
+    searcher = Searcher(red_finder, 0.02, (0.4, 0.4), False, crowds=False, larger=larger)
+    found = searcher.search(picture, sphere, is_frame=is_frame)
+    assert (len(found), len(shown)) == (79, close_ups)
+    assert found[found.score < 0.4].xyxy[:, 1].min() == pytest.approx(700, abs=1)

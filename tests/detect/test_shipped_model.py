@@ -5,10 +5,13 @@ import shutil
 import cv2
 import numpy as np
 import pytest
-from support import KEY, encoded, put, streetveil, texture
+from support import DATA, KEY, encoded, needs_shared, pixels_of, put, record_of, streetveil, texture
 
 from streetveil import InputError, Settings, blur_array, demo, detect_array
-from streetveil.detect.model import SHIPPED, load_model
+from streetveil.detect.architecture import ARCHITECTURES
+from streetveil.detect.detector import Detector
+from streetveil.detect.model import SHIPPED, load_model, model_path
+from streetveil.detect.search import Effort
 from streetveil.geometry.poses import Pose
 from streetveil.geometry.sphere import Sphere
 
@@ -18,8 +21,8 @@ FACE = np.array([179, 65, 273, 173])  # In the portrait.
 def hidden_share(picture, face_mask, **settings):
     changed = np.zeros(picture.shape[:2], bool)
     for region in blur_array(picture, key=KEY, settings=Settings(**settings)).regions:
-        x0, y0, x1, y1 = region.rect
-        changed[y0:y1, np.arange(x0, x1) % picture.shape[1]] = True
+        for x0, y0, x1, y1 in region.pieces(picture.shape[1::-1], wraps=True):
+            changed[y0:y1, x0:x1] = True
     return changed[face_mask].mean()
 
 
@@ -53,6 +56,51 @@ def on_panorama(bearing_deg, elevation_deg, face_px, width=3072):
 )
 def test_a_face_on_the_seam_or_far_from_the_horizon_is_covered(bearing, elevation, projection):
     assert hidden_share(*on_panorama(bearing, elevation, 60), projection=projection) > 0.95
+
+
+@pytest.mark.parametrize("elevation", [0, -40, -70])
+def test_whoever_holds_the_camera_at_arms_length_is_covered(elevation):
+    # 200 px of 3,072 is 23 degrees.
+    assert hidden_share(*on_panorama(30, elevation, 200), projection="panorama") > 0.95
+
+
+def test_a_face_under_the_camera_is_hidden_by_its_outline_and_verified(tmp_path):
+    picture, face = on_panorama(30, -80, 150)
+    put(tmp_path / "in/a.png", encoded(picture, "PNG"))
+    streetveil("blur", tmp_path / "in", "-o", tmp_path / "out", "--projection", "panorama")
+    changed = (pixels_of(tmp_path / "out/a.png") != picture).any(2)
+    ((x0, y0, x1, y1),) = (one["rect"] for one in record_of(tmp_path / "out", "a.png")["regions"])
+    assert changed[face].mean() > 0.95
+    assert changed.sum() < 0.75 * (x1 - x0) * (y1 - y0)
+    streetveil("verify", tmp_path / "in", tmp_path / "out")
+
+
+@needs_shared
+def test_a_trail_panorama_keeps_its_sky_rocks_and_helmet(tmp_path):
+    streetveil("blur", DATA / "trails", "-o", tmp_path / "out")
+    shares = [
+        (pixels_of(path) != pixels_of(DATA / "trails" / path.name)).any(2).mean()
+        for path in (tmp_path / "out").iterdir()
+    ]
+    assert len(shares) == 2
+    assert max(shares) < 0.005
+
+
+@pytest.mark.parametrize("turns", [1, 2, 3])
+def test_a_picture_on_its_side_or_head_has_its_face_and_plate_covered(turns):
+    picture = np.ascontiguousarray(np.rot90(np.array(demo.demo_picture()), turns))
+    for x0, y0, x1, y1 in (demo.FACE_XYXY, demo.PLATE_XYXY):
+        mask = np.zeros(demo.SIZE_WH[::-1], bool)
+        mask[y0:y1, x0:x1] = True
+        assert hidden_share(picture, np.rot90(mask, turns)) > 0.95
+
+
+def test_only_a_turned_picture_is_searched_twice():
+    searcher, upright, turned = Detector(load_model(), Settings()).searcher, Effort(), Effort()
+    picture = np.asarray(demo.demo_picture())
+    searcher.search(picture, None, upright)
+    searcher.search(np.ascontiguousarray(np.rot90(picture)), None, turned)
+    assert (upright.views, turned.views) == (3, 6)
 
 
 def test_a_face_of_1500_pixels_is_covered():
@@ -92,13 +140,39 @@ def test_any_shape_can_be_searched(shape):
     assert (detect_array(np.full(shape, 90, np.uint8)).score < 0.3).all()
 
 
-def test_the_card_is_of_the_shipped_files_and_names_the_restricted_data():
-    card = load_model().card
-    assert {
-        name: hashlib.sha256((SHIPPED / name).read_bytes()).hexdigest() for name in card.sha256
-    } == card.sha256
-    assert sum(path.stat().st_size for path in SHIPPED.iterdir()) < 15e6
+@pytest.mark.parametrize("name", ARCHITECTURES)
+def test_a_card_is_of_its_shipped_files_and_names_the_restricted_data(name):
+    card, files = load_model(name).card, set(model_path(name).iterdir())
+    files.remove(model_path(name) / "card.json")
+    assert {one.name: hashlib.sha256(one.read_bytes()).hexdigest() for one in files} == card.sha256
+    assert card.architecture == ARCHITECTURES[name]
     assert "non-commercial" in card.terms
+
+
+def test_the_models_leave_the_wheel_under_70_mb():
+    assert sum(path.stat().st_size for path in SHIPPED.rglob("*")) < 65e6
+
+
+@pytest.mark.parametrize("name", ["fast", "Standard", "LARGE"])
+def test_the_command_takes_a_shipped_model_by_name(tmp_path, name):
+    demo.write_demo(tmp_path / "in")
+    streetveil("blur", tmp_path / "in", "-o", tmp_path / "out", "--model", name)
+    record = record_of(tmp_path / "out", "street.jpg")
+    assert record["model"]["name"] == f"streetveil-{name.lower()}"
+    assert {one["label"] for one in record["regions"]} == {"face", "plate"}
+
+
+def test_a_users_own_model_of_a_shipped_name_is_still_the_one_taken(tmp_path, monkeypatch):
+    shutil.copytree(model_path("fast"), tmp_path / "large")
+    (tmp_path / "standard").mkdir()
+    monkeypatch.chdir(tmp_path)
+    assert load_model("large").card.name == "streetveil-fast"
+    assert load_model("standard").card.name == "streetveil-standard"
+
+
+def test_a_mistyped_name_lists_the_shipped_ones():
+    with pytest.raises(InputError, match=r"no such model\. Give fast, standard, large"):
+        load_model("larg")
 
 
 def test_a_page_saved_as_the_model_gets_a_clear_error(tmp_path):
@@ -118,7 +192,7 @@ def test_a_page_saved_as_the_model_gets_a_clear_error(tmp_path):
     ],
 )
 def test_a_damaged_newer_or_foreign_model_is_refused(tmp_path, card_change, cause):
-    folder = shutil.copytree(SHIPPED, tmp_path / "model")
+    folder = shutil.copytree(model_path("fast"), tmp_path / "model")
     put(folder / "detector.onnx", b"other")
     put(
         folder / "card.json",

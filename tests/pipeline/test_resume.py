@@ -11,7 +11,7 @@ import pytest
 from support import COMMAND, KEY, box, coco, encoded, files_in, put, record_of, streetveil, texture
 
 from streetveil import Machines, Rollout, Settings, UsageError, blur_files, demo
-from streetveil.detect.model import SHIPPED
+from streetveil.detect.model import model_path
 from streetveil.files.places import place_of
 from streetveil.pipeline.pool import Pool
 from streetveil.pipeline.work import WorkFolder
@@ -130,10 +130,10 @@ def test_a_task_that_kills_its_worker_fails_alone():
 
 def test_a_rollout_takes_whole_runs_and_keeps_them_as_its_share_grows(tmp_path):
     candidate = tmp_path / "candidate"
-    for path in SHIPPED.iterdir():
+    for path in model_path(None).iterdir():
         put(
             candidate / path.name,
-            path.read_bytes().replace(b'"name": "streetveil"', b'"name": "new"'),
+            path.read_bytes().replace(b'"name": "streetveil-standard"', b'"name": "new"'),
         )
     for at in range(80):
         put(tmp_path / f"in/run{at // 2}/{at % 2}.jpg", encoded(texture(32, 32)))

@@ -6,11 +6,13 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from support import box, coco, encoded, put, streetveil
+from train.sets import demo_set
 
 from streetveil import Kind, Settings, UsageError, demo, detect_array
+from streetveil.detect.architecture import ARCHITECTURES
 from streetveil.detect.detector import Detector
 from streetveil.detect.grid import decode_boxes
-from streetveil.detect.model import SHIPPED, WEIGHTS, load_model
+from streetveil.detect.model import load_model
 from streetveil.detect.runtime import Graph
 from streetveil.geometry import boxes
 from streetveil.train import loss, onnx_graph, targets
@@ -20,8 +22,11 @@ from streetveil.train.misses import stress_misses
 from streetveil.train.network import OUTPUT_GAINS, Network
 from streetveil.train.patches import choose_aim, cut
 from streetveil.train.recipe import Recipe, SetChoice
+from streetveil.train.start import load_network
 from streetveil.train.targets import IGNORED, NEGATIVE, POSITIVE, UNSURE, Mark
-from streetveil.train.weights import read_state
+
+# Its centre and stride.
+CELL = torch.tensor([[28.0, 44.0, 8.0]])
 
 
 @given(st.floats(0, 248), st.floats(0, 246), st.sampled_from([(8, 8), (8, 10), (8, 2.5)]))
@@ -38,23 +43,28 @@ def test_an_object_of_eight_pixels_gets_a_positive_cell(x, y, size):
 
 def test_an_unlabelled_class_is_background_only_where_it_scores_low():
     def gradient(logit, state):
-        logits = torch.tensor([[[logit]]], requires_grad=True)
-        loss.focal_loss(logits, torch.tensor([[[state]]])).backward()
-        return float(logits.grad)
+        logits = torch.tensor([[[logit, 0]]], requires_grad=True)
+        loss.score_loss(logits, CELL, torch.tensor([[[state, IGNORED]]])).backward()
+        return float(logits.grad[0, 0, 0])
 
     assert gradient(-1.0, UNSURE) == gradient(-1.0, NEGATIVE) > 0
     assert gradient(1.0, UNSURE) == gradient(1.0, IGNORED) == 0 < gradient(1.0, NEGATIVE)
     assert float(
-        loss.focal_loss(torch.zeros(1, 1, 1), torch.tensor([[[POSITIVE]]]))
+        loss.score_loss(torch.zeros(1, 1, 2), CELL, torch.tensor([[[POSITIVE, IGNORED]]]))
     ) == pytest.approx(0.25 * 0.5**2 * np.log(2))
 
 
 def test_training_and_inference_read_a_box_alike():
     raw = np.array([[0.2, -0.1, 0.3, -0.4]], np.float32)
     decoded = decode_boxes(raw, np.array([[3, 5]]), 8)
-    assert float(
-        loss.box_loss(torch.tensor(raw), torch.tensor([[28.0, 44.0, 8.0]]), torch.tensor(decoded))
-    ) == pytest.approx(0, abs=1e-5)
+    assert loss.cell_boxes(torch.tensor(raw), CELL).numpy() == pytest.approx(decoded, abs=1e-4)
+
+
+def test_a_box_that_is_too_small_costs_more_than_one_as_much_too_large():
+    small, target, large = (torch.tensor([0.0, 0, width, 10]) for width in (10, 20, 40))
+    assert [float(loss.box_loss(one, target, 0.5)) for one in (small, target, large)] == (
+        pytest.approx([0.75, 0, 0.5], abs=1e-5)
+    )
 
 
 def test_marks_follow_their_pixels_through_any_warp(tmp_path):
@@ -79,9 +89,11 @@ def test_marks_follow_their_pixels_through_any_warp(tmp_path):
     assert np.median(fits) > 0.9
 
 
-def test_the_exported_graph_computes_what_the_network_does():
+@pytest.mark.parametrize("name", ["fast", "large"])
+def test_the_exported_graph_computes_what_the_network_does(name):
+    torch.manual_seed(0)
     network, rgb = (
-        Network().eval(),
+        Network(ARCHITECTURES[name]).eval(),
         np.random.default_rng(0).integers(0, 256, (2, 128, 192, 3), np.uint8),
     )
     for head in network.heads:
@@ -95,15 +107,6 @@ def test_the_exported_graph_computes_what_the_network_does():
             ours.detach().permute(0, 2, 3, 1).numpy() * (3, 3, 1, 1, 1, 1), abs=0.02
         )
     assert b"network.py" not in graph
-
-
-def demo_set(folder):
-    demo.write_demo(folder / "images")
-    marked = [
-        box("street.jpg", (x0, y0, x1 - x0, y1 - y0), label)
-        for label, (x0, y0, x1, y1) in (("face", demo.FACE_XYXY), ("plate", demo.PLATE_XYXY))
-    ]
-    return coco(folder / "labels.json", {"street.jpg": demo.SIZE_WH}, marked)
 
 
 def test_a_missed_object_and_its_photo_are_drawn_more_often_after_one_search(tmp_path):
@@ -158,8 +161,7 @@ def test_a_test_set_is_never_trained_on(tmp_path):
 
 def test_the_command_fine_tunes_resumes_and_writes_a_model_that_works(tmp_path):
     labels, run = demo_set(tmp_path / "mine"), tmp_path / "run"
-    stopped = Trainer(Recipe(sets=[SetChoice(labels=labels)]))
-    stopped.start_from(read_state(SHIPPED / WEIGHTS)["average"])
+    stopped = Trainer(Recipe(sets=[SetChoice(labels=labels)]), load_network(load_model()))
     # No run of its own could stop at this count.
     stopped.crops = 5
     run.mkdir()

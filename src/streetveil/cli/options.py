@@ -17,7 +17,8 @@ Config = Annotated[
     Path | None, typer.Option("--config", help="A TOML file of settings. Options override it.")
 ]
 Model = Annotated[
-    Path | None, typer.Option("--model", help="A model's folder. By default, the shipped one.")
+    Path | None,
+    typer.Option("--model", help="fast, standard (the default), large, or a model's folder."),
 ]
 Workers = Annotated[
     int | None, typer.Option("--workers", min=1, help="Cores to use. By default, all.")

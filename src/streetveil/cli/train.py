@@ -8,6 +8,7 @@ import typer
 
 from streetveil.cli import options
 from streetveil.cli.console import complain, progress_bar, say
+from streetveil.detect.architecture import ModelName
 from streetveil.errors import needs_extra
 from streetveil.pipeline.pool import available_cores
 from streetveil.train.recipe import SetChoice, read_recipe
@@ -43,7 +44,21 @@ def train(
     ] = None,
     start: Annotated[
         str | None,
-        typer.Option("--from", help="`shipped` (the default), `scratch`, or a model's folder."),
+        typer.Option(
+            "--from", help="fast, standard (the default), large, a model's folder, or scratch."
+        ),
+    ] = None,
+    network: Annotated[
+        ModelName | None, typer.Option(help="The shape of a network that starts from scratch.")
+    ] = None,
+    backbone: Annotated[
+        Path | None, typer.Option(help="A ResNet-18's safetensors file, for a new `large`.")
+    ] = None,
+    teacher: Annotated[
+        str | None, typer.Option(help="A model to learn from as well: its name or its folder.")
+    ] = None,
+    minutes: Annotated[
+        float | None, typer.Option(help="End after this long, if the crops are not done sooner.")
     ] = None,
     crops: Annotated[int | None, typer.Option(help="How long to train, in 256 px crops.")] = None,
     gate_crops: Annotated[
@@ -62,7 +77,7 @@ def train(
     ] = None,
     workers: options.Workers = None,
 ) -> None:
-    """Fine-tune the shipped model on your own labels, or train one from scratch."""
+    """Fine-tune a shipped model on your own labels, or train one from scratch."""
     more = [SetChoice(labels=path, images=images) for path in sets or ()]
     more += [SetChoice(labels=path, weight=0.25, complete=False) for path in hard_positives or ()]
     plan = read_recipe(
@@ -70,6 +85,10 @@ def train(
         data,
         more,
         start=start,
+        network=network,
+        backbone=backbone,
+        teacher=teacher,
+        minutes=minutes,
         crops=crops,
         gate_crops=gate_crops,
         weak_cells=weak_cells,

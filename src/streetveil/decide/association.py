@@ -201,16 +201,13 @@ def _decided(slot: _Slot, dilation: float) -> Decision:
     regions: list[Region] = []
     promoted = {row for _, link in slot.links.values() for row in (link.row, *link.rivals)}
     for row in sorted({*np.flatnonzero(strong).tolist(), *promoted}):
-        kind, xyxy = found.kind[row], found.xyxy[row]
-        identity = slot.identities.get(row) or canvas.identity(kind, xyxy)
         reason: Reason = "detected" if strong[row] else "promoted"
-        region = canvas.region(
-            xyxy, dilation, Kind(kind).label, reason, identity, float(found.score[row])
-        )
+        region = canvas.candidate_region(found, row, dilation, reason, slot.identities.get(row))
         regions += [region] if region else []
     flags, present = [], {region.identity for region in regions}
     for identity, (_, kind, landing) in slot.landings.items():
-        rects = np.array([region.rect for region in regions], np.float64).reshape(-1, 4)
+        solid = [region.rect for region in regions if not region.strips]
+        rects = np.array(solid, np.float64).reshape(-1, 4)
         hidden = boxes.shared_areas(rects, landing.expected, canvas.wrap_px).max(initial=0)
         if identity in present or hidden >= _COVERED_SHARE * boxes.areas(landing.expected):
             continue

@@ -1,23 +1,26 @@
 """The plainest decision: a candidate that scores high enough is redacted."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from streetveil.candidates import Candidates
 from streetveil.geometry import boxes
+from streetveil.geometry.outlines import strips_over
+from streetveil.geometry.sphere import Sphere
 from streetveil.kinds import Kind
 from streetveil.regions import Flag, Reason, Region
 
 
 @dataclass(frozen=True)
 class Canvas:
-    """A picture as decisions see it: its name, its upright size, and whether it wraps."""
+    """A picture as decisions see it: its name, upright size, whether it wraps, and its sphere."""
 
     name: str
     size_wh: tuple[int, int]
     wraps: bool
+    sphere: Sphere | None = None
 
     @property
     def wrap_px(self) -> int | None:
@@ -48,11 +51,26 @@ class Canvas:
         left, top, right, bottom = boxes.confined(xyxy, self.size_wh, self.wraps).round(2).tolist()
         return Region((x0, y0, x1, y1), label, reason, identity, (left, top, right, bottom), score)
 
+    def candidate_region(
+        self,
+        found: Candidates,
+        row: int,
+        dilation: float,
+        reason: Reason,
+        identity: str | None = None,
+    ) -> Region | None:
+        """The region of one candidate, which follows its outline if it has one."""
+        kind, xyxy = Kind(found.kind[row]), found.xyxy[row]
+        identity = identity or self.identity(kind, xyxy)
+        region = self.region(xyxy, dilation, kind.label, reason, identity, float(found.score[row]))
+        if region and self.sphere and row in found.outlines:
+            corners = np.array(found.outlines[row])
+            return replace(region, strips=strips_over(self.sphere, corners, region.rect, dilation))
+        return region
+
     def share(self, regions: list[Region]) -> float:
         """The share of the picture that some regions cover together."""
-        parts = [
-            part for one in regions for part in boxes.pieces(one.rect, self.size_wh, self.wraps)
-        ]
+        parts = [part for region in regions for part in region.pieces(self.size_wh, self.wraps)]
         return boxes.union_area(parts) / (self.size_wh[0] * self.size_wh[1])
 
 
@@ -82,11 +100,6 @@ def detected(
     canvas: Canvas, found: Candidates, cutoffs: tuple[float, float], dilation: float
 ) -> list[Region]:
     """A region for each candidate that reaches its threshold, however much area they take."""
-    kept = found[passing(found, cutoffs)]
-    regions = (
-        canvas.region(
-            xyxy, dilation, Kind(kind).label, "detected", canvas.identity(kind, xyxy), score
-        )
-        for xyxy, kind, score in zip(kept.xyxy, kept.kind, kept.score.tolist(), strict=True)
-    )
+    rows = np.flatnonzero(passing(found, cutoffs)).tolist()
+    regions = (canvas.candidate_region(found, row, dilation, "detected") for row in rows)
     return [region for region in regions if region]

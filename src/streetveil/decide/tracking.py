@@ -295,7 +295,13 @@ class _Tracker:
             shown = steady = boxes.beside(steady, track.expected(slot), self._canvas.wrap_px)
         if track.recent and track.evidence >= _SURE_EVIDENCE:
             shown = track.completed(steady, slot)
-        self._add(track, slot, shown, "detected" if is_detected else "tracked", score)
+        reason: Reason = "detected" if is_detected else "tracked"
+        if row not in found.outlines:
+            self._add(track, slot, shown, reason, score)
+        elif region := self._canvas.candidate_region(
+            found, row, self._settings.dilation, reason, track.identity
+        ):
+            slot.regions.append(region)
         sighting = _Sighting(slot.number, slot.time_s, steady, slot.offset, shown)
         track.add(sighting)
         if len(track.recent) > 1 and track.evidence:

@@ -43,9 +43,10 @@ class Detector:
     @cached_property
     def fingerprint(self) -> str:
         """Stands for everything that candidates depend on, apart from the picture."""
-        card, settings = self.model.card, self.settings
+        model, card, settings = self.model, self.model.card, self.settings
         gate = (card.sha256[GATE], card.gate) if self._gated else None
-        facts = (_SEARCH_VERSION, card.sha256[self._graph], card.thresholds.pair, self.floor, gate)
+        graphs = [one.card.sha256[self._graph(one)] for one in (model, model.second_look) if one]
+        facts = (_SEARCH_VERSION, graphs, card.thresholds.pair, card.size_penalty, self.floor, gate)
         choices = (settings.tone_mapping, settings.projection)
         return hashlib.sha256(repr((facts, choices)).encode()).hexdigest()[:16]
 
@@ -56,39 +57,43 @@ class Detector:
         Raises:
             StreetveilError: They are not a detector's, or the device is not there.
         """
-        card, gate = self.model.card, None
-        network = self._loaded(self._graph, len(STRIDES_PX), len(Kind) + BOX_CHANNELS)
+        model, card, gate = self.model, self.model.card, None
         if self._gated and card.gate:
-            gate = Gate(self._loaded(GATE, 1, 1), card.gate.shrink, card.gate.threshold)
-        batch = _GPU_BATCH if self.device == "cuda" else 1
+            gate = Gate(self._loaded(model, GATE, 1, 1), card.gate.shrink, card.gate.threshold)
         return Searcher(
-            network, self.floor, card.thresholds.pair, self.settings.tone_mapping, gate, batch
+            self._network(model),
+            self.floor,
+            card.thresholds.pair,
+            self.settings.tone_mapping,
+            gate,
+            batch=_GPU_BATCH if self.device == "cuda" else 1,
+            larger=self._network(model.second_look) if model.second_look else None,
+            size_penalty=card.size_penalty,
         )
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "searcher"}
 
-    @property
-    def _graph(self) -> str:
-        """INT8 graphs run on the CPU alone."""
-        return (
-            FLOAT_DETECTOR
-            if self.device == "cuda" and FLOAT_DETECTOR in self.model.graphs
-            else DETECTOR
-        )
+    def _graph(self, model: Model) -> str:
+        """A GPU is faster in float, for a model that has such a graph."""
+        wants_float = self.device == "cuda" and FLOAT_DETECTOR in model.graphs
+        return FLOAT_DETECTOR if wants_float else DETECTOR
+
+    def _network(self, model: Model) -> Graph:
+        return self._loaded(model, self._graph(model), len(STRIDES_PX), len(Kind) + BOX_CHANNELS)
 
     @property
     def _gated(self) -> bool:
         """On a GPU, the search costs less than the gate would."""
         return self.settings.gate and GATE in self.model.graphs and self.device == "cpu"
 
-    def _loaded(self, name: str, levels: int, channels: int) -> Graph:
+    def _loaded(self, model: Model, name: str, levels: int, channels: int) -> Graph:
         foreign = InputError(
-            f"{self.model.folder / name}: not a graph that Streetveil can run. "
+            f"{model.folder / name}: not a graph that Streetveil can run. "
             "Use a model that `streetveil train` wrote."
         )
         try:
-            graph = Graph(self.model.graphs[name], self.device, self.threads)
+            graph = Graph(model.graphs[name], self.device, self.threads)
             shapes = [grid.shape[-1] for grid in graph(np.zeros((1, 64, 64, 3), np.uint8))]
         except StreetveilError:
             raise

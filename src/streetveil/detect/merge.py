@@ -3,9 +3,11 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from streetveil.candidates import Candidates
+from streetveil.candidates import Candidates, Outline
 from streetveil.geometry import boxes
 from streetveil.geometry.neighbours import overlapping
+from streetveil.geometry.outlines import convex_hull
+from streetveil.geometry.sphere import Sphere, outlines_of
 
 # Cells of one view whose boxes agree this well are one detection, and vote on its box.
 _VOTE_IOU = 0.5
@@ -16,15 +18,22 @@ _INSIDE_SHARE = 0.8
 _CUT_SHARE = 0.4
 # A duplicate that would swell a box by more stays on its own, and both keep their shapes.
 _MAX_GROWTH = 1.5
+# A box's top and bottom are curves on the sphere, which a hull follows by so many points.
+_POINTS_PER_SIDE = 12
+
+
+def group_alike(found: Candidates, wrap_px: int | None = None) -> NDArray[np.intp]:
+    """For boxes that come surest first: the first of those that agree with each, or itself."""
+    first, second = overlapping(found.xyxy, wrap_px)
+    alike = found.kind[first] == found.kind[second]
+    alike &= boxes.iou(found.xyxy[first], found.xyxy[second], wrap_px) >= _VOTE_IOU
+    return _leaders(len(found), first[alike], second[alike])
 
 
 def voted(cells: Candidates) -> Candidates:
     """One view's detections: each peak's score, with the weighted mean of its cells' boxes."""
     cells = cells[np.argsort(-cells.score, kind="stable")]
-    first, second = overlapping(cells.xyxy)
-    alike = cells.kind[first] == cells.kind[second]
-    alike &= boxes.iou(cells.xyxy[first], cells.xyxy[second]) >= _VOTE_IOU
-    leader = _leaders(len(cells), first[alike], second[alike])
+    leader = group_alike(cells)
     weight = cells.score**2
     sums = np.zeros((len(cells), 5))
     np.add.at(sums, leader, np.column_stack([cells.xyxy * weight[:, None], weight]))
@@ -37,11 +46,13 @@ def merged(
     cut: NDArray[np.bool_],
     confident: NDArray[np.float64],
     wrap_px: int | None,
+    sphere: Sphere | None = None,
 ) -> Candidates:
     """Remove duplicates within each class, and join the parts of objects that a view's edge cut.
 
     A kept box grows to hold each duplicate that scores at least `confident` for its class, so
-    removing one never uncovers a pixel that it would have had redacted.
+    removing one never uncovers a pixel that it would have had redacted. On a `sphere`, so does its
+    outline.
     """
     order = np.argsort(-found.score, kind="stable")
     found, cut = found[order], cut[order]
@@ -65,7 +76,24 @@ def merged(
     parts, xyxy = boxes.beside(found.xyxy, found.xyxy[leader], wrap_px)[joins], found.xyxy.copy()
     np.minimum.at(xyxy[:, :2], leader[joins], parts[:, :2])
     np.maximum.at(xyxy[:, 2:], leader[joins], parts[:, 2:])
-    return Candidates(xyxy, found.score, found.kind)[np.unique(leader)]
+    outlines = _merged_outlines(found, leader, joins, sphere) if sphere else {}
+    return Candidates(xyxy, found.score, found.kind, outlines)[np.unique(leader)]
+
+
+def _merged_outlines(
+    found: Candidates, leader: NDArray[np.intp], joins: NDArray[np.bool_], sphere: Sphere
+) -> dict[int, Outline]:
+    """For each kept box that has an outline among its parts, the hull of them all."""
+    is_part = joins | (leader == np.arange(len(found)))
+    outlines = {}
+    for kept in {int(leader[row]) for row in found.outlines if is_part[row]}:
+        points = [
+            found.outlines.get(row) or outlines_of(found.xyxy[row, None], _POINTS_PER_SIDE)[0]
+            for row in np.flatnonzero(is_part & (leader == kept)).tolist()
+        ]
+        if (hull := convex_hull(sphere, np.vstack(points))) is not None:
+            outlines[kept] = tuple((x, y) for x, y in hull.round(1).tolist())
+    return outlines
 
 
 def _leaders(count: int, first: NDArray[np.intp], second: NDArray[np.intp]) -> NDArray[np.intp]:

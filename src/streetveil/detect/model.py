@@ -3,17 +3,20 @@
 import hashlib
 import json
 from dataclasses import dataclass
+from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from streetveil.detect.architecture import ARCHITECTURES, Architecture, ModelName
 from streetveil.errors import InputError
 from streetveil.files.documents import read_json, read_limited, require_version, validated
 from streetveil.settings import MAX_THRESHOLD
 
 CARD_VERSION = 1
-SHIPPED = Path(__file__).parents[1] / "model"
+SHIPPED = Path(__file__).parents[1] / "models"
+DEFAULT_MODEL: ModelName = "standard"
 CARD, DETECTOR, FLOAT_DETECTOR, GATE, WEIGHTS = (
     "card.json",
     "detector.onnx",
@@ -25,7 +28,7 @@ CARD, DETECTOR, FLOAT_DETECTOR, GATE, WEIGHTS = (
 LOWEST_SCORE = 0.002
 
 _MAX_FILE_BYTES = 1 << 30
-_REMEDY = "Give a folder that `streetveil train` wrote, or leave out --model for the shipped one."
+_REMEDY = "Give fast, standard, large, or a folder that `streetveil train` wrote."
 
 Score = Annotated[float, Field(ge=LOWEST_SCORE, le=MAX_THRESHOLD)]
 
@@ -68,6 +71,9 @@ class Card(_Part):
 
     Attributes:
         sha256: The checksum of each file in the model's folder.
+        architecture: A card that names none is for a network of the standard shape.
+        second_look: The shipped model that judges this one's large and doubtful boxes.
+        size_penalty: The logits that a large box loses for each doubling of its size.
         floor: Candidates are kept down to this score.
         measured: Figures by name, each with the set that it was measured on.
     """
@@ -75,7 +81,10 @@ class Card(_Part):
     format_version: int = CARD_VERSION
     name: str
     sha256: dict[str, str]
+    architecture: Architecture = ARCHITECTURES["standard"]
+    second_look: ModelName | None = None
     thresholds: ClassScores
+    size_penalty: Annotated[float, Field(ge=0, le=5)] = 1.0
     floor: Score
     gate: GateSetting | None = None
     precision: str
@@ -91,11 +100,16 @@ class Card(_Part):
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """A card, and the graphs whose checksums it holds, by file name."""
+    """A card, and the graphs whose checksums it holds, by file name.
+
+    Attributes:
+        second_look: The model that the card names for that.
+    """
 
     folder: Path
     card: Card
     graphs: dict[str, bytes]
+    second_look: "Model | None" = None
 
     @property
     def checksum(self) -> str:
@@ -103,13 +117,26 @@ class Model:
         return self.card.sha256[DETECTOR]
 
 
-def load_model(path: Path | None = None) -> Model:
-    """Read a model from its folder, or from any file in it. By default, the shipped one.
+def model_path(model: PathLike[str] | str | None) -> Path:
+    """The folder of a shipped model, given its name or None, or else the path that was given.
+
+    A model of the user's own that has such a name wins, as it always has.
+    """
+    if model is None:
+        return SHIPPED / DEFAULT_MODEL
+    name = str(model).lower()
+    if name in (*ARCHITECTURES, "shipped") and not (Path(model) / CARD).is_file():
+        return SHIPPED / (DEFAULT_MODEL if name == "shipped" else name)
+    return Path(model)
+
+
+def load_model(model: PathLike[str] | str | None = None) -> Model:
+    """Read a model by its name, from its folder, or from any file in that.
 
     Raises:
         InputError: It is missing, damaged, or not one of ours.
     """
-    path = path or SHIPPED
+    path = model_path(model)
     folder = path if path.is_dir() else path.parent
     if not path.exists():
         raise InputError(f"{path}: there is no such model. {_REMEDY}")
@@ -121,7 +148,8 @@ def load_model(path: Path | None = None) -> Model:
     if DETECTOR not in card.sha256 or not (path.is_dir() or path.name in (CARD, *card.sha256)):
         raise InputError(f"{path}: not the model that {folder / CARD} describes. {_REMEDY}")
     names = [name for name in (DETECTOR, FLOAT_DETECTOR, GATE) if name in card.sha256]
-    return Model(folder, card, {name: checked_file(folder, card, name) for name in names})
+    graphs = {name: checked_file(folder, card, name) for name in names}
+    return Model(folder, card, graphs, card.second_look and load_model(SHIPPED / card.second_look))
 
 
 def checked_file(folder: Path, card: Card, name: str) -> bytes:

@@ -7,23 +7,33 @@ from itertools import groupby, islice
 import numpy as np
 from numpy.typing import NDArray
 
-from streetveil.candidates import Candidates, joined
+from streetveil.candidates import Candidates
 from streetveil.detect import tone
 from streetveil.detect.cells import Network, cells_of
+from streetveil.detect.close_ups import Pyramid
 from streetveil.detect.crowds import heartened
 from streetveil.detect.gate import Gate, is_audited
+from streetveil.detect.hits import Hits, join_hits, turn_back
 from streetveil.detect.merge import merged, voted
-from streetveil.detect.second_look import reconsidered
-from streetveil.detect.views import OVERLAP_PX, SHRINK, View, pass_count, plan_views, shrunken
+from streetveil.detect.second_look import LEAST_SCORES, rescore_hits
+from streetveil.detect.sideways import find_turns
+from streetveil.detect.sizes import are_possible, weigh_by_size
+from streetveil.detect.views import (
+    OVERLAP_PX,
+    SHRINK,
+    PolarView,
+    View,
+    pass_count,
+    plan_views,
+    shrunken,
+)
 from streetveil.geometry import boxes
 from streetveil.geometry.sphere import Sphere, wrap_width
 
 # Anything shorter in a shrunken pass was seen whole, and in more detail, in the pass before. Kept,
 # it would only add large false boxes, such as the sun for a face.
 _MIN_SHRUNKEN_PX = 0.9 * OVERLAP_PX / SHRINK
-# Training shows large objects far more often than streets do, so their scores run high. Each
-# doubling in size beyond this costs one logit, up to a limit.
-_DISCOUNTED_FROM_PX, _MAX_DISCOUNT = 64, 3.0
+_MAX_UNCONFIRMED_PX = 64
 
 
 @dataclass
@@ -49,6 +59,7 @@ class _Look:
     view: View
     pixels: NDArray[np.uint8]
     is_audit: bool
+    is_brightened: bool
 
 
 @dataclass(frozen=True)
@@ -60,6 +71,8 @@ class Searcher:
         confident: By `Kind`, the score from which no duplicate's pixels may be given up.
         batch: How many views go through the network at once.
         crowds: Whether a face gains from sure faces near it.
+        larger: A network that gives its opinion on the large and the most doubtful hits.
+        size_penalty: The logits that a large hit loses for each doubling of its size.
     """
 
     network: Network
@@ -69,82 +82,117 @@ class Searcher:
     gate: Gate | None = None
     batch: int = 1
     crowds: bool = True
+    larger: Network | None = None
+    size_penalty: float = 0.0
 
     def search(
-        self, rgb: NDArray[np.uint8], sphere: Sphere | None, effort: Effort | None = None
+        self,
+        rgb: NDArray[np.uint8],
+        sphere: Sphere | None,
+        effort: Effort | None = None,
+        is_frame: bool = False,
     ) -> Candidates:
-        """All candidates of an upright height x width x 3 picture, surest first."""
-        effort = effort or Effort()
-        size_wh = (rgb.shape[1], rgb.shape[0])
-        parts, flags = [], [np.zeros((0, 2), np.bool_)]
-        for number in range(pass_count(size_wh)):
-            rgb = shrunken(rgb) if number else rgb
-            pass_wh, zoom = (rgb.shape[1], rgb.shape[0]), SHRINK**number
-            pass_sphere = sphere and sphere.scaled(pass_wh[0] / size_wh[0], pass_wh[1] / size_wh[1])
+        """All candidates of an upright height x width x 3 picture, surest first.
+
+        A frame of a video gets less of the larger network's time than a photo.
+        """
+        effort, levels = effort or Effort(), [rgb]
+        for _ in range(1, pass_count((rgb.shape[1], rgb.shape[0]))):
+            levels.append(shrunken(levels[-1]))
+        pyramid = Pyramid(levels, sphere)
+        hits = self._first_look(pyramid, 0, effort)
+        if turns := find_turns(hits, pyramid, self.network):
+            hits = join_hits([hits, self._first_look(pyramid, turns, effort)])
+        hits = hits[np.argsort(-hits.found.score, kind="stable")]
+        rescored = rescore_hits(hits, pyramid, self.network, self.larger, self.confident, is_frame)
+        # What only the first look saw stays a candidate, for neighbouring pictures to confirm.
+        least = np.minimum(hits.found.score, self.floor)
+        score = weigh_by_size(rescored.found, sphere, self.size_penalty)
+        is_small = boxes.areas(hits.found.xyxy) <= _MAX_UNCONFIRMED_PX**2
+        hits = rescored.with_scores(np.maximum(score, least * is_small))
+        return self._finish(hits, pyramid, effort)
+
+    def _first_look(self, pyramid: Pyramid, turns: int, effort: Effort) -> Hits:
+        """The hits of every view of every pass, each view turned by so many quarters."""
+        parts = []
+        for level, rgb in enumerate(pyramid.levels):
+            views = plan_views((rgb.shape[1], rgb.shape[0]), pyramid.sphere_at(level))
             # Shrunken passes cost little, and are the only look at what is large.
-            gate = None if number else self.gate
-            looks = self._looks(rgb, plan_views(pass_wh, pass_sphere), gate, effort)
-            for look, cells in self._run(looks):
+            looks = self._looks(rgb, views, None if level else self.gate, effort)
+            for look, cells in self._run(looks, turns):
                 found = voted(cells)
-                found = found[boxes.sizes(found.xyxy).max(1) >= (_MIN_SHRUNKEN_PX if number else 0)]
-                found = reconsidered(self.network, look.pixels, found)
-                # What only one look saw stays a candidate, for other views to confirm.
-                found = _discounted(replace(found, score=found.score.clip(self.floor)), zoom)
-                found = found[found.score >= self.floor]
-                parts.append(replace(found, xyxy=look.view.picture_boxes(found.xyxy) * zoom))
-                cut = look.view.cuts(found.xyxy)
-                flags.append(np.column_stack([cut, np.full(len(cut), look.is_audit)]))
-        wrap_px = wrap_width(size_wh, sphere)
-        found = _tidied(joined(parts), size_wh, wrap_px is not None)
-        real = boxes.sizes(found.xyxy).min(1) >= 1
-        found, (cut, audited) = found[real], np.concatenate(flags)[real].T
-        whole = self._merged(found, cut, wrap_px)
-        if audited.any():
-            unaided = self._merged(found[~audited], cut[~audited], wrap_px)
+                found = found[boxes.sizes(found.xyxy).max(1) >= (_MIN_SHRUNKEN_PX if level else 0)]
+                parts.append(_hits_of(look, found, SHRINK**level, turns))
+        hits = join_hits(parts)
+        return hits[are_possible(hits.found, pyramid.sphere)]
+
+    def _finish(self, hits: Hits, pyramid: Pyramid, effort: Effort) -> Candidates:
+        """From hits to one candidate for each object."""
+        hits = replace(hits, found=_tidied(hits.found, pyramid))
+        hits = hits[(hits.found.score >= self.floor) & (boxes.sizes(hits.found.xyxy).min(1) >= 1)]
+        whole = self._merged(hits, pyramid)
+        if hits.audited.any():
+            unaided = self._merged(hits[~hits.audited], pyramid)
             effort.gate_misses += max(
                 self._count_confident(whole) - self._count_confident(unaided), 0
             )
-        return _tidied(whole, size_wh, wrap_px is not None)
+        return _tidied(whole, pyramid)
 
-    def _merged(self, found: Candidates, cut: NDArray[np.bool_], wrap_px: int | None) -> Candidates:
-        confident = np.array(self.confident)
-        objects = merged(found, cut, confident, wrap_px)
-        if not self.crowds:
-            return objects
-        # Once more, since a kept box must hold each duplicate that has now become confident.
-        return merged(heartened(found, objects, wrap_px), cut, confident, wrap_px)
+    def _merged(self, hits: Hits, pyramid: Pyramid) -> Candidates:
+        found, confident, sphere = hits.found, np.array(self.confident), pyramid.sphere
+        wrap_px = wrap_width(pyramid.size_wh, sphere)
+        if self.crowds:
+            # Before the real merge, since a kept box must hold each duplicate that is confident.
+            found = heartened(found, merged(found, hits.cut, confident, wrap_px), wrap_px)
+        return merged(found, hits.cut, confident, wrap_px, sphere)
 
     def _count_confident(self, found: Candidates) -> int:
         return int((found.score >= np.array(self.confident)[found.kind]).sum())
 
-    def _run(self, looks: Iterator[_Look]) -> Iterator[tuple[_Look, Candidates]]:
+    def _run(self, looks: Iterator[_Look], turns: int) -> Iterator[tuple[_Look, Candidates]]:
+        least = [min(score, self.floor) for score in LEAST_SCORES]
         for _, alike in groupby(looks, lambda look: look.pixels.shape):
             while batch := list(islice(alike, self.batch)):
-                cells, view = cells_of(self.network, [look.pixels for look in batch], self.floor)
+                turned = [np.ascontiguousarray(np.rot90(look.pixels, turns)) for look in batch]
+                cells, view = cells_of(self.network, turned, least)
+                height, width = turned[0].shape[:2]
+                cells = replace(cells, xyxy=turn_back(cells.xyxy, turns, (width, height)))
                 yield from ((look, cells[view == at]) for at, look in enumerate(batch))
 
     def _looks(
         self, rgb: NDArray[np.uint8], views: list[View], gate: Gate | None, effort: Effort
     ) -> Iterator[_Look]:
-        """The views that are to be searched, cut one at a time. A dark one also comes lifted."""
+        """The views to search, cut one at a time. A dark one also comes brightened."""
         for view in views:
-            pixels = view.pixels(rgb)
-            ruled_out = gate is not None and gate.rules_out(pixels)
-            is_audit = ruled_out and is_audited(pixels, view)
+            copies = [view.pixels(rgb)]
+            if self.tone_mapping and tone.is_dark(copies[0]):
+                copies.append(tone.lifted(copies[0]))
+            ruled_out = gate is not None and all(map(gate.rules_out, copies))
+            is_audit = ruled_out and is_audited(copies[0], view)
             effort.add(Effort(1, ruled_out and not is_audit, is_audit))
             if is_audit or not ruled_out:
-                yield _Look(view, pixels, is_audit)
-                if self.tone_mapping and tone.is_dark(pixels):
-                    yield _Look(view, tone.lifted(pixels), is_audit)
+                yield from (
+                    _Look(view, pixels, is_audit, pixels is not copies[0]) for pixels in copies
+                )
 
 
-def _discounted(found: Candidates, zoom: int) -> Candidates:
-    size_px = np.sqrt(boxes.areas(found.xyxy)).clip(1) * zoom
-    factor = np.exp(-np.log2(size_px / _DISCOUNTED_FROM_PX).clip(0, _MAX_DISCOUNT))
-    return replace(found, score=found.score * factor / (found.score * factor + 1 - found.score))
+def _hits_of(look: _Look, found: Candidates, zoom: int, turns: int) -> Hits:
+    """One view's boxes, on the whole picture."""
+    view, outlines = look.view, {}
+    if isinstance(view, PolarView):
+        corners = (view.picture_corners(found.xyxy) * zoom).tolist()
+        outlines = {row: tuple((x, y) for x, y in points) for row, points in enumerate(corners)}
+    return Hits(
+        replace(found, xyxy=view.picture_boxes(found.xyxy) * zoom, outlines=outlines),
+        view.cuts(found.xyxy),
+        np.full(len(found), look.is_audit),
+        np.full(len(found), look.is_brightened),
+        np.full(len(found), turns),
+    )
 
 
-def _tidied(found: Candidates, size_wh: tuple[int, int], wraps: bool) -> Candidates:
+def _tidied(found: Candidates, pyramid: Pyramid) -> Candidates:
     """On the picture, and rounded as they are stored, so that a rerun decides the same."""
-    xyxy = boxes.confined(found.xyxy.round(1), size_wh, wraps).round(1)
-    return Candidates(xyxy, found.score.round(4), found.kind)
+    wraps = bool(pyramid.sphere and pyramid.sphere.wraps)
+    xyxy = boxes.confined(found.xyxy.round(1), pyramid.size_wh, wraps).round(1)
+    return replace(found, xyxy=xyxy, score=found.score.round(4))

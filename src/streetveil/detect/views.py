@@ -85,12 +85,7 @@ class PolarView:
         full_width = self.sphere.full_wh[0]
         xs, ys = _sampling(self.sphere, self.elevation_rad, self.width, self.height)
         xs = xs + np.float32(self.bearing_rad / math.tau * full_width)
-        border = cv2.BORDER_WRAP if self.sphere.wraps else cv2.BORDER_CONSTANT
-        if self.sphere.wraps:
-            ys = ys.clip(0, len(rgb) - 1)
-        else:
-            xs = np.mod(xs, np.float32(full_width))
-        return _remapped(rgb, xs, ys, border)
+        return sample_sphere(rgb, self.sphere, xs, ys)
 
     def picture_boxes(self, xyxy: Boxes) -> Boxes:
         """The boxes on the picture that hold boxes of this view."""
@@ -99,6 +94,10 @@ class PolarView:
             width = self.sphere.full_wh[0]
             boxes[boxes[:, 2] <= 0] += (width, 0, width, 0)
         return boxes
+
+    def picture_corners(self, xyxy: Boxes) -> NDArray[np.float64]:
+        """The N x 4 x 2 points of the picture at the corners of boxes of this view."""
+        return self.sphere.pixels_from_rays(self.rays(outlines_of(xyxy, 1)))
 
     def cuts(self, xyxy: Boxes) -> NDArray[np.bool_]:
         """Which boxes reach an edge of this view."""
@@ -221,9 +220,14 @@ def _sampling(
     return points[..., 0].copy(), points[..., 1].copy()
 
 
-def _remapped(
-    rgb: NDArray[np.uint8], xs: NDArray[np.float32], ys: NDArray[np.float32], border: int
+def sample_sphere(
+    rgb: NDArray[np.uint8], sphere: Sphere, xs: NDArray[np.float32], ys: NDArray[np.float32]
 ) -> NDArray[np.uint8]:
+    """A panorama's colours at some points, counted from pixel centres. It is grey where it ends."""
+    if sphere.wraps:
+        border, ys = cv2.BORDER_WRAP, ys.clip(0, len(rgb) - 1)
+    else:
+        border, xs = cv2.BORDER_CONSTANT, np.mod(xs, np.float32(sphere.full_wh[0]))
     return np.asarray(cv2.remap(rgb, xs, ys, cv2.INTER_LINEAR, None, border, (GREY,) * 3), np.uint8)
 
 

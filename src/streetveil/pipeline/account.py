@@ -62,7 +62,8 @@ def edits_for(work: WorkFolder, draft: Record) -> tuple[list[Edit], tuple[Edit, 
 
 def marks_of(regions: Iterable[Region], seeds: Mapping[str, str]) -> list[object]:
     """All that some regions' paint depends on, apart from the picture."""
-    return [*sorted((one.rect, seeds[one.identity], one.colour or ()) for one in regions)]
+    marks = ((one.rect, seeds[one.identity], one.colour or (), *one.strips) for one in regions)
+    return [*sorted(marks)]
 
 
 def digest_of(*facts: object) -> str:

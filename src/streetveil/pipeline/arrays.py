@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from streetveil.candidates import Candidates
 from streetveil.decide.threshold import Canvas, detected
 from streetveil.detect.detector import Detector
-from streetveil.detect.model import load_model
+from streetveil.detect.model import load_model, model_path
 from streetveil.errors import UsageError
 from streetveil.media.raster import Raster
 from streetveil.media.tags.gpano import sphere_of
@@ -42,7 +42,7 @@ def detect_array(
         pixels: Height x width, or height x width x 1 to 4: grey or RGB, with any alpha last, as
             `uint8` or `uint16`.
         settings: By default, the defaults.
-        model: By default, the shipped one.
+        model: `fast`, `standard`, `large` or a model's folder. By default, `standard`.
     """
     raster, settings = _raster(pixels), settings or Settings()
     sphere = sphere_of(raster.size_wh, Xmp(), settings.projection)
@@ -75,7 +75,7 @@ def blur_array(
         detect_array(pixels, settings=settings, model=model) if candidates is None else candidates
     )
     sphere = sphere_of(raster.size_wh, Xmp(), settings.projection)
-    canvas = Canvas("", raster.size_wh, bool(sphere and sphere.wraps))
+    canvas = Canvas("", raster.size_wh, bool(sphere and sphere.wraps), sphere)
     regions = detected(canvas, found, _detector(model, settings).cutoffs, settings.dilation)
     brush = keyed_brush(settings.style, key or secrets.token_bytes(KEY_BYTES), regions)
     raster.fill(paint(raster, regions, brush, canvas.wraps))
@@ -93,9 +93,9 @@ def _raster(pixels: NDArray[Any]) -> Raster:
 
 
 def _detector(model: Location | None, settings: Settings) -> Detector:
-    return _loaded(Path(model).absolute() if model else None, settings.model_dump_json())
+    return _loaded(model_path(model or None).absolute(), settings.model_dump_json())
 
 
 @lru_cache(maxsize=4)
-def _loaded(model: Path | None, settings_json: str) -> Detector:
+def _loaded(model: Path, settings_json: str) -> Detector:
     return Detector(load_model(model), Settings.model_validate_json(settings_json))

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streetveil.files.places import Place
-from streetveil.geometry.boxes import Rect, pieces
+from streetveil.geometry.boxes import Rect
 from streetveil.media.formats import open_still
 from streetveil.media.raster import Raster
 from streetveil.media.video.planes import Planes, as_planar, planar_format
@@ -87,9 +87,7 @@ def _alpha_slack(raster: Raster, spread_px: int | None) -> float:
 
 def _alone(record: Record) -> list[Rect]:
     """The pieces of regions that no other overlaps, in which alpha must be one value."""
-    rects = [
-        part for one in record.regions for part in pieces(one.rect, record.size_wh, record.wraps)
-    ]
+    rects = [part for one in record.regions for part in one.pieces(record.size_wh, record.wraps)]
     table = np.array(rects).reshape(-1, 4)
     return [
         rect
@@ -194,7 +192,7 @@ def _frame_faults(
 ) -> Iterator[Fault]:
     # An encoder's step doubles with every six points of its quality scale.
     error_levels = max(12 * 2 ** ((record.settings["video"]["quality"] - 17) / 12), 8)
-    rects = [part for one in regions for part in pieces(one.rect, record.size_wh, record.wraps)]
+    rects = [part for one in regions for part in one.pieces(record.size_wh, record.wraps)]
     fills = paint(old, regions, brush, record.wraps)
     for expected in expectations(rects, [old.brightness(rect) for rect in rects], fills):
         if survives(expected, new.brightness(expected.rect), error_levels):

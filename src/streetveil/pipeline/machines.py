@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Literal
 
 from streetveil.detect.detector import Detector
@@ -48,9 +47,7 @@ class Machines:
         if self.engine == "local":
             require_device(self.device)
             threads = max(self.cores // max(files, 1), 1)
-        detector = Detector(
-            load_model(Path(model) if model else None), settings, self.device, threads
-        )
+        detector = Detector(load_model(model or None), settings, self.device, threads)
         if model or (self.device != "cpu" and self.engine == "local"):
             # Better one error now than the same one for every file.
             _ = replace(detector, device=self.device if self.engine == "local" else "cpu").searcher

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from streetveil.detect.model import CARD, SHIPPED, load_model
+from streetveil.detect.model import CARD, load_model, model_path
 from streetveil.errors import InputError, UsageError, explained
 from streetveil.evaluate import shadow
 from streetveil.evaluate.calibration import Calibration, Calibrator
@@ -288,7 +288,7 @@ def _side(
     settings: Settings,
     machines: Machines | None,
 ) -> Coco:
-    path = SHIPPED if source == "shipped" and not Path(source).exists() else Path(source)
+    path = model_path(source)
     if not (path.is_dir() or path.name == CARD or path.suffix == ".onnx"):
         return read_detections(path, labels)
     if WorkFolder(place_of(path)).note():

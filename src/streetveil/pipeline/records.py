@@ -7,7 +7,7 @@ from typing import Any, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict
 
-from streetveil.candidates import Candidates
+from streetveil.candidates import Candidates, Outline
 from streetveil.decide.edits import Edit
 from streetveil.decide.threshold import Canvas
 from streetveil.detect.search import Effort
@@ -83,17 +83,18 @@ class Sighting(Stored):
     orientation: int = 1
     focal_px: float | None = None
     candidates: list[CandidateRow] = []
+    outlines: dict[int, Outline] = {}
     frames: int | None = None
     effort: Effort = Effort()
 
     def canvas(self, name: str) -> Canvas:
         """The picture as decisions see it."""
-        return Canvas(name, self.size_wh, bool(self.sphere and self.sphere.wraps))
+        return Canvas(name, self.size_wh, bool(self.sphere and self.sphere.wraps), self.sphere)
 
     @property
     def found(self) -> Candidates:
         """The candidates as arrays."""
-        return Candidates.from_rows(self.candidates)
+        return Candidates.from_rows(self.candidates, self.outlines)
 
 
 class Placement(Part):

@@ -9,7 +9,6 @@ from streetveil.detect.detector import Detector
 from streetveil.detect.search import Effort
 from streetveil.errors import InputError
 from streetveil.files.places import Place
-from streetveil.geometry.boxes import pieces
 from streetveil.geometry.sphere import Sphere
 from streetveil.media.formats import open_still
 from streetveil.media.limits import MAX_STILL_BYTES
@@ -82,6 +81,7 @@ class Picture:
             orientation=still.tags.orientation,
             focal_px=focal_px(still.tags.exif, still.size_wh),
             candidates=found.rows(),
+            outlines=dict(found.outlines),
             effort=effort or Effort(),
         )
 
@@ -125,7 +125,7 @@ def expected_of(
     upright: Raster, regions: Sequence[Region], fills: Sequence[Fill], wraps: bool
 ) -> list[Expectation]:
     """What each piece of each region must look like afterwards."""
-    rects = [part for region in regions for part in pieces(region.rect, upright.size_wh, wraps)]
+    rects = [part for region in regions for part in region.pieces(upright.size_wh, wraps)]
     return expectations(rects, [brightness(upright.crop(rect).rgb()) for rect in rects], fills)
 
 

@@ -8,7 +8,7 @@ from itertools import islice
 
 from pydantic import TypeAdapter
 
-from streetveil.candidates import Candidates
+from streetveil.candidates import Candidates, Outline
 from streetveil.decide.tracking import Moment
 from streetveil.files.places import Place
 from streetveil.regions import Region
@@ -30,6 +30,7 @@ class FrameRegions:
 
 
 _FRAME_REGIONS = TypeAdapter(FrameRegions)
+_OUTLINES = TypeAdapter(dict[int, Outline])
 
 
 def write_lines(place: Place, lines: Iterable[object]) -> int:
@@ -44,14 +45,15 @@ def write_lines(place: Place, lines: Iterable[object]) -> int:
 
 def moment_line(moment: Moment) -> dict[str, object]:
     """One frame's candidates as plain values."""
-    return vars(moment) | {"found": moment.found.rows()}
+    return vars(moment) | {"found": moment.found.rows(), "outlines": moment.found.outlines}
 
 
 def read_moments(place: Place, start: int = 0) -> Iterator[Moment]:
     """Each frame's candidates, from `start` on."""
     with place.open() as file:
         for line in map(json.loads, islice(file, start, None)):
-            found, shift_xy = Candidates.from_rows(line["found"]), tuple(line["shift_xy"])
+            outlines = _OUTLINES.validate_python(line.get("outlines", {}))
+            found, shift_xy = Candidates.from_rows(line["found"], outlines), tuple(line["shift_xy"])
             yield Moment(line["time_s"], found, shift_xy, line["cut"])
 
 

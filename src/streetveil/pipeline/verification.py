@@ -214,9 +214,12 @@ def _rescanned(
 def _uncovered(
     found: Candidates, known: Sequence[Region], detector: Detector, record: Record, when: str
 ) -> Iterator[Fault]:
-    rects = np.array([region.rect for region in known], np.float64).reshape(-1, 4)
-    for *corners, score, kind in found[passing(found, detector.cutoffs)].rows():
-        xyxy = np.array(corners)
+    outer = np.array([region.rect for region in known], np.float64).reshape(-1, 4)
+    exact = np.array([rect for region in known for rect in region.rects], np.float64).reshape(-1, 4)
+    found = found[passing(found, detector.cutoffs)]
+    for row, (*corners, score, kind) in enumerate(found.rows()):
+        # An object with an outline fills little of its box, so it is compared box to box.
+        xyxy, rects = np.array(corners), outer if row in found.outlines else exact
         if boxes.shared_areas(
             rects, xyxy, record.canvas.wrap_px
         ).sum() < _HIDDEN_SHARE * boxes.areas(xyxy):

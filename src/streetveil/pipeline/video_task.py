@@ -118,10 +118,10 @@ class VideoTask:
         return record, not intact
 
     def _decided(self, draft: Record, edits: list[Edit]) -> Iterator[FrameRegions]:
-        context, canvas = self._context, draft.canvas
-        moments, timed = tee(
-            timelines.read_moments(context.work.candidates(draft.candidates_key or ""))
-        )
+        context, key = self._context, draft.candidates_key or ""
+        sighting = context.work.sighting(key)
+        canvas = sighting.canvas(draft.name) if sighting else draft.canvas
+        moments, timed = tee(timelines.read_moments(context.work.candidates(key)))
         automatic = tracked(canvas, moments, draft.thresholds, context.settings)
         for number, (found, moment) in enumerate(zip(automatic, timed, strict=True)):
             regions, spared = edited(canvas, found, edits, number)

@@ -39,7 +39,9 @@ def searched_moments(
         motion = meter.measure(rgb)
         with clock("detect"):
             wanted = number % every == 0 or motion.cut
-            found = detector.searcher.search(rgb, sphere, effort) if wanted else _NONE
+            found = (
+                detector.searcher.search(rgb, sphere, effort, is_frame=True) if wanted else _NONE
+            )
         yield Moment(frame.time, found, motion.shift_xy, motion.cut)
 
 

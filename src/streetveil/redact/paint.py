@@ -102,9 +102,18 @@ def paint(surface: Surface, regions: Sequence[Region], brush: Brush, wraps: bool
             blocks, colours, opacity = _blocks(surface, region, brush, wraps)
         levels = colours.round().clip(0, 255).astype(int).tolist()
         for block, (red, green, blue) in zip(blocks, levels, strict=True):
-            parts = pieces(block, surface.size_wh, wraps)
+            rects = _cut_to(block, region.strips) if region.strips else [block]
+            parts = [part for rect in rects for part in pieces(rect, surface.size_wh, wraps)]
             fills += [Fill(part, (red, green, blue), opacity) for part in parts]
     return fills
+
+
+def _cut_to(block: Rect, strips: Sequence[Rect]) -> list[Rect]:
+    left, top, right, bottom = block
+    parts = (
+        (max(x0, left), max(y0, top), min(x1, right), min(y1, bottom)) for x0, y0, x1, y1 in strips
+    )
+    return [(x0, y0, x1, y1) for x0, y0, x1, y1 in parts if x0 < x1 and y0 < y1]
 
 
 def _painting_order(region: Region) -> tuple[bool, int, Rect, str]:

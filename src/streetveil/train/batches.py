@@ -6,20 +6,37 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
+from streetveil.kinds import Kind
+from streetveil.train import painting
 from streetveil.train.corpus import PhotoPool, TrainingSet
 from streetveil.train.hardships import roughened
-from streetveil.train.patches import choose_aim, cut
+from streetveil.train.patches import (
+    Aim,
+    Patch,
+    aim_anywhere,
+    aim_at_width,
+    choose_aim,
+    cut,
+    turn_patch,
+)
 from streetveil.train.recipe import Recipe
-from streetveil.train.targets import Mark, assign
+from streetveil.train.targets import BACKGROUND, Mark, assign
 
 CANVAS_PX = 512
 CANVASES_PER_BATCH = 8
-CROPS_PER_BATCH = CANVASES_PER_BATCH * (CANVAS_PX // 256) ** 2
+CROPS_PER_CANVAS = (CANVAS_PX // 256) ** 2
+CROPS_PER_BATCH = CANVASES_PER_BATCH * CROPS_PER_CANVAS
 
 # The chance that a square of this side is one patch rather than four smaller squares.
-_WHOLE_CHANCE = {512: 0.06, 256: 0.3, 128: 1.0}
+_WHOLE_CHANCE = {512: 0.16, 256: 0.38, 128: 1.0}
+# Large false boxes do the most harm, so backgrounds get more of the large patches.
+_BACKGROUND_FACTOR = {512: 1.8, 256: 1.3, 128: 0.9}
+_AT_WIDTH_CHANCE = {512: 0.6, 256: 0.6, 128: 0.3}
+_ANYWHERE_CHANCE, _ANYWHERE_CHANCE_IN_BACKGROUNDS = 0.1, 0.5
+_PAINTED_PLATE_CHANCE, _SIGN_CHANCE, _HELMET_CHANCE, _POLE_CHANCE = 0.3, 0.1, 0.08, 0.15
+# By the number of quarter turns.
+_TURN_CHANCES = (0.92, 0.035, 0.01, 0.035)
 _POOL_BYTES = 1.5e9
-_NEW_SCENERY_CHANCE = 0.3
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,23 +51,30 @@ class Batch:
 class Batches:
     """An endless, seeded stream of batches."""
 
-    def __init__(self, sets: Sequence[TrainingSet], recipe: Recipe, seed: Sequence[int]) -> None:
+    def __init__(
+        self,
+        sets: Sequence[TrainingSet],
+        recipe: Recipe,
+        seed: Sequence[int],
+        canvases: int = CANVASES_PER_BATCH,
+    ) -> None:
         self._rng = np.random.default_rng(seed)
-        self._recipe = recipe
+        self._sets, self._recipe, self._canvases = sets, recipe, canvases
         weights = np.array([one.choice.weight for one in sets])
-        self._shares = weights / weights.sum()
         self._pools = [
             PhotoPool(one, share * _POOL_BYTES, self._rng)
-            for one, share in zip(sets, self._shares, strict=True)
+            for one, share in zip(sets, weights / weights.sum(), strict=True)
         ]
-        self._backgrounds = [
-            pool for pool, one in zip(self._pools, sets, strict=True) if one.is_background
-        ]
+        is_background = np.array([one.is_background for one in sets])
+        self._weight_sums = {
+            side: np.cumsum(weights * factor**is_background)
+            for side, factor in _BACKGROUND_FACTOR.items()
+        }
         self._scenery_by_side: dict[int, NDArray[np.uint8]] = {}
 
     def __iter__(self) -> Iterator[Batch]:
         while True:
-            canvases = [self.canvas() for _ in range(CANVASES_PER_BATCH)]
+            canvases = [self.canvas() for _ in range(self._canvases)]
             targets = [assign(marks, CANVAS_PX) for _, marks in canvases]
             yield Batch(
                 np.stack([rgb for rgb, _ in canvases]),
@@ -63,9 +87,8 @@ class Batches:
         rng = self._rng
         rgb, marks = np.empty((CANVAS_PX, CANVAS_PX, 3), np.uint8), []
         for left, top, side in self._squares(0, 0, CANVAS_PX):
-            photo = self._pools[rng.choice(len(self._pools), p=self._shares)].draw()
-            patch = cut(choose_aim(photo, side, rng), side, rng)
-            pixels = roughened(patch, self._scenery, self._recipe.hardship, rng)
+            patch = self._patch(side)
+            pixels = roughened(patch, self._scenery_by_side.get, self._recipe.hardship, rng)
             rgb[top : top + side, left : left + side] = pixels
             for mark in patch.marks:
                 x0, y0, x1, y1 = mark.xyxy
@@ -80,11 +103,30 @@ class Batches:
         for right, down in ((0, 0), (half, 0), (0, half), (half, half)):
             yield from self._squares(left + right, top + down, half)
 
-    def _scenery(self, side_px: int) -> NDArray[np.uint8] | None:
-        rng = self._rng
-        if self._backgrounds and rng.random() < _NEW_SCENERY_CHANCE:
-            photo = self._backgrounds[rng.integers(len(self._backgrounds))].draw()
-            patch = cut(choose_aim(photo, side_px, rng), side_px, rng)
-            if not patch.marks:
+    def _patch(self, side_px: int) -> Patch:
+        rng, sums, fonts = self._rng, self._weight_sums[side_px], self._recipe.fonts
+        at = int(sums.searchsorted(rng.random() * sums[-1]))
+        aim = self._aim(self._sets[at], self._pools[at], side_px)
+        if aim.kind is Kind.PLATE and rng.random() < _PAINTED_PLATE_CHANCE:
+            aim = painting.paint_plates(aim, fonts, rng)
+        patch = cut(aim, side_px, rng)
+        if self._sets[at].is_background:
+            if rng.random() < _SIGN_CHANCE:
+                painting.paint_signs(patch.rgb, fonts, rng)
+            elif not patch.marks and rng.random() < _HELMET_CHANCE * side_px / 128:
+                painting.paint_helmet(patch.rgb, rng)
+            elif not patch.marks:
                 self._scenery_by_side[side_px] = patch.rgb
-        return self._scenery_by_side.get(side_px)
+            patch.marks.extend(Mark((0, 0, side_px, side_px), kind, BACKGROUND) for kind in Kind)
+        return turn_patch(patch, int(rng.choice(len(_TURN_CHANCES), p=_TURN_CHANCES)))
+
+    def _aim(self, photos: TrainingSet, pool: PhotoPool, side_px: int) -> Aim:
+        rng, has_objects = self._rng, not (photos.is_background or photos.choice.unlabelled)
+        wants_width = has_objects and rng.random() < _AT_WIDTH_CHANCE[side_px]
+        if wants_width and (aim := aim_at_width(pool.draw, side_px, rng)):
+            return aim
+        photo = pool.draw()
+        if photos.is_background and not len(photo.xyxy) and rng.random() < _POLE_CHANCE:
+            photo = painting.stretch_at_pole(photo, rng)
+        anywhere = _ANYWHERE_CHANCE if has_objects else _ANYWHERE_CHANCE_IN_BACKGROUNDS
+        return (aim_anywhere if rng.random() < anywhere else choose_aim)(photo, side_px, rng)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from fnmatch import fnmatch
 from pathlib import Path
 
 import cv2
@@ -71,8 +72,9 @@ class TrainingSet:
                 f"{choice.labels}: it labels video. Cut stills from it with `streetveil dataset"
                 " mine`."
             )
-        self.is_background = bool(self.coco.ignored.all())
+        self.is_background = bool(self.coco.ignored.all()) and not choice.unlabelled
         complete = choice.complete and not self.coco.info.get("never_for_evaluation")
+        complete = complete and not choice.unlabelled
         labelled = self.coco.kinds if complete else frozenset()
         self._unsure = frozenset() if self.is_background else frozenset(Kind) - labelled
 
@@ -99,7 +101,9 @@ class TrainingSet:
         spare = min(max(image.size_wh) / _MIN_SHRUNK_SIDE_PX, narrowest_px / _MIN_SHRUNK_OBJECT_PX)
         shrink = max(one for one in _FLAGS_BY_SHRINK if one <= max(spare, 1))
         marks = (xyxy / shrink, self.coco.kind[rows], self.coco.ignored[rows], self._emphasis[rows])
-        return Photo(self.upright(index, shrink), *marks, self._unsure)
+        is_known = any(fnmatch(image.name, pattern) for pattern in self.choice.no_other_class)
+        unsure = self._unsure & self.coco.kinds if is_known else self._unsure
+        return Photo(self.upright(index, shrink), *marks, unsure)
 
     def upright(self, index: int, shrink: int = 1) -> NDArray[np.uint8]:
         """One photo's pixels. JPEGs decode faster when they are shrunk."""

@@ -1,4 +1,4 @@
-"""Which objects are drawn more often: those of weak cells, reflections, and a model's misses."""
+"""Which objects are drawn more often: those of weak cells, rare sights, and a model's misses."""
 
 from collections.abc import Sequence
 
@@ -12,6 +12,7 @@ from streetveil.files.coco import Coco
 from streetveil.geometry import boxes
 
 MAX_EMPHASIS = 4.0
+_RARE = ({"reflection": "true"}, {"pose": "atypical"})
 _EASY_SCORE = 0.8
 # Many narrower misses are smudges that nobody could know, and would teach false alarms.
 _STRESSED_WIDTHS_PX = (6.0, 20.0)
@@ -20,10 +21,11 @@ _STRESSED_WIDTHS_PX = (6.0, 20.0)
 def emphasis_of(coco: Coco, weak: Sequence[WeakCell]) -> NDArray[np.float64]:
     """For each box, how many times more often than usual it is drawn."""
     axes = {"class": slices.class_axis(coco.kind), "size": slices.size_axis(coco.xyxy)}
-    for name in {"reflection", *(name for key, _ in weak for name in key)} - set(axes):
+    cells = [*weak, *((key, MAX_EMPHASIS) for key in _RARE)]
+    for name in {name for key, _ in cells for name in key} - set(axes):
         axes[name] = slices.attribute_axis(coco, name)
     emphasis = np.ones(len(coco.kind))
-    for key, ratio in (*weak, ({"reflection": "true"}, MAX_EMPHASIS)):
+    for key, ratio in cells:
         inside = np.all(
             [
                 np.array([value == key[name] for value in axes[name].values], np.bool_)[

@@ -47,14 +47,25 @@ _STAND_IN_PHOTOS = 60
 
 @dataclass(frozen=True)
 class Heritage:
-    """What a model owes to the one that it started from."""
+    """What a model owes to the one that it started from, and to its teacher."""
 
     card: Card | None = None
+    teacher: Card | None = None
+
+    @property
+    def data(self) -> list[DataCredit]:
+        """The sets that they learned from, whose terms pass on to the new model."""
+        return [credit for card in (self.teacher, self.card) if card for credit in card.data]
 
     @property
     def thresholds(self) -> ClassScores:
         """Its thresholds, which are the best first guess."""
         return self.card.thresholds if self.card else USUAL_THRESHOLDS
+
+    @property
+    def size_penalty(self) -> float:
+        """What that model needed. A new one learns against large false boxes, and needs none."""
+        return self.card.size_penalty if self.card else 0.0
 
 
 def recalls(
@@ -154,16 +165,14 @@ def export(
         threshold = gate_threshold(Graph(small), islice(lessons, min(_GATE_BATCHES, steps + 1)))
         graphs |= {} if threshold is None else {files.GATE: small}
     graphs[files.WEIGHTS] = _weights(network, gate)
-    credits_ = tuple(
-        {
-            one.name: one
-            for one in (*(heritage.card.data if heritage.card else ()), *map(_credit, sets))
-        }.values()
-    )
+    credits_ = tuple({one.name: one for one in (*heritage.data, *map(_credit, sets))}.values())
     card = Card(
         name=recipe.name or folder.resolve().name,
         sha256={name: hashlib.sha256(data).hexdigest() for name, data in graphs.items()},
+        architecture=network.architecture,
+        # It gets no second look: the shipped `large` would overrule what it has newly learnt.
         thresholds=heritage.thresholds,
+        size_penalty=heritage.size_penalty,
         floor=FLOOR,
         gate=None
         if threshold is None
@@ -217,7 +226,9 @@ def _credit(one: TrainingSet) -> DataCredit:
         images=len(coco.images),
         objects=int((~coco.ignored).sum()),
         licence=str(coco.info.get("licence") or coco.info.get("license") or "not stated"),
-        labelled_by=str(coco.info.get("labelled_by") or "not stated"),
+        labelled_by="a teacher network (model-labelled)"
+        if one.choice.unlabelled
+        else str(coco.info.get("labelled_by") or "not stated"),
     )
 
 

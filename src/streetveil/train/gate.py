@@ -68,7 +68,8 @@ def train_gate(gate: GateNetwork, lessons: Iterator[Lesson], steps: int) -> Iter
         loss = (missing + missing**2).sum() / max(len(missing), 1)
         loss += functional.softplus(highest).log1p().mean()
         loss += _BLANK_WEIGHT * functional.softplus(blank.max() - _BLANK_LOGIT)
-        optimiser.step(loss, _RATE * min((step + 1) / 50, 1 - step / steps), torch.float32)
+        optimiser.set_rate(_RATE * min((step + 1) / 50, 1 - step / steps))
+        optimiser.step(loss, torch.float32)
         yield float(loss.detach())
     gate.eval()
 

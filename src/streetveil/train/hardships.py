@@ -153,6 +153,12 @@ def _defocused(rgb: MatLike, scene: _Scene) -> MatLike:
     return cv2.GaussianBlur(rgb, (0, 0), sigma)
 
 
+def _washed_out(rgb: MatLike, scene: _Scene) -> MatLike:
+    """Haze or a dirty lens: little contrast, at any brightness."""
+    contrast, level = scene.rng.uniform(0.25, 0.6), scene.rng.uniform(10, 200)
+    return cv2.convertScaleAbs(rgb, alpha=contrast, beta=(1 - contrast) * level)
+
+
 def _sharpened(rgb: MatLike, scene: _Scene) -> MatLike:
     """Action cameras sharpen hard, and resampling alone would only ever soften."""
     amount = scene.rng.uniform(0.3, 1.2)
@@ -202,7 +208,8 @@ _HARDSHIPS: tuple[tuple[float, Callable[[MatLike, _Scene], MatLike]], ...] = (
     (0.025, _glared),
     (0.06, _smeared),
     (0.06, _defocused),
-    (0.04, _blown_out),
+    (0.05, _blown_out),
+    (0.04, _washed_out),
     (0.14, _in_shadow),
     (0.15, _sharpened),
     (0.25, _compressed),

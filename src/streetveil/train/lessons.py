@@ -16,7 +16,7 @@ from streetveil.detect.gate import shrunk
 from streetveil.detect.grid import STRIDES_PX
 from streetveil.kinds import Kind
 from streetveil.train.batches import CANVAS_PX, Batch
-from streetveil.train.targets import NEGATIVE, POSITIVE
+from streetveil.train.targets import BACKGROUND, NEGATIVE, POSITIVE
 
 _STRIDE_PX = 8  # Of the gate's cells, on the shrunken picture.
 # Larger objects are found in the shrunken passes, which no gate guards.
@@ -67,7 +67,7 @@ def lessons_from(
             rgb[at] = _alone(rgb[at], batch.xyxy[at, :_GUARDED_CELLS], rng)
         grids = [grid.reshape(len(grid), -1, grid.shape[3]) for grid in detector(rgb)]
         sure = np.concatenate(grids, 1)[..., : len(Kind)] >= least
-        taken = (batch.xyxy[..., 2] > 0) | (batch.state != NEGATIVE).all(2)
+        taken = (batch.xyxy[..., 2] > 0) | ~np.isin(batch.state, (NEGATIVE, BACKGROUND)).any(2)
         found = (sure & (batch.state == POSITIVE)).any(2)
         picture, cell = found[:, :_GUARDED_CELLS].nonzero()
         corners = (batch.xyxy[picture, cell] // (shrink * _STRIDE_PX) + (-1, -1, 2, 2)).clip(0)

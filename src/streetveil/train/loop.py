@@ -4,25 +4,31 @@ import copy
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
+from math import isfinite
 from pathlib import Path
 
 import torch
 from torch import Tensor
-from torch.optim.swa_utils import get_ema_multi_avg_fn
 from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 
-from streetveil.train.batches import CANVAS_PX, CROPS_PER_BATCH, Batch, Batches
+from streetveil.errors import StreetveilError
+from streetveil.train.batches import CANVAS_PX, CROPS_PER_CANVAS, Batches
 from streetveil.train.corpus import TrainingSet
-from streetveil.train.loss import flattened, summed_loss
+from streetveil.train.loss import flattened, total_loss
 from streetveil.train.network import Network
 from streetveil.train.optimiser import Optimiser, fast_dtype
 from streetveil.train.recipe import Recipe
-from streetveil.train.targets import POSITIVE, cell_layout
+from streetveil.train.replay import ReplayBuffer
+from streetveil.train.targets import cell_layout
 from streetveil.train.weights import read_state, write_state
 
 _WARM_UP_STEPS = 150
 _AVERAGED_STEPS = 1000
 _CHECKPOINT_EVERY_S = 120
+# For each further use of a picture, so many batches are kept: its uses must lie far apart.
+_KEPT_BATCHES_PER_USE = 32
+_STEPS_BEFORE_RECORDING = 3
 
 
 @dataclass(frozen=True)
@@ -34,45 +40,33 @@ class Progress:
 
 
 class Trainer:
-    """A network, the running average of its weights that we ship, and their optimisers."""
+    """A network, the running average of its weights that we ship, and any teacher."""
 
-    def __init__(self, recipe: Recipe) -> None:
-        torch.manual_seed(recipe.seed)
+    def __init__(self, recipe: Recipe, network: Network, teacher: Network | None = None) -> None:
         self.recipe = recipe
         self.device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-        self.network = Network().to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.network = self._placed(network).train()
         self.average: Network = copy.deepcopy(self.network)
-        self.crops = 0
+        self.crops, self.seconds = 0, 0.0
+        self._teacher = teacher and self._placed(teacher).eval()
         self._optimiser = Optimiser(self.network, decay=0.025)
         self._layout = torch.from_numpy(cell_layout(CANVAS_PX)).to(self.device)
         self._dtype = fast_dtype(self.device)
-        self._positives = 0.0
-
-    def start_from(self, weights: dict[str, Tensor]) -> None:
-        """Take the weights of a finished model, to go on training it."""
-        self.network.load_state_dict(weights)
-        self.average.load_state_dict(weights)
+        self._loss = torch.zeros((), device=self.device)
 
     def resume(self, checkpoint: Path) -> None:
-        """Take up a run exactly where its checkpoint left it."""
+        """Take up a run where its checkpoint left it."""
         state = read_state(checkpoint)
         self.network.load_state_dict(state["network"])
         self.average.load_state_dict(state["average"])
-        self._optimiser.adam.load_state_dict(state["adam"])
-        for velocity, stored in zip(self._optimiser.muon.velocities, state["muon"], strict=True):
-            velocity.copy_(stored)
-        self.crops = state["crops"]
+        self._optimiser.restore(state)
+        self.crops, self.seconds = state["crops"], state.get("seconds", 0.0)
 
     def save(self, checkpoint: Path) -> None:
         """Write everything that `resume` needs."""
-        state = {
-            "network": self.network.state_dict(),
-            "average": self.average.state_dict(),
-            "adam": self._optimiser.adam.state_dict(),
-            "muon": self._optimiser.muon.velocities,
-            "crops": self.crops,
-        }
-        write_state(checkpoint, state)
+        weights = {"network": self.network.state_dict(), "average": self.average.state_dict()}
+        done = {"crops": self.crops, "seconds": self.seconds}
+        write_state(checkpoint, weights | self._optimiser.state() | done)
 
     def run(
         self,
@@ -82,54 +76,111 @@ class Trainer:
         on_progress: Callable[[Progress], None],
     ) -> None:
         """Train to the recipe's end, with `loaders` further processes that prepare batches."""
+        if self._share_done() >= 1:
+            return
         stream = _Stream(sets, self.recipe, self.crops)
-        batches = iter(DataLoader(stream, batch_size=None, num_workers=loaders))
-        saved_at, mean_loss = time.monotonic(), 0.0
-        while self.crops < self.recipe.crops:
-            loss = self.step(next(batches))
+        is_gpu = self.device.type == "cuda"
+        torch.backends.cudnn.benchmark = True
+        loader = DataLoader(stream, batch_size=None, num_workers=loaders, pin_memory=is_gpu)
+        batches = map(self._with_teacher, loader)
+        first = next(batches)
+        buffer = ReplayBuffer(first, 1 + _KEPT_BATCHES_PER_USE * (self.recipe.reuse - 1))
+        step = self._prepare_step(buffer)
+        saved_at, started_at, mean_loss = time.monotonic(), time.monotonic() - self.seconds, 0.0
+        for batch in chain([first], batches):
+            buffer.add(batch)
+            for _ in range(self.recipe.reuse):
+                buffer.shuffle()
+                self._learn(step)
+            if not isfinite(loss := float(self._loss)):
+                raise StreetveilError(
+                    f"{checkpoint}: training has diverged. Lower the recipe's rate and run again."
+                )
             mean_loss = 0.99 * mean_loss + 0.01 * loss if mean_loss else loss
+            self.seconds = time.monotonic() - started_at
             on_progress(Progress(self.crops, mean_loss))
+            if self._share_done() >= 1:
+                break
             if time.monotonic() - saved_at > _CHECKPOINT_EVERY_S:
                 self.save(checkpoint)
                 saved_at = time.monotonic()
         self.save(checkpoint)
 
-    def step(self, batch: Batch) -> float:
-        """Learn from one batch, and return its loss."""
-        rgb, state, xyxy = (
-            torch.from_numpy(one).to(self.device) for one in (batch.rgb, batch.state, batch.xyxy)
-        )
-        with torch.autocast(self.device.type, self._dtype, enabled=self._dtype != torch.float32):
-            outputs = flattened(self.network(rgb.permute(0, 3, 1, 2).to(self._dtype)))
-        # A running count, or an object in a sparse batch would outweigh one in a crowd.
-        positives = max(float((state == POSITIVE).sum()), 1.0)
-        self._positives = (
-            0.95 * self._positives + 0.05 * positives if self._positives else positives
-        )
-        loss = summed_loss(outputs, self._layout, state, xyxy) / self._positives
-        self._optimiser.step(loss, learning_rate(self.recipe, self.crops), self._dtype)
+    def _placed(self, network: Network) -> Network:
+        return network.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload, no-any-return]
 
-        steps = self.crops // CROPS_PER_BATCH + 1
-        keep = 1 - 1 / min(_AVERAGED_STEPS, 1 + steps / 10)
-        blend = get_ema_multi_avg_fn(keep)  # type: ignore[no-untyped-call]
-        blend(list(self.average.parameters()), list(self.network.parameters()), None)
-        self.crops += CROPS_PER_BATCH
-        return float(loss.detach())
+    def _share_done(self) -> float:
+        minutes = self.recipe.minutes
+        return max(self.crops / self.recipe.crops, self.seconds / 60 / minutes if minutes else 0)
+
+    def _outputs(self, network: Network, rgb: Tensor) -> Tensor:
+        """From B x side x side x 3 levels to flattened outputs."""
+        is_reduced = self._dtype != torch.float32
+        with torch.autocast(self.device.type, self._dtype, is_reduced, cache_enabled=False):
+            return flattened(network(rgb.permute(0, 3, 1, 2).float()))
+
+    @torch.no_grad()
+    def _with_teacher(self, batch: Sequence[Tensor]) -> list[Tensor]:
+        """A batch on the device, followed by any teacher's outputs for it."""
+        parts = [part.to(self.device, non_blocking=True) for part in batch]
+        return [*parts, self._outputs(self._teacher, parts[0]).half()] if self._teacher else parts
+
+    def _prepare_step(self, buffer: ReplayBuffer) -> Callable[[], None]:
+        """A step on the buffer's next draw. A GPU replays a recording, which saves its launches."""
+
+        def loss_of(rgb: Tensor, *targets: Tensor) -> Tensor:
+            return total_loss(self._outputs(self.network, rgb), self._layout, *targets)
+
+        draw, loss = buffer.draw, loss_of
+        if self.recipe.compile and self.device.type == "cuda":
+            draw, loss = torch.compile(draw, dynamic=False), torch.compile(loss, dynamic=False)
+
+        def step() -> None:
+            value = loss(*draw())
+            self._optimiser.step(value, self._dtype)
+            self._loss.copy_(value.detach())
+
+        return _record(step) if self.device.type == "cuda" else step
+
+    def _learn(self, step: Callable[[], None]) -> None:
+        """Take a step at the rate that is due, and move the average after it."""
+        crops_per_step = self.recipe.batch * CROPS_PER_CANVAS
+        steps = self.crops // crops_per_step + 1
+        self._optimiser.set_rate(learning_rate(self.recipe, steps, self._share_done()))
+        step()
+        with torch.no_grad():
+            old, new = (list[Tensor](net.parameters()) for net in (self.average, self.network))
+            torch._foreach_lerp_(old, new, 1 / min(_AVERAGED_STEPS, 1 + steps / 10))
+        self.crops += crops_per_step
 
 
-def learning_rate(recipe: Recipe, crops: int) -> float:
+def learning_rate(recipe: Recipe, steps: int, share_done: float) -> float:
     """Warm up, hold, then cool linearly. While it holds, a run can be lengthened at no loss."""
-    warmth = (crops / CROPS_PER_BATCH + 1) / _WARM_UP_STEPS
-    return recipe.rate * min(warmth, 1.0, (1 - crops / recipe.crops) / recipe.cooling)
+    return recipe.rate * min(steps / _WARM_UP_STEPS, 1.0, max(1 - share_done, 0) / recipe.cooling)
 
 
-class _Stream(IterableDataset[Batch]):
+def _record(step: Callable[[], None]) -> Callable[[], None]:
+    """Record a step as a CUDA graph. The steps before that run at the initial rate of zero."""
+    side, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()  # type: ignore[no-untyped-call]
+    side.wait_stream(torch.cuda.current_stream())
+    with torch.cuda.stream(side):
+        for _ in range(_STEPS_BEFORE_RECORDING):
+            step()
+    torch.cuda.synchronize()
+    # The loader's thread pins memory meanwhile, which would spoil a recording of all threads.
+    with torch.cuda.graph(graph, capture_error_mode="thread_local"):
+        step()
+    return graph.replay
+
+
+class _Stream(IterableDataset[list[Tensor]]):
     """Gives each loader process, and each resumption, batches of its own."""
 
     def __init__(self, sets: Sequence[TrainingSet], recipe: Recipe, crops: int) -> None:
         self._sets, self._recipe, self._crops = sets, recipe, crops
 
-    def __iter__(self) -> Iterator[Batch]:
+    def __iter__(self) -> Iterator[list[Tensor]]:
         worker = get_worker_info()
         seed = (self._recipe.seed, self._crops, worker.id if worker else 0)
-        return iter(Batches(self._sets, self._recipe, seed))
+        for batch in Batches(self._sets, self._recipe, seed, self._recipe.batch):
+            yield [torch.from_numpy(part) for part in (batch.rgb, batch.state, batch.xyxy)]

@@ -1,4 +1,8 @@
-"""Focal loss on the scores, and GIoU on the boxes. Letters: B pictures, C cells, K classes."""
+"""Focal loss on the scores, GIoU on the boxes, and the distance from a teacher's outputs.
+
+Every tensor has a fixed shape, so that a GPU can replay a step without waiting for the processor.
+Letters: B pictures, C cells, K classes.
+"""
 
 import torch
 from torch import Tensor
@@ -6,16 +10,28 @@ from torch.nn import functional
 
 from streetveil.detect.grid import BOX_UNIT, MAX_LOG_SIZE
 from streetveil.kinds import Kind
-from streetveil.train.targets import NEGATIVE, POSITIVE, UNSURE
+from streetveil.train.network import SCORE_GAIN
+from streetveil.train.targets import BACKGROUND, NEGATIVE, POSITIVE, UNSURE
 
 FOCAL_ALPHA = 0.25
 FOCAL_GAMMA = 2.0
+# There are a tenth as many labelled plates as faces, against the same number of negatives.
+PLATE_WEIGHT = 2.0
 # A box that is a little off still hides the face; a face scored too low is published.
-BOX_WEIGHT = 0.4
+BOX_WEIGHT = 0.3
+# A box that is too small exposes its object, and one that is too large costs only a few pixels.
+UNCOVERED_WEIGHT = 0.5
 # Cells around an object's centre learn its box too, but matter less.
 RING_WEIGHT = 0.1
 # Above this score, an object of a class that nobody labelled there is taken to be real.
 UNSURE_SCORE = 0.4
+# Large false boxes do the most harm, so backgrounds count most on the coarse levels.
+_COARSE_STRIDE_PX, _COARSE_BACKGROUND_WEIGHT, _FINE_BACKGROUND_WEIGHT = 16, 4.0, 1.5
+# With a teacher: what the labels, its scores and its boxes count for.
+_LABEL_WEIGHT, _TAUGHT_SCORE_WEIGHT, _TAUGHT_BOX_WEIGHT = 0.6, 0.15, 0.08
+# A fixed divisor, or an object in a sparse batch would outweigh one in a crowd.
+_POSITIVES_PER_PICTURE = 60
+_MIN_LOG_SIZE = -5
 
 
 def flattened(levels: list[Tensor]) -> Tensor:
@@ -23,32 +39,67 @@ def flattened(levels: list[Tensor]) -> Tensor:
     return torch.cat([level.permute(0, 2, 3, 1).flatten(1, 2) for level in levels], dim=1).float()
 
 
-def focal_loss(logits: Tensor, state: Tensor) -> Tensor:
-    """The summed focal loss of B x C x K logits, given each cell's state."""
-    score = logits.sigmoid()
-    negative = (state == NEGATIVE) | ((state == UNSURE) & (score < UNSURE_SCORE))
-    against = (1 - FOCAL_ALPHA) * score**FOCAL_GAMMA * functional.softplus(logits) * negative
-    found = logits[state == POSITIVE]
-    towards = FOCAL_ALPHA * (-found).sigmoid() ** FOCAL_GAMMA * functional.softplus(-found)
-    return against.sum() + towards.sum()
-
-
-def box_loss(raw: Tensor, layout: Tensor, target_xyxy: Tensor) -> Tensor:
-    """One minus GIoU, for N x 4 box channels at N x 3 cells of `cell_layout`."""
+def cell_boxes(outputs: Tensor, layout: Tensor) -> Tensor:
+    """B x C x 4 corners, for flattened outputs at the C x 3 cells of `cell_layout`."""
     unit_px = layout[:, 2:] * BOX_UNIT
-    centre = layout[:, :2] + raw[:, :2] * unit_px
-    size = raw[:, 2:].clamp(max=MAX_LOG_SIZE).exp() * unit_px
-    low, high = centre - size / 2, centre + size / 2
-    target_low, target_high = target_xyxy[:, :2], target_xyxy[:, 2:]
-    shared = (high.minimum(target_high) - low.maximum(target_low)).clamp(min=0).prod(1)
-    union = size.prod(1) + (target_high - target_low).prod(1) - shared
-    hull = (high.maximum(target_high) - low.minimum(target_low)).prod(1)
-    return 1 - shared / union + (hull - union) / hull
+    centre = layout[:, :2] + outputs[..., -4:-2] * unit_px
+    half = outputs[..., -2:].clamp(_MIN_LOG_SIZE, MAX_LOG_SIZE).exp() * unit_px / 2
+    return torch.cat([centre - half, centre + half], -1)
 
 
-def summed_loss(outputs: Tensor, layout: Tensor, state: Tensor, target_xyxy: Tensor) -> Tensor:
-    """The whole loss of flattened outputs, not yet divided by the number of positives."""
-    picture, cell = (target_xyxy[..., 2] > target_xyxy[..., 0]).nonzero(as_tuple=True)
-    boxes = box_loss(outputs[picture, cell, len(Kind) :], layout[cell], target_xyxy[picture, cell])
-    weight = torch.where((state[picture, cell] == POSITIVE).any(1), 1.0, RING_WEIGHT)
-    return focal_loss(outputs[..., : len(Kind)], state) + BOX_WEIGHT * (boxes * weight).sum()
+def box_loss(xyxy: Tensor, target_xyxy: Tensor, uncovered_weight: float = 0.0) -> Tensor:
+    """One minus GIoU for each box, plus the weighted share of its target that it leaves out."""
+
+    def area(low: Tensor, high: Tensor) -> Tensor:
+        sides = (high - low).clamp(min=0)
+        return sides[..., 0] * sides[..., 1]
+
+    (low, high), (target_low, target_high) = xyxy.chunk(2, -1), target_xyxy.chunk(2, -1)
+    shared = area(low.maximum(target_low), high.minimum(target_high))
+    target = area(target_low, target_high) + 1e-6
+    union = area(low, high) + target - shared
+    hull = area(low.minimum(target_low), high.maximum(target_high)) + 1e-6
+    return 2 - shared / union - union / hull + uncovered_weight * (1 - shared / target)
+
+
+def score_loss(logits: Tensor, layout: Tensor, state: Tensor, has_teacher: bool = False) -> Tensor:
+    """The summed focal loss of B x C x K logits. A teacher answers for the unlabelled classes."""
+    score, negative = logits.sigmoid(), state == NEGATIVE
+    if not has_teacher:
+        negative = negative | (state == UNSURE) & (score < UNSURE_SCORE)
+    by_level = torch.where(_is_coarse(layout), _COARSE_BACKGROUND_WEIGHT, _FINE_BACKGROUND_WEIGHT)
+    against = (1 - FOCAL_ALPHA) * score**FOCAL_GAMMA * functional.softplus(logits)
+    towards = FOCAL_ALPHA * (1 - score) ** FOCAL_GAMMA * functional.softplus(-logits)
+    against = against * (negative + (state == BACKGROUND) * by_level)
+    towards = towards * (state == POSITIVE) * torch.where(_is_plate(logits), PLATE_WEIGHT, 1.0)
+    return (against + towards).sum()
+
+
+def total_loss(
+    outputs: Tensor, layout: Tensor, state: Tensor, xyxy: Tensor, taught: Tensor | None = None
+) -> Tensor:
+    """The loss of flattened outputs against a batch's targets, and any teacher's outputs."""
+    logits, boxes = outputs[..., : len(Kind)], cell_boxes(outputs, layout)
+    weight = torch.where((state == POSITIVE).any(-1), 1.0, RING_WEIGHT)
+    weight = weight * (xyxy[..., 2] > xyxy[..., 0])
+    loss = score_loss(logits, layout, state, has_teacher=taught is not None)
+    loss = loss + BOX_WEIGHT * (box_loss(boxes, xyxy, UNCOVERED_WEIGHT) * weight).sum()
+    if taught is not None:
+        # Scores are compared as they are exported, where they are near to probabilities.
+        wanted = (SCORE_GAIN * taught[..., : len(Kind)]).sigmoid()
+        # The teacher must not pass on its large false boxes, or the plates that it misses.
+        wanted = wanted.masked_fill((state == BACKGROUND) & _is_coarse(layout), 0.0)
+        wanted = wanted.masked_fill((state == POSITIVE) & _is_plate(logits), 1.0)
+        scores = functional.softplus(SCORE_GAIN * logits) - wanted * SCORE_GAIN * logits
+        apart = box_loss(boxes, cell_boxes(taught, layout)) * wanted.amax(-1)
+        distance = _TAUGHT_SCORE_WEIGHT * scores.sum() + _TAUGHT_BOX_WEIGHT * apart.sum()
+        loss = _LABEL_WEIGHT * loss + distance
+    return loss / (_POSITIVES_PER_PICTURE * len(outputs))
+
+
+def _is_coarse(layout: Tensor) -> Tensor:
+    return layout[:, 2:] >= _COARSE_STRIDE_PX
+
+
+def _is_plate(logits: Tensor) -> Tensor:
+    return torch.arange(len(Kind), device=logits.device) == int(Kind.PLATE)

@@ -10,21 +10,19 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from streetveil.detect.architecture import Architecture
 from streetveil.detect.grid import BOX_CHANNELS
 from streetveil.kinds import Kind
 
-# One entry for each stride from 4 to 64. Width is cheap where the grid is coarse.
-_STAGE_WIDTHS = (32, 64, 96, 128, 128)
-_STAGE_BLOCKS = (0, 1, 2, 2, 1)
-_PYRAMID_WIDTHS = (32, 48, 64, 96, 96)
 _PRIOR_SCORE = 0.005
 
 LEVEL_ZERO = 128
 LEVEL_SCALE = 1 / 64
-#: What export multiplies each output channel by, and what it divides by again after INT8. The focal
-#: loss squeezes scores towards one half, and tripled logits are near to probabilities again. Boxes
+#: The focal loss squeezes scores towards one half. Times this, logits give near probabilities.
+SCORE_GAIN = 3.0
+#: What export multiplies each output channel by, and what it divides by again after INT8. Boxes
 #: are stretched only to make the most of the byte that they pass through.
-OUTPUT_GAINS = ((3.0, 1.0),) * len(Kind) + ((4.0, 4.0),) * BOX_CHANNELS
+OUTPUT_GAINS = ((SCORE_GAIN, 1.0),) * len(Kind) + ((4.0, 4.0),) * BOX_CHANNELS
 
 
 def conv_norm(inputs: int, outputs: int, size: int = 3, stride: int = 1) -> nn.Sequential:
@@ -44,40 +42,56 @@ def standardised(rgb: Tensor) -> Tensor:
 
 
 class _Residual(nn.Module):
-    def __init__(self, width: int) -> None:
+    def __init__(self, inputs: int, outputs: int, stride: int = 1) -> None:
         super().__init__()
-        self.branch = nn.Sequential(conv_relu(width, width), conv_norm(width, width))
+        self.branch = nn.Sequential(
+            conv_relu(inputs, outputs, 3, stride), conv_norm(outputs, outputs)
+        )
+        self.shortcut = conv_norm(inputs, outputs, 1, stride) if stride > 1 else nn.Identity()
 
     def forward(self, features: Tensor) -> Tensor:
-        return functional.relu(features + self.branch(features))
+        return functional.relu(self.shortcut(features) + self.branch(features))
+
+
+def _stage(architecture: Architecture, level: int) -> nn.Sequential:
+    """The part of the backbone that leads to one level's stride."""
+    width, blocks = architecture.stage_widths[level], architecture.stage_blocks[level]
+    is_resnet = architecture.backbone == "resnet"
+    entry: list[nn.Module]
+    if level == 0 and is_resnet:
+        entry = [conv_relu(3, width, 7, 2), nn.MaxPool2d(3, 2, 1)]
+    elif level == 0:
+        entry = [conv_relu(3, width, 6, 4), conv_relu(width, width)]
+    elif is_resnet and blocks:
+        entry, blocks = [_Residual(architecture.stage_widths[level - 1], width, 2)], blocks - 1
+    else:
+        entry = [conv_relu(architecture.stage_widths[level - 1], width, 3, 2)]
+    return nn.Sequential(*entry, *(_Residual(width, width) for _ in range(blocks)))
 
 
 class Network(nn.Module):
     """Maps pixels, and nothing else, to a score and a box for each cell of five grids."""
 
-    def __init__(self) -> None:
+    def __init__(self, architecture: Architecture) -> None:
         super().__init__()
-        first = _STAGE_WIDTHS[0]
-        stages = [nn.Sequential(conv_relu(3, first, 6, 4), conv_relu(first, first))]
-        for before, width, blocks in zip(
-            _STAGE_WIDTHS, _STAGE_WIDTHS[1:], _STAGE_BLOCKS[1:], strict=False
-        ):
-            residuals = (_Residual(width) for _ in range(blocks))
-            stages.append(nn.Sequential(conv_relu(before, width, 3, 2), *residuals))
-        self.stages = nn.ModuleList(stages)
+        self.architecture = architecture
+        widths = architecture.pyramid_widths
+        self.stages = nn.ModuleList(_stage(architecture, level) for level in range(len(widths)))
         self.lateral = nn.ModuleList(
             conv_norm(stage, width, 1)
-            for stage, width in zip(_STAGE_WIDTHS, _PYRAMID_WIDTHS, strict=True)
+            for stage, width in zip(architecture.stage_widths, widths, strict=True)
         )
         self.from_above = nn.ModuleList(
-            conv_norm(above, width, 1) for width, above in pairwise(_PYRAMID_WIDTHS)
+            conv_norm(above, width, 1) for width, above in pairwise(widths)
         )
-        # Stride 4 holds three quarters of all cells, so its head is 1 x 1.
         self.mix = nn.ModuleList(
-            conv_relu(width, width, 3 if level else 1)
-            for level, width in enumerate(_PYRAMID_WIDTHS)
+            nn.Sequential(conv_relu(width, width), conv_relu(width, width))
+            if architecture.deep_heads
+            # Stride 4 holds three quarters of all cells, so its head is 1 x 1.
+            else conv_relu(width, width, 3 if level else 1)
+            for level, width in enumerate(widths)
         )
-        self.heads = nn.ModuleList(_head(width) for width in _PYRAMID_WIDTHS)
+        self.heads = nn.ModuleList(_head(width) for width in widths)
 
     def forward(self, rgb: Tensor) -> list[Tensor]:
         """From B x 3 x height x width levels, sides divisible by 64, to B x (K + 4) x H x W."""

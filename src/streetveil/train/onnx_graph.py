@@ -6,6 +6,7 @@ channels last.
 
 import copy
 import logging
+import math
 import tempfile
 import warnings
 from collections.abc import Iterable, Iterator
@@ -23,9 +24,6 @@ from torch import Tensor, nn
 
 from streetveil.train.network import LEVEL_SCALE, LEVEL_ZERO
 
-# Four neighbouring pixels are read as one with twelve channels: three are too few for the fast
-# INT8 kernels.
-_FOLD = 4
 _OUTPUT_STEP = 0.05
 
 #: For each output channel, its factor before INT8 and its divisor after.
@@ -40,7 +38,9 @@ class _Core(nn.Module):
         core: Any = copy.deepcopy(network).cpu().eval()
         self.network = core
         stem = core.stages[0][0]
+        # Three channels are too few for the fast INT8 kernels.
         stem[0] = _folded(stem[0])
+        self.channels: int = stem[0].in_channels
         for head in core.heads:
             head.weight.data *= torch.tensor(gains)[:, 0, None, None, None]
             head.bias.data *= torch.tensor(gains)[:, 0]
@@ -50,14 +50,20 @@ class _Core(nn.Module):
 
 
 def _folded(stem: nn.Conv2d) -> nn.Conv2d:
-    """The same sums as a convolution of stride 4, on columns folded into channels."""
+    """The same sums as a strided convolution, with each stride's columns folded into channels."""
     outputs, _, height, width = stem.weight.shape
-    top, left = (int(padding) for padding in stem.padding)
-    wide = nn.functional.pad(stem.weight.data, (_FOLD - left, 2 * _FOLD + left - width))
-    weight = wide.reshape(outputs, 3, height, 3, _FOLD).permute(0, 4, 1, 2, 3).flatten(1, 2)
-    folded = nn.Conv2d(3 * _FOLD, outputs, (height, 3), (_FOLD, 1), (top, 1), bias=False)
+    fold, (top, left) = stem.stride[1], (int(padding) for padding in stem.padding)
+    reach = math.ceil(left / fold)
+    before, columns = reach * fold - left, 2 * reach + 1
+    wide = nn.functional.pad(stem.weight.data, (before, columns * fold - before - width))
+    weight = wide.reshape(outputs, 3, height, columns, fold).permute(0, 4, 1, 2, 3).flatten(1, 2)
+    folded = nn.Conv2d(3 * fold, outputs, (height, columns), (fold, 1), (top, reach), bias=False)
     folded.weight.data = weight.contiguous()
     return folded
+
+
+def _folded_channels(core: onnx.ModelProto) -> int:
+    return int(core.graph.input[0].type.tensor_type.shape.dim[1].dim_value)
 
 
 def float_graph(core: onnx.ModelProto, gains: Gains) -> onnx.ModelProto:
@@ -90,7 +96,7 @@ def int8_graph(
         quantization.quantize_static(
             path,
             path,
-            _Samples(samples),
+            _Samples(samples, _folded_channels(core)),
             per_channel=True,
             # Seven-bit weights cannot saturate the sums on processors without VNNI.
             reduce_range=True,
@@ -106,14 +112,14 @@ def int8_graph(
 
 
 class _Samples(quantization.CalibrationDataReader):  # type: ignore[misc]
-    def __init__(self, samples: Iterable[NDArray[np.uint8]]) -> None:
-        self._samples = iter(samples)
+    def __init__(self, samples: Iterable[NDArray[np.uint8]], channels: int) -> None:
+        self._samples, self._channels = iter(samples), channels
 
     def get_next(self) -> dict[str, NDArray[np.float32]] | None:
         rgb = next(self._samples, None)
         if rgb is None:
             return None
-        folded = rgb.reshape(*rgb.shape[:2], -1, 3 * _FOLD).transpose(0, 3, 1, 2)
+        folded = rgb.reshape(*rgb.shape[:2], -1, self._channels).transpose(0, 3, 1, 2)
         return {"folded": (folded.astype(np.float32) - LEVEL_ZERO) * np.float32(LEVEL_SCALE)}
 
 
@@ -130,7 +136,8 @@ def _quiet() -> Iterator[None]:
 
 def traced(network: nn.Module, gains: Gains) -> onnx.ModelProto:
     """The core from which both kinds of graph are made. This is the slow part of an export."""
-    core, example = _Core(network, gains).eval(), torch.zeros(2, 3 * _FOLD, 128, 48)
+    core = _Core(network, gains).eval()
+    example = torch.zeros(2, core.channels, 128, 192 * 3 // core.channels)
     with _quiet():
         program = torch.onnx.export(
             core,
@@ -165,7 +172,7 @@ def _framed(model: onnx.ModelProto, entry: list[onnx.NodeProto], gains: Gains) -
         shape: list[str | int] = ["batch", f"rows_{level}", f"columns_{level}", len(gains)]
         outputs.append(helper.make_tensor_value_info(name, TensorProto.FLOAT, shape))
     constants = {
-        "fold_shape": np.array([0, 0, -1, 3 * _FOLD]),
+        "fold_shape": np.array([0, 0, -1, _folded_channels(model)]),
         "level_scale": np.array(LEVEL_SCALE, np.float32),
         "level_zero": np.array(LEVEL_ZERO, np.uint8),
         "divisors": np.array(gains, np.float32)[:, 1],

@@ -1,6 +1,8 @@
 """Muon for convolutions and AdamW for the rest. PyTorch's own Muon takes matrices only."""
 
+from collections import defaultdict
 from collections.abc import Iterable
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -13,16 +15,16 @@ _ADAM_SHARE_OF_RATE = 0.25
 _MAX_GRADIENT = 2.0
 
 
-def orthogonalised(matrix: Tensor) -> Tensor:
-    """A matrix with the same singular vectors, and singular values close to 1."""
-    tall = matrix.shape[0] > matrix.shape[1]
-    x = matrix.T if tall else matrix
-    x = x / (x.norm() + 1e-7)
+def orthogonalised(matrices: Tensor) -> Tensor:
+    """N matrices with the same singular vectors, and singular values close to 1."""
+    tall = matrices.shape[1] > matrices.shape[2]
+    x = matrices.mT if tall else matrices
+    x = x / (x.norm(dim=(1, 2), keepdim=True) + 1e-7)
     a, b, c = _NEWTON_SCHULZ
     for _ in range(_ROUNDS):
-        gram = x @ x.T
-        x = torch.addmm(x, torch.addmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)
-    return x.T if tall else x
+        gram = x @ x.mT
+        x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)
+    return x.mT if tall else x
 
 
 class Muon:
@@ -35,37 +37,70 @@ class Muon:
         self.velocities = [torch.zeros_like(weight) for weight in self._weights]
 
     @torch.no_grad()
-    def step(self, rate: float, dtype: torch.dtype) -> None:
+    def step(self, rate: Tensor, dtype: torch.dtype) -> None:
         """Move the weights by their gradients, doing the matrix work in `dtype`."""
-        for weight, velocity in zip(self._weights, self.velocities, strict=True):
-            if weight.grad is None:
-                continue
-            velocity.mul_(self._momentum).add_(weight.grad)
-            # Channels come last in memory, so this order flattens without a copy.
-            ahead = weight.grad.add(velocity, alpha=self._momentum).permute(0, 2, 3, 1)
-            update = orthogonalised(ahead.flatten(1).to(dtype)).reshape(ahead.shape)
-            weight.mul_(1 - rate * self._decay).sub_(update.permute(0, 3, 1, 2), alpha=rate)
+        gradients = [weight.grad for weight in self._weights if weight.grad is not None]
+        torch._foreach_mul_(self.velocities, self._momentum)
+        torch._foreach_add_(self.velocities, gradients)
+        ahead = torch._foreach_add(gradients, self.velocities, alpha=self._momentum)
+        torch._foreach_mul_(self._weights, 1 - rate * self._decay)
+        # Weights of one shape are worked on together, since a GPU is slow at many small tasks.
+        by_shape = defaultdict(list)
+        for at, weight in enumerate(self._weights):
+            by_shape[weight.shape].append(at)
+        for group in by_shape.values():
+            # Channels come last in memory, so this order stacks without a transposition.
+            stack = torch.stack([ahead[at].permute(0, 2, 3, 1) for at in group])
+            update = orthogonalised(stack.flatten(2).to(dtype)).reshape(stack.shape).float() * rate
+            torch._foreach_sub_(
+                [self._weights[at] for at in group], list(update.permute(0, 1, 4, 2, 3))
+            )
 
 
 class Optimiser:
-    """Trains a network whose last layers are called `heads`."""
+    """Trains a network whose last layers are called `heads`.
+
+    The rate is a tensor, so that a recorded step follows its changes.
+    """
 
     def __init__(self, network: nn.Module, *, decay: float) -> None:
         self._network = network
         inner, rest = list[Tensor](), list[Tensor]()
         for name, weight in network.named_parameters():
             (inner if weight.ndim == 4 and not name.startswith("heads") else rest).append(weight)
-        self.muon = Muon(inner, momentum=_MOMENTUM, decay=decay)
-        self.adam = torch.optim.AdamW(rest, betas=(0.9, 0.99), weight_decay=0.0, fused=True)
+        self._rate = torch.zeros((), device=rest[0].device)
+        self._muon = Muon(inner, momentum=_MOMENTUM, decay=decay)
+        self._adam = torch.optim.AdamW(
+            rest,
+            self._rate.clone(),
+            betas=(0.9, 0.99),
+            weight_decay=0.0,
+            fused=True,
+            capturable=self._rate.is_cuda,
+        )
 
-    def step(self, loss: Tensor, rate: float, dtype: torch.dtype) -> None:
+    def set_rate(self, rate: float) -> None:
+        """Set the learning rate of the next steps."""
+        self._rate.fill_(rate)
+        self._adam.param_groups[0]["lr"].fill_(rate * _ADAM_SHARE_OF_RATE)
+
+    def step(self, loss: Tensor, dtype: torch.dtype) -> None:
         """Move the weights against a loss's gradient."""
-        self._network.zero_grad()
         torch.autograd.backward(loss)
         nn.utils.clip_grad_norm_(self._network.parameters(), _MAX_GRADIENT, foreach=True)
-        self.muon.step(rate, dtype)
-        self.adam.param_groups[0]["lr"] = rate * _ADAM_SHARE_OF_RATE
-        self.adam.step()
+        self._muon.step(self._rate, dtype)
+        self._adam.step()
+        self._network.zero_grad()
+
+    def state(self) -> dict[str, Any]:
+        """What a checkpoint keeps."""
+        return {"adam": self._adam.state_dict(), "muon": self._muon.velocities}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        """Take the momenta of a checkpoint, which may come from another kind of device."""
+        self._adam.load_state_dict(self._adam.state_dict() | {"state": state["adam"]["state"]})
+        for velocity, stored in zip(self._muon.velocities, state["muon"], strict=True):
+            velocity.copy_(stored)
 
 
 def fast_dtype(device: torch.device) -> torch.dtype:

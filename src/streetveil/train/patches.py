@@ -1,13 +1,14 @@
 """Cutting a square patch out of a photo, at a drawn scale, tilt and stretch."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from streetveil.detect.second_look import CLOSE_UP_OBJECT_PX, MAX_CLOSE_UP_ZOOM
+from streetveil.detect.close_ups import CLOSE_UP_OBJECT_PX, MAX_CLOSE_UP_ZOOM
 from streetveil.detect.views import GREY
 from streetveil.detect.warp import warped
 from streetveil.kinds import Kind
@@ -27,6 +28,10 @@ _MAX_ZOOM = 1.7
 _CLOSE_UP_CHANCE = {128: 0.16, 256: 0.0, 512: 0.0}
 _ANYWHERE_CHANCE = 0.12
 _OWN_SCALE_CHANCE = 0.45
+_WANTED_WIDTHS_PX = {128: (7.5, 72), 256: (20, 210), 512: (80, 480)}
+_TRIED_PHOTOS = 12
+# Enlarged further, a face is a smudge, and would teach that clouds are faces.
+_MAX_OBJECT_ZOOM, _MAX_OBJECT_SHRINK, _MAX_SCENERY_ZOOM = 2.0, 4.0, 3.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,11 +57,42 @@ def log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
     return math.exp(rng.uniform(math.log(low), math.log(high)))
 
 
+def aim_at_width(draw: Callable[[], Photo], side_px: int, rng: np.random.Generator) -> Aim | None:
+    """An object at a drawn width, from the first of some photos that has one near that size.
+
+    Most photos hold only small objects, so `choose_aim` alone would seldom show a large one.
+    """
+    wanted_px = log_uniform(rng, *_WANTED_WIDTHS_PX[side_px])
+    for _ in range(_TRIED_PHOTOS):
+        photo = draw()
+        rows = photo.targets
+        scales = wanted_px / (photo.xyxy[rows, 2] - photo.xyxy[rows, 0])
+        chances = photo.emphasis[rows] * (scales <= _MAX_OBJECT_ZOOM)
+        chances *= scales >= 1 / _MAX_OBJECT_SHRINK
+        if chances.any():
+            at = rng.choice(len(rows), p=chances / chances.sum())
+            x0, y0, x1, y1 = photo.xyxy[rows[at]]
+            scale = max(scales[at], _least_scale(photo, side_px))
+            return Aim(photo, ((x0 + x1) / 2, (y0 + y1) / 2), scale, Kind(photo.kind[rows[at]]))
+    return None
+
+
+def aim_anywhere(photo: Photo, side_px: int, rng: np.random.Generator) -> Aim:
+    """Any point at any scale, since false boxes come in all sizes."""
+    least = _least_scale(photo, side_px)
+    x, y = rng.random(2) * photo.rgb.shape[1::-1]
+    return Aim(photo, (x, y), log_uniform(rng, least, max(_MAX_SCENERY_ZOOM, 1.5 * least)))
+
+
+def _least_scale(photo: Photo, side_px: int) -> float:
+    """Any smaller, and much of the patch would lie outside the photo."""
+    return 0.8 * side_px / math.sqrt(photo.rgb.shape[0] * photo.rgb.shape[1])
+
+
 def choose_aim(photo: Photo, side_px: int, rng: np.random.Generator) -> Aim:
     """Mostly an object, at its own size or a drawn one; sometimes anywhere."""
     height, width = photo.rgb.shape[:2]
-    # Any smaller, and much of the patch would lie outside the photo.
-    least = min(0.8 * side_px / math.sqrt(width * height), _MAX_ZOOM)
+    least = min(_least_scale(photo, side_px), _MAX_ZOOM)
     targets = photo.targets
     is_close_up = rng.random() < _CLOSE_UP_CHANCE[side_px]
     if not len(targets) or rng.random() < _ANYWHERE_CHANCE:
@@ -99,6 +135,18 @@ def cut(aim: Aim, side_px: int, rng: np.random.Generator) -> Patch:
     outside = GREY if rng.random() < 0.6 else rng.uniform(0, 255)
     rgb = warped(photo.rgb, patch_from_photo, side_px, sampling, outside)
     return Patch(rgb, _marks(photo, patch_from_photo, side_px))
+
+
+def turn_patch(patch: Patch, turns: int) -> Patch:
+    """Turn a patch anticlockwise by so many quarters."""
+    side, marks = len(patch.rgb), patch.marks
+    for _ in range(turns):
+        corners = [mark.xyxy for mark in marks]
+        marks = [
+            replace(mark, xyxy=(y0, side - x1, y1, side - x0))
+            for mark, (x0, y0, x1, y1) in zip(marks, corners, strict=True)
+        ]
+    return Patch(np.ascontiguousarray(np.rot90(patch.rgb, turns)), marks)
 
 
 def _distortion(kind: Kind | None, rng: np.random.Generator) -> NDArray[np.float64]:

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, ValidationError, model_validator
 
+from streetveil.detect.architecture import ModelName
 from streetveil.errors import UsageError
 from streetveil.files.documents import Strict, describe, read_toml, validated
 
@@ -21,19 +22,32 @@ class SetChoice(Strict):
         images: Another folder that holds the photos.
         weight: How often it is drawn from, relative to the other sets.
         complete: False if objects of the labelled class were left out, such as distant plates.
+        unlabelled: It holds objects but no labels, so only a teacher's outputs are learnt from it.
+        no_other_class: Patterns for the names of photos that hold nothing of the class that the
+            set does not label, such as no plates in a sports hall.
     """
 
     labels: Path
     images: Path | None = None
     weight: Annotated[float, Field(gt=0)] = 1.0
     complete: bool = True
+    unlabelled: bool = False
+    no_other_class: tuple[str, ...] = ()
 
 
 class Recipe(Strict):
     """A training run. One crop is 256 x 256 pixels' worth of training picture.
 
     Attributes:
-        start: `shipped`, `scratch`, or a model's folder.
+        start: `scratch`, a shipped model's name, or a model's folder. `shipped` is `standard`.
+        network: The shape of a network that starts from scratch. By default, `standard`.
+        backbone: A ResNet-18's safetensors file, from which a new `large` takes its backbone.
+        teacher: A model whose scores and boxes are learnt along with the labels.
+        minutes: The run cools down and ends after this long, if its crops are not done sooner.
+        batch: Pictures of 512 x 512 pixels in a step.
+        reuse: How many times each picture is learnt from, on average.
+        compile: On a GPU, compile the step first. That takes a minute or two, and needs Triton.
+        fonts: A folder of TrueType fonts for painted plates and signs. By default, Pillow's own.
         cooling: The closing share of the run, over which the learning rate falls to nothing.
         hardship: Scales the chance of every damaging augmentation.
         hard_objects: How many times more often an object is drawn if the starting model misses it.
@@ -44,7 +58,15 @@ class Recipe(Strict):
     sets: Annotated[tuple[SetChoice, ...], Field(min_length=1)]
     name: str | None = None
     start: str = "shipped"
+    network: ModelName | None = None
+    backbone: Path | None = None
+    teacher: str | None = None
     crops: Annotated[int, Field(gt=0)] = 20_000
+    minutes: Annotated[float, Field(gt=0)] | None = None
+    batch: Annotated[int, Field(ge=1, le=256)] = 8
+    reuse: Annotated[int, Field(ge=1, le=16)] = 1
+    compile: bool = False
+    fonts: Path | None = None
     rate: Annotated[float, Field(gt=0, le=0.1)] = 0.002
     cooling: Annotated[float, Field(gt=0, le=1)] = 0.5
     hardship: Annotated[float, Field(ge=0, le=2)] = 1.0
@@ -55,9 +77,15 @@ class Recipe(Strict):
     seed: Annotated[int, Field(ge=0)] = 0
 
     @model_validator(mode="after")
-    def _has_misses(self) -> Self:
+    def _is_consistent(self) -> Self:
         if self.hard_objects > 1 and self.start == "scratch":
             raise ValueError("hard_objects needs a model to start from, whose misses they are")
+        if self.network and self.start != "scratch":
+            raise ValueError("network is for a start from scratch: a model keeps its own shape")
+        if self.backbone and self.network != "large":
+            raise ValueError("backbone is for a new network of the shape `large`")
+        if not self.teacher and any(choice.unlabelled for choice in self.sets):
+            raise ValueError("an unlabelled set needs a teacher")
         return self
 
 
@@ -67,7 +95,7 @@ def read_recipe(
     more: Sequence[SetChoice] = (),
     **changes: Any,
 ) -> Recipe:
-    """A recipe file, whose sets lie under `data_folder` or beside it, with additions.
+    """A recipe file, whose files lie under `data_folder` or beside it, with additions.
 
     A change of None is no change.
     """
@@ -80,6 +108,9 @@ def read_recipe(
         )
         for one in listed
     ]
+    for key in ("fonts", "backbone"):
+        if isinstance(values.get(key), str):
+            values[key] = root / values[key]
     values |= {key: change for key, change in changes.items() if change is not None}
     if not (sets or more):
         raise UsageError("there is nothing to train on. Name a COCO file, or give --recipe.")

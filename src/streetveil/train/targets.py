@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from streetveil.detect.grid import STRIDES_PX
 from streetveil.kinds import Kind
 
-NEGATIVE, POSITIVE, IGNORED, UNSURE, MARGINAL = range(5)
+#: `BACKGROUND` is a negative in a set that holds no objects at all, which the loss weighs more.
+NEGATIVE, POSITIVE, IGNORED, UNSURE, MARGINAL, BACKGROUND = range(6)
 
 # An object belongs to the level where the root of its area lies between two of these.
 _LEVEL_EDGES_PX = (0.0, 20.0, 44.0, 96.0, 208.0, math.inf)
@@ -59,7 +60,7 @@ def assign(marks: list[Mark], side_px: int) -> Targets:
     sides = [side_px // stride for stride in STRIDES_PX]
     states = [np.zeros((side, side, len(Kind)), np.uint8) for side in sides]
     boxes = [np.zeros((side, side, 4), np.float32) for side in sides]
-    for wanted in (UNSURE, IGNORED):
+    for wanted in (BACKGROUND, UNSURE, IGNORED):
         for mark in marks:
             if mark.state == wanted:
                 for state, stride in zip(states, STRIDES_PX, strict=True):

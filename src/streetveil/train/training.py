@@ -8,7 +8,7 @@ import torch
 
 from streetveil.dataset.leaks import refuse_shared_runs
 from streetveil.detect.detector import Detector
-from streetveil.detect.model import CARD, SHIPPED, WEIGHTS, Card, checked_file, load_model
+from streetveil.detect.model import CARD, WEIGHTS, Card, load_model
 from streetveil.errors import InputError, UsageError
 from streetveil.evaluate.pairing import refuse_appeals
 from streetveil.evaluate.weak_cells import read_weak_cells
@@ -22,6 +22,7 @@ from streetveil.train.gate import GateNetwork
 from streetveil.train.loop import Trainer
 from streetveil.train.misses import stress_misses
 from streetveil.train.recipe import Recipe, SetChoice
+from streetveil.train.start import load_network, new_network
 from streetveil.train.weights import read_state
 
 CHECKPOINT = "checkpoint.pt"
@@ -49,24 +50,22 @@ def train(
         raise InputError(
             f"{recipe.sets[0].labels}: no set labels any face or plate. Name the classes so."
         )
-    start = (
-        None
-        if recipe.start == "scratch"
-        else load_model(SHIPPED if recipe.start == "shipped" else Path(recipe.start))
-    )
+    if recipe.fonts and not any(recipe.fonts.glob("*.ttf")):
+        raise InputError(f"{recipe.fonts}: holds no .ttf font. Add some, or leave out `fonts`.")
+    start = None if recipe.start == "scratch" else load_model(recipe.start)
+    teacher = load_model(recipe.teacher) if recipe.teacher else None
     checkpoint = folder / CHECKPOINT
     if (folder / CARD).exists() and not checkpoint.exists():
         raise UsageError(
             f"{folder} holds a finished model, which would be overwritten. Choose another folder."
         )
 
-    trainer, gate = Trainer(recipe), GateNetwork().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-    if start:
-        checked_file(start.folder, start.card, WEIGHTS)
-        state = read_state(start.folder / WEIGHTS)
-        trainer.start_from(state["average"])
-        if state["gate"] and start.card.gate and start.card.gate.shrink == recipe.gate_shrink:
-            gate.load_state_dict(state["gate"])
+    torch.manual_seed(recipe.seed)
+    network = load_network(start) if start else new_network(recipe)
+    trainer = Trainer(recipe, network, load_network(teacher) if teacher else None)
+    gate = GateNetwork().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    if start and start.card.gate and start.card.gate.shrink == recipe.gate_shrink:
+        gate.load_state_dict(read_state(start.folder / WEIGHTS)["gate"] or gate.state_dict())
     # A GPU waits for its batches; a CPU spends a fifth of its time on them.
     loaders = cores - 1 if trainer.device.type == "cuda" else cores // 4
     torch.set_num_threads(max(cores - loaders, 1))
@@ -96,7 +95,7 @@ def train(
         except KeyboardInterrupt:
             trainer.save(checkpoint)
             raise
-        heritage = Heritage(start.card if start else None)
+        heritage = Heritage(start.card if start else None, teacher.card if teacher else None)
         return export(
             folder,
             trainer.average,

@@ -47,7 +47,8 @@ def near_misses(record: Record, found: Candidates, frame: FrameRegions) -> Candi
     """The plausible candidates that are neither hidden nor spared on purpose."""
     weak = plausible(found, record.thresholds)
     weak = weak[~passing(weak, record.thresholds)]
-    rects = np.array([one.rect for one in (*frame.regions, *frame.spared)], float).reshape(-1, 4)
+    known = [rect for region in (*frame.regions, *frame.spared) for rect in region.rects]
+    rects = np.array(known, float).reshape(-1, 4)
     hidden = [
         boxes.shared_areas(rects, one, record.canvas.wrap_px).max(initial=0) for one in weak.xyxy
     ]

@@ -1,0 +1,161 @@
+"""Close-ups: small squares that show one hit each, at a size that a network sees well."""
+
+import math
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from streetveil.candidates import Candidates
+from streetveil.detect import tone
+from streetveil.detect.cells import Network, cells_of
+from streetveil.detect.hits import Hits, turn_back
+from streetveil.detect.model import LOWEST_SCORE
+from streetveil.detect.views import SHRINK, halved, sample_sphere
+from streetveil.detect.warp import warped
+from streetveil.geometry import boxes
+from streetveil.geometry.outlines import axes_towards, middle_of
+from streetveil.geometry.sphere import Sphere, outlines_of
+from streetveil.kinds import Kind
+
+#: The root of its area that a small box is enlarged to.
+CLOSE_UP_OBJECT_PX = 38
+# A large box is shrunk to this. Any smaller, and a half-hidden face loses what shows it to be one.
+_MAX_OBJECT_PX = 54
+#: Enlarged further, a tiny face would show no more, and lose the body that tells what it is.
+MAX_CLOSE_UP_ZOOM = 2.5
+SIDE_PX = 128
+_SAME_IOU = 0.3
+_BATCH = 16
+# A panorama bends nothing that spans less than this.
+_MIN_BENT_RAD = math.radians(5)
+
+
+@dataclass(frozen=True, eq=False)
+class Pyramid:
+    """A picture, its copies that are each `SHRINK` times smaller, and its place on the sphere."""
+
+    levels: list[NDArray[np.uint8]]
+    sphere: Sphere | None
+
+    @property
+    def size_wh(self) -> tuple[int, int]:
+        """That of the whole picture."""
+        return self.levels[0].shape[1], self.levels[0].shape[0]
+
+    def sphere_at(self, level: int) -> Sphere | None:
+        """The sphere of one copy."""
+        scale_x, scale_y = np.divide(self.levels[level].shape[1::-1], self.size_wh).tolist()
+        return self.sphere and self.sphere.scaled(scale_x, scale_y)
+
+    def level_for(self, zoom: float) -> int:
+        """The smallest copy that has the detail for a close-up at this zoom."""
+        return min(max(int(-math.log(zoom, SHRINK)), 0), len(self.levels) - 1)
+
+
+@dataclass(frozen=True, eq=False)
+class CloseUp:
+    """A square of pixels, and its hit's box in it.
+
+    Attributes:
+        zoom: The square's pixels for each of the picture's; None if it is a pinhole view.
+    """
+
+    pixels: NDArray[np.uint8]
+    xyxy: boxes.Boxes
+    zoom: float | None
+
+
+def corner_rays(found: Candidates, row: int, sphere: Sphere | None) -> NDArray[np.float64] | None:
+    """A hit's four corners on the sphere; None if its picture may be flat where it was seen."""
+    if sphere and row in found.outlines:
+        return sphere.rays_from_pixels(np.array(found.outlines[row]))
+    if sphere and sphere.certain:
+        return sphere.rays_from_pixels(outlines_of(found.xyxy[row, None], 1)[0])
+    return None
+
+
+def span_rad(corners: NDArray[np.float64]) -> float:
+    """The side of the square whose corners are as far from its middle as these 4 x 3 rays."""
+    return math.sqrt(2) * math.acos(min((corners @ middle_of(corners)).min(), 1.0))
+
+
+def cut_close_up(pyramid: Pyramid, hits: Hits, row: int, side_px: int = SIDE_PX) -> CloseUp:
+    """The close-up of a hit. Where a panorama bends it, that is an upright pinhole view."""
+    corners = corner_rays(hits.found, row, pyramid.sphere)
+    if corners is not None and (row in hits.found.outlines or span_rad(corners) > _MIN_BENT_RAD):
+        close_up = _pinhole_view(pyramid, corners, side_px)
+    else:
+        close_up = _crop(pyramid, hits.found.xyxy[row], side_px)
+    if hits.brightened[row]:
+        return CloseUp(tone.lifted(close_up.pixels), close_up.xyxy, close_up.zoom)
+    return close_up
+
+
+def search_close_ups(
+    network: Network, close_ups: list[CloseUp], kind: NDArray[np.int64], turns: NDArray[np.int64]
+) -> Candidates:
+    """For each close-up, the best score and the mean box of the cells that agree with its hit.
+
+    Each is mirrored, so that the network's errors are not those of its first look, and turned.
+    If no cell agrees, the hit's box stands, with the lowest score.
+    """
+    first = np.array([close_up.xyxy for close_up in close_ups]).reshape(-1, 4)
+    score, weight = np.full(len(first), LOWEST_SCORE), np.full(len(first), LOWEST_SCORE**2)
+    sums = first * weight[:, None]
+    for start in range(0, len(first), _BATCH):
+        rows = range(start, min(start + _BATCH, len(first)))
+        squares = [np.rot90(close_ups[row].pixels, turns[row])[:, ::-1] for row in rows]
+        cells, owner = cells_of(network, squares, [LOWEST_SCORE] * len(Kind))
+        side_px, owner = len(squares[0]), owner + start
+        xyxy = cells.xyxy[:, [2, 1, 0, 3]] * (-1, 1, -1, 1) + (side_px, 0, side_px, 0)
+        for count in np.unique(turns[owner]):
+            turned = turns[owner] == count
+            xyxy[turned] = turn_back(xyxy[turned], count, (side_px, side_px))
+        agrees = (cells.kind == kind[owner]) & (boxes.iou(xyxy, first[owner]) >= _SAME_IOU)
+        np.maximum.at(score, owner[agrees], cells.score[agrees])
+        np.add.at(weight, owner[agrees], cells.score[agrees] ** 2)
+        np.add.at(sums, owner[agrees], xyxy[agrees] * cells.score[agrees, None] ** 2)
+    return Candidates(sums / weight[:, None], score, kind)
+
+
+def _zoom_for(area_px: float) -> float:
+    size_px = math.sqrt(max(area_px, 1))
+    return min(min(max(size_px, CLOSE_UP_OBJECT_PX), _MAX_OBJECT_PX) / size_px, MAX_CLOSE_UP_ZOOM)
+
+
+def _crop(pyramid: Pyramid, xyxy: boxes.Boxes, side_px: int) -> CloseUp:
+    zoom, centre = _zoom_for(float(boxes.areas(xyxy))), boxes.centres(xyxy)
+    level = pyramid.level_for(zoom)
+    rgb, own_zoom = pyramid.levels[level], zoom * SHRINK**level
+    corner = centre / SHRINK**level - side_px / 2 / own_zoom
+    left, right = math.floor(corner[0]) - 2, math.ceil(corner[0] + side_px / own_zoom) + 2
+    if pyramid.sphere and pyramid.sphere.wraps and (left < 0 or right > rgb.shape[1]):
+        top = min(max(math.floor(corner[1]) - 2, 0), len(rgb) - 1)
+        rgb = rgb[top : top + right - left][:, np.arange(left, right) % rgb.shape[1]]
+        corner = corner - (left, top)
+    pixels = warped(rgb, np.column_stack([np.eye(2) * own_zoom, -corner * own_zoom]), side_px)
+    return CloseUp(pixels, (xyxy - np.tile(centre, 2)) * zoom + side_px / 2, zoom)
+
+
+def _pinhole_view(pyramid: Pyramid, corners: NDArray[np.float64], side_px: int) -> CloseUp:
+    assert pyramid.sphere is not None
+    axes = axes_towards(middle_of(corners), corners[1] + corners[2] - corners[0] - corners[3])
+    seen = corners @ axes.T
+    tangents = seen[:, :2] / seen[:, 2:].clip(0.1)
+    picture_focal_px = pyramid.sphere.full_wh[0] / math.tau
+    box = np.concatenate([tangents.min(0), tangents.max(0)]) * picture_focal_px
+    zoom = _zoom_for(float(boxes.areas(box)))
+    level = pyramid.level_for(zoom)
+    # Sampling aliases below half size, so such a view is made twice as large and then halved.
+    detail = 2 if zoom * SHRINK**level < 0.6 else 1
+    steps = (np.arange(0.5, side_px * detail) / detail - side_px / 2) / (zoom * picture_focal_px)
+    grid = steps.astype(np.float32)
+    right, down, ahead = axes.astype(np.float32)
+    rays = grid[None, :, None] * right + grid[:, None, None] * down + ahead
+    sphere = pyramid.sphere_at(level)
+    assert sphere is not None
+    xs, ys = cv2.split((sphere.pixels_from_rays(rays) - 0.5).astype(np.float32))
+    pixels = sample_sphere(pyramid.levels[level], sphere, np.asarray(xs), np.asarray(ys))
+    return CloseUp(halved(pixels) if detail == 2 else pixels, box * zoom + side_px / 2, None)

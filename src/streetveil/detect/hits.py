@@ -1,0 +1,60 @@
+"""Hits: the boxes that single views report, before the second look and merging."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streetveil.candidates import Candidates, joined
+from streetveil.geometry.boxes import Boxes
+
+
+@dataclass(frozen=True, eq=False)
+class Hits:
+    """N boxes on the picture, and how each was seen.
+
+    Attributes:
+        found: One from a polar view has an outline: its corners, clockwise from the top left.
+        cut: It reaches an edge of its view, so its object may go on.
+        audited: The content filter had ruled its view out.
+        brightened: Its view was tone-mapped.
+        turns: Its view was turned anticlockwise by so many quarters.
+    """
+
+    found: Candidates
+    cut: NDArray[np.bool_]
+    audited: NDArray[np.bool_]
+    brightened: NDArray[np.bool_]
+    turns: NDArray[np.int64]
+
+    def __len__(self) -> int:
+        return len(self.found)
+
+    def __getitem__(self, rows: NDArray[np.bool_] | NDArray[np.intp]) -> "Hits":
+        return Hits(*(column[rows] for column in vars(self).values()))
+
+    def with_scores(self, score: NDArray[np.float64]) -> "Hits":
+        """The same boxes with other scores."""
+        return replace(self, found=replace(self.found, score=score))
+
+
+def join_hits(parts: Sequence[Hits]) -> Hits:
+    """All the hits of several views."""
+    none = np.zeros(0, np.bool_)
+    return Hits(
+        joined(part.found for part in parts),
+        np.concatenate([none, *(part.cut for part in parts)]),
+        np.concatenate([none, *(part.audited for part in parts)]),
+        np.concatenate([none, *(part.brightened for part in parts)]),
+        np.concatenate([none.astype(np.int64), *(part.turns for part in parts)]),
+    )
+
+
+def turn_back(xyxy: Boxes, turns: int, turned_wh: tuple[int, int]) -> Boxes:
+    """Boxes of a picture that was turned anticlockwise by so many quarters, as they lay before."""
+    width, height = turned_wh
+    for _ in range(turns):
+        xyxy = xyxy[:, [3, 0, 1, 2]] * (-1, 1, -1, 1) + (height, 0, height, 0)
+        width, height = height, width
+    return xyxy

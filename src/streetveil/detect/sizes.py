@@ -1,0 +1,72 @@
+"""Thresholds by size: a false box costs by its area, so a large one must be surer.
+
+They are folded into the scores, so that one threshold for each class decides everywhere else.
+"""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import expit, logit
+
+from streetveil.candidates import Candidates
+from streetveil.detect.close_ups import corner_rays, span_rad
+from streetveil.geometry import boxes
+from streetveil.geometry.outlines import middle_of
+from streetveil.geometry.sphere import Sphere
+from streetveil.kinds import Kind
+
+# For each doubling in size beyond this, a hit's distance below a sure score grows by this share.
+_CHEAP_PX, _SURE_SCORE, _DOUBT_PER_DOUBLING = 16, 0.8, 0.3
+# A card's own penalty starts at this size, and grows for at most so many doublings.
+_PENALISED_FROM_PX, _MAX_DOUBLINGS = 64, 3.0
+# On a sphere, size is an angle. A face spans this much at 2 m, and 22° at arm's length.
+# Each doubling beyond it costs a logit, up to a limit that a plain face still passes.
+_NEAR_RAD, _MAX_ANGLE_LOGITS = math.radians(5), 4.0
+# A face that spans more would be within 16 cm of the lens, and a plate within 20 cm.
+_MAX_SPAN_RAD = math.radians(60)
+# A small hit far below the horizon would be under the ground. It is only doubted, since the camera
+# may be on a bridge or tilted. Depths are in the object's own size, of about 0.2 m.
+_STEEP_RAD, _GROUND_SIZES = math.radians(25), 10
+_LOGITS_PER_DOUBLED_DEPTH, _MAX_DEPTH_LOGITS = 1.5, 2.0
+# As far above the horizon, faces are at windows, but what looks like a plate is mostly masonry.
+_HIGH_PLATE_LOGITS = 1.5
+
+
+def are_possible(found: Candidates, sphere: Sphere | None) -> NDArray[np.bool_]:
+    """Which hits are not too large to be real, as the helmet under a camera is."""
+    return np.asarray(_angles_rad(found, sphere)[0] <= _MAX_SPAN_RAD)
+
+
+def weigh_by_size(
+    found: Candidates, sphere: Sphere | None, logits_per_doubling: float
+) -> NDArray[np.float64]:
+    """Lower the scores of hits that would cost much area, or that are unlikely where they are."""
+    size_px, (span, dip) = np.sqrt(boxes.areas(found.xyxy)), _angles_rad(found, sphere)
+    by_pixels = _doublings(size_px / _PENALISED_FROM_PX).clip(max=_MAX_DOUBLINGS)
+    # Most pictures of a panorama's shape are panoramas, with or without the tags.
+    likely_span, likely_dip = _angles_rad(found, sphere and replace(sphere, certain=True))
+    by_angle = _doublings(likely_span / _NEAR_RAD).clip(max=_MAX_ANGLE_LOGITS)
+    depth_sizes = np.where(dip > _STEEP_RAD, np.sin(dip) / span.clip(1e-6), 0)
+    by_depth = _LOGITS_PER_DOUBLED_DEPTH * _doublings(depth_sizes / _GROUND_SIZES)
+    log_odds = logit(found.score) - by_depth.clip(max=_MAX_DEPTH_LOGITS)
+    log_odds -= _HIGH_PLATE_LOGITS * ((found.kind == Kind.PLATE) & (likely_dip < -_STEEP_RAD))
+    log_odds -= np.maximum(logits_per_doubling * by_pixels, by_angle)
+    doubt = (logit(_SURE_SCORE) - log_odds).clip(0)
+    return np.asarray(
+        expit(log_odds - doubt * _DOUBT_PER_DOUBLING * _doublings(size_px / _CHEAP_PX))
+    )
+
+
+def _doublings(ratio: NDArray[np.float64]) -> NDArray[np.float64]:
+    return np.asarray(np.log2(ratio.clip(1)))
+
+
+def _angles_rad(found: Candidates, sphere: Sphere | None) -> NDArray[np.float64]:
+    """2 x N: the angle that each hit spans, and how far below the horizon it is; 0 if unknown."""
+    angles = np.zeros((2, len(found)))
+    for row in range(len(found) if sphere else 0):
+        if (corners := corner_rays(found, row, sphere)) is not None:
+            angles[:, row] = span_rad(corners), math.asin(middle_of(corners)[1])
+    return angles

@@ -1,0 +1,69 @@
+"""Convex shapes on a panorama's sphere. Near a pole, the box around one can be a whole band."""
+
+import math
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from streetveil.geometry.boxes import MIN_GROWTH_PX, Rect
+from streetveil.geometry.sphere import Sphere
+
+# A shape is hidden as rows of cells of its box: at most so many rows, of so many cells.
+_MAX_ROWS, _MAX_COLUMNS = 24, 256
+_MIN_CELL_PX = 8
+_MAX_RADIUS_RAD = math.radians(80)
+
+
+def middle_of(rays: NDArray[np.float64]) -> NDArray[np.float64]:
+    """The unit ray in the middle of P x 3 others."""
+    total = rays.sum(0)
+    return np.asarray(total / max(np.linalg.norm(total), 1e-12))
+
+
+def axes_towards(ahead: NDArray[np.float64], right: NDArray[np.float64]) -> NDArray[np.float64]:
+    """The right, down and forward axes, as rows, of a camera that looks along a unit ray."""
+    down = np.cross(ahead, right)
+    down /= max(float(np.linalg.norm(down)), 1e-12)
+    return np.array([np.cross(down, ahead), down, ahead])
+
+
+def convex_hull(sphere: Sphere, xy: NDArray[np.float64]) -> NDArray[np.float64] | None:
+    """Those of P x 2 points that are the corners of their hull; None if they lie too far apart."""
+    rays = sphere.rays_from_pixels(xy)
+    ahead = middle_of(rays)
+    if (rays @ ahead).min() < math.cos(_MAX_RADIUS_RAD):
+        return None
+    # A pinhole camera sees great circles as straight lines.
+    seen = rays @ axes_towards(ahead, np.eye(3)[np.abs(ahead).argmin()]).T
+    corners = cv2.convexHull((seen[:, :2] / seen[:, 2:]).astype(np.float32), returnPoints=False)
+    return xy[corners.ravel().astype(np.intp)] if len(corners) >= 3 else None
+
+
+def strips_over(
+    sphere: Sphere, corners_xy: NDArray[np.float64], rect: Rect, dilation: float
+) -> tuple[Rect, ...]:
+    """Rectangles inside `rect` that together cover a convex shape, grown as a box would be."""
+    corners = sphere.rays_from_pixels(corners_xy)
+    middle, step_rad = middle_of(corners), np.array([math.tau, math.pi]) / sphere.full_wh
+    inward = np.cross(corners, np.roll(corners, -1, axis=0))
+    inward /= np.linalg.norm(inward, axis=1, keepdims=True).clip(1e-12)
+    inward *= np.sign(inward @ middle)[:, None]
+    margin_rad = np.maximum(dilation * (inward @ middle), MIN_GROWTH_PX * step_rad[1])
+
+    xs, ys = _cell_edges(rect[0], rect[2], _MAX_COLUMNS), _cell_edges(rect[1], rect[3], _MAX_ROWS)
+    rays = sphere.rays_from_pixels(np.stack(np.meshgrid(xs, ys), -1).astype(np.float64))
+    # A cell's top and bottom are no great circles, so they bulge a little beyond its corners.
+    bulge_rad = (np.diff(xs).max() * step_rad[0]) ** 2 / 8
+    beyond = rays @ inward.T < -(margin_rad + bulge_rad)
+    clear = (beyond[:-1, :-1] & beyond[:-1, 1:] & beyond[1:, :-1] & beyond[1:, 1:]).any(-1)
+    rows, edges = np.diff(clear, axis=1, prepend=True, append=True).nonzero()
+    return tuple(
+        (int(xs[start]), int(ys[row]), int(xs[stop]), int(ys[row + 1]))
+        for row, start, stop in zip(rows[::2], edges[::2], edges[1::2], strict=True)
+    )
+
+
+def _cell_edges(low: int, high: int, most: int) -> NDArray[np.int64]:
+    count = min(max((high - low) // _MIN_CELL_PX, 1), most)
+    return low + (high - low) * np.arange(count + 1) // count

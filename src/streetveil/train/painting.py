@@ -1,0 +1,177 @@
+"""What the sets lack, painted onto their photos: other plates, signs, helmets and poles."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from string import ascii_uppercase, digits
+
+import cv2
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import NDArray
+from PIL import Image, ImageDraw, ImageFont
+
+from streetveil.kinds import Kind
+from streetveil.train.corpus import Photo
+from streetveil.train.patches import Aim, log_uniform
+
+_WHITE, _BLACK, _YELLOW, _RED = (240, 240, 235), (20, 20, 22), (240, 195, 30), (175, 30, 35)
+_BLUE, _GREEN, _ORANGE = (25, 65, 165), (25, 115, 70), (235, 130, 30)
+# Paper and ink. A pair that is listed twice is drawn twice as often.
+_COLOURS = np.array(
+    [(_YELLOW, _BLACK), (_RED, _WHITE), (_BLACK, _WHITE), (_WHITE, _BLACK)] * 2
+    + [(_BLUE, _WHITE), (_GREEN, _WHITE), (_WHITE, _RED), (_ORANGE, _BLACK), (_BLACK, _YELLOW)],
+    np.float32,
+)
+_LATIN = ("bcdfghklmnprstvwz", "aeiou", ascii_uppercase, digits)
+_DEVANAGARI = ("कखगचजतदनपबमरलस", "ािीुेो", "बपचखगजलम", "०१२३४५६७८९")
+_FONT_PX = 32
+
+
+Font = ImageFont.FreeTypeFont | ImageFont.ImageFont
+
+
+@cache
+def _load_fonts(folder: Path | None) -> list[tuple[Font, Sequence[str]]]:
+    """Each font of a folder, or Pillow's own, with its consonants, vowels, capitals and digits."""
+    if folder is None:
+        return [(ImageFont.load_default(_FONT_PX), _LATIN)]
+    return [
+        (ImageFont.truetype(path, _FONT_PX), _DEVANAGARI if "Deva" in path.name else _LATIN)
+        for path in sorted(folder.glob("*.ttf"))
+    ]
+
+
+def _choose_font(folder: Path | None, rng: Generator) -> tuple[Font, Sequence[str]]:
+    fonts = _load_fonts(folder)
+    return fonts[rng.integers(len(fonts))]
+
+
+def _letters(letters: str, low: int, high: int, rng: Generator) -> str:
+    return "".join(letters[at] for at in rng.integers(len(letters), size=rng.integers(low, high)))
+
+
+def _word(script: Sequence[str], rng: Generator) -> str:
+    syllables = range(rng.integers(2, 5))
+    return "".join(
+        _letters(script[0], 1, 3, rng) + _letters(script[1], 1, 2, rng) for _ in syllables
+    )
+
+
+def _ink(lines: Sequence[str], font: Font, rng: Generator) -> NDArray[np.float32]:
+    """How much ink lies on each pixel of a panel with a margin, and often a rim."""
+    sheet = Image.new("L", (_FONT_PX * (max(map(len, lines)) + 2), 2 * _FONT_PX * len(lines) + 16))
+    ImageDraw.Draw(sheet).multiline_text(
+        (8, 8), "\n".join(lines), 255, font, align="center", stroke_width=int(rng.random() < 0.3)
+    )
+    across, down = rng.integers(5, 18), rng.integers(4, 11)
+    ink = np.pad(np.asarray(sheet.crop(sheet.getbbox())), ((down, down), (across, across)))
+    if rng.random() < 0.6:
+        cv2.rectangle(ink, (1, 1), (ink.shape[1] - 2, ink.shape[0] - 2), 255, 2)
+    return np.asarray(ink / 255, np.float32)
+
+
+def _colour(area: NDArray[np.uint8], ink: NDArray[np.float32], rng: Generator) -> None:
+    """Fill an area with drawn colours of paper and ink, in about the light that it had."""
+    pair = _COLOURS[rng.integers(len(_COLOURS))] + rng.normal(0, 12, (2, 3))
+    pair += (pair.mean() - pair) * rng.uniform(0, 0.4)
+    light = np.clip(np.percentile(area[::2, ::2], 90) / 220, 0.35, 1.05)
+    paper, pen = (pair * light).astype(np.float32)
+    area[:] = (paper + (pen - paper) * ink[..., None]).clip(0, 255)
+
+
+def _recolour(area: NDArray[np.uint8], rng: Generator) -> None:
+    grey = cv2.cvtColor(area, cv2.COLOR_RGB2GRAY).astype(np.float32)
+    low, high = np.percentile(grey, (5, 85))
+    _colour(area, ((high - grey) / max(high - low, 20)).clip(0, 1).astype(np.float32), rng)
+
+
+def _print(area: NDArray[np.uint8], ink: NDArray[np.float32], rng: Generator) -> None:
+    fitted = cv2.resize(ink, area.shape[1::-1], interpolation=cv2.INTER_AREA)
+    _colour(area, np.asarray(cv2.GaussianBlur(fitted, (0, 0), rng.uniform(0.4, 1.2))), rng)
+
+
+def _area(rgb: NDArray[np.uint8], xyxy: NDArray[np.float64]) -> NDArray[np.uint8]:
+    x0, y0, x1, y1 = xyxy.round().astype(int).clip(0)
+    return rgb[y0:y1, x0:x1]
+
+
+def paint_plates(aim: Aim, fonts: Path | None, rng: Generator) -> Aim:
+    """Recolour a photo's plates, or cover them with made-up ones, often of two lines."""
+    photo = replace(aim.photo, rgb=aim.photo.rgb.copy(), xyxy=aim.photo.xyxy.copy())
+    for row in np.flatnonzero((photo.kind == Kind.PLATE) & ~photo.ignored):
+        xyxy = photo.xyxy[row]
+        width, height = xyxy[2:] - xyxy[:2]
+        if min(_area(photo.rgb, xyxy).shape[:2]) < 4:
+            continue
+        if rng.random() < 0.6:
+            _recolour(_area(photo.rgb, xyxy), rng)
+            continue
+        if width > 2.3 * height and rng.random() < 0.3:
+            xyxy[1::2] += np.array([-0.5, 0.5]) * (width / rng.uniform(1.3, 2.1) - height)
+        font, script = _choose_font(fonts, rng)
+        first = f"{_letters(script[2], 1, 4, rng)} {_letters(script[3], 1, 3, rng)}"
+        second = _letters(script[3], 3, 6, rng)
+        lines = [first, second] if width < 2.3 * (xyxy[3] - xyxy[1]) else [f"{first} {second}"]
+        _print(_area(photo.rgb, xyxy), _ink(lines, font, rng), rng)
+    return replace(aim, photo=photo)
+
+
+def paint_signs(rgb: NDArray[np.uint8], fonts: Path | None, rng: Generator) -> None:
+    """Put signs with words, and recoloured rectangles, on a patch: paint alone is no plate."""
+    for _ in range(rng.integers(1, 4)):
+        font, script = _choose_font(fonts, rng)
+        case = str.upper if rng.random() < 0.6 else str.title
+        lines = [
+            " ".join(case(_word(script, rng)) for _ in range(rng.integers(1, 3)))
+            for _ in range(rng.choice([1, 1, 2, 3]))
+        ]
+        ink, width = _ink(lines, font, rng), log_uniform(rng, 24, 0.8 * len(rgb))
+        size = np.array([width, width * ink.shape[0] / ink.shape[1] * rng.uniform(1, 1.7)])
+        corner = rng.random(2) * (len(rgb) - size)
+        area = _area(rgb, np.concatenate([corner, corner + size]))
+        if min(area.shape[:2]) < 4:
+            continue
+        if rng.random() < 0.3:
+            _recolour(area, rng)
+        else:
+            _print(area, ink, rng)
+
+
+def paint_helmet(rgb: NDArray[np.uint8], rng: Generator) -> None:
+    """Put a shaded dome with vents and stripes on a patch: a camera's carrier, seen from above."""
+    side = len(rgb)
+    centre, half = rng.uniform(0.25, 0.75, 2) * side, log_uniform(rng, 0.12, 0.55) * side
+    half_xy = half * np.array([1, rng.uniform(1, 1.4)])
+    colour = rng.uniform(10, 70) if rng.random() < 0.5 else rng.uniform(20, 240, 3)
+    grain = cv2.flip(rgb, -1).astype(np.float32)
+    shell = (colour + (grain - grain.mean()) * rng.uniform(0, 0.4)).astype(np.float32)
+    for _ in range(rng.integers(0, 7)):
+        offset, size = rng.uniform(-0.7, 0.7, 2) * half_xy, rng.uniform(0.08, 0.7, 2) * half
+        paint = rng.uniform(0, 40, 1).repeat(3) if rng.random() < 0.7 else rng.uniform(0, 255, 3)
+        angle_deg = rng.uniform(-40, 40)
+        for sign in (1, -1):
+            vent = ((centre + offset * (sign, 1)).tolist(), (size * (0.5, 1)).tolist())
+            cv2.ellipse(shell, (*vent, sign * angle_deg), paint.tolist(), -1, cv2.LINE_AA)
+    x, y = ((np.arange(side) - centre[:, None]) / half_xy[:, None]).astype(np.float32)
+    height = np.sqrt((1 - x**2 - y[:, None] ** 2).clip(0))
+    light_x, light_y = rng.normal(0, 0.4, 2).tolist()
+    facing = (height + light_x * x + light_y * y[:, None]) / math.hypot(1, light_x, light_y)
+    facing = facing.clip(0, 1)[..., None]
+    shell = shell * (0.45 + 0.65 * facing) + rng.uniform(0, 120) * facing**24
+    dome = cv2.GaussianBlur(shell.clip(0, 255).astype(np.uint8), (0, 0), rng.uniform(0.5, 2))
+    weight = cv2.blur((height > 0).astype(np.float32), (3, 3))
+    rgb[:] = cv2.blendLinear(dome, rgb, weight, 1 - weight)
+
+
+def stretch_at_pole(photo: Photo, rng: Generator) -> Photo:
+    """A photo without marks, as a panorama would stretch it if it lay below or above the camera."""
+    height, width = photo.rgb.shape[:2]
+    centre = rng.uniform(0.3, 0.7, 2) * (width, height)
+    radius = min(width, height) * rng.uniform(0.15, 0.3)
+    polar = cv2.warpPolar(
+        photo.rgb, (192, 768), centre.tolist(), radius, cv2.INTER_LINEAR | cv2.WARP_FILL_OUTLIERS
+    )
+    return replace(photo, rgb=np.asarray(cv2.rotate(polar, int(rng.choice([0, 2]))), np.uint8))
