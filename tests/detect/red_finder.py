@@ -8,7 +8,7 @@ from streetveil.detect.grid import BOX_UNIT, STRIDES_PX
 from streetveil.detect.hits import Hits
 from streetveil.detect.views import GREY
 
-LOGIT = 2.0
+LOGIT = 2.5
 SCORE = 1 / (1 + np.exp(-LOGIT))
 
 

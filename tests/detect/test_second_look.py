@@ -63,7 +63,7 @@ def test_the_larger_network_counts_as_much_as_both_looks_of_the_smaller():
 
 @pytest.mark.parametrize(
     ("sphere", "is_frame", "close_ups"),
-    [(None, False, 64), (None, True, 8), (Sphere((4000, 2000)), False, 8)],
+    [(None, False, 79), (None, True, 8), (Sphere((4000, 2000)), False, 8)],
     ids=["photo", "frame", "panorama"],
 )
 def test_the_larger_network_keeps_to_its_budget_and_sees_the_largest_box(

@@ -9,7 +9,7 @@ from streetveil.geometry import boxes
 from streetveil.geometry.neighbours import overlapping
 from streetveil.kinds import Kind
 
-_SURE_SCORE = 0.8
+_SURE_SCORE = 0.9
 # Two faces are neighbours within this many of their own sizes, and this ratio of sizes.
 _REACH, _MAX_SIZE_RATIO = 8, 2
 # Boxes that overlap more are on one face, which is no company for itself.

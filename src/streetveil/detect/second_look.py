@@ -28,7 +28,7 @@ _LARGE_PX = 96
 # The larger network takes a tenth as long for a close-up as the search does for a megapixel.
 _CLOSE_UPS_PER_MEGAPIXEL = 1.0
 # A flat photo is quickly searched, so it can afford more than its share.
-_MIN_CLOSE_UPS_PHOTO, _MIN_CLOSE_UPS = 64, 4
+_MIN_CLOSE_UPS_PHOTO, _MIN_CLOSE_UPS = 128, 4
 _ROWS_AT_ONCE = 256
 
 
