@@ -18,7 +18,7 @@ import psutil
 from benchmarks.common import DATA, print_table
 from streetveil import Candidates, blur_files, read_settings
 from streetveil.decide.association import associated
-from streetveil.decide.gating import PosedView
+from streetveil.decide.matching import PosedView
 from streetveil.decide.threshold import Canvas, detected
 from streetveil.evaluate.coverage import covers
 from streetveil.geometry import boxes

@@ -21,7 +21,7 @@ from streetveil import Kind, Settings, detect_array, detect_files, evaluate_file
 from streetveil.detect.model import CARD, load_model
 from streetveil.files.coco import CATEGORIES, annotation, parse_coco, read_coco
 from streetveil.geometry import boxes
-from streetveil.train.hardships import darkened
+from streetveil.train.augmentations import darkened
 
 PAGE = Path(__file__).parents[1] / "docs/model-card.md"
 MODELS = ("standard", "fast", "large")

@@ -22,8 +22,8 @@ from PIL import Image
 
 from benchmarks.common import COMMAND, DATA, labelled_photos, measured, print_table, read_rgb
 from streetveil import Settings
+from streetveil.detect.content_filter import Gate
 from streetveil.detect.detector import Detector
-from streetveil.detect.gate import Gate
 from streetveil.detect.model import load_model
 from streetveil.detect.search import Searcher
 from streetveil.detect.second_look import rescore_hits

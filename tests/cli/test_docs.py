@@ -3,7 +3,7 @@ import re
 from support import ROOT, put, streetveil
 
 from streetveil import Settings, demo, read_settings
-from streetveil.pipeline.supplied import read_edits
+from streetveil.pipeline.user_files import read_edits
 
 DOCS = ROOT / "docs"
 

@@ -8,9 +8,9 @@ import pytest
 from support import box, coco, encoded, pixels_of, put, streetveil, texture
 
 from streetveil import Machines, blur_files
-from streetveil.dataset.cost import Pace, quotes
-from streetveil.dataset.mining import mining_weights
-from streetveil.review.tiles import Traits, probabilities
+from streetveil.labelling.cost import Pace, quotes
+from streetveil.labelling.mining import mining_weights
+from streetveil.labelling.tiling import Traits, probabilities
 
 
 def test_a_round_is_spent_half_on_disagreement_three_tenths_on_weak_cells_and_the_rest_at_random():

@@ -6,9 +6,9 @@ import pytest
 from support import box, coco, encoded, put, streetveil, texture
 
 from streetveil import InputError
-from streetveil.dataset.runs import runs_of
-from streetveil.dataset.split import Rules, split_labels
 from streetveil.files.coco import read_coco
+from streetveil.labelling.attributes import runs_of
+from streetveil.labelling.split import Rules, split_labels
 
 PARTS = ("train", "val", "test")
 APPEAL = {"source": "appeal"}

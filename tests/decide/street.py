@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from streetveil import Candidates
-from streetveil.decide.gating import PosedView
+from streetveil.decide.matching import PosedView
 from streetveil.decide.threshold import Canvas
 from streetveil.geometry.poses import Pose, PoseError
 from streetveil.geometry.sphere import Sphere

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from streetveil.candidates import Candidates
-from streetveil.detect.gate import Gate
+from streetveil.detect.content_filter import Gate
 from streetveil.detect.hits import turn_back
 from streetveil.detect.merge import merged
 from streetveil.detect.search import Effort, Searcher

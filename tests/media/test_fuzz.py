@@ -13,7 +13,7 @@ from streetveil.errors import InputError
 from streetveil.media.formats import open_still, tags_in_head
 from streetveil.media.jpeg.splice import spliced
 from streetveil.media.tags.position import focal_px, whence
-from streetveil.pipeline.stills import Picture
+from streetveil.pipeline.picture import Picture
 from streetveil.pipeline.stopwatch import Stopwatch
 from streetveil.redact.paint import keyed_brush
 from streetveil.regions import Region

@@ -24,8 +24,8 @@ from support import (
 )
 
 from streetveil import demo
-from streetveil.pipeline.cluster import kept_to_loopback
-from streetveil.pipeline.sources import find_sources, places_of
+from streetveil.pipeline.engines.ray import kept_to_loopback
+from streetveil.pipeline.inputs import find_sources, places_of
 
 
 @contextmanager

@@ -12,9 +12,9 @@ from support import COMMAND, KEY, box, coco, encoded, files_in, put, record_of, 
 
 from streetveil import Machines, Rollout, Settings, UsageError, blur_files, demo
 from streetveil.detect.model import model_path
-from streetveil.files.places import place_of
-from streetveil.pipeline.pool import Pool
-from streetveil.pipeline.work import WorkFolder
+from streetveil.files.storage import place_of
+from streetveil.pipeline.engines.pool import Pool
+from streetveil.workspace.folder import WorkFolder
 
 ONE = Machines(workers=1)
 

@@ -26,13 +26,13 @@ from support import (
 
 from streetveil import Candidates, Machines, Settings, blur_files, demo, verify_files
 from streetveil.decide.threshold import Canvas, detected
-from streetveil.files.places import place_of
+from streetveil.files.storage import place_of
 from streetveil.media.formats import open_still
-from streetveil.pipeline.comparisons import still_faults
-from streetveil.pipeline.stills import Picture, expected_of, surviving
+from streetveil.pipeline.picture import Picture, expected_of, surviving
 from streetveil.pipeline.stopwatch import Stopwatch
-from streetveil.pipeline.work import WorkFolder
 from streetveil.redact.paint import keyed_brush, paint
+from streetveil.verify.comparison import still_faults
+from streetveil.workspace.folder import WorkFolder
 
 BOXES = [(30, 30, 60, 70), (200, 120, 12, 14), (300, 200, 40, 60)]
 FILES = {

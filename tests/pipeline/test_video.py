@@ -25,12 +25,12 @@ from support import (
 
 from streetveil import Machines, blur_files, demo, read_settings, verify_files
 from streetveil.decide.edits import Edit
-from streetveil.files.places import place_of
+from streetveil.files.storage import place_of
 from streetveil.media.video.reader import open_clip
-from streetveil.pipeline import videos
-from streetveil.pipeline.reviewing.delivery import Delivery
-from streetveil.pipeline.reviewing.revise import paint_over, revise
-from streetveil.review import editing
+from streetveil.pipeline import clip as videos
+from streetveil.review.delivery import Delivery
+from streetveil.review.republish import paint_over, revise
+from streetveil.workspace.edits import EditSet, mark_stale, replace_edits
 
 pytestmark = needs("ffprobe")
 ONE = Machines(workers=1)
@@ -98,8 +98,8 @@ def test_a_clip_that_is_stopped_while_it_is_written_still_lacks_its_edit(tmp_pat
     delivery, place = Delivery.opened(tmp_path / "out"), (200, 20, 60, 60)
     edits = (Edit(action="hide", file="a.mp4", bbox=place),)
     with delivery.store.transaction() as database:
-        editing.replace_edits(database, editing.EditSet("file", "a.mp4", 0, edits), "")
-        editing.mark_stale(database, ["a.mp4"])
+        replace_edits(database, EditSet("file", "a.mp4", 0, edits), "")
+        mark_stale(database, ["a.mp4"])
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(videos, "write_redacted", Mock(side_effect=KeyboardInterrupt))
         revise(delivery, "a.mp4")

@@ -5,10 +5,11 @@ import pytest
 from support import streetveil
 
 from streetveil.evaluate.evaluation import Criteria
-from streetveil.review.audit import audit_of, even_weights, objects_needed, pictures_needed
-from streetveil.review.report import audit_report
-from streetveil.review.rounds import Entry, LabellingRecall, Round
-from streetveil.review.tiles import Label, Proposal, Tile, Traits, probabilities
+from streetveil.labelling.audit import audit_of, even_weights, objects_needed, pictures_needed
+from streetveil.labelling.audit_report import audit_report
+from streetveil.labelling.tiling import Traits, probabilities
+from streetveil.workspace.rounds import Entry, LabellingRecall, Round
+from streetveil.workspace.tiles import Label, Proposal, Tile
 
 SMALL, LARGE = 12, 40
 CELLS = {SMALL: ("face", "8-16 px"), LARGE: ("face", "32-64 px")}

@@ -14,9 +14,9 @@ from support import detail_left, encoded, files_in, pixels_of, put, streetveil, 
 from web.listeners import FACE, MARKUP, PLAIN, TOKEN, WEAK, hide, key_of, listener, save
 
 from streetveil import InputError, verify_files
-from streetveil.pipeline.reviewing.delivery import Delivery
-from streetveil.pipeline.reviewing.revise import revise
-from streetveil.review import editing
+from streetveil.review.delivery import Delivery
+from streetveil.review.republish import revise
+from streetveil.workspace.edits import mark_stale
 
 A, B = "run/a.jpg", "run/b.png"
 
@@ -132,7 +132,7 @@ def test_without_its_original_a_spared_face_can_be_hidden_again(job, review):
 def test_a_file_whose_record_is_damaged_before_its_edit_is_painted_is_withdrawn(job):
     delivery = Delivery.opened(job.out)
     with delivery.store.transaction() as database:
-        editing.mark_stale(database, [A])
+        mark_stale(database, [A])
     for record in (job.work / "records").rglob("*.json"):
         record.write_text("{")
     with pytest.raises(InputError, match="withdrawn"):

@@ -8,11 +8,11 @@ from streetveil.cli import options
 from streetveil.cli.console import counted, say, show_table
 from streetveil.cli.reporting import deliver
 from streetveil.evaluate.evaluation import Criteria
-from streetveil.pipeline.reviewing.delivery import Delivery
-from streetveil.pipeline.reviewing.drawing import Drawn, draw_audit
-from streetveil.review import rounds
-from streetveil.review.audit import audit_of, objects_needed, pictures_needed
-from streetveil.review.report import audit_report
+from streetveil.labelling.audit import audit_of, objects_needed, pictures_needed
+from streetveil.labelling.audit_report import audit_report
+from streetveil.labelling.sampling import Drawn, draw_audit
+from streetveil.review.delivery import Delivery
+from streetveil.workspace import rounds
 
 app = typer.Typer(
     help="Measure misses on your own imagery, by labelling a sample.", no_args_is_help=True

@@ -8,13 +8,13 @@ import typer
 from streetveil.cli import options
 from streetveil.cli.console import complain, counted, progress_bar, say
 from streetveil.files.documents import write_json
-from streetveil.files.places import place_of
+from streetveil.files.storage import place_of
+from streetveil.pipeline.inputs import require_private
 from streetveil.pipeline.job import Rollout, blur_files
 from streetveil.pipeline.machines import Machines
-from streetveil.pipeline.sources import require_private
 from streetveil.pipeline.summary import Summary
-from streetveil.pipeline.work import WorkFolder
 from streetveil.settings import Style, read_settings
+from streetveil.workspace.folder import WorkFolder
 
 _VIDEO, _MANY = "Video", "Many machines"
 

@@ -9,9 +9,9 @@ from streetveil.cli import options
 from streetveil.cli.console import complain, say
 from streetveil.cli.reporting import deliver
 from streetveil.errors import UsageError
-from streetveil.evaluate.report.of_calibration import calibration_report
-from streetveil.files.places import place_of
-from streetveil.pipeline.measuring import calibrate_files
+from streetveil.files.storage import place_of
+from streetveil.reports.calibration import calibration_report
+from streetveil.reports.measuring import calibrate_files
 from streetveil.settings import read_settings
 
 

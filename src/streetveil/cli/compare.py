@@ -9,11 +9,11 @@ from streetveil.cli import options
 from streetveil.cli.console import say
 from streetveil.cli.reporting import deliver
 from streetveil.errors import UsageError
-from streetveil.evaluate.report.of_comparison import comparison_report
-from streetveil.files.places import place_of
+from streetveil.files.storage import place_of
 from streetveil.pipeline.machines import Machines
-from streetveil.pipeline.measuring import compare_files
-from streetveil.pipeline.originals import crops_of
+from streetveil.reports.comparison import comparison_report
+from streetveil.reports.crops import crops_of
+from streetveil.reports.measuring import compare_files
 from streetveil.settings import read_settings
 
 _SIDE = "A COCO file, a model's folder, or `shipped`."

@@ -8,15 +8,16 @@ import typer
 from streetveil.cli import options
 from streetveil.cli.audit import show_drawn
 from streetveil.cli.console import complain, counted, say, show_table
-from streetveil.dataset.cost import Pace, quotes, size_of_round
-from streetveil.dataset.split import Rules, split_labels
 from streetveil.errors import UsageError
-from streetveil.files.places import place_of
-from streetveil.pipeline.reviewing import drawing, exchange
-from streetveil.pipeline.reviewing.delivery import Delivery
-from streetveil.pipeline.reviewing.hard_positives import export_hard_positives
-from streetveil.pipeline.split_check import leaks_in
-from streetveil.review import rounds
+from streetveil.files.storage import place_of
+from streetveil.labelling import exchange
+from streetveil.labelling.cost import Pace, quotes, size_of_round
+from streetveil.labelling.hard_positives import export_hard_positives
+from streetveil.labelling.sampling import mine_tiles
+from streetveil.labelling.split import Rules, split_labels
+from streetveil.labelling.split_check import leaks_in
+from streetveil.review.delivery import Delivery
+from streetveil.workspace import rounds
 
 app = typer.Typer(help="Turn your own imagery into data to train on.", no_args_is_help=True)
 
@@ -89,7 +90,7 @@ def mine(
     seed: options.Seed = None,
 ) -> None:
     """Choose the next tiles to label: where views disagree, in weak cells, and at random."""
-    show_drawn(drawing.mine(Delivery.opened(work), tiles, evaluation, seed), work)
+    show_drawn(mine_tiles(Delivery.opened(work), tiles, evaluation, seed), work)
 
 
 @app.command()

@@ -9,10 +9,10 @@ from streetveil.cli import options
 from streetveil.cli.console import complain
 from streetveil.cli.reporting import deliver
 from streetveil.evaluate.evaluation import Criteria
-from streetveil.evaluate.report.of_evaluation import evaluation_report
-from streetveil.files.places import place_of
-from streetveil.pipeline.measuring import evaluate_files
-from streetveil.pipeline.originals import crops_of
+from streetveil.files.storage import place_of
+from streetveil.reports.crops import crops_of
+from streetveil.reports.evaluation import evaluation_report
+from streetveil.reports.measuring import evaluate_files
 from streetveil.settings import read_settings
 
 

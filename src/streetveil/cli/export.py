@@ -7,8 +7,8 @@ import typer
 
 from streetveil.cli import options
 from streetveil.cli.console import say
-from streetveil.pipeline.reviewing.delivery import Delivery
-from streetveil.pipeline.reviewing.exports import EXPORTS
+from streetveil.review.delivery import Delivery
+from streetveil.review.exports import EXPORTS
 
 
 def export(

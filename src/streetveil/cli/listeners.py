@@ -11,12 +11,12 @@ from streetveil.cli import options
 from streetveil.cli.console import complain, say
 from streetveil.errors import UsageError, needs_extra
 from streetveil.pipeline.machines import Machines
-from streetveil.pipeline.reviewing.delivery import Delivery
 from streetveil.pipeline.uploads import Service
-from streetveil.pipeline.work import KEY_BYTES, read_key
 from streetveil.redact.paint import MEANS_WARNING
-from streetveil.review.appeals import Limits
+from streetveil.review.delivery import Delivery
 from streetveil.settings import read_settings
+from streetveil.workspace.appeals import Limits
+from streetveil.workspace.folder import KEY_BYTES, read_key
 
 _LOOPBACK = "127.0.0.1"
 _MIN_TOKEN_LENGTH = 20

@@ -9,7 +9,7 @@ import typer
 from streetveil.cli import options
 from streetveil.cli.console import counted, say, show_table
 from streetveil.files.documents import write_json
-from streetveil.pipeline.fleet import Hardware, Workload, plan_fleet, read_workload
+from streetveil.reports.fleet import Hardware, Workload, plan_fleet, read_workload
 
 
 def plan(

@@ -6,9 +6,9 @@ from typing import Annotated
 import typer
 
 from streetveil.cli.reporting import deliver
-from streetveil.files.places import place_of
-from streetveil.pipeline.overview import overview
-from streetveil.pipeline.work import WorkFolder
+from streetveil.files.storage import place_of
+from streetveil.reports.run_plot import overview
+from streetveil.workspace.folder import WorkFolder
 
 
 def plot(

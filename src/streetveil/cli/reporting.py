@@ -4,9 +4,9 @@ from pathlib import Path
 from typing import Any
 
 from streetveil.cli.console import complain, say, show_table
-from streetveil.evaluate.report.document import Report
 from streetveil.files.documents import write_json
-from streetveil.files.places import place_of
+from streetveil.files.storage import place_of
+from streetveil.reports.document import Report
 
 
 def deliver(report: Report, figures: dict[str, Any], json: Path | None, html: Path | None) -> None:

@@ -10,7 +10,7 @@ from streetveil.cli import options
 from streetveil.cli.console import complain, progress_bar, say
 from streetveil.detect.architecture import ModelName
 from streetveil.errors import needs_extra
-from streetveil.pipeline.pool import available_cores
+from streetveil.pipeline.engines.pool import available_cores
 from streetveil.train.recipe import SetChoice, read_recipe
 
 _LOG_EVERY_S = 60

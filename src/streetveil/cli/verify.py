@@ -7,9 +7,9 @@ import typer
 from streetveil.cli import options
 from streetveil.cli.console import complain, counted, progress_bar, say
 from streetveil.files.documents import write_json
+from streetveil.pipeline.inputs import require_private
 from streetveil.pipeline.machines import Machines
-from streetveil.pipeline.sources import require_private
-from streetveil.pipeline.verification import verify_files
+from streetveil.verify.delivery import verify_files
 
 
 def verify(

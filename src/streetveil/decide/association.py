@@ -12,7 +12,7 @@ import numpy as np
 import scipy
 
 from streetveil.decide.fallback import Landing, Link, land, locate
-from streetveil.decide.gating import Lifted, PosedView, fit, lift
+from streetveil.decide.matching import Lifted, PosedView, fit, lift
 from streetveil.decide.threshold import Decision, passing
 from streetveil.geometry import boxes
 from streetveil.kinds import Kind

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from streetveil.decide.gating import SIZE_SPREAD, Floats, Lifted, PosedView
+from streetveil.decide.matching import SIZE_SPREAD, Floats, Lifted, PosedView
 from streetveil.geometry import boxes
 from streetveil.geometry.boxes import Boxes
 from streetveil.geometry.sphere import outlines_of

@@ -12,6 +12,9 @@ from streetveil.geometry.sphere import Sphere
 from streetveil.kinds import Kind
 from streetveil.regions import Flag, Reason, Region
 
+#: A candidate with this share of its threshold is worth a person's glance.
+PLAUSIBLE_SHARE = 0.4
+
 
 @dataclass(frozen=True)
 class Canvas:
@@ -103,3 +106,8 @@ def detected(
     rows = np.flatnonzero(passing(found, cutoffs)).tolist()
     regions = (canvas.candidate_region(found, row, dilation, "detected") for row in rows)
     return [region for region in regions if region]
+
+
+def plausible(found: Candidates, cutoffs: tuple[float, float]) -> Candidates:
+    """The candidates that are worth a glance."""
+    return found[found.score >= PLAUSIBLE_SHARE * np.array(cutoffs)[found.kind]]

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from streetveil.detect.gate import Gate
+from streetveil.detect.content_filter import Gate
 from streetveil.detect.grid import BOX_CHANNELS, STRIDES_PX
 from streetveil.detect.model import DETECTOR, FLOAT_DETECTOR, GATE, LOWEST_SCORE, Model
 from streetveil.detect.runtime import Device, Graph

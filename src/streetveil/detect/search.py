@@ -11,8 +11,8 @@ from streetveil.candidates import Candidates
 from streetveil.detect import tone
 from streetveil.detect.cells import Network, cells_of
 from streetveil.detect.close_ups import Pyramid
+from streetveil.detect.content_filter import Gate, is_audited
 from streetveil.detect.crowds import heartened
-from streetveil.detect.gate import Gate, is_audited
 from streetveil.detect.hits import Hits, join_hits, turn_back
 from streetveil.detect.merge import merged, voted
 from streetveil.detect.second_look import LEAST_SCORES, rescore_hits

@@ -16,7 +16,7 @@ from pydantic import (
 )
 
 from streetveil.errors import InputError
-from streetveil.files.places import place_of
+from streetveil.files.storage import place_of
 
 T = TypeVar("T")
 

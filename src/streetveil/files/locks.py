@@ -13,7 +13,7 @@ import filelock
 import psutil
 
 from streetveil.errors import UnreachableError, UsageError
-from streetveil.files.places import LocalPlace, Place, RemotePlace
+from streetveil.files.storage import LocalPlace, Place, RemotePlace
 
 _LEASE_S = 120
 

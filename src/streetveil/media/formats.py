@@ -6,8 +6,10 @@ from pathlib import PurePosixPath
 from typing import Literal
 
 from streetveil.errors import InputError
+from streetveil.files.storage import Place
 from streetveil.media.jpeg.metadata import read_metadata
 from streetveil.media.jpeg.segments import header_segments
+from streetveil.media.limits import MAX_STILL_BYTES
 from streetveil.media.still import Still
 from streetveil.media.tags import Tags
 
@@ -100,3 +102,12 @@ def tags_in_head(head: bytes) -> Tags | None:
 
 def _starts(signature: bytes, head: bytes) -> bool:
     return re.match(signature, head, re.DOTALL) is not None
+
+
+def read_still(place: Place) -> bytes:
+    """A still's bytes, unless it is absurdly large."""
+    with place.open() as file:
+        if file.seek(0, 2) > MAX_STILL_BYTES:
+            raise InputError(f"over the limit of {MAX_STILL_BYTES >> 30} GB. Split or shrink it.")
+        file.seek(0)
+        return file.read()

@@ -12,8 +12,8 @@ from streetveil.media.limits import MAX_METADATA_BYTES, MAX_PARTS, damaged, requ
 from streetveil.media.raster import Raster
 from streetveil.media.still import Coding, Still
 from streetveil.media.tags import Tags, read_icc
+from streetveil.media.tags.embedded import is_harmless
 from streetveil.media.tags.exif import read_exif
-from streetveil.media.tags.hidden import is_harmless
 from streetveil.media.tags.iptc import read_iptc, read_photoshop, write_photoshop
 from streetveil.media.tags.xmp import read_xmp
 from streetveil.regions import Fill

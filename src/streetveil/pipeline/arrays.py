@@ -15,14 +15,14 @@ from streetveil.decide.threshold import Canvas, detected
 from streetveil.detect.detector import Detector
 from streetveil.detect.model import load_model, model_path
 from streetveil.errors import UsageError
+from streetveil.files.storage import Location
 from streetveil.media.raster import Raster
 from streetveil.media.tags.gpano import sphere_of
 from streetveil.media.tags.xmp import Xmp
-from streetveil.pipeline.sources import Location
-from streetveil.pipeline.work import KEY_BYTES
 from streetveil.redact.paint import MEANS_WARNING, keyed_brush, paint
 from streetveil.regions import Region
 from streetveil.settings import Settings
+from streetveil.workspace.folder import KEY_BYTES
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,17 +14,19 @@ from streetveil.detect.detector import Detector
 from streetveil.detect.search import Effort
 from streetveil.errors import UnreachableError, UsageError, cause_of, explained
 from streetveil.files.coco import CATEGORIES, annotation
-from streetveil.files.places import place_of
+from streetveil.files.storage import Location, place_of
+from streetveil.media.formats import read_still
 from streetveil.media.video.reader import open_clip
-from streetveil.pipeline import timelines, videos
+from streetveil.pipeline.clip import searched_moments
+from streetveil.pipeline.engines.pool import Pool
+from streetveil.pipeline.inputs import Source, find_sources, places_of
 from streetveil.pipeline.machines import Machines, Progress
-from streetveil.pipeline.pool import Pool
-from streetveil.pipeline.sources import Location, Source, find_sources, places_of
-from streetveil.pipeline.stills import Picture, read_still
+from streetveil.pipeline.picture import Picture
 from streetveil.pipeline.stopwatch import Stopwatch
 from streetveil.pipeline.summary import Failure
 from streetveil.pipeline.worker import CRASHED
 from streetveil.settings import Settings
+from streetveil.workspace.frames import moment_line, read_moments, write_lines
 
 
 @dataclass(frozen=True)
@@ -115,8 +117,8 @@ def _search(context: tuple[Detector, Path], source: Source) -> _Searched | Failu
             return _Searched(sighting.size_wh, sighting.found) if sighting else None
         path = Path(tempfile.mkdtemp(dir=scratch)) / "candidates.jsonl"
         with open_clip(source.place) as clip:
-            moments = videos.searched_moments(clip, detector, Effort(), Stopwatch())
-            timelines.write_lines(place_of(path), map(timelines.moment_line, moments))
+            moments = searched_moments(clip, detector, Effort(), Stopwatch())
+            write_lines(place_of(path), map(moment_line, moments))
         return _Searched(clip.look.size_wh, path)
     except UnreachableError:
         raise
@@ -128,8 +130,7 @@ def _boxes(image_id: int, found: Candidates | Path) -> Iterator[dict[str, Any]]:
     frames: Iterable[tuple[dict[str, int], Candidates]]
     if isinstance(found, Path):
         frames = (
-            ({"frame": at}, one.found)
-            for at, one in enumerate(timelines.read_moments(place_of(found)))
+            ({"frame": at}, one.found) for at, one in enumerate(read_moments(place_of(found)))
         )
     else:
         frames = [({}, found)]

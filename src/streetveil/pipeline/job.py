@@ -8,28 +8,21 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from streetveil.errors import UsageError, explained
-from streetveil.files.places import LocalPlace, Place, place_of
-from streetveil.pipeline import flow
+from streetveil.files.storage import LocalPlace, Location, Place, place_of
+from streetveil.pipeline.engines.local import outcomes
+from streetveil.pipeline.engines.pool import Pool
+from streetveil.pipeline.inputs import Source, check_layout, check_targets, find_sources, places_of
 from streetveil.pipeline.machines import Machines, Progress
-from streetveil.pipeline.pool import Pool
-from streetveil.pipeline.records import JobNote
 from streetveil.pipeline.runs import Planner, Step
-from streetveil.pipeline.sources import (
-    Location,
-    Source,
-    check_layout,
-    check_targets,
-    find_sources,
-    places_of,
-)
 from streetveil.pipeline.summary import Summary, Tally
-from streetveil.pipeline.supplied import Detections, EditIndex, read_edits
 from streetveil.pipeline.tasks import Context, Outcome, Task
-from streetveil.pipeline.work import WorkFolder, read_key
+from streetveil.pipeline.user_files import Detections, EditIndex, read_edits
 from streetveil.poses.sources import open_poses
 from streetveil.redact.paint import MEANS_WARNING
-from streetveil.review.store import standing
 from streetveil.settings import Settings
+from streetveil.workspace.folder import WorkFolder, read_key
+from streetveil.workspace.records import JobNote
+from streetveil.workspace.store import standing
 
 
 @dataclass(frozen=True)
@@ -164,14 +157,12 @@ def _outcomes(
     context.work.sweep(context.out)
     try:
         if machines.engine == "ray":
-            from streetveil.pipeline import cluster  # noqa: PLC0415 (an extra)
+            from streetveil.pipeline.engines import ray  # noqa: PLC0415 (an extra)
 
-            yield from cluster.outcomes(
-                context, steps, count, machines.address, machines.cores, tally
-            )
+            yield from ray.outcomes(context, steps, count, machines.address, machines.cores, tally)
         else:
             with closing(Pool(context, machines.cores)) as pool:
-                yield from flow.outcomes(context, pool, steps, tally.warn)
+                yield from outcomes(context, pool, steps, tally.warn)
     finally:
         # A worker that was killed, by us or by the system, leaves what it was writing.
         context.work.sweep(context.out, context.work.root)

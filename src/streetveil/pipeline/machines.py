@@ -8,8 +8,8 @@ from streetveil.detect.detector import Detector
 from streetveil.detect.model import load_model
 from streetveil.detect.runtime import Device, require_device
 from streetveil.errors import UsageError
-from streetveil.pipeline.pool import available_cores
-from streetveil.pipeline.sources import Location
+from streetveil.files.storage import Location
+from streetveil.pipeline.engines.pool import available_cores
 from streetveil.settings import Settings
 
 #: Told the number of files done and the number in all, after each one.

@@ -6,11 +6,10 @@ from functools import partial
 from itertools import groupby
 
 from streetveil.errors import InputError
-from streetveil.files.places import Place
-from streetveil.media.formats import open_still, tags_in_head
+from streetveil.files.storage import Place
+from streetveil.media.formats import open_still, read_still, tags_in_head
 from streetveil.media.tags.position import Whence, whence
-from streetveil.pipeline.sources import Source
-from streetveil.pipeline.stills import read_still
+from streetveil.pipeline.inputs import Source
 from streetveil.pipeline.tasks import Task
 from streetveil.poses.fixes import Photo, PoseSource
 from streetveil.poses.sequences import Station, stations_of

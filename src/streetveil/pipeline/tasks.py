@@ -8,15 +8,15 @@ from numpy.typing import NDArray
 
 from streetveil.candidates import Candidates
 from streetveil.decide.edits import Edit
-from streetveil.decide.standing import Standing
+from streetveil.decide.hidden_places import Standing
 from streetveil.decide.threshold import Decision
 from streetveil.detect.detector import Detector
 from streetveil.detect.search import Effort
-from streetveil.files.places import Place
-from streetveil.pipeline.records import FileFacts, Placement, Record, Sighting
-from streetveil.pipeline.sources import Source
-from streetveil.pipeline.work import WorkFolder
+from streetveil.files.storage import Place
+from streetveil.pipeline.inputs import Source
 from streetveil.settings import Settings
+from streetveil.workspace.folder import WorkFolder
+from streetveil.workspace.records import FileFacts, Placement, Record, Sighting
 
 
 @dataclass(frozen=True)

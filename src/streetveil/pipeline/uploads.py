@@ -6,10 +6,10 @@ from dataclasses import dataclass, field, replace
 from streetveil.decide.threshold import detected
 from streetveil.detect.detector import Detector
 from streetveil.errors import InputError, LimitError, StreetveilError, cause_of
+from streetveil.media.decoding import jpeg_of
 from streetveil.media.formats import HEAD_BYTES, medium_of, open_still
 from streetveil.media.jpeg.file import JpegFile
-from streetveil.pipeline.originals import jpeg_of
-from streetveil.pipeline.stills import Picture
+from streetveil.pipeline.picture import Picture
 from streetveil.pipeline.stopwatch import Stopwatch
 from streetveil.pipeline.worker import CRASHED
 from streetveil.redact.paint import keyed_brush

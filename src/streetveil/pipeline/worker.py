@@ -6,14 +6,14 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from streetveil.errors import UnreachableError, cause_of
-from streetveil.pipeline import account
-from streetveil.pipeline.records import Record
-from streetveil.pipeline.still_task import StillTask
+from streetveil.pipeline.recording import heading
+from streetveil.pipeline.still import StillTask
 from streetveil.pipeline.stopwatch import Stopwatch
 from streetveil.pipeline.tasks import Context, Outcome, Seen, Task
+from streetveil.workspace.records import Record
 
 if TYPE_CHECKING:
-    from streetveil.pipeline.video_task import VideoTask
+    from streetveil.pipeline.video import VideoTask
 
 CRASHED = (
     "it killed its worker twice, which usually means too little memory. "
@@ -25,7 +25,7 @@ def doer(context: Context, task: Task, is_video: bool, clock: Stopwatch) -> "Sti
     """What does a task. FFmpeg and the tracker take a while to load, so stills do without them."""
     if not is_video:
         return StillTask(context, task, clock)
-    from streetveil.pipeline.video_task import VideoTask  # noqa: PLC0415
+    from streetveil.pipeline.video import VideoTask  # noqa: PLC0415
 
     return VideoTask(context, task, clock)
 
@@ -59,7 +59,7 @@ def perform(context: Context, task: Task) -> Outcome | Seen:
 def fail(context: Context, task: Task, cause: str = CRASHED) -> Outcome:
     """Withdraw a file's older output, and record why it has none."""
     source = task.source
-    record = Record(**account.heading(context, task, source.run), status="failed", cause=cause)
+    record = Record(**heading(context, task, source.run), status="failed", cause=cause)
     try:
         (context.out / source.name).remove()
     except OSError as error:

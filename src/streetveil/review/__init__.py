@@ -1,1 +1,1 @@
-"""The human loops: edits, audits and appeals, and the store that keeps them."""
+"""What people do with a finished job: queue it, edit it, and appeal against it."""

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from streetveil.kinds import Kind
 from streetveil.train import painting
+from streetveil.train.augmentations import roughened
 from streetveil.train.corpus import PhotoPool, TrainingSet
-from streetveil.train.hardships import roughened
 from streetveil.train.patches import (
     Aim,
     Patch,

@@ -14,8 +14,8 @@ from streetveil.evaluate.weak_cells import WeakCell
 from streetveil.files.coco import Coco, read_coco
 from streetveil.geometry import boxes
 from streetveil.kinds import MIN_WIDTH_PX, Kind
-from streetveil.train.emphasis import emphasis_of
 from streetveil.train.recipe import SetChoice
+from streetveil.train.sampling import emphasis_of
 
 # Decoding costs as much as cutting ten patches, so each photo serves several before it goes.
 _DRAWS_PER_DECODE = 14

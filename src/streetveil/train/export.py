@@ -13,26 +13,26 @@ import torch
 from numpy.typing import NDArray
 
 from streetveil.detect import model as files
-from streetveil.detect.gate import shrunk
+from streetveil.detect.content_filter import shrunk
 from streetveil.detect.model import Card, ClassScores, DataCredit
 from streetveil.detect.runtime import Graph
 from streetveil.detect.search import Searcher
 from streetveil.evaluate.classes import Judgement
 from streetveil.evaluate.pairing import on_scenes
 from streetveil.evaluate.scenes import Predictions
-from streetveil.files.places import place_of
+from streetveil.files.storage import place_of
 from streetveil.geometry import boxes
 from streetveil.kinds import Kind
 from streetveil.train import onnx_graph
 from streetveil.train.batches import CROPS_PER_BATCH, Batches
-from streetveil.train.corpus import TrainingSet
-from streetveil.train.gate import (
+from streetveil.train.content_filter import (
     GATE_GAINS,
     GateNetwork,
     gate_threshold,
     train_gate,
 )
-from streetveil.train.lessons import lessons_from
+from streetveil.train.corpus import TrainingSet
+from streetveil.train.filter_labels import lessons_from
 from streetveil.train.network import OUTPUT_GAINS, Network
 from streetveil.train.recipe import Recipe
 from streetveil.train.weights import FORMAT_VERSION

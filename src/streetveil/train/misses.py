@@ -9,10 +9,10 @@ import torch
 
 from streetveil.detect.detector import Detector
 from streetveil.errors import InputError
-from streetveil.files.places import LocalPlace
-from streetveil.pipeline.account import digest_of
+from streetveil.files.storage import LocalPlace
+from streetveil.pipeline.recording import digest_of
 from streetveil.train.corpus import TrainingSet
-from streetveil.train.emphasis import difficulty
+from streetveil.train.sampling import difficulty
 from streetveil.train.weights import read_state, write_state
 
 

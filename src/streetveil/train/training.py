@@ -6,19 +6,19 @@ from pathlib import Path
 import cv2
 import torch
 
-from streetveil.dataset.leaks import refuse_shared_runs
 from streetveil.detect.detector import Detector
 from streetveil.detect.model import CARD, WEIGHTS, Card, load_model
 from streetveil.errors import InputError, UsageError
 from streetveil.evaluate.pairing import refuse_appeals
 from streetveil.evaluate.weak_cells import read_weak_cells
 from streetveil.files.locks import job_lock
-from streetveil.files.places import place_of
+from streetveil.files.storage import place_of
+from streetveil.labelling.leaks import refuse_shared_runs
 from streetveil.settings import Settings
 from streetveil.train.batches import CROPS_PER_BATCH
+from streetveil.train.content_filter import GateNetwork
 from streetveil.train.corpus import TrainingSet
 from streetveil.train.export import Heritage, export
-from streetveil.train.gate import GateNetwork
 from streetveil.train.loop import Trainer
 from streetveil.train.misses import stress_misses
 from streetveil.train.recipe import Recipe, SetChoice

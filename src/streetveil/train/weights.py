@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from streetveil.errors import InputError
-from streetveil.files.places import LocalPlace
+from streetveil.files.storage import LocalPlace
 
 FORMAT_VERSION = 1
 

@@ -5,9 +5,9 @@ from typing import Any
 
 from fastapi import APIRouter
 
-from streetveil.review.appeals import DEADLINE_S, Appeal, Ruling, all_appeals
 from streetveil.web.reviewer import Reviewer, TheDesk
 from streetveil.web.serving import shown, url_key
+from streetveil.workspace.appeals import DEADLINE_S, Appeal, Ruling, all_appeals
 
 router = APIRouter()
 _MAX_DECIDED = 200

@@ -15,7 +15,7 @@ from starlette.formparsers import MultiPartException, MultiPartParser
 from starlette.requests import ClientDisconnect
 
 from streetveil.errors import StreetveilError
-from streetveil.pipeline.pool import Pool
+from streetveil.pipeline.engines.pool import Pool
 from streetveil.pipeline.uploads import Reply, Service, crashed, redact_upload
 from streetveil.regions import Region
 from streetveil.web.serving import Bounded, new_app, refusal

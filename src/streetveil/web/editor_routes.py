@@ -10,15 +10,14 @@ from pydantic import Field
 from streetveil.decide.edits import Edit, Keyframe
 from streetveil.errors import UsageError
 from streetveil.files.documents import Strict, validated
-from streetveil.pipeline.records import Record
-from streetveil.pipeline.reviewing import exports
-from streetveil.pipeline.reviewing.desk import Mark, Track
-from streetveil.pipeline.reviewing.triage import Concern, chosen
-from streetveil.pipeline.reviewing.viewing import Shape
-from streetveil.review import editing
-from streetveil.review.editing import EditSet, Scope
+from streetveil.review import exports
+from streetveil.review.editor import Mark, Track
+from streetveil.review.pyramids import Shape
+from streetveil.review.queue import Concern, chosen
 from streetveil.web.reviewer import Reviewer, TheDesk, TheRecord, download
 from streetveil.web.serving import Index, Name, jpeg, shown, url_key
+from streetveil.workspace.edits import EditSet, Scope, read_sign_offs, stale
+from streetveil.workspace.records import Record
 
 router = APIRouter()
 _PAGE = 100
@@ -45,7 +44,7 @@ def queue(
     start: Annotated[int, Query(ge=0)] = 0,
 ) -> dict[str, Any]:
     """A page of the queue, and the progress over all of it."""
-    ranked, reviewers = desk.queue.ranked(), editing.reviewers(desk.delivery.store)
+    ranked, reviewers = desk.queue.ranked(), read_sign_offs(desk.delivery.store)
     listed = [
         one
         for one in chosen(ranked, concern, text)
@@ -63,7 +62,7 @@ def queue(
         "matching": len(listed),
         "files": len(ranked),
         "reviewed": sum((one.name, one.sha256) in reviewers for one in ranked),
-        "stale": len(editing.stale(desk.delivery.store)),
+        "stale": len(stale(desk.delivery.store)),
         "troubles": [shown(one) for one in list(desk.troubles.values())[:3]],
     }
 

@@ -11,14 +11,14 @@ from fastapi.responses import Response
 from pydantic import Field
 
 from streetveil.decide.edits import Xywh
-from streetveil.decide.standing import Standing
+from streetveil.decide.hidden_places import Standing
 from streetveil.files.documents import Strict
-from streetveil.pipeline.reviewing import counter
-from streetveil.pipeline.reviewing.delivery import Delivery
-from streetveil.pipeline.reviewing.viewing import Pyramids, Shape
-from streetveil.review import appeals
-from streetveil.review.appeals import Limits
+from streetveil.review.delivery import Delivery
+from streetveil.review.intake import catch_up, place_on, take
+from streetveil.review.pyramids import Pyramids, Shape
 from streetveil.web.serving import Bounded, Index, Name, add_pages, jpeg, new_app, url_key
+from streetveil.workspace import appeals
+from streetveil.workspace.appeals import Limits
 
 _MAX_BYTES = 1 << 16
 _Frame = Annotated[int, Field(ge=0, lt=2**31)]
@@ -56,7 +56,7 @@ def _client(request: Request) -> str:
 
 def public_app(delivery: Delivery, limits: Limits) -> FastAPI:
     """The page and its API."""
-    counter.catch_up(delivery)
+    catch_up(delivery)
     app, pyramids = new_app("Streetveil appeals", tells_causes=False), Pyramids(delivery)
     app.add_middleware(Bounded, max_bytes=_MAX_BYTES)
     add_pages(app, {"/": "public.html"} | {f"/{name}": name for name in _SHARED})
@@ -74,17 +74,15 @@ def public_app(delivery: Delivery, limits: Limits) -> FastAPI:
     @app.post("/api/appeals", status_code=201)
     def appeal(body: PlaceAppeal, request: Request) -> dict[str, str]:
         """A place to hide is hidden by the time this answers."""
-        edit, share = counter.place_on(
-            delivery.record(body.picture), body.kind, body.bbox, body.frames
-        )
+        edit, share = place_on(delivery.record(body.picture), body.kind, body.bbox, body.frames)
         wish = appeals.Request(body.kind, edit, share, body.message, body.contact)
-        return {"ticket": counter.take(delivery, wish, _client(request), limits)}
+        return {"ticket": take(delivery, wish, _client(request), limits)}
 
     @app.post("/api/standing-requests", status_code=201)
     def standing(body: StandingRequest, request: Request) -> dict[str, str]:
         """Ask for a place in the world to be hidden from now on."""
         wish = appeals.Request("standing", body.place, 0, body.message, body.contact)
-        return {"ticket": counter.take(delivery, wish, _client(request), limits)}
+        return {"ticket": take(delivery, wish, _client(request), limits)}
 
     @app.get("/api/tickets/{ticket}")
     def status(ticket: Annotated[str, InPath(max_length=64)]) -> dict[str, str]:

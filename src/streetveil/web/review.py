@@ -6,8 +6,8 @@ from contextlib import asynccontextmanager
 
 from fastapi import FastAPI
 
-from streetveil.pipeline.reviewing.delivery import Delivery
-from streetveil.pipeline.reviewing.desk import Desk
+from streetveil.review.delivery import Delivery
+from streetveil.review.editor import Desk
 from streetveil.web import appeal_routes, editor_routes, round_routes
 from streetveil.web.guard import Guard
 from streetveil.web.serving import STATIC, Bounded, add_pages, new_app

@@ -6,9 +6,9 @@ from urllib.parse import unquote
 from fastapi import Depends, Header, Request
 from fastapi.responses import Response
 
-from streetveil.pipeline.records import Record
-from streetveil.pipeline.reviewing.desk import Desk
+from streetveil.review.editor import Desk
 from streetveil.web.serving import Name
+from streetveil.workspace.records import Record
 
 
 def _desk(request: Request) -> Desk:

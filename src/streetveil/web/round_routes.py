@@ -9,23 +9,23 @@ from pydantic import Field
 
 from streetveil.evaluate.evaluation import Criteria
 from streetveil.files.documents import Strict
-from streetveil.pipeline.reviewing import drawing
-from streetveil.pipeline.reviewing.exchange import proposed_labels
-from streetveil.pipeline.reviewing.viewing import Shape
-from streetveil.review import rounds
-from streetveil.review.audit import audit_of
-from streetveil.review.report import audit_report
-from streetveil.review.rounds import Purpose, Round
-from streetveil.review.tiles import Label
+from streetveil.labelling.audit import audit_of
+from streetveil.labelling.audit_report import audit_report
+from streetveil.labelling.exchange import proposed_labels
+from streetveil.labelling.sampling import MAX_TILES, Drawn, draw_audit, mine_tiles
+from streetveil.review.pyramids import Shape
 from streetveil.web.reviewer import Reviewer, TheDesk
 from streetveil.web.serving import Index, shown, url_key
+from streetveil.workspace import rounds
+from streetveil.workspace.rounds import Purpose, Round
+from streetveil.workspace.tiles import Label
 
 router = APIRouter()
 
 
 class _NewRound(Strict):
     purpose: Purpose
-    tiles: Annotated[int, Field(ge=1, le=drawing.MAX_TILES)]
+    tiles: Annotated[int, Field(ge=1, le=MAX_TILES)]
 
 
 class _Labelling(Strict):
@@ -40,11 +40,11 @@ def listed(desk: TheDesk) -> list[Round]:
 
 
 @router.post("/rounds", status_code=201)
-def draw(desk: TheDesk, body: _NewRound) -> drawing.Drawn:
+def draw(desk: TheDesk, body: _NewRound) -> Drawn:
     """Draw an audit, or mine tiles to train on."""
     if body.purpose == "audit":
-        return drawing.draw_audit(desk.delivery, body.tiles, 0, None)
-    return drawing.mine(desk.delivery, body.tiles, None, None)
+        return draw_audit(desk.delivery, body.tiles, 0, None)
+    return mine_tiles(desk.delivery, body.tiles, None, None)
 
 
 @router.get("/rounds/{number}/next")

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 
 from streetveil.media.limits import MAX_METADATA_BYTES
+from streetveil.media.tags.embedded import holds_picture
 from streetveil.media.tags.exif import Exif
-from streetveil.media.tags.hidden import holds_picture
 from streetveil.media.tags.xmp import Xmp
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from PIL.ExifTags import IFD, TAGS, Base
 
-from streetveil.media.tags.hidden import holds_picture, is_harmless
+from streetveil.media.tags.embedded import holds_picture, is_harmless
 from streetveil.media.tags.ifd import SHORT, Directory, Entry, Order, Reader, write_tiff
 
 

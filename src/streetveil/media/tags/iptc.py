@@ -2,7 +2,7 @@
 
 import struct
 
-from streetveil.media.tags.hidden import is_harmless
+from streetveil.media.tags.embedded import is_harmless
 
 _IPTC_RESOURCE = 0x0404
 _THUMBNAILS = (0x0409, 0x040C)

@@ -9,7 +9,7 @@ from xml.sax.saxutils import escape, quoteattr
 from defusedxml import ElementTree
 
 from streetveil.media.limits import MAX_METADATA_BYTES
-from streetveil.media.tags.hidden import is_harmless
+from streetveil.media.tags.embedded import is_harmless
 
 _RDF = "http://www.w3.org/1999/02/22-rdf-syntax-ns#"
 _SYNTAX = {_RDF: "rdf", "http://www.w3.org/XML/1998/namespace": "xml"}

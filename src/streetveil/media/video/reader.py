@@ -19,18 +19,20 @@ from av.video.reformatter import VideoReformatter
 from numpy.typing import NDArray
 
 from streetveil.errors import InputError
-from streetveil.files.places import Place
+from streetveil.files.storage import Place
 from streetveil.geometry.sphere import Sphere, sphere_by_shape
 from streetveil.media.limits import damaged, require_size
 from streetveil.media.orientation import upright_from_stored, upright_size
 from streetveil.media.raster import Raster
+from streetveil.media.tags.embedded import is_harmless
 from streetveil.media.tags.gpano import sphere_of
-from streetveil.media.tags.hidden import is_harmless
 from streetveil.media.tags.xmp import Xmp
 from streetveil.media.video.container import inspect
 from streetveil.media.video.planes import is_ycc
 from streetveil.settings import Projection
 
+#: Matroska counts in milliseconds.
+TIME_TOLERANCE_S = 0.0011
 _DEMUXERS = {"mp4": "mov", "webm": "matroska"}
 # The signs of a display matrix's four terms, and the EXIF orientation that does the same.
 _ORIENTATIONS = {

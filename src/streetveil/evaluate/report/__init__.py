@@ -1,1 +1,0 @@
-"""Results in words, tables and plots: briefly for a terminal, and in full as one HTML file."""

@@ -1,0 +1,1 @@
+"""Audits and labelling rounds: tiles, exchange with other tools, mining and splits."""

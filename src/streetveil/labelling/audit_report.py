@@ -1,0 +1,73 @@
+"""An audit as a report."""
+
+from streetveil.labelling.audit import Audit
+from streetveil.reports.document import Report, Section, Table, figure, per_1000
+from streetveil.reports.evaluation import TONES
+from streetveil.workspace.rounds import LabellingRecall
+
+
+def audit_report(audit: Audit, provenance: dict[str, str]) -> Report:
+    """The verdict, and each cell's rate beside the recall of the labelling that it rests on."""
+    recall = figure(audit.labelling.recall) if audit.labelling.blind else "unknown"
+    rows = [
+        [
+            cell.name,
+            f"{cell.exposed.objects:,}",
+            f"{cell.exposed.events:,}",
+            per_1000(cell.exposed),
+            recall,
+            cell.status,
+        ]
+        for cell in audit.cells
+    ]
+    headings = [
+        "Cell",
+        "Labels",
+        "Exposed",
+        "Per 1,000, reweighted",
+        "Labelling recall",
+        "Standing",
+    ]
+    summary = [
+        f"The detector alone exposes {per_1000(audit.exposed)} objects per 1,000, by"
+        f" {audit.exposed.objects:,} labels. Association and tracking are not counted.",
+        _labelling(audit.labelling),
+    ]
+    table = Table(headings, rows, [TONES[cell.status] for cell in audit.cells])
+    return Report(
+        f"Audit, round {audit.round}",
+        _verdict(audit),
+        "good" if audit.ok else "bad",
+        {**provenance, "Tiles labelled": f"{audit.labelled_tiles:,} of {audit.tiles:,}"},
+        [Section("Misses", summary, brief=True), Section("By cell", table=table, brief=True)],
+    )
+
+
+def _labelling(labelling: LabellingRecall) -> str:
+    if labelling.recall is None:
+        return (
+            "The recall of the labelling is unknown: nobody has found an object blind, and"
+            f" {labelling.assisted:,} were given on the same tiles with proposals."
+        )
+    return (
+        f"The recall of the labelling is {labelling.recall:.3f}: {labelling.assisted:,} objects"
+        f" with proposals against {labelling.blind:,} blind, on the same tiles. What the"
+        " labellers overlooked is in no rate here."
+    )
+
+
+def _verdict(audit: Audit) -> str:
+    if audit.ok:
+        return f"The gate passes: every cell is within {audit.limit_per_1000:g} per 1,000."
+    if not audit.failures:
+        return "The gate fails: no face or plate has been labelled. Audit more pictures."
+    worst = audit.failures[0]
+    remedy = (
+        ""
+        if worst.status == "too many misses"
+        else " Audit more tiles, or more pictures if these are all."
+    )
+    return (
+        f"The gate fails on {worst.name}: {worst.status}, with up to"
+        f" {1000 * worst.exposed.upper:.1f} per 1,000 against {audit.limit_per_1000:g}.{remedy}"
+    )

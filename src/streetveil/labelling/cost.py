@@ -1,0 +1,56 @@
+"""What a round of labelling will cost."""
+
+from collections.abc import Sequence
+from dataclasses import astuple, dataclass
+
+from streetveil.errors import UsageError
+from streetveil.workspace.rounds import BLIND_SHARE, Entry
+
+
+@dataclass(frozen=True)
+class Pace:
+    """A labeller's wage in dollars, and seconds. Checking adds a share to the time for boxes."""
+
+    hourly: float = 22.0
+    scan_tile_s: float = 6.0
+    scan_panorama_s: float = 240.0
+    draw_s: float = 7.0
+    correct_s: float = 1.2
+    checking: float = 0.4
+
+
+@dataclass(frozen=True)
+class Quote:
+    """One way to label a round's objects."""
+
+    way: str
+    hours: float
+    cost: float
+
+
+def quotes(
+    tiles: float, boxes: float, proposed: float, panoramas: float | None, pace: Pace
+) -> list[Quote]:
+    """The price of some tiles with so many boxes, of which some are proposed: three ways."""
+    if not all(
+        0 <= one <= 1e12 for one in (tiles, boxes, proposed, panoramas or 0, *astuple(pace))
+    ):
+        raise UsageError("counts, times and the wage cannot be negative. Correct them.")
+    proposed = min(proposed, boxes)
+    drawing_s, correcting_s = ((1 + pace.checking) * one for one in (pace.draw_s, pace.correct_s))
+    unaided_s = tiles * pace.scan_tile_s + boxes * drawing_s
+    aided_s = unaided_s - proposed * (drawing_s - correcting_s) + BLIND_SHARE * unaided_s
+    seconds = {
+        f"tiles with proposals, {BLIND_SHARE:.0%} also blind": aided_s,
+        "tiles, all drawn": unaided_s,
+    }
+    if panoramas:
+        seconds["whole panoramas, all drawn"] = panoramas * pace.scan_panorama_s + boxes * drawing_s
+    return [Quote(way, one / 3600, one / 3600 * pace.hourly) for way, one in seconds.items()]
+
+
+def size_of_round(entries: Sequence[Entry], proposed_share: float) -> tuple[int, float, int, int]:
+    """A round's tiles, likely objects, proposals and panoramas, as `quotes` takes them."""
+    proposals = sum(one.is_sure for entry in entries for one in entry.tile.proposals)
+    panoramas = {(entry.tile.name, entry.tile.frame) for entry in entries if entry.tile.wraps}
+    return len(entries), proposals / (proposed_share or 1), proposals, len(panoramas)

@@ -1,0 +1,204 @@
+"""Splitting labels by whole capture runs, so that no view of a face is on both sides."""
+
+import hashlib
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+from streetveil.errors import InputError, UsageError
+from streetveil.evaluate.pairing import is_appeal
+from streetveil.files.coco import Coco, parse_coco
+from streetveil.files.documents import read_json, write_json
+from streetveil.labelling.attributes import name_of, plain, plain_name, runs_of, time_of
+
+FROZEN_WEEKS = 6
+_WEEK_S = 7 * 86_400
+# Why a run is in the test set. Each is also written as a set of its own.
+_HELD_OUT = ("city", "period", "run")
+
+
+@dataclass(frozen=True)
+class Rules:
+    """How to split.
+
+    Attributes:
+        cities: Those to hold out. By default the smallest, if there are several.
+        frozen_weeks: A run that reaches into this latest period is held out. By default,
+            `FROZEN_WEEKS`.
+        share: Of the other pictures, about how many go to `val`; and to `test`, if neither a city
+            nor a period is held out.
+    """
+
+    cities: Sequence[str] | None = None
+    frozen_weeks: float | None = None
+    share: float = 0.15
+
+    def __post_init__(self) -> None:
+        if not (0 <= (self.frozen_weeks or 0) < 1e6 and 0 < self.share < 0.5):
+            raise UsageError("--frozen-weeks cannot be negative, and --share lies from 0 to 0.5.")
+
+
+@dataclass(frozen=True)
+class Split:
+    """By file, its runs, pictures and boxes. `left_out` counts held-out pictures with appeals."""
+
+    sizes: dict[str, tuple[int, int, int]]
+    cities: list[str]
+    frozen_weeks: float
+    left_out: int
+
+
+@dataclass
+class _Run:
+    images: list[int] = field(default_factory=list)
+    cities: set[str] = field(default_factory=set)
+    latest_s: float | None = None
+    appeals: int = 0
+
+    @property
+    def size(self) -> int:
+        """How many of its pictures an evaluation set could take."""
+        return len(self.images) - self.appeals
+
+
+def split_labels(path: Path, folder: Path, rules: Rules) -> Split:
+    """Write `train.json`, `val.json` and `test.json`, and each held-out part on its own."""
+    raw = read_json(path)
+    coco = parse_coco(raw, str(path))
+    if coco.info.get("never_for_evaluation"):
+        raise InputError(f"{path}: these are confirmed misses. Give them to `train` unsplit.")
+    ids = {plain(one["image_id"]) for one in raw["annotations"] if is_appeal(one.get("attributes"))}
+    appealed = {
+        at
+        for at, image in enumerate(raw["images"])
+        if plain(image["id"]) in ids or is_appeal(image.get("attributes"))
+    }
+    runs = _runs(coco, appealed)
+    fates, cities, weeks = _fates(coco, runs, rules)
+
+    wanted = {"train": ["train"], "val": ["val"], "test": [*_HELD_OUT]}
+    wanted |= {f"test-{fate}": [fate] for fate in _HELD_OUT[:2]}
+    if path.resolve() in [(folder / f"{name}.json").resolve() for name in wanted]:
+        raise UsageError(f"{path} would be overwritten. Choose another output folder.")
+    sizes = {}
+    for name, own in wanted.items():
+        chosen = {run: fate for run, fate in fates.items() if fate in own}
+        images = {
+            at: fate
+            for run, fate in chosen.items()
+            for at in runs[run].images
+            if fate == "train" or at not in appealed
+        }
+        if images or "-" not in name:
+            part = _part(raw, images, name)
+            write_json(folder / f"{name}.json", part)
+            sizes[f"{name}.json"] = (len(chosen), len(images), len(part["annotations"]))
+        else:
+            (folder / f"{name}.json").unlink(missing_ok=True)
+    kept = sum(sizes[f"{name}.json"][1] for name in ("train", "val", "test"))
+    return Split(sizes, cities, weeks * ("period" in fates.values()), len(coco.images) - kept)
+
+
+def _runs(coco: Coco, appealed: set[int]) -> dict[str, _Run]:
+    runs: dict[str, _Run] = {}
+    videos = set(coco.image[coco.frame >= 0].tolist())
+    for at, (image, name) in enumerate(zip(coco.images, runs_of(coco), strict=True)):
+        own = at in videos or (name is None and at in appealed)
+        key = (name_of(image, "run") or image.name) if own else name
+        if key is None:
+            raise InputError(
+                f"{coco.source}: {image.name} has no attribute `run`, and lies in no folder. "
+                "Name each picture's capture run."
+            )
+        run = runs.setdefault(key, _Run())
+        run.images.append(at)
+        run.appeals += at in appealed
+        run.cities.update(filter(None, [name_of(image, "city")]))
+        if (time_s := time_of(coco, at)) is not None:
+            run.latest_s = time_s if run.latest_s is None else max(time_s, run.latest_s)
+    return runs
+
+
+def _held_cities(coco: Coco, runs: dict[str, _Run], named: Sequence[str] | None) -> list[str]:
+    sizes: Counter[str] = Counter()
+    for run in runs.values():
+        sizes.update(dict.fromkeys(run.cities, run.size) if run.size else {})
+    if named is None:
+        return sorted(sizes, key=lambda city: (sizes[city], city))[: len(sizes) > 1]
+    cities = [plain_name(city) for city in named]
+    for city in set(cities) - {*sizes, "none"}:
+        raise UsageError(f"{coco.source}: no picture is from {city!r}. Check its spelling.")
+    return [city for city in cities if city in sizes]
+
+
+def _held_out(runs: dict[str, _Run], cities: list[str], weeks: float) -> dict[str, str]:
+    times_s = (run.latest_s for run in runs.values() if run.size and run.latest_s is not None)
+    end_s, fates = max(times_s, default=math.inf), {}
+    for name, run in runs.items():
+        if run.cities & set(cities):
+            fates[name] = "city"
+        elif weeks and run.latest_s is not None and end_s - run.latest_s < weeks * _WEEK_S:
+            fates[name] = "period"
+    return fates
+
+
+def _fates(
+    coco: Coco, runs: dict[str, _Run], rules: Rules
+) -> tuple[dict[str, str], list[str], float]:
+    """For each run: `train`, `val`, or why it is held out. Also the cities and weeks held out.
+
+    A default that would leave too few runs gives way: first the period, and then the city.
+    """
+    wanted_cities = _held_cities(coco, runs, rules.cities)
+    all_weeks = (FROZEN_WEEKS, 0) if rules.frozen_weeks is None else (rules.frozen_weeks,)
+    for cities, weeks in product([wanted_cities, *[[]] * (rules.cities is None)], all_weeks):
+        fates = _held_out(runs, cities, weeks)
+        free = [name for name, run in runs.items() if run.size and name not in fates]
+        needed = ["val"] if any(runs[name].size for name in fates) else ["run", "val"]
+        if len(free) > len(needed):
+            fates |= _shared_out({name: runs[name] for name in free}, needed, rules.share)
+            return dict.fromkeys(runs, "train") | fates, cities, weeks
+    raise InputError(
+        f"{coco.source}: it has {len(runs)} capture runs, which are too few to split: train, val"
+        " and test each need one. Label more, or give --frozen-weeks 0 and --hold-out-city none."
+    )
+
+
+def _shared_out(runs: dict[str, _Run], needed: list[str], share: float) -> dict[str, str]:
+    """Give each of some parts about its share, and at least one run. One is left to train on."""
+    # In an order that owes nothing to the file's, and changes little as runs are added.
+    free = sorted(runs, key=lambda name: (runs[name].appeals > 0, _hash(name)))
+    wanted, fates = share * sum(run.size for run in runs.values()), dict[str, str]()
+    for at, fate in enumerate(needed):
+        chosen, taken = list[str](), 0
+        for name in free:
+            fits = taken + runs[name].size / 2 <= wanted and not (chosen and runs[name].appeals)
+            if fits and len(free) - len(chosen) > len(needed) - at:
+                chosen.append(name)
+                taken += runs[name].size
+        fates |= dict.fromkeys(chosen or [min(free, key=lambda name: runs[name].size)], fate)
+        free = [name for name in free if name not in fates]
+    return fates
+
+
+def _hash(name: str) -> bytes:
+    return hashlib.sha256(ascii(name).encode()).digest()
+
+
+def _part(raw: dict[str, Any], fates: dict[int, str], name: str) -> dict[str, Any]:
+    images = []
+    for at in sorted(fates):
+        image = raw["images"][at]
+        held_out = {"held_out": fates[at]} if fates[at] in _HELD_OUT else {}
+        images.append(image | {"attributes": (image.get("attributes") or {}) | held_out})
+    ids = {plain(image["id"]) for image in images}
+    info = raw["info"] if isinstance(raw.get("info"), dict) else {}
+    return raw | {
+        "info": info | {"use": name.partition("-")[0]},
+        "images": images,
+        "annotations": [one for one in raw["annotations"] if plain(one["image_id"]) in ids],
+    }

@@ -1,0 +1,126 @@
+"""A clip's two passes: the one that looks at every frame, and the one that redacts them."""
+
+from collections.abc import Callable, Iterable, Iterator
+from itertools import zip_longest
+from pathlib import Path
+
+import av
+import numpy as np
+
+from streetveil.candidates import Candidates
+from streetveil.decide.tracking import Moment
+from streetveil.detect.detector import Detector
+from streetveil.detect.motion import MotionMeter
+from streetveil.detect.search import Effort
+from streetveil.errors import InputError
+from streetveil.files.storage import LocalPlace, Place
+from streetveil.media.video.planes import Planes
+from streetveil.media.video.reader import TIME_TOLERANCE_S, Clip, Look, open_clip
+from streetveil.media.video.writer import codec_for, pixel_format_for, transcode
+from streetveil.pipeline.stopwatch import Stopwatch
+from streetveil.pipeline.tasks import Given
+from streetveil.redact.paint import Brush, paint
+from streetveil.settings import Settings
+from streetveil.workspace.frames import FrameRegions
+
+_NONE = Candidates.from_rows([])
+
+
+def searched_moments(
+    clip: Clip, detector: Detector, effort: Effort, clock: Stopwatch
+) -> Iterator[Moment]:
+    """Each frame's candidates from the network."""
+    sphere = clip.look.sphere(detector.settings.projection)
+    meter, every = MotionMeter(), detector.settings.video.detect_every
+    for number, frame in enumerate(clip.frames()):
+        rgb = clip.upright_rgb(frame)
+        motion = meter.measure(rgb)
+        with clock("detect"):
+            wanted = number % every == 0 or motion.cut
+            found = (
+                detector.searcher.search(rgb, sphere, effort, is_frame=True) if wanted else _NONE
+            )
+        yield Moment(frame.time, found, motion.shift_xy, motion.cut)
+
+
+def given_moments(clip: Clip, given: Given) -> Iterator[Moment]:
+    """Each frame's candidates from a detections file. The frames still tell of time and motion."""
+    if (given.frames < 0).any():
+        raise InputError(
+            f"{given.listed_in} has a box on it with no frame. Give each a frame from 0."
+        )
+    order, meter, count = np.argsort(given.frames, kind="stable"), MotionMeter(), 0
+    frames = given.frames[order]
+    for count, frame in enumerate(clip.frames(), 1):
+        motion, rows = (
+            meter.measure(clip.upright_rgb(frame)),
+            slice(*np.searchsorted(frames, [count - 1, count])),
+        )
+        yield Moment(frame.time, given.found[order[rows]], motion.shift_xy, motion.cut)
+    if len(frames) and frames[-1] >= count:
+        raise InputError(
+            f"{given.listed_in} has a box on frame {frames[-1]}, but it has {count} frames, "
+            "counted from 0. Detect on this very file."
+        )
+
+
+def write_redacted(
+    original: Place,
+    path: Path,
+    timeline: Callable[[], Iterable[FrameRegions]],
+    settings: Settings,
+    wraps: bool,
+    clock: Stopwatch,
+) -> tuple[str, list[str], list[str]]:
+    """Write a clip without its regions, then decode that and check it.
+
+    Returns:
+        Its format, what was removed from it, and notes for the user.
+    """
+    frames, brush = iter(timeline()), None
+
+    def redact(frame: av.VideoFrame) -> None:
+        nonlocal brush
+        planned = next(frames, None)
+        if planned is None or abs(planned.time_s - frame.time) > TIME_TOLERANCE_S:
+            raise InputError("its frames are not those that were searched. Run the command again.")
+        with clock("redact"):
+            planes = Planes(frame, clip.look.orientation)
+            brush = Brush(settings.style, planned.noise_seeds).steadied(
+                planes, planned.regions, wraps, brush
+            )
+            planes.fill(paint(planes, planned.regions, brush, wraps))
+
+    with clock("write"), open_clip(original) as clip:
+        transcode(clip, path, settings.video, not settings.strip_metadata, redact)
+        description = _description(clip, settings)
+        sound = len(clip.audio) * settings.video.audio
+    with clock("check"):
+        _check(path, clip.look, sound, (one.time_s for one in timeline()))
+    return description
+
+
+def _description(clip: Clip, settings: Settings) -> tuple[str, list[str], list[str]]:
+    codec, own = codec_for(clip, settings.video), clip.video.codec_context.name
+    pixels = pixel_format_for(clip, codec)
+    removed, notes = list(dict.fromkeys(clip.removed)), []
+    if removed:
+        notes.append(f"dropped from video, where dashcams may keep GPS: {', '.join(removed)}")
+    if (codec, pixels) != (own, clip.look.pixel_format):
+        notes.append(f"video in {own} {clip.look.pixel_format} written as {codec} {pixels}")
+    notes += [f"video written without its {one}" for one in clip.look.lost]
+    removed += ["sound"] * (bool(clip.audio) and not settings.video.audio)
+    removed += ["all tags and telemetry"] * settings.strip_metadata
+    return f"{clip.muxer} {codec}", removed, notes
+
+
+def _check(path: Path, look: Look, sound_streams: int, times_s: Iterable[float]) -> None:
+    with open_clip(LocalPlace(path)) as written:
+        shown = [(one.stored_wh, one.orientation, one.spherical) for one in (look, written.look)]
+        pairs = zip_longest(times_s, (frame.time for frame in written.frames()), fillvalue=np.inf)
+        on_time = all(abs(wanted - got) <= TIME_TOLERANCE_S for wanted, got in pairs)
+        if shown[0] != shown[1] or len(written.audio) != sound_streams or not on_time:
+            raise InputError(
+                "the redacted clip differs from it in size, frames or times. "
+                "Remux it first: ffmpeg -i FILE -c copy FILE.mp4"
+            )

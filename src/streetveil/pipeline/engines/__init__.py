@@ -1,0 +1,1 @@
+"""What runs the workers: processes on this machine, or Ray."""

@@ -1,0 +1,147 @@
+"""The Ray engine. A shard is one sequence of a capture run, so association stays on one machine."""
+
+import math
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import groupby, islice
+from typing import Any
+from unittest.mock import patch
+
+from streetveil.errors import StreetveilError, UnreachableError, needs_extra
+from streetveil.pipeline.engines import local
+from streetveil.pipeline.engines.pool import Pool
+from streetveil.pipeline.runs import Step
+from streetveil.pipeline.summary import Tally
+from streetveil.pipeline.tasks import Context, Cost, Outcome
+from streetveil.pipeline.worker import fail, perform
+
+os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+with needs_extra("ray", "--engine ray"):
+    import ray
+
+# Files without neighbours, and the search of a long sequence, go out in parts of at most this many.
+_PART_FILES = 32
+_RETRIES = 5
+
+_pools: dict[str, Pool[Context]] = {}
+
+
+def _pool(job: str, context: Context) -> Pool[Context]:
+    """A child process does the work here too, so that a file that kills it fails alone."""
+    for other in set(_pools) - {job}:
+        _pools.pop(other).close()
+    return _pools.setdefault(job, Pool(context, 1))
+
+
+def _search(job: str, context: Context, steps: Sequence[Step]) -> list[Cost]:
+    """Store some steps' candidates in the work folder, where their shard will find them."""
+    results = _pool(job, context).map(perform, (step.task for step in steps), fail)
+    return [result.cost for result in results if result]
+
+
+def _publish(
+    job: str, context: Context, steps: Sequence[Step], *searched: list[Cost]
+) -> tuple[list[Outcome], list[str], list[Cost]]:
+    warnings: dict[str, None] = {}
+    done = list(local.outcomes(context, _pool(job, context), steps, warnings.setdefault))
+    return done, list(warnings), [cost for part in searched for cost in part]
+
+
+@contextmanager
+def kept_to_loopback() -> Iterator[None]:
+    """A Ray that is started in this block neither listens nor calls beyond this machine."""
+    with (
+        patch.dict(os.environ, RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0"),
+        patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False),
+        # Even with statistics and dashboard off, this process asks the clouds' metadata addresses
+        # whose machine it is on, and Ray has no setting against that.
+        patch("ray._private.services.start_api_server", return_value=(None, None)),
+    ):
+        yield
+
+
+@contextmanager
+def _connected(address: str | None, workers: int) -> Iterator[None]:
+    if ray.is_initialized():
+        yield
+        return
+    quiet: dict[str, Any] = {"logging_level": "ERROR", "log_to_driver": False}
+    try:
+        if address:
+            ray.init(address, **quiet)
+        else:
+            with kept_to_loopback():
+                ray.init("local", num_cpus=workers, include_dashboard=False, **quiet)
+    except (OSError, RuntimeError, ValueError) as error:
+        raise UnreachableError(
+            f"{address or 'Ray'}: cannot be joined ({error}). Check --address."
+        ) from error
+    try:
+        yield
+    finally:
+        ray.shutdown()
+
+
+def _shards(steps: Iterable[Step], part_files: int) -> Iterator[list[Step]]:
+    for (sequence, _), group in groupby(steps, lambda step: (step.sequence, step.task.source.run)):
+        while shard := list(islice(group, None if sequence else part_files)):
+            yield shard
+
+
+def outcomes(
+    context: Context,
+    steps: Iterable[Step],
+    count: int,
+    address: str | None,
+    workers: int,
+    tally: Tally,
+) -> Iterator[Outcome]:
+    """The outcomes of `count` steps, shard by shard, with bounded work in flight."""
+    with _connected(address, workers):
+        cores = max(int(ray.cluster_resources().get("CPU", 1)), 1)
+        part_files = min(math.ceil(count / (4 * cores)), _PART_FILES)
+        gpus = 0.25 if context.detector.device == "cuda" else 0
+        options = {
+            "num_cpus": 1,
+            "num_gpus": gpus,
+            "max_retries": _RETRIES,
+            "scheduling_strategy": "SPREAD",
+        }
+        search, publish = (
+            ray.remote(function).options(**options) for function in (_search, _publish)
+        )
+        job, shared = os.urandom(8).hex(), ray.put(context)
+        searching: list[Any] = []
+        publishing: list[Any] = []
+        for shard in _shards(steps, part_files):
+            parts = []
+            if len(shard) > part_files and shard[0].task.given is None:
+                for at in range(0, len(shard), part_files):
+                    if len(searching) >= 2 * cores:
+                        searching = ray.wait(searching)[1]
+                    parts.append(search.remote(job, shared, shard[at : at + part_files]))
+                    searching.append(parts[-1])
+            publishing.append(publish.remote(job, shared, shard, *parts))
+            while len(publishing) > 2 * cores:
+                yield from _collected(publishing, tally)
+        while publishing:
+            yield from _collected(publishing, tally)
+
+
+def _collected(publishing: list[Any], tally: Tally) -> list[Outcome]:
+    (ready,), publishing[:] = ray.wait(publishing)
+    try:
+        done, warnings, costs = ray.get(ready)
+    except ray.exceptions.RayError as error:
+        if isinstance(cause := getattr(error, "cause", None), StreetveilError):
+            raise cause from None
+        raise UnreachableError(
+            f"Ray lost a capture run after {_RETRIES} retries ({type(error).__name__}). Check that "
+            "every node has Streetveil and enough memory, then run the command again."
+        ) from error
+    for warning in warnings:
+        tally.warn(warning)
+    for cost in costs:
+        tally.add_cost(cost)
+    return list(done)

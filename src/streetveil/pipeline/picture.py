@@ -1,0 +1,137 @@
+"""A still picture's way from bytes to checked, redacted bytes."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from streetveil.candidates import Candidates
+from streetveil.detect.detector import Detector
+from streetveil.detect.search import Effort
+from streetveil.errors import InputError
+from streetveil.geometry.sphere import Sphere
+from streetveil.media.formats import open_still
+from streetveil.media.raster import Raster
+from streetveil.media.still import Still
+from streetveil.media.tags.gpano import sphere_of
+from streetveil.media.tags.position import focal_px
+from streetveil.pipeline.stopwatch import Stopwatch
+from streetveil.redact.paint import Brush, paint
+from streetveil.redact.residue import Expectation, brightness, expectations, survives
+from streetveil.regions import Fill, Region
+from streetveil.settings import Settings
+from streetveil.workspace.records import Sighting
+
+
+@dataclass(frozen=True)
+class Rendered:
+    """A redacted file, and what a user should know of it."""
+
+    data: bytes
+    removed: list[str]
+    notes: list[str]
+    bits: int | None
+
+
+class Picture:
+    """A still that is read and decoded only if some stage needs it, and then only once."""
+
+    def __init__(self, read: Callable[[], bytes], settings: Settings, clock: Stopwatch) -> None:
+        self._read, self._settings, self._clock = read, settings, clock
+
+    @cached_property
+    def still(self) -> Still:
+        """Its header and tags."""
+        with self._clock("read"):
+            return open_still(self._read())
+
+    @cached_property
+    def stored(self) -> Raster:
+        """Its pixels, as they are stored."""
+        still = self.still
+        with self._clock("decode"):
+            return still.decode()
+
+    @property
+    def upright(self) -> Raster:
+        """The same pixels, upright."""
+        return self.stored.upright(self.still.tags.orientation)
+
+    @property
+    def sphere(self) -> Sphere | None:
+        """Its place on the sphere, if it is a panorama."""
+        return sphere_of(self.still.size_wh, self.still.tags.xmp, self._settings.projection)
+
+    def sighting(self, found: Candidates, effort: Effort | None = None) -> Sighting:
+        """Candidates, with all else that a decision needs to know of the picture."""
+        still = self.still
+        return Sighting(
+            size_wh=still.size_wh,
+            sphere=self.sphere,
+            orientation=still.tags.orientation,
+            focal_px=focal_px(still.tags.exif, still.size_wh),
+            candidates=found.rows(),
+            outlines=dict(found.outlines),
+            effort=effort or Effort(),
+        )
+
+    def searched(self, detector: Detector) -> Sighting:
+        """Run the network on it."""
+        upright, effort = self.upright, Effort()
+        with self._clock("detect"):
+            return self.sighting(
+                detector.searcher.search(upright.rgb(), self.sphere, effort), effort
+            )
+
+    def redacted(self, regions: Sequence[Region], brush: Brush, wraps: bool) -> Rendered:
+        """Write the picture without its regions, then read that back and check it.
+
+        Raises:
+            InputError: The file is damaged, or what was written fails the check.
+        """
+        still, stripped = self.still, self._settings.strip_metadata
+        tags = still.tags.for_display() if stripped else still.tags
+        with self._clock("redact"):
+            fills = paint(self.upright, regions, brush, wraps)
+            expected = expected_of(self.upright, regions, fills, wraps)
+        with self._clock("write"):
+            data, bits = still.write(self.stored, fills, tags), self.stored.bits
+        # The check decodes a second picture of the same size, so this one must go first.
+        del self.stored
+        with self._clock("check"):
+            written = open_still(data)
+            same = (
+                written.size_wh == still.size_wh
+                and written.tags.exif.to_bytes() == tags.exif.to_bytes()
+            )
+            if not same or written.removed or _shows_any(written, expected, bits):
+                raise InputError("the redacted file failed its check. Please report this as a bug.")
+        removed = [*still.removed, *(["all tags but those for display"] if stripped else [])]
+        notes = [still.coding.note] if still.coding.note else []
+        return Rendered(data, list(dict.fromkeys(removed)), notes, bits)
+
+
+def expected_of(
+    upright: Raster, regions: Sequence[Region], fills: Sequence[Fill], wraps: bool
+) -> list[Expectation]:
+    """What each piece of each region must look like afterwards."""
+    rects = [part for region in regions for part in region.pieces(upright.size_wh, wraps)]
+    return expectations(rects, [brightness(upright.crop(rect).rgb()) for rect in rects], fills)
+
+
+def surviving(
+    expected: Sequence[Expectation], upright: Raster, error_levels: float
+) -> list[Expectation]:
+    """Those of some pieces that a written picture does not hide."""
+    return [
+        one
+        for one in expected
+        if survives(one, brightness(upright.crop(one.rect).rgb()), error_levels)
+    ]
+
+
+def _shows_any(written: Still, expected: Sequence[Expectation], bits: int | None) -> bool:
+    if not expected and written.coding.spread_px:
+        # A JPEG with nothing to hide holds the very bytes that were decoded a moment ago.
+        return False
+    upright = written.decode().at_bits(bits).upright(written.tags.orientation)
+    return bool(surviving(expected, upright, written.coding.error_levels))

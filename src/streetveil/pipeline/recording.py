@@ -1,0 +1,129 @@
+"""The parts of doing a file that stills and videos share: hashing it, and accounting for it."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from streetveil.decide.edits import Edit
+from streetveil.decide.threshold import Canvas
+from streetveil.detect.detector import Detector
+from streetveil.errors import InputError
+from streetveil.files.storage import Place
+from streetveil.pipeline.tasks import Context, Given, Task
+from streetveil.regions import Region
+from streetveil.workspace.folder import WorkFolder
+from streetveil.workspace.records import FileFacts, ModelName, Record
+from streetveil.workspace.store import stored_edits
+
+_ADDED = ("promoted", "reprojected", "tracked", "manual")
+
+
+def facts_of(place: Place, known: FileFacts | None = None) -> FileFacts:
+    """A file's checksum. It is not read if its stamp shows it to be the `known` one."""
+    stamp = place.stamp() or ""
+    if known and stamp and (known.location, known.stamp) == (str(place), stamp):
+        return known
+    with place.open() as file:
+        sha256 = hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
+        return FileFacts(location=str(place), sha256=sha256, bytes=file.tell(), stamp=stamp)
+
+
+def require_unchanged(place: Place, facts: FileFacts) -> None:
+    """Regions are only right for the content that they were decided on."""
+    if place.stamp() != facts.stamp:
+        raise InputError("it changed while it was being redacted. Run the command again.")
+
+
+def intact_output(
+    context: Context, previous: Record | None, rendering: str
+) -> dict[str, Any] | None:
+    """What a record says of its output, if that is still there and is this `rendering`."""
+    if not previous or not previous.output or previous.rendering != rendering:
+        return None
+    place = context.out / previous.name
+    if place.stamp() is None:
+        return None
+    facts = facts_of(place, previous.output)
+    if facts.sha256 != previous.output.sha256:
+        return None
+    return previous.model_dump(include={"format", "removed", "notes", "bits"}) | {"output": facts}
+
+
+def edits_for(work: WorkFolder, draft: Record) -> tuple[list[Edit], tuple[Edit, ...]]:
+    """All edits for a file at this moment, and those of them that the review store does not hold.
+
+    A record keeps only the latter, so that what a reviewer withdraws from the store is gone.
+    """
+    stored = stored_edits(work.root, draft.name, draft.folder)
+    given = tuple(edit for edit in draft.edits if edit not in stored)
+    return [edit for edit in (*given, *stored) if edit.sha256 in (None, draft.sha256)], given
+
+
+def marks_of(regions: Iterable[Region], seeds: Mapping[str, str]) -> list[object]:
+    """All that some regions' paint depends on, apart from the picture."""
+    marks = ((one.rect, seeds[one.identity], one.colour or (), *one.strips) for one in regions)
+    return [*sorted(marks)]
+
+
+def digest_of(*facts: object) -> str:
+    """A short name for some plain values."""
+    return hashlib.sha256(ascii(facts).encode()).hexdigest()[:32]
+
+
+def detector_for(context: Context, run: str) -> Detector:
+    """The model of a capture run. A run stays with the candidate as its share grows."""
+    draw = int(digest_of("rollout", run)[:8], 16) / 2**32
+    return (
+        context.candidate
+        if context.candidate and draw < context.candidate_share
+        else context.detector
+    )
+
+
+def require_listed(given: Given, size_wh: tuple[int, int]) -> None:
+    """Boxes that were made for another picture would hide the wrong places."""
+    if given.size_wh is None:
+        raise InputError(f"{given.listed_in} does not list it. Run `streetveil detect` on it too.")
+    if given.size_wh != size_wh:
+        raise InputError(
+            "{} lists it at {} x {}, but upright it is {} x {}. Detect on this very file.".format(
+                given.listed_in, *given.size_wh, *size_wh
+            )
+        )
+
+
+def heading(context: Context, task: Task, run: str) -> dict[str, Any]:
+    """The fields of a record that say how its file was asked to be done."""
+    detector = detector_for(context, run)
+    model = ModelName(name=detector.model.card.name, sha256=detector.model.checksum)
+    return {
+        "name": task.source.name,
+        "run": run,
+        "model": None if task.given else model,
+        "settings": context.settings.model_dump(mode="json", exclude={"costs"}),
+        "thresholds": detector.cutoffs,
+        "edits": task.edits,
+    }
+
+
+def counts_of(regions: Iterable[Region]) -> Counter[str]:
+    """The number of regions with each reason, and of automatic ones with each label."""
+    counts: Counter[str] = Counter()
+    for region in regions:
+        counts.update(
+            [region.reason] if region.reason == "manual" else [region.reason, region.label]
+        )
+    return counts
+
+
+def shares_of(canvas: Canvas, regions: Sequence[Region]) -> tuple[float, dict[str, float]]:
+    """The blurred share, and how much of it each reason adds to those before it."""
+    so_far = [region for region in regions if region.reason == "detected"]
+    share, added = canvas.share(so_far), {}
+    for reason in _ADDED:
+        if more := [region for region in regions if region.reason == reason]:
+            so_far += more
+            before, share = share, canvas.share(so_far)
+            added[reason] = share - before
+    return share, added

@@ -1,0 +1,91 @@
+"""Candidates and edits that the user supplies in files, sorted by the input that they are for."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from streetveil.candidates import Candidates
+from streetveil.decide.edits import Edit
+from streetveil.errors import InputError
+from streetveil.files.coco import portable_name, read_coco
+from streetveil.files.documents import Strict, read_json, require_version, validated
+from streetveil.pipeline.inputs import Source
+from streetveil.pipeline.tasks import Given
+
+EDITS_VERSION = 1
+
+
+class _EditsFile(Strict):
+    format_version: int
+    edits: list[Edit]
+
+
+def read_edits(path: Path) -> list[Edit]:
+    """The edits of a file."""
+    raw = read_json(path)
+    require_version(raw, EDITS_VERSION, path)
+    return validated(_EditsFile, raw, path).edits
+
+
+def edits_bytes(edits: Iterable[Edit]) -> bytes:
+    """A file that `read_edits` takes."""
+    listed = [edit.model_dump(exclude_defaults=True) for edit in edits]
+    return json.dumps({"format_version": EDITS_VERSION, "edits": listed}, indent=1).encode()
+
+
+class EditIndex:
+    """Edits by the file or run that they name."""
+
+    def __init__(self, edits: Sequence[Edit]) -> None:
+        self._edits: dict[tuple[bool, str], list[Edit]] = defaultdict(list)
+        for edit in edits:
+            self._edits[edit.run is not None, portable_name(edit.file or edit.run or "")].append(
+                edit
+            )
+
+    @staticmethod
+    def _keys(source: Source) -> list[tuple[bool, str]]:
+        name = portable_name(source.name)
+        return [(False, name), (True, portable_name(source.run)), (True, name)]
+
+    def about(self, source: Source) -> tuple[Edit, ...]:
+        """Those for one input. A video is a run, and belongs to its folder's too."""
+        return tuple(edit for key in self._keys(source) for edit in self._edits.get(key, ()))
+
+    def unused(self, sources: Iterable[Source]) -> list[str]:
+        """The files and runs that edits name and that are not among some inputs."""
+        used = {key for source in sources for key in self._keys(source)} if self._edits else set()
+        return [name for is_run, name in self._edits if (is_run, name) not in used]
+
+
+class Detections:
+    """A COCO file's boxes as candidates. One without a score counts as certain."""
+
+    def __init__(self, path: Path) -> None:
+        self._coco = coco = read_coco(path)
+        if coco.other_classes and not coco.kinds:
+            raise InputError(
+                f"{path}: its classes are {', '.join(coco.other_classes[:5])}, so it would hide "
+                "nothing. Name them face and plate."
+            )
+        self.warnings = [
+            f"{path}: boxes of class {name!r} are not redacted" for name in coco.other_classes
+        ]
+
+    def about(self, source: Source) -> Given:
+        """The candidates of one input."""
+        coco = self._coco
+        index = coco.index_by_name.get(portable_name(source.name))
+        rows = np.zeros(0, np.intp) if index is None else coco.rows_by_image[index]
+        found = Candidates(
+            coco.xyxy[rows], np.nan_to_num(coco.score[rows], nan=1.0), coco.kind[rows]
+        )
+        return Given(
+            coco.source,
+            None if index is None else coco.images[index].size_wh,
+            found,
+            coco.frame[rows],
+        )

@@ -1,0 +1,1 @@
+"""Running evaluations, calibrations, comparisons and plans on files, and rendering them."""

@@ -1,0 +1,125 @@
+"""A calibration as a report."""
+
+from functools import partial
+
+from streetveil.evaluate.calibration import Calibration, Point
+from streetveil.reports import plots
+from streetveil.reports.document import Report, Section, Table, figure, percent
+
+_HEADINGS = (
+    "Face threshold",
+    "Plate threshold",
+    "Blurred area",
+    "Effective recall",
+    "Cost a picture",
+)
+_BINDING = {
+    "area budget": "The area budget binds.",
+    "candidate floor": "The budget does not bind: every candidate fits, so their floor does.",
+    "nothing fits": (
+        "No threshold that hides anything fits the budget. Raise it, or measure area on your"
+        " streets with --streets."
+    ),
+}
+
+
+def calibration_report(result: Calibration, facts: dict[str, str]) -> Report:
+    """The report. `facts` names the files."""
+    chosen, ratio = result.chosen, result.by_cost_ratio
+    verdict = (
+        f"Thresholds: face {chosen.thresholds['face']:.4g}, plate {chosen.thresholds['plate']:.4g}."
+        f" Cap {percent(result.cap, 2)}, spend {percent(chosen.blurred_share, 2)}."
+        f" {_BINDING[result.binding]} Effective recall is"
+        f" {'unknown' if chosen.recall is None else percent(chosen.recall)}."
+    )
+    below = (
+        f" That is below the candidates' floor of {result.floor:.3g}, so its true area is larger"
+        " still."
+    )
+    text = [
+        (
+            f"Step 1 weighs one box at a time. A miss costs ${result.miss_cost:,.2f} and a needless"
+            f" blur ${result.false_cost:.2g}, "
+            "which gives"
+            f" {ratio.thresholds['face']:.2e}.{below * (ratio.thresholds['face'] < result.floor)}"
+        ),
+        (
+            "Step 2 prices blur as it adds up: by your ratings, a picture is unusable with a"
+            f" chance of {result.unusable_scale:.3f} × area^{result.unusable_power:.2f}, the area"
+            " in percent."
+        ),
+        (
+            "Step 3 takes the most recall whose area, after dilation, fits one budget that both"
+            " classes share."
+        ),
+        *result.notes,
+    ]
+    steps = {
+        "1. Cost ratio": ratio,
+        "2. Least expected cost": result.least_cost,
+        "3. Within the budget": chosen,
+    }
+    rows = [
+        [name, *(_cells(point) if point else ["needs labels"] * len(_HEADINGS))]
+        for name, point in steps.items()
+    ]
+    larger = [
+        [percent(cap, 2), *_cells(point), _gain(chosen, point)] for cap, point in result.larger
+    ]
+    sections = [
+        Section("Three steps", text, Table(["Step", *_HEADINGS], rows), brief=True),
+        Section(
+            "What a larger budget would buy",
+            table=Table(["Cap", *_HEADINGS, "Misses saved per 1,000"], larger),
+            brief=True,
+        ),
+        _frontier(result),
+    ]
+    return Report(
+        "Streetveil calibration",
+        verdict,
+        "unsure" if result.ok and result.notes else "good" if result.ok else "bad",
+        facts,
+        sections,
+    )
+
+
+def _cells(point: Point) -> list[str]:
+    cost = "–" if point.cost_per_picture is None else f"${point.cost_per_picture:,.3f}"
+    return [
+        *(f"{one:.3g}" for one in point.thresholds.values()),
+        percent(point.blurred_share, 2),
+        figure(point.recall),
+        cost,
+    ]
+
+
+def _gain(before: Point, after: Point) -> str:
+    return (
+        "–"
+        if before.recall is None or after.recall is None
+        else f"{1000 * (after.recall - before.recall):.1f}"
+    )
+
+
+def _frontier(result: Calibration) -> Section:
+    def height(point: Point) -> float:
+        return point.thresholds["face"] if point.recall is None else point.recall
+
+    points = [point for point in result.frontier if point.blurred_share]
+    line = (
+        "best for each budget",
+        [100 * point.blurred_share for point in points],
+        [height(point) for point in points],
+    )
+    marked = {"within the budget": result.chosen, "least expected cost": result.least_cost}
+    spots = [
+        (name, 100 * point.blurred_share, height(point))
+        for name, point in marked.items()
+        if point and point.blurred_share
+    ]
+    measure = "threshold" if result.chosen.recall is None else "effective recall"
+    draw = partial(
+        plots.curves, [line], spots, "blurred area, % of a picture", measure, log_x=bool(points)
+    )
+    return Section(f"Area against {measure}", plots=[(f"Blurred area against {measure}", draw)])

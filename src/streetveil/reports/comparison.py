@@ -1,0 +1,112 @@
+"""A comparison as a report."""
+
+from collections import Counter
+from collections.abc import Sequence
+from functools import partial
+
+from streetveil.evaluate.comparison import SIDES, Change, Comparison
+from streetveil.evaluate.slices import SIZE_BANDS, cell_name
+from streetveil.kinds import Kind
+from streetveil.reports import plots
+from streetveil.reports.document import Report, Section, Table
+
+_PLOTTED_CELLS = 60
+
+
+def comparison_report(result: Comparison, crops: Sequence[tuple[str, bytes]] = ()) -> Report:
+    """The report, with any crops of the sample."""
+    counts = Counter(one.stratum for one in result.disagreements)
+    rows = [
+        [f"{kind.label}, {size}", *(f"{counts[kind.label, size, side]:,}" for side in SIDES)]
+        for kind in Kind
+        for size in SIZE_BANDS
+        if any(counts[kind.label, size, side] for side in SIDES)
+    ]
+    text = (
+        f"Both would redact {result.agreed:,} boxes ({', '.join(result.classes)}), and they"
+        f" disagree on {len(result.disagreements):,}."
+    )
+    sections = [
+        Section(
+            "Disagreements",
+            [text],
+            Table(["Cell", "Only the baseline", "Only the candidate"], rows),
+            brief=True,
+        )
+    ]
+    verdict, tone = (
+        (
+            f"{text} Give --labels, or check a --sample and give it as --verdicts, to learn which"
+            " is better."
+        ),
+        "",
+    )
+    if result.changes:
+        total = result.changes[0]
+        tone = _tone(total)
+        lead = {
+            "good": "The candidate misses fewer.",
+            "bad": "The candidate misses more.",
+            "": "No difference is proven.",
+        }
+        verdict = f"{lead[tone]} Change in misses per 1,000: {_interval(total)}, by {result.basis}."
+        sections.append(_changes(result))
+    sample = [
+        [
+            str(one.id),
+            one.file,
+            one.label,
+            one.found_by,
+            f"{one.score:.2f}",
+            ",\N{NO-BREAK SPACE}".join(f"{edge:.0f}" for edge in one.xyxy),
+        ]
+        for one in result.disagreements
+        if one.sampled
+    ]
+    listing = Table(["Id", "File", "Class", "Found by", "Score", "Corners"], sample)
+    sections.append(
+        Section(
+            "The sample to check", ["Drawn evenly over class, size and side."], listing, crops=crops
+        )
+    )
+    facts = {
+        "Baseline": result.baseline,
+        "Candidate": result.candidate,
+        "Pictures or frames": f"{result.pictures:,}",
+    }
+    return Report("Streetveil comparison", verdict, tone, facts, sections)
+
+
+def _tone(change: Change) -> str:
+    return "good" if change.high < 0 else "bad" if change.low > 0 else ""
+
+
+def _interval(change: Change) -> str:
+    return f"{change.per_1000:+.1f} ({change.low:+.1f} to {change.high:+.1f})"
+
+
+def _changes(result: Comparison) -> Section:
+    named = [(cell_name(one.key) or "all", one) for one in result.changes]
+    text = [
+        "The candidate's misses less the baseline's, per 1,000 objects, with 95% intervals. Below"
+        " zero is better."
+    ]
+    if result.basis == "verdicts":
+        text.append(
+            "Objects are those that either side finds. What both miss is the same for both, and is"
+            " not seen."
+        )
+    else:
+        text.append("As in the gate, an object that is found but not covered counts as a miss.")
+    table = Table(
+        ["Cell", "Objects", "Change"],
+        [[name, f"{one.objects:,.0f}", _interval(one)] for name, one in named],
+        [_tone(one) for _, one in named],
+    )
+    rows = [
+        (name, one.per_1000, one.low, one.high, _tone(one)) for name, one in named[:_PLOTTED_CELLS]
+    ]
+    draw = partial(plots.intervals, rows, "change in misses per 1,000", 0)
+    return Section(
+        "Change in misses", text, table, [("Change in misses by cell", draw)], brief=True
+    )

@@ -1,0 +1,82 @@
+"""What a report is made of, and its HTML."""
+
+import base64
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from importlib.metadata import version
+
+import jinja2
+
+from streetveil.evaluate.rates import Rate
+
+
+@dataclass(frozen=True)
+class Table:
+    """Rows of text. `marks` may give each row a tone: `good`, `bad` or `unsure`."""
+
+    headings: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    marks: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Section:
+    """Under one heading. A terminal shows only `brief` ones, and no pictures.
+
+    Attributes:
+        plots: Each draws an SVG when it is asked to, and has a description.
+        crops: JPEGs of what was not redacted, with captions.
+    """
+
+    heading: str
+    text: Sequence[str] = ()
+    table: Table | None = None
+    plots: Sequence[tuple[str, Callable[[], bytes]]] = ()
+    crops: Sequence[tuple[str, bytes]] = ()
+    brief: bool = False
+
+
+@dataclass(frozen=True)
+class Report:
+    """A title, a verdict with its tone, what was measured, and the sections."""
+
+    title: str
+    verdict: str
+    tone: str
+    facts: dict[str, str]
+    sections: Sequence[Section]
+
+    def html(self) -> bytes:
+        """One file that loads nothing and runs nothing."""
+        environment = jinja2.Environment(
+            loader=jinja2.PackageLoader("streetveil.reports", "."),
+            autoescape=True,
+            trim_blocks=True,
+        )
+        environment.filters["base64"] = lambda data: base64.b64encode(data).decode()
+        made = f"Streetveil {version('streetveil')}, {datetime.now(UTC):%Y-%m-%d %H:%M} UTC"
+        personal = any(section.crops for section in self.sections)
+        page = environment.get_template("report.html").render(
+            report=self, made=made, personal=personal
+        )
+        return page.encode(errors="replace")
+
+
+def percent(share: float | None, digits: int = 1) -> str:
+    """A share as a percentage."""
+    return "–" if share is None else f"{share:.{digits}%}"
+
+
+def figure(value: float | None, digits: int = 3) -> str:
+    """A number that may be unknown."""
+    return "–" if value is None else f"{value:,.{digits}f}"
+
+
+def per_1000(rate: Rate) -> str:
+    """A rate per 1,000 with its 95% interval."""
+    return (
+        "–"
+        if rate.rate is None
+        else f"{1000 * rate.rate:.1f} ({1000 * rate.low:.1f} to {1000 * rate.high:.1f})"
+    )

@@ -1,0 +1,263 @@
+"""An evaluation as a report."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+
+from streetveil.evaluate.classes import ClassResult
+from streetveil.evaluate.coverage import EXPOSED_SHARE
+from streetveil.evaluate.evaluation import CROWD_OBJECTS, Evaluation
+from streetveil.evaluate.slices import Cell, cell_name
+from streetveil.reports import plots
+from streetveil.reports.document import Report, Section, Table, figure, per_1000, percent
+
+TONES = {"passes": "good", "too many misses": "bad", "too few labels": "unsure", "unmeasured": ""}
+_SHOWN_FAILURES = 5
+_PLOTTED_CELLS = 60
+_ROWS: dict[str, Callable[[ClassResult], str]] = {
+    "Labelled objects": lambda one: f"{one.missed.objects:,}",
+    "Threshold": lambda one: "as recorded" if one.threshold is None else f"{one.threshold:.3g}",
+    "Misses per 1,000": lambda one: per_1000(one.missed),
+    "  allowing for alike pictures": lambda one: per_1000(one.missed_by_picture),
+    "Exposed per 1,000": lambda one: per_1000(one.exposed),
+    "Found but not covered": lambda one: f"{one.found_not_covered:,}",
+    "Recall": lambda one: figure(one.recall),
+    "Effective recall (covered)": lambda one: figure(one.effective_recall),
+    "Recall at IoU 0.5": lambda one: figure(one.recall_at_iou_50),
+    "Recall at 1 false box a megapixel": lambda one: figure(
+        one.recall_at_1_false_per_megapixel["all"]
+    ),
+    "Precision": lambda one: figure(one.precision),
+    "F1": lambda one: figure(one.f1),
+    "False boxes a picture": lambda one: figure(one.false_boxes_per_picture, 2),
+    "Blurred area, after dilation": lambda one: percent(one.blurred_share, 2),
+}
+
+
+def evaluation_report(result: Evaluation, crops: Sequence[tuple[str, bytes]] = ()) -> Report:
+    """The report, with any crops of the worst misses."""
+    verdict = (
+        f"Gate {'passed' if result.ok else 'FAILED'}. Misses per 1,000: {per_1000(result.missed)}. "
+        f"Exposed per 1,000: {per_1000(result.exposed)}."
+    )
+    facts = {
+        "Labels": result.labels,
+        "Detections": f"{result.detections} ({result.stage})",
+        "Measured on": (
+            f"{result.missed.objects:,} objects in {result.pictures:,} pictures or frames"
+        ),
+    }
+    names = [one.name for one in result.classes]
+    figures = Table(
+        ["", *names], [[name, *map(text, result.classes)] for name, text in _ROWS.items()]
+    )
+    terms = (
+        "An object is missed if no box overlaps it at IoU 0.35, and exposed if the redacted pixels "
+        f"leave over {EXPOSED_SHARE:.0%} of its width or height. Brackets hold 95% intervals."
+    )
+    sections = [
+        Section("By class", [terms, *result.notes], figures, brief=True),
+        *_stages(result),
+        _gate(result),
+        _risk(result),
+        Section(
+            "Margins",
+            ["One slice at a time. Margins can all pass while a crossed cell fails."],
+            _cells(result.margins),
+        ),
+        Section(
+            "Cells",
+            ["Every crossing of the slices. These are what the gate judges."],
+            _cells(result.cells),
+        ),
+        *_traffic(result),
+        _boxes(result),
+        _curve(result),
+        *([Section("The widest objects that stay exposed", crops=crops)] if crops else []),
+    ]
+    return Report("Streetveil evaluation", verdict, "good" if result.ok else "bad", facts, sections)
+
+
+def _gate(result: Evaluation) -> Section:
+    measured = [cell for cell in result.cells if cell.exposed.objects]
+    passing = sum(cell.status == "passes" for cell in measured)
+    text = [
+        (
+            "A cell passes if the 95% upper bound on its exposed objects is within"
+            f" {result.limit_per_1000:g} per 1,000. {passing} of {len(measured)} cells with labels"
+            f" pass, and {len(result.cells) - len(measured)} are unmeasured."
+        ),
+        *(
+            f"{'Also' if at else 'Worst'}: {one}"
+            for at, one in enumerate(result.failures[:_SHOWN_FAILURES])
+        ),
+    ]
+    worst = sorted(measured, key=lambda cell: -cell.exposed.lower)[:_PLOTTED_CELLS]
+    rows = [
+        (
+            cell.name,
+            1000 * (cell.exposed.rate or 0),
+            1000 * cell.exposed.lower,
+            1000 * cell.exposed.upper,
+            TONES[cell.status],
+        )
+        for cell in worst
+    ]
+    draw = partial(
+        plots.intervals,
+        rows,
+        "exposed per 1,000, with one-sided 95% bounds; the dashed line is the limit",
+        result.limit_per_1000,
+    )
+    return Section(
+        "The gate is the worst cell", text, plots=[("Exposed objects by cell", draw)], brief=True
+    )
+
+
+def _cells(cells: Sequence[Cell]) -> Table:
+    rows = [
+        [
+            cell.name,
+            f"{cell.exposed.objects:,}",
+            f"{cell.exposed.events:,}",
+            figure(cell.exposed.rate and 1000 * cell.exposed.rate, 1),
+            figure(1000 * cell.exposed.upper if cell.exposed.objects else None, 1),
+            cell.status,
+            figure(cell.labels_needed, 0),
+        ]
+        for cell in cells
+    ]
+    headings = [
+        "Cell",
+        "Labels",
+        "Exposed",
+        "Per 1,000",
+        "Upper bound",
+        "Standing",
+        "More labels needed",
+    ]
+    return Table(headings, rows, [TONES[cell.status] for cell in cells])
+
+
+def _risk(result: Evaluation) -> Section:
+    risk = result.risk
+    text = (
+        f"{percent(risk.measured.rate)} of these pictures expose something"
+        f" ({percent(risk.measured.low)} to {percent(risk.measured.high)}). If misses were"
+        f" independent, that would be {percent(risk.typical)} of pictures with"
+        f" {risk.typical_objects:g} objects, and {percent(risk.crowded)} of those with"
+        f" {CROWD_OBJECTS}. For 1% of such crowds, at most"
+        f" {1000 * risk.miss_rate_for_1_percent_of_crowds:.2f} objects in 1,000 could stay exposed."
+    )
+    return Section("Risk per picture", [text], brief=True)
+
+
+def _stages(result: Evaluation) -> Iterator[Section]:
+    if len(result.stages) > 1:
+        rows = [
+            [one.name, per_1000(one.missed), per_1000(one.exposed), percent(one.blurred_share, 2)]
+            for one in result.stages
+        ]
+        table = Table(["Stage", "Misses per 1,000", "Exposed per 1,000", "Blurred area"], rows)
+        yield Section("What neighbouring views and frames add", table=table, brief=True)
+    if views := result.views:
+        worth = (
+            "cannot be told, as none was missed in every view"
+            if views.independent_views is None
+            else f"is {views.independent_views:.2f}"
+        )
+        text = (
+            f"{views.objects:,} objects have {views.views_per_object:.1f} views each. The detector"
+            f" misses {percent(views.single_miss_rate)} of views, and"
+            f" {percent(views.joint_miss_rate, 2)} of objects in all of theirs. The effective"
+            f" number of independent views {worth}."
+        )
+        yield Section("Independent views", [text], brief=True)
+    tracks = [
+        [
+            f"{one.scenario}, {stage.name}",
+            f"{one.tracks:,}",
+            figure(one.frame_recall),
+            f"{one.never_covered:,}",
+            percent(one.covered_throughout),
+            f"{one.longest_run_frames:,}",
+            figure(one.longest_run_s, 2),
+            figure(one.exposed_s, 2),
+        ]
+        for stage in result.stages
+        for one in stage.exposure
+    ]
+    if tracks:
+        headings = [
+            "Scenario",
+            "Tracks",
+            "Frames covered",
+            "Never covered",
+            "Covered throughout",
+            "Longest run, frames",
+            "Longest run, s",
+            "Exposed, s",
+        ]
+        yield Section("Exposure in video", table=Table(headings, tracks), brief=True)
+
+
+def _traffic(result: Evaluation) -> Iterator[Section]:
+    if traffic := result.traffic:
+        text = (
+            f"Exposed per 1,000: {figure(1000 * (traffic.weighted or 0), 1)} weighted by traffic,"
+            f" and {figure(1000 * (traffic.plain or 0), 1)} plain. Cells with"
+            f" {percent(traffic.unmeasured)} of the weight have no labels and are left out."
+        )
+        rows = [
+            [cell_name(key), percent(share), f"{rate.objects:,}", per_1000(rate)]
+            for key, share, rate in traffic.cells
+        ]
+        yield Section(
+            "Weighted by traffic",
+            [text],
+            Table(["Cell", "Weight", "Labels", "Exposed per 1,000"], rows),
+            brief=True,
+        )
+
+
+def _boxes(result: Evaluation) -> Section:
+    found = [one for one in result.classes if one.width_error_quantiles]
+    rows = [
+        [
+            f"Width error, {at}% quantile",
+            *(f"{one.width_error_quantiles[at]:+.0%}" for one in found),
+        ]
+        for at in (found[0].width_error_quantiles if found else ())
+    ] + [
+        [
+            f"Dilation that covers {at}%",
+            *(percent(one.dilation_needed_quantiles[at], 0) for one in found),
+        ]
+        for at in (found[0].dilation_needed_quantiles if found else ())
+    ]
+    text = (
+        "Among the objects that were found. A box that is too narrow or off centre needs dilation"
+        " to cover its object."
+    )
+    return Section("How well boxes fit", [text], Table(["", *(one.name for one in found)], rows))
+
+
+def _curve(result: Evaluation) -> Section:
+    lines = [
+        (one.name, [point[2] for point in one.curve], [point[1] for point in one.curve])
+        for one in result.classes
+    ]
+    spots = [
+        (f"{one.name}, at its threshold", one.recall, one.precision)
+        for one in result.classes
+        if one.precision
+    ]
+    averages = "; ".join(
+        f"{one.name} {one.ap_at_iou_35:.3f} at IoU 0.35 and {one.ap_at_iou_50:.3f} at 0.5"
+        for one in result.classes
+    )
+    footnote = (
+        f"Footnote, COCO's average precision: {averages}. It misleads here: it averages over"
+        " thresholds that nobody uses, and weighs a needless blur as heavily as a published face."
+    )
+    draw = partial(plots.curves, lines, spots, "recall", "precision")
+    return Section("Precision and recall", [footnote], plots=[("Precision against recall", draw)])

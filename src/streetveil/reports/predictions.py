@@ -1,0 +1,118 @@
+"""A work folder's candidates and regions as predictions, to be judged against labels."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from streetveil.candidates import Candidates
+from streetveil.decide.threshold import Canvas, passing
+from streetveil.decide.tracking import Moment, tracked
+from streetveil.evaluate.pairing import Labelled, judged_kinds, on_scenes, paired_images
+from streetveil.evaluate.scenes import Floats, Predictions
+from streetveil.files.coco import Coco, CocoImage, portable_name
+from streetveil.geometry import boxes
+from streetveil.kinds import Kind
+from streetveil.regions import Region
+from streetveil.settings import Settings
+from streetveil.workspace.folder import WorkFolder, frames_of
+from streetveil.workspace.frames import read_regions
+from streetveil.workspace.records import Record
+
+# Scene, kind, corners, score, whether it is kept, and its rectangle.
+_COLUMNS = 12
+
+
+def published(work: WorkFolder) -> list[Record]:
+    """The records of a work folder's published files."""
+    work.require_note()
+    return [record for record in work.records() if record.status == "published"]
+
+
+def images_of(records: Sequence[Record]) -> list[CocoImage]:
+    """Records as the images of a COCO file."""
+    return [CocoImage(portable_name(record.name), record.size_wh) for record in records]
+
+
+def recorded(
+    work: WorkFolder,
+    records: Sequence[Record],
+    labels: Coco,
+    settings: Settings,
+    only: Kind | None,
+    judged: bool = True,
+) -> tuple[Labelled, Predictions, Predictions]:
+    """The labels on their scenes, the detector's candidates, and the automatic regions."""
+    kinds = judged_kinds(labels, frozenset(Kind), work.root, only) if judged else tuple(Kind)
+    records = [records[at] for at in paired_images(labels, images_of(records), work.root)]
+    times_s = {
+        at: [one.time_s for one in read_regions(work.regions_of(r.name))]
+        for at, r in enumerate(records)
+        if r.frames
+    }
+    labelled = on_scenes(
+        labels,
+        kinds,
+        [one.size_wh for one in records],
+        [one.frames or 1 for one in records],
+        times_s,
+    )
+    before, after = [], []
+    for record, first in zip(records, labelled.first_scene.tolist(), strict=False):
+        labelled.scenes.wraps[first : first + (record.frames or 1)] = record.wraps
+        cutoffs = settings.cutoffs(record.thresholds)
+        dilation = (
+            settings.dilation
+            if "dilation" in settings.model_fields_set
+            else record.settings["dilation"]
+        )
+        for scene, (found, frame) in enumerate(frames_of(work, record), first):
+            kept = passing(found, cutoffs)
+            columns = (
+                np.full(len(found), scene),
+                found.kind,
+                found.xyxy,
+                found.score,
+                kept,
+                boxes.dilated(found.xyxy, dilation),
+            )
+            before.append(np.column_stack(columns))
+            after.append(_region_rows(scene, frame.automatic))
+    return labelled, _predictions(before), _predictions(after)
+
+
+def _region_rows(scene: int, regions: Iterable[Region]) -> Floats:
+    rows = [
+        (scene, Kind[one.label.upper()], *one.box, one.score or 0, 1, *one.rect) for one in regions
+    ]
+    return np.array(rows, np.float64).reshape(-1, _COLUMNS)
+
+
+def _predictions(parts: Sequence[Floats]) -> Predictions:
+    table = np.concatenate([np.zeros((0, _COLUMNS)), *parts])
+    scene, kind = table[:, :2].T.astype(np.int64)
+    return Predictions(scene, kind, table[:, 2:6], table[:, 6], table[:, 7] > 0, table[:, 8:])
+
+
+def after_tracking(
+    labelled: Labelled,
+    found: Predictions,
+    lengths_s: Floats,
+    cutoffs: tuple[float, float],
+    settings: Settings,
+) -> Predictions:
+    """What our tracker makes of a detections file, knowing nothing of cuts or camera motion."""
+    scenes, order = labelled.scenes, np.argsort(found.scene, kind="stable")
+    starts, parts = np.searchsorted(found.scene[order], np.arange(len(scenes) + 1)), []
+    times_s = np.cumsum(lengths_s) - lengths_s
+    every = Candidates(found.xyxy, found.score, found.kind)
+    for first, end in zip(labelled.first_scene, labelled.first_scene[1:], strict=False):
+        width, height = scenes.size_wh[first].tolist()
+        moments = (
+            Moment(times_s[at], every[order[starts[at] : starts[at + 1]]])
+            for at in range(first, end)
+        )
+        frames = tracked(
+            Canvas("", (width, height), bool(scenes.wraps[first])), moments, cutoffs, settings
+        )
+        parts += [_region_rows(scene, regions) for scene, regions in enumerate(frames, first)]
+    return _predictions(parts)

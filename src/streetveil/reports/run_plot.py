@@ -1,0 +1,110 @@
+"""Capture runs from above, with the objects that association linked across their pictures."""
+
+import io
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+
+from streetveil.errors import UsageError
+from streetveil.reports.document import Report, Section
+from streetveil.reports.plots import COLOURS, drawing
+from streetveil.workspace.folder import WorkFolder
+from streetveil.workspace.records import Placement
+
+MAX_SEQUENCES = 20
+_TONES = {"detected": "", "promoted": "good", "reprojected": "unsure"}
+
+
+@dataclass
+class _Sequence:
+    cameras: list[Placement] = field(default_factory=list)
+    # By identity: where each seed put the object, and each picture that hides it, with its reason.
+    places: dict[str, list[tuple[float, float]]] = field(default_factory=lambda: defaultdict(list))
+    views: dict[str, list[tuple[Placement, str]]] = field(default_factory=lambda: defaultdict(list))
+
+    def linked(self) -> list[str]:
+        return [identity for identity in self.places if len(self.views[identity]) > 1]
+
+
+def overview(work: WorkFolder, run: str | None) -> Report:
+    """A plot of each of the first `MAX_SEQUENCES` sequences with poses, of all runs or of one."""
+    work.require_note()
+    sequences: dict[str, _Sequence] = defaultdict(_Sequence)
+    for record in work.records():
+        camera = record.placement
+        if (
+            camera
+            and run in (None, record.run)
+            and (camera.sequence in sequences or len(sequences) < MAX_SEQUENCES)
+        ):
+            sequence = sequences[camera.sequence]
+            sequence.cameras.append(camera)
+            for identity, place in record.object_places_m.items():
+                sequence.places[identity].append(place)
+            for region in record.regions:
+                sequence.views[region.identity].append((camera, region.reason))
+    if not sequences:
+        raise UsageError(
+            f"{work.root}: no picture{f' of {run}' if run else ''} has a pose. Run `blur` with"
+            " --poses."
+        )
+    sections = [
+        Section(
+            name,
+            [f"{len(one.cameras):,} pictures, {len(one.linked()):,} linked objects."],
+            plots=[(f"{name} from above", partial(_plot, one))],
+        )
+        for name, one in sequences.items()
+    ]
+    count = sum(len(one.linked()) for one in sequences.values())
+    verdict = (
+        f"{count:,} object{'s' * (count != 1)} linked across views. Without depth, their places are"
+        " rough."
+    )
+    return Report(
+        "Streetveil: runs from above", verdict, "", {"Work folder": str(work.root)}, sections
+    )
+
+
+def _plot(sequence: _Sequence) -> bytes:
+    cameras, out = sorted(sequence.cameras, key=lambda one: one.time_s), io.BytesIO()
+    origin = np.array([cameras[0].east_m, cameras[0].north_m])
+    route = np.array([(one.east_m, one.north_m) for one in cameras]) - origin
+    places = {
+        identity: np.median(sequence.places[identity], axis=0) - origin
+        for identity in sequence.linked()
+    }
+    with drawing(out, 8, 6) as axes:
+        for reason, tone in _TONES.items():
+            ends = [
+                point
+                for identity, place in places.items()
+                for camera, why in sequence.views[identity]
+                if why == reason
+                for point in ((camera.east_m, camera.north_m) - origin, place, (math.nan, math.nan))
+            ]
+            axes.plot(
+                *_columns(ends), color=COLOURS[tone], linewidth=1.2 if tone else 0.4, label=reason
+            )
+        headings = np.radians([one.heading_deg for one in cameras])
+        axes.plot(*route.T, ".-", color="#1d2430", label="camera")
+        axes.quiver(*route.T, np.sin(headings), np.cos(headings), width=0.002, scale=40)
+        axes.plot(
+            *_columns(list(places.values())),
+            "o",
+            color=COLOURS["bad"],
+            markersize=4,
+            label="object",
+        )
+        axes.set(xlabel="metres east", ylabel="metres north", aspect="equal", adjustable="datalim")
+        axes.legend()
+    return out.getvalue()
+
+
+def _columns(points: Sequence[object]) -> list[list[float]]:
+    columns: list[list[float]] = np.array(points, np.float64).reshape(-1, 2).T.tolist()
+    return columns

@@ -1,0 +1,89 @@
+"""A finished job, found from its work folder."""
+
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from streetveil.candidates import Candidates
+from streetveil.errors import InputError, NotFoundError
+from streetveil.files.storage import Location, Place, place_of
+from streetveil.pipeline.inputs import Source, require_private
+from streetveil.pipeline.recording import facts_of
+from streetveil.workspace.folder import WorkFolder, frames_of
+from streetveil.workspace.frames import FrameRegions
+from streetveil.workspace.records import Record
+from streetveil.workspace.store import Store
+
+
+@dataclass(frozen=True)
+class Delivery:
+    """Its records, review store, published files and originals.
+
+    Attributes:
+        originals: Their folder, if they are no longer where the records say.
+    """
+
+    work: WorkFolder
+    store: Store
+    out: Place
+    originals: Place | None = None
+
+    @classmethod
+    def opened(
+        cls, work: Location, out: Location | None = None, originals: Location | None = None
+    ) -> "Delivery":
+        """From a local work folder, or from the output folder that it lies beside."""
+        folder = WorkFolder(place_of(work))
+        beside = WorkFolder(place_of(Path(f"{folder.path}.work")))
+        folder = beside if not folder.note() and beside.note() else folder
+        published = place_of(out or folder.require_note().out)
+        folder.require_note()
+        moved = place_of(originals) if originals else None
+        return cls(folder, Store.opened(folder.path), published, moved)
+
+    def record(self, name: str) -> Record:
+        """The record of a published file. Any other name, or a path that leads out, has none."""
+        if not {"", ".", ".."} & set(name.replace(os.sep, "/").split("/")):
+            with suppress(OSError, ValueError):
+                record = self.work.record(name)
+                if record and (record.name, record.status) == (name, "published"):
+                    return record
+        raise NotFoundError("No published picture has this name. Check it for typing slips.")
+
+    def records(self) -> Iterator[Record]:
+        """Those of all published files."""
+        return (record for record in self.work.records() if record.status == "published")
+
+    def frame(self, record: Record, number: int) -> tuple[Candidates, FrameRegions]:
+        """The candidates and regions of one frame, which for a still is 0."""
+        if not 0 <= number < (record.frames or 1):
+            raise NotFoundError(f"The picture has no frame {number}.")
+        return next(frames_of(self.work, record, number))
+
+    def source(self, record: Record) -> Source:
+        """A file as the input that it was."""
+        assert record.input is not None
+        root = record.input.location[: -len(record.name) - 1]
+        return Source(record.name, self.originals or place_of(root or "/"))
+
+    def original(self, record: Record) -> Place:
+        """Where a file's original is.
+
+        Raises:
+            InputError: It is not there, or is no longer what was redacted.
+        """
+        place = self.source(record).place
+        assert record.input is not None
+        if place.stamp() is None:
+            raise InputError(f"{place}: the original is gone. Name its folder with --originals.")
+        if facts_of(place, record.input).sha256 != record.input.sha256:
+            raise InputError(f"{place}: it has changed since. Run `streetveil blur` on it again.")
+        return place
+
+    def private_folder(self, path: Path) -> Place:
+        """Make a folder for what must not be published."""
+        require_private(path, str(self.out))
+        path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        return place_of(path)

@@ -1,0 +1,60 @@
+"""The review store as files."""
+
+from collections.abc import Callable
+from datetime import UTC, datetime
+
+from streetveil.files.tables import table_bytes
+from streetveil.pipeline.user_files import edits_bytes
+from streetveil.workspace.appeals import Appeal, all_appeals
+from streetveil.workspace.edits import log_of
+from streetveil.workspace.store import Store, edits_in
+
+
+def _when(time_s: float | None) -> str:
+    return (
+        "" if time_s is None else datetime.fromtimestamp(time_s, UTC).isoformat(timespec="seconds")
+    )
+
+
+def _edits(store: Store) -> bytes:
+    with store.reading() as database:
+        return edits_bytes(edits_in(database))
+
+
+def _log(store: Store) -> bytes:
+    rows = [
+        [_when(one.time_s), one.reviewer, one.event, one.name, one.detail] for one in log_of(store)
+    ]
+    return table_bytes([["time", "reviewer", "event", "file or run", "detail"], *rows])
+
+
+def _appeals(store: Store) -> bytes:
+    headings = [
+        "ticket",
+        "received",
+        "kind",
+        "file",
+        "place",
+        "message",
+        "contact",
+        "status",
+        "by",
+        "decided",
+    ]
+    return table_bytes([headings, *map(_appeal_row, all_appeals(store))])
+
+
+def _appeal_row(appeal: Appeal) -> list[str]:
+    request = appeal.request
+    place = request.place.model_dump_json(exclude_defaults=True, exclude={"file", "sha256"})
+    asked = [request.kind, request.name, place, request.message, request.contact]
+    decided = [appeal.status, appeal.reviewer or "", _when(appeal.decided_s)]
+    return [appeal.ticket, _when(appeal.time_s), *asked, *decided]
+
+
+#: By file name. The edits include the appeals that are in force.
+EXPORTS: dict[str, Callable[[Store], bytes]] = {
+    "edits.json": _edits,
+    "log.csv": _log,
+    "appeals.csv": _appeals,
+}

@@ -1,0 +1,59 @@
+"""Taking appeals from the public. Nothing here opens an original."""
+
+from contextlib import suppress
+from typing import Literal
+
+from streetveil.decide.edits import Edit, Keyframe, Xywh
+from streetveil.errors import InputError, NotFoundError, UsageError
+from streetveil.review.delivery import Delivery
+from streetveil.review.republish import paint_over
+from streetveil.workspace.appeals import Limits, Request, file_appeal
+from streetveil.workspace.edits import stale
+from streetveil.workspace.records import Record
+
+
+def place_on(
+    record: Record, kind: Literal["hide", "blur"], bbox: Xywh, frames: tuple[int, int] | None
+) -> tuple[Edit, float]:
+    """An appeal's edit, and the share of the picture that it hides at once.
+
+    Raises:
+        UsageError: It lies off the picture.
+    """
+    keyframes: tuple[Keyframe, ...] = ()
+    if frames and record.frames:
+        if not frames[0] <= frames[1] < record.frames:
+            raise UsageError(f"Give a first and a last frame from 0 to {record.frames - 1}.")
+        keyframes = tuple(Keyframe(frame=at, bbox=bbox) for at in sorted(set(frames)))
+    edit = Edit(
+        action="appeal" if kind == "hide" else "keep",
+        file=record.name,
+        bbox=None if keyframes else bbox,
+        keyframes=keyframes,
+        label="appeal",
+    ).bound_to(record.sha256)
+    xyxy = edit.box_on(record.canvas, keyframes[0].frame if keyframes else 0)
+    region = None if xyxy is None else record.canvas.region(xyxy, None, "", "manual", "")
+    if region is None:
+        raise UsageError("The place lies off the picture. Mark it again.")
+    return edit, record.canvas.share([region]) * (kind == "hide")
+
+
+def take(delivery: Delivery, request: Request, client: str, limits: Limits) -> str:
+    """Store an appeal and, if it asks to hide a place, hide that at once. Returns its ticket."""
+    ticket = file_appeal(delivery.store, request, client, limits)
+    if request.kind == "hide":
+        _hide(delivery, request.name)
+    return ticket
+
+
+def catch_up(delivery: Delivery) -> None:
+    """Hide whatever a crash left stored but not painted."""
+    for name in stale(delivery.store):
+        _hide(delivery, name)
+
+
+def _hide(delivery: Delivery, name: str) -> None:
+    # Either error means that the file is withdrawn, so the place is hidden all the same.
+    with suppress(InputError, NotFoundError):
+        paint_over(delivery, name)

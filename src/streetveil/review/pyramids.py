@@ -1,0 +1,105 @@
+"""Pictures as pyramids of small squares, so that a browser can pan and zoom any of them."""
+
+import math
+import threading
+from collections import OrderedDict
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from streetveil.errors import NotFoundError
+from streetveil.files.storage import Place
+from streetveil.media.decoding import jpeg_of, upright_rgb
+from streetveil.review.delivery import Delivery
+from streetveil.workspace.records import Record
+
+SQUARE_PX = 512
+# An 88 MP panorama takes 354 MB, and a reviewer flips between two versions of it.
+_MAX_BYTES = 1 << 30
+_MAX_PICTURES = 64
+
+_Levels = list[NDArray[np.uint8]]
+
+
+@dataclass(frozen=True)
+class Shape:
+    """All that a viewer needs. `version` changes whenever the published file does."""
+
+    size_wh: tuple[int, int]
+    wraps: bool
+    levels: int
+    frames: int | None
+    version: str
+
+    @classmethod
+    def of(cls, record: Record) -> "Shape":
+        """From a file's record."""
+        version = record.output.sha256[:12] if record.output else ""
+        levels = _level_count(record.size_wh)
+        return cls(record.size_wh, record.wraps, levels, record.frames, version)
+
+
+def _level_count(size_wh: tuple[int, ...]) -> int:
+    return max(math.ceil(math.log2(max(size_wh) / SQUARE_PX)), 0) + 1
+
+
+class Pyramids:
+    """The pictures that were looked at last. They are held in memory, and never on disk."""
+
+    def __init__(self, delivery: Delivery) -> None:
+        self._delivery = delivery
+        self._held: OrderedDict[object, _Levels] = OrderedDict()
+        self._lock = threading.Lock()
+
+    def published(self, name: str, frame: int, level: int, column: int, row: int) -> bytes:
+        """A square of a published file. Each level is half the size of the one before."""
+        record, place = self._delivery.record(name), self._delivery.out / name
+        return _square(self._levels(record, frame, place, lambda: place), level, column, row)
+
+    def original(self, name: str, frame: int, level: int, column: int, row: int) -> bytes:
+        """A square of an original."""
+        record = self._delivery.record(name)
+        place = self._delivery.source(record).place
+        levels = self._levels(record, frame, place, lambda: self._delivery.original(record))
+        return _square(levels, level, column, row)
+
+    def _levels(
+        self, record: Record, frame: int, place: Place, checked: Callable[[], Place]
+    ) -> _Levels:
+        key = (str(place), place.stamp(), frame)
+        # A browser asks for many squares at once, and one decoding serves them all.
+        with self._lock:
+            if key not in self._held:
+                time_s = self._delivery.frame(record, frame)[1].time_s
+                self._make_room(4 * math.prod(record.size_wh))
+                self._held[key] = _pyramid(upright_rgb(checked(), frame, time_s))
+            self._held.move_to_end(key)
+            return self._held[key]
+
+    def _make_room(self, size_bytes: int) -> None:
+        while self._held and (
+            len(self._held) >= _MAX_PICTURES
+            or size_bytes + sum(one.nbytes for held in self._held.values() for one in held)
+            > _MAX_BYTES
+        ):
+            self._held.popitem(last=False)
+
+
+def _pyramid(rgb: NDArray[np.uint8]) -> _Levels:
+    levels = [rgb]
+    for _ in range(_level_count(rgb.shape[:2]) - 1):
+        height, width = levels[-1].shape[:2]
+        half_wh = (math.ceil(width / 2), math.ceil(height / 2))
+        levels.append(np.asarray(cv2.resize(levels[-1], half_wh, interpolation=cv2.INTER_AREA)))
+    return levels
+
+
+def _square(levels: _Levels, level: int, column: int, row: int) -> bytes:
+    if level < len(levels):
+        top, left = row * SQUARE_PX, column * SQUARE_PX
+        if (part := levels[level][top : top + SQUARE_PX, left : left + SQUARE_PX]).size:
+            return jpeg_of(part, 92)
+    raise NotFoundError("The picture has no such square.")

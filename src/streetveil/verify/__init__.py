@@ -1,0 +1,1 @@
+"""Checking a delivery against its originals."""

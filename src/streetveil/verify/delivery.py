@@ -1,0 +1,234 @@
+"""Checking a whole delivery before it is released."""
+
+import hashlib
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from dataclasses import asdict, dataclass, field
+from datetime import UTC, datetime
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+
+from streetveil.candidates import Candidates
+from streetveil.decide.threshold import passing
+from streetveil.detect.detector import Detector
+from streetveil.detect.search import Effort
+from streetveil.errors import InputError, UnreachableError, UsageError, cause_of, explained
+from streetveil.files.storage import Location, Place, place_of
+from streetveil.geometry import boxes
+from streetveil.kinds import Kind
+from streetveil.media.formats import read_still
+from streetveil.media.video.reader import open_clip
+from streetveil.pipeline.clip import searched_moments
+from streetveil.pipeline.engines.pool import Pool
+from streetveil.pipeline.inputs import Source, find_sources, places_of
+from streetveil.pipeline.machines import Machines, Progress
+from streetveil.pipeline.picture import Picture
+from streetveil.pipeline.recording import facts_of
+from streetveil.pipeline.stopwatch import Stopwatch
+from streetveil.pipeline.summary import Failure
+from streetveil.pipeline.worker import CRASHED
+from streetveil.regions import Region
+from streetveil.settings import Settings
+from streetveil.verify.comparison import Fault, still_faults, video_faults
+from streetveil.workspace.folder import WorkFolder
+from streetveil.workspace.frames import read_regions
+from streetveil.workspace.records import Record
+
+FORMAT_VERSION = 1
+# The detector also answers to a mosaic on a pair of shoulders.
+_HIDDEN_SHARE = 0.5
+
+
+@dataclass(frozen=True)
+class Finding:
+    """Something wrong with a delivery. docs/verify.md lists the kinds."""
+
+    name: str
+    kind: str
+    detail: str
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """`checked` outputs were compared with originals. `withheld` ones are listed as failed.
+
+    Attributes:
+        about: When and how which folders were checked, and a checksum of all that passed.
+    """
+
+    checked: int
+    withheld: tuple[Failure, ...]
+    findings: tuple[Finding, ...]
+    about: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def ok(self) -> bool:
+        """Whether the delivery may be released."""
+        return not self.findings
+
+    @property
+    def report(self) -> dict[str, Any]:
+        """The same as plain values."""
+        return {"format_version": FORMAT_VERSION, "ok": self.ok, **asdict(self)}
+
+
+@dataclass(frozen=True)
+class _Delivery:
+    out: Place
+    work: WorkFolder
+    allow_means: bool
+    rescanner: Detector | None
+
+
+@dataclass(frozen=True)
+class _Checked:
+    """A file's faults. Without any, `sha256` is that of the output that passed."""
+
+    faults: list[Fault]
+    sha256: str = ""
+
+
+@explained
+def verify_files(
+    originals: Location | Sequence[Location],
+    out: Location,
+    *,
+    work: Location | None = None,
+    allow_means: bool = False,
+    rescan: bool = False,
+    model: Location | None = None,
+    machines: Machines | None = None,
+    progress: Progress | None = None,
+) -> Verdict:
+    """Check a delivery, as `streetveil verify` does. Each argument is that command's option."""
+    target, machines = place_of(out), machines or Machines()
+    folder = WorkFolder.beside(target, work)
+    folder.require_note()
+    sources = find_sources(places_of(originals), ours=(target, folder.root))
+    rescanner = machines.detector(model, Settings(gate=False), len(sources)) if rescan else None
+    checked, withheld, findings, strangers = 0, [], [], set(target.walk(with_loops=True))
+    passed: dict[str, str] = {}
+    with closing(Pool(_Delivery(target, folder, allow_means, rescanner), machines.cores)) as pool:
+        results = pool.map(_check, sources, lambda *_: _Checked([("unreadable", CRASHED)]))
+        for done, (source, result) in enumerate(zip(sources, results, strict=True), 1):
+            if isinstance(result, Failure):
+                withheld.append(result)
+            elif result is not None:
+                if not result.faults:
+                    passed[source.name] = result.sha256
+                checked += source.name in strangers
+                strangers.discard(source.name)
+                findings += [Finding(source.name, *fault) for fault in result.faults]
+            if progress:
+                progress(done, len(sources))
+    findings += [
+        Finding(name, "stranger", "it is no redacted copy of any of the originals given")
+        for name in sorted(strangers)
+    ]
+    if not (checked or withheld or findings):
+        raise UsageError(
+            f"{originals}: there is no picture or video to check. Give the folder that was blurred."
+        )
+    about = {
+        "time": f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}",
+        "streetveil": version("streetveil"),
+        "originals": [place.real() for place in places_of(originals)],
+        "out": target.real(),
+        "allow_means": allow_means,
+        "rescan": rescan,
+        "sha256": _checksum(passed),
+    }
+    return Verdict(checked, tuple(withheld), tuple(findings), about)
+
+
+def _checksum(sha256_by_name: dict[str, str]) -> str:
+    """That of the list which `sha256sum` prints, so that anyone can repeat it without us."""
+    digest = hashlib.sha256()
+    for name in sorted(sha256_by_name, key=os.fsencode):
+        digest.update(os.fsencode(f"{sha256_by_name[name]}  ./{name}\n"))
+    return digest.hexdigest()
+
+
+def _check(delivery: _Delivery, source: Source) -> _Checked | Failure | None:
+    """A file's faults; or its failure, if it is rightly absent; or None, if it is no medium."""
+    output, faults = delivery.out / source.name, list[Fault]()
+    try:
+        record = delivery.work.record(source.name)
+        if record is None:
+            fault = ("unaccounted", "no job has published it or listed it as failed")
+            return _Checked([fault]) if source.may_be_media() else None
+        if record.status == "failed":
+            return Failure(source.name, str(source.place), record.cause or "")
+        if output.stamp() is None:
+            return _Checked([("missing", "it is recorded as published, but is not there")])
+        faults.extend(_faults(delivery, source.place, output, record))
+    except UnreachableError:
+        raise
+    except Exception as error:
+        return _Checked([*faults, ("unreadable", cause_of(error))])
+    return _Checked(faults, record.output.sha256 if record.output else "")
+
+
+def _faults(delivery: _Delivery, original: Place, output: Place, record: Record) -> Iterator[Fault]:
+    if not record.input or not record.output:
+        raise InputError("its record is incomplete. Run `streetveil blur` again.")
+    if record.style == "means" and not delivery.allow_means:
+        yield "weak", "it is in the style 'means', which can identify people. See --allow-means"
+    if facts_of(original).sha256 != record.input.sha256:
+        yield "original", "the original is not the one that was redacted"
+    if facts_of(output).sha256 != record.output.sha256:
+        yield "altered", "it is not the file that was published"
+    if record.frames is None:
+        yield from still_faults(original, output, record)
+    else:
+        yield from video_faults(original, output, record, delivery.work.regions_of(record.name))
+    if delivery.rescanner:
+        yield from _rescanned(delivery, delivery.rescanner, output, record)
+
+
+def _rescanned(
+    delivery: _Delivery, detector: Detector, output: Place, record: Record
+) -> Iterator[Fault]:
+    if record.frames is None:
+        found = (
+            Picture(lambda: read_still(output), detector.settings, Stopwatch())
+            .searched(detector)
+            .found
+        )
+        yield from _uncovered(found, [*record.regions, *record.spared], detector, record, "")
+        return
+    with open_clip(output) as clip:
+        moments = searched_moments(clip, detector, Effort(), Stopwatch())
+        frames = zip(moments, read_regions(delivery.work.regions_of(record.name)), strict=False)
+        for number, (moment, frame) in enumerate(frames):
+            yield from _uncovered(
+                moment.found,
+                [*frame.regions, *frame.spared],
+                detector,
+                record,
+                f" on frame {number}",
+            )
+
+
+def _uncovered(
+    found: Candidates, known: Sequence[Region], detector: Detector, record: Record, when: str
+) -> Iterator[Fault]:
+    outer = np.array([region.rect for region in known], np.float64).reshape(-1, 4)
+    exact = np.array([rect for region in known for rect in region.rects], np.float64).reshape(-1, 4)
+    found = found[passing(found, detector.cutoffs)]
+    for row, (*corners, score, kind) in enumerate(found.rows()):
+        # An object with an outline fills little of its box, so it is compared box to box.
+        xyxy, rects = np.array(corners), outer if row in found.outlines else exact
+        if boxes.shared_areas(
+            rects, xyxy, record.canvas.wrap_px
+        ).sum() < _HIDDEN_SHARE * boxes.areas(xyxy):
+            yield (
+                "found",
+                (
+                    f"a {Kind(int(kind)).label} scores {score:.2f} at"
+                    f" {xyxy.round().astype(int).tolist()}{when}"
+                ),
+            )

@@ -1,0 +1,1 @@
+"""The private work folder. No other package reads or writes it."""

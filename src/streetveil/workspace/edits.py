@@ -1,0 +1,135 @@
+"""Reviewers' edits in the store, the log of what they did, and the files that lag behind."""
+
+import os
+import sqlite3
+import time
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from streetveil.decide.edits import Edit
+from streetveil.errors import ConflictError
+from streetveil.workspace.store import Store, stored_name
+
+Scope = Literal["file", "run"]
+
+
+@dataclass(frozen=True)
+class EditSet:
+    """All edits for one file, or for one run. `revision` counts how often they have changed."""
+
+    scope: Scope
+    name: str
+    revision: int
+    edits: tuple[Edit, ...]
+
+
+@dataclass(frozen=True)
+class LogEntry:
+    """One thing that a reviewer did. Whatever may leave more pixels sharp is an `unhide`."""
+
+    time_s: float
+    reviewer: str
+    event: str
+    name: str
+    detail: str
+
+
+def edit_set(database: sqlite3.Connection, scope: Scope, name: str) -> EditSet:
+    """The edits for a file or a run."""
+    where, key = "WHERE scope = ? AND name = ?", (scope, stored_name(name))
+    # One statement, so that the revision is that of these very edits.
+    rows = database.execute(
+        f"SELECT revision, edit FROM edit_sets LEFT JOIN edits USING (scope, name) {where}"
+        " ORDER BY edits.rowid",
+        key,
+    ).fetchall()
+    edits = tuple(Edit.from_text(text) for _, text in rows if text)
+    return EditSet(scope, name, rows[0]["revision"] if rows else 0, edits)
+
+
+def replace_edits(database: sqlite3.Connection, new: EditSet, reviewer: str) -> bool:
+    """Store edits that were made on top of `new.revision`. Return whether anything changed.
+
+    Raises:
+        ConflictError: That is no longer the stored revision.
+    """
+    old, key = edit_set(database, new.scope, new.name), (new.scope, stored_name(new.name))
+    if old.revision != new.revision:
+        raise ConflictError(
+            f"{new.name}: someone else has saved edits since you opened it. "
+            "Load theirs, and save again."
+        )
+    before, after = dict.fromkeys(old.edits), dict.fromkeys(new.edits)
+    changes = [
+        *(("deleted", edit) for edit in before if edit not in after),
+        *(("added", edit) for edit in after if edit not in before),
+    ]
+    for change, edit in changes:
+        hides = (edit.action in ("hide", "appeal")) == (change == "added")
+        note(
+            database,
+            reviewer,
+            "hide" if hides else "unhide",
+            new.name,
+            f"{change} {edit.to_text()}",
+        )
+    if changes:
+        database.execute("REPLACE INTO edit_sets VALUES (?, ?, ?)", (*key, old.revision + 1))
+        database.execute("DELETE FROM edits WHERE scope = ? AND name = ?", key)
+        database.executemany(
+            "INSERT INTO edits VALUES (?, ?, ?)", ((*key, edit.to_text()) for edit in after)
+        )
+    return bool(changes)
+
+
+def note(database: sqlite3.Connection, reviewer: str, event: str, name: str, detail: str) -> None:
+    """Add to the log, in the same transaction as the deed."""
+    database.execute(
+        "INSERT INTO log VALUES (NULL, ?, ?, ?, ?, ?)",
+        (time.time(), reviewer, event, stored_name(name), detail),
+    )
+
+
+def log_of(store: Store) -> list[LogEntry]:
+    """The whole log, oldest first."""
+    with store.reading() as database:
+        rows = database.execute("SELECT time_s, reviewer, event, name, detail FROM log ORDER BY id")
+        return [LogEntry(**{**row, "name": os.fsdecode(row["name"])}) for row in rows]
+
+
+def mark_reviewed(database: sqlite3.Connection, name: str, sha256: str, reviewer: str) -> None:
+    """Take a file off the queue, for as long as its original stays the same."""
+    database.execute(
+        "REPLACE INTO reviewed VALUES (?, ?, ?, ?)",
+        (stored_name(name), sha256, reviewer, time.time()),
+    )
+
+
+def read_sign_offs(store: Store) -> dict[tuple[str, str], str]:
+    """By name and checksum, who reviewed each file that someone has."""
+    with store.reading() as database:
+        rows = database.execute("SELECT name, sha256, reviewer FROM reviewed")
+        return {(os.fsdecode(name), sha256): reviewer for name, sha256, reviewer in rows}
+
+
+def mark_stale(database: sqlite3.Connection, names: Iterable[str]) -> None:
+    """Note that some outputs must be made again. The note outlives a crash."""
+    database.executemany(
+        "INSERT INTO stale VALUES (?, 1) ON CONFLICT (name) DO UPDATE SET mark = mark + 1",
+        ((stored_name(name),) for name in names),
+    )
+
+
+def stale(store: Store, only: Sequence[str] = ()) -> dict[str, int]:
+    """The files whose outputs lag behind the store, each with its mark: all, or some of them."""
+    where = f" WHERE name IN ({','.join('?' * len(only))})" if only else ""
+    with store.reading() as database:
+        rows = database.execute(f"SELECT name, mark FROM stale{where}", [*map(stored_name, only)])
+        return {os.fsdecode(name): mark for name, mark in rows}
+
+
+def mark_fresh(store: Store, name: str, mark: int) -> None:
+    """Note that an output was made again, unless it has been marked once more meanwhile."""
+    with store.transaction() as database:
+        database.execute("DELETE FROM stale WHERE name = ? AND mark = ?", (stored_name(name), mark))

@@ -1,0 +1,189 @@
+"""What the work folder holds about each file. docs/formats.md describes every field."""
+
+import builtins
+import hashlib
+import json
+import os
+from pathlib import PurePosixPath
+from typing import Any, Literal, TypeVar
+
+from pydantic import BaseModel, ConfigDict
+
+from streetveil.candidates import Candidates, Outline
+from streetveil.decide.edits import Edit
+from streetveil.decide.threshold import Canvas
+from streetveil.detect.search import Effort
+from streetveil.files.documents import require_version
+from streetveil.files.storage import Place
+from streetveil.geometry.sphere import Sphere
+from streetveil.redact.paint import Brush
+from streetveil.regions import Flag, Region
+from streetveil.settings import Style
+
+FORMAT_VERSION = 1
+D = TypeVar("D", bound="Stored")
+
+CandidateRow = tuple[float, float, float, float, float, int]
+
+
+class Part(BaseModel):
+    """A frozen piece of a stored document."""
+
+    model_config = ConfigDict(frozen=True)
+
+
+class Stored(Part):
+    """A versioned document of the work folder."""
+
+    format_version: int = FORMAT_VERSION
+
+    def to_bytes(self) -> bytes:
+        """JSON in ASCII, which can spell any file name."""
+        return json.dumps(self.model_dump(), separators=(",", ":")).encode()
+
+    @classmethod
+    def from_bytes(cls: type[D], data: bytes, source: object) -> D | None:
+        """The document, or None if it is damaged: all of them can be made again."""
+        try:
+            raw = json.loads(data)
+            if isinstance(raw, dict) and "format_version" in raw:
+                require_version(raw, FORMAT_VERSION, source)
+                return cls.model_validate(raw)
+        except (ValueError, RecursionError):
+            return None
+        return None
+
+
+class FileFacts(Part):
+    """A file's checksum, and the `Place.stamp` that it had when that was taken."""
+
+    location: str
+    sha256: str
+    bytes: int
+    stamp: str
+
+    @classmethod
+    def of(cls, place: Place, data: builtins.bytes, stamp: str | None) -> "FileFacts":
+        """From a file's content."""
+        sha256 = hashlib.sha256(data).hexdigest()
+        return cls(location=str(place), sha256=sha256, bytes=len(data), stamp=stamp or "")
+
+
+class ModelName(Part):
+    """Which model searched a file."""
+
+    name: str
+    sha256: str
+
+
+class Sighting(Stored):
+    """What the detector saw in some content. A video's candidates lie in a file of their own."""
+
+    size_wh: tuple[int, int]
+    sphere: Sphere | None
+    orientation: int = 1
+    focal_px: float | None = None
+    candidates: list[CandidateRow] = []
+    outlines: dict[int, Outline] = {}
+    frames: int | None = None
+    effort: Effort = Effort()
+
+    def canvas(self, name: str) -> Canvas:
+        """The picture as decisions see it."""
+        return Canvas(name, self.size_wh, bool(self.sphere and self.sphere.wraps), self.sphere)
+
+    @property
+    def found(self) -> Candidates:
+        """The candidates as arrays."""
+        return Candidates.from_rows(self.candidates, self.outlines)
+
+
+class Placement(Part):
+    """Where a picture was taken, in the frame of its run."""
+
+    sequence: str
+    time_s: float
+    east_m: float
+    north_m: float
+    heading_deg: float
+
+
+class Record(Stored):
+    """The account of one input file."""
+
+    name: str
+    run: str
+    status: Literal["published", "failed"]
+    cause: str | None = None
+    input: FileFacts | None = None
+    output: FileFacts | None = None
+    format: str | None = None
+    size_wh: tuple[int, int] = (0, 0)
+    wraps: bool = False
+    model: ModelName | None = None
+    settings: dict[str, Any] = {}
+    thresholds: tuple[float, float] = (0, 0)
+    candidates: list[CandidateRow] = []
+    regions: list[Region] = []
+    spared: list[Region] = []
+    edits: tuple[Edit, ...] = ()
+    noise_seeds: dict[str, str] = {}
+    rendering: str = ""
+    counts: dict[str, int] = {}
+    blurred_share: float = 0.0
+    added_share: dict[str, float] = {}
+    over_budget: bool = False
+    removed: list[str] = []
+    notes: list[str] = []
+    bits: int | None = None
+    searches: int = 0
+    empty_searches: int = 0
+    flags: list[Flag] = []
+    placement: Placement | None = None
+    object_places_m: dict[str, tuple[float, float]] = {}
+    frames: int | None = None
+    candidates_key: str | None = None
+
+    @property
+    def canvas(self) -> Canvas:
+        """The picture that its regions lie on."""
+        return Canvas(self.name, self.size_wh, self.wraps)
+
+    @property
+    def sha256(self) -> str:
+        """That of its input."""
+        return self.input.sha256 if self.input else ""
+
+    @property
+    def folder(self) -> str:
+        """The run of its folder, whose zones apply to a video too."""
+        return folder_of(self.name, self.input.location if self.input else self.name)
+
+    @property
+    def model_label(self) -> str:
+        """Where its candidates came from, for people to read."""
+        return f"{self.model.name} {self.model.sha256[:12]}" if self.model else "given detections"
+
+    @property
+    def style(self) -> Style:
+        """The style that it was painted in."""
+        style: Style = self.settings["style"]
+        return style
+
+    @property
+    def brush(self) -> Brush:
+        """Enough to paint its regions again, without the key."""
+        return Brush(self.style, self.noise_seeds)
+
+
+class JobNote(Stored):
+    """Where the latest job of a work folder wrote, and which key it used."""
+
+    out: str
+    key_file: str | None = None
+    edits_file: str | None = None
+
+
+def folder_of(name: str, location: str) -> str:
+    """An input's folder, by a name that does not depend on the machine."""
+    return name.rpartition("/")[0] or PurePosixPath(location.replace(os.sep, "/")).parent.name
