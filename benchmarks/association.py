@@ -17,17 +17,17 @@ import psutil
 
 from benchmarks.common import DATA, print_table
 from streetveil import Candidates, blur_files, read_settings
-from streetveil.decide.association import associated
+from streetveil.decide.association import associate
 from streetveil.decide.matching import PosedView
-from streetveil.decide.threshold import Canvas, detected
+from streetveil.decide.threshold import Canvas, apply_thresholds
 from streetveil.evaluate.coverage import covers
 from streetveil.geometry import boxes
 from streetveil.geometry.cameras import Lens
 from streetveil.geometry.poses import PoseError
 from streetveil.geometry.sphere import Sphere
-from streetveil.media.tags.position import Whence
-from streetveil.poses.fixes import Fix, Located, Photo
-from streetveil.poses.sequences import stations_of
+from streetveil.media.tags.position import CaptureTags
+from streetveil.poses.fixes import Fix, Photo, RunFixes
+from streetveil.poses.sequences import build_sequences
 from streetveil.poses.sources import open_poses
 
 SIZE_WH, STEP_M, STEP_S, CUTOFFS = (13312, 6656), 8.0, 0.72, (0.4, 0.4)
@@ -135,7 +135,7 @@ def street_views(scenes, rig, rng, settings):
     ]
     least = PoseError(0.03, 0.02, 0.1, 0.1) if with_depth else PoseError(0.2, 0.05, 0.7, 0.4)
     for station, (found, ranges, _) in zip(
-        stations_of(Located(fixes, least), settings)[0], scenes, strict=True
+        build_sequences(RunFixes(fixes, least), settings)[0], scenes, strict=True
     ):
         yield PosedView(
             Canvas(str(station.photo), SIZE_WH, True),
@@ -150,7 +150,7 @@ def street_views(scenes, rig, rng, settings):
 
 
 def is_covered(regions, xyxy):
-    rects = boxes.beside(
+    rects = boxes.wrap_near(
         np.array([one.rect for one in regions], float).reshape(-1, 4), xyxy, SIZE_WH[0]
     )
     return covers(rects, np.tile(xyxy, (len(rects), 1))).any()
@@ -166,11 +166,11 @@ def street(seed_scores=(0.5,), turning=False):
             views = list(street_views(scenes, rig, np.random.default_rng(2), settings))
             misses, areas, searches = np.zeros(2), np.zeros(2), np.zeros(2)
             for view, decision, (_, _, truth) in zip(
-                views, associated(views, settings), scenes, strict=True
+                views, associate(views, settings), scenes, strict=True
             ):
                 searches += (decision.empty_searches, decision.searches)
                 for at, regions in enumerate(
-                    (detected(view.canvas, view.found, CUTOFFS, 0.15), decision.regions)
+                    (apply_thresholds(view.canvas, view.found, CUTOFFS, 0.15), decision.regions)
                 ):
                     misses[at] += sum(
                         not is_covered(regions, xyxy)
@@ -207,11 +207,11 @@ def drive_views(settings, with_depth):
     folder = DATA / "drive"
     paths = sorted((folder / "images").iterdir())
     located = open_poses(folder / "poses.csv", settings.poses).locate(
-        [Photo(one.name, str(one.resolve()), Whence) for one in paths]
+        [Photo(one.name, str(one.resolve()), CaptureTags) for one in paths]
     )
     with (folder / "vehicles.csv").open() as file:
         vehicles = list(csv.DictReader(file))
-    for station in stations_of(located, settings)[0]:
+    for station in build_sequences(located, settings)[0]:
         name, (focal, *centre) = paths[station.photo].name, station.fix.pinhole_px
         rows = [
             (*(float(row[key]) for key in ("x0", "y0", "x1", "y1")), 0.9, 1)
@@ -254,7 +254,7 @@ def drive():
                 view, found=Candidates(xyxy, np.full(len(xyxy), 0.06), np.ones(len(xyxy), int))
             )
             window = [*views[max(at - 3, 0) : at], weak, *views[at + 1 : at + 4]]
-            regions = list(associated(window, settings))[min(at, 3)].regions
+            regions = list(associate(window, settings))[min(at, 3)].regions
             taken = [
                 any(
                     np.allclose(one.box, box, atol=1) for one in regions if one.reason == "promoted"
@@ -262,7 +262,7 @@ def drive():
                 for box in xyxy
             ]
             counts += (len(size), sum(taken[: len(size)]), sum(taken[len(size) :]))
-        decisions = list(associated(views, settings))
+        decisions = list(associate(views, settings))
         rate = sum(one.empty_searches for one in decisions) / sum(one.searches for one in decisions)
         name = ("with depth" if with_depth else "no depth") + (
             ", heading turned by 180°" if offset else ""
@@ -322,7 +322,7 @@ def scale():
     for frames in (10_000, 100_000):
         endless = (replace(views[at % len(views)], time_s=STEP_S * at) for at in range(frames))
         started = time.process_time()
-        for at, _ in enumerate(associated(endless, settings)):
+        for at, _ in enumerate(associate(endless, settings)):
             # Tracing is slow, so it watches the last stretch alone.
             if at == frames - 500:
                 seconds = (time.process_time() - started) * frames / at

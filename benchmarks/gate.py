@@ -15,7 +15,7 @@ import numpy as np
 
 from benchmarks.common import DATA, labelled_photos, print_table, read_rgb
 from streetveil import Settings
-from streetveil.decide.threshold import passing
+from streetveil.decide.threshold import passes_threshold
 from streetveil.detect.detector import Detector
 from streetveil.detect.model import load_model
 from streetveil.detect.views import plan_views
@@ -23,7 +23,7 @@ from streetveil.evaluate.coverage import covers
 from streetveil.evaluate.rates import upper_bound
 from streetveil.evaluate.slices import SIZE_BANDS, size_axis
 from streetveil.geometry import boxes
-from streetveil.geometry.sphere import sphere_by_shape
+from streetveil.geometry.sphere import guess_sphere
 
 # Anything longer is also seen in a shrunken pass, which no gate guards.
 MAX_PASTED_PX = 256
@@ -32,13 +32,13 @@ MAX_PASTED_PX = 256
 def street_views(size_wh):
     for path in sorted((DATA / "panoramas").glob("amsterdam*")):
         rgb = cv2.resize(read_rgb(path), size_wh, interpolation=cv2.INTER_CUBIC)
-        sphere = sphere_by_shape(size_wh)
+        sphere = guess_sphere(size_wh)
         yield from (view.pixels(rgb) for view in plan_views(size_wh, sphere))
 
 
 def is_covered(detector, rgb, xyxy):
     found = detector.searcher.search(rgb, None)
-    rects = boxes.dilated(found.xyxy[passing(found, detector.cutoffs)])
+    rects = boxes.dilate(found.xyxy[passes_threshold(found, detector.thresholds)])
     return covers(rects, np.tile(xyxy, (len(rects), 1))).any()
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from benchmarks.common import labelled_photos, print_table
 from streetveil.media.raster import Raster
-from streetveil.redact.paint import keyed_brush, paint
+from streetveil.redact.paint import make_brush, plan_fills
 from streetveil.regions import Region
 
 WIDTHS_PX = (8, 16, 64, 340)
@@ -49,7 +49,7 @@ def redacted(face, style, key, identity):
         return filtered(face, blur_spectrum).round().clip(0, 255)
     raster, rect = Raster.of(face.copy()), (0, 0, *face.shape[1::-1])
     regions = [Region(rect, "face", "detected", identity, rect)]
-    raster.fill(paint(raster, regions, keyed_brush(style, key, regions), wraps=False))
+    raster.fill(plan_fills(raster, regions, make_brush(style, key, regions), wraps=False))
     return raster.samples.astype(np.float32)
 
 

@@ -7,8 +7,8 @@ from PIL import Image
 
 from benchmarks.common import read_rgb
 from streetveil.evaluate import matching, slices
-from streetveil.evaluate.classes import Judgement
-from streetveil.evaluate.pairing import pair_files, predictions_of
+from streetveil.evaluate.classes import MatchResult
+from streetveil.evaluate.pairing import make_predictions, pair_files
 from streetveil.geometry import boxes
 
 ATTRIBUTES = (
@@ -17,9 +17,11 @@ ATTRIBUTES = (
 )
 
 
-def judge(labels, found, cutoffs=(0, 0)):
+def judge(labels, found, thresholds=(0, 0)):
     labelled, (scene,) = pair_files(labels, [found], None, judged=True)
-    return Judgement.of(labelled, predictions_of(found, scene, cutoffs, boxes.DEFAULT_DILATION))
+    return MatchResult.of(
+        labelled, make_predictions(found, scene, thresholds, boxes.DEFAULT_DILATION)
+    )
 
 
 def targets(labels, found, kind):
@@ -27,8 +29,8 @@ def targets(labels, found, kind):
     return np.flatnonzero(judge(labels, found).labelled.truth.counted & (labels.kind == kind))
 
 
-def are_covered(labels, found, cutoffs):
-    return ~judge(labels, found, cutoffs).exposed
+def are_covered(labels, found, thresholds):
+    return ~judge(labels, found, thresholds).exposed
 
 
 def are_found(labels, found, kind):

@@ -19,9 +19,9 @@ from benchmarks.common import DATA, labelled_photos, print_table
 from benchmarks.judging import are_covered, are_found, judge, slices_of, targets, write_turned
 from streetveil import Kind, Settings, detect_array, detect_files, evaluate_files
 from streetveil.detect.model import CARD, load_model
-from streetveil.files.coco import CATEGORIES, annotation, parse_coco, read_coco
+from streetveil.files.coco import CATEGORIES, make_annotation, parse_coco, read_coco
 from streetveil.geometry import boxes
-from streetveil.train.augmentations import darkened
+from streetveil.train.augmentations import darken
 
 PAGE = Path(__file__).parents[1] / "docs/model-card.md"
 MODELS = ("standard", "fast", "large")
@@ -81,10 +81,12 @@ def print_turned(trials, scratch):
 def print_dark(labels):
     rng, listed = np.random.default_rng(0), {True: [], False: []}
     for at, (_, rgb, _) in enumerate(labelled_photos("faces")):
-        dark = darkened(rgb, DARK_STOPS, FULL_WELL_ELECTRONS, rng)
+        dark = darken(rgb, DARK_STOPS, FULL_WELL_ELECTRONS, rng)
         for toned, found in listed.items():
             rows = detect_array(dark, settings=Settings(tone_mapping=toned)).rows()
-            found += [annotation(at, kind, xyxy) | {"score": score} for *xyxy, score, kind in rows]
+            found += [
+                make_annotation(at, kind, xyxy) | {"score": score} for *xyxy, score, kind in rows
+            ]
     images = [
         {"id": at, "file_name": one.name, "width": one.size_wh[0], "height": one.size_wh[1]}
         for at, one in enumerate(labels.images)
@@ -93,7 +95,7 @@ def print_dark(labels):
         parse_coco({"images": images, "categories": CATEGORIES, "annotations": one}, "dark")
         for one in listed.values()
     )
-    toned, plain = (judge(labels, one).yardstick(Kind.FACE)["all"] for one in files)
+    toned, plain = (judge(labels, one).recall_at_false_rate(Kind.FACE)["all"] for one in files)
     print(
         f"- **Simulated darkness** ({DARK_STOPS} stops less light, with sensor noise): face recall"
         f" is {toned:.3f} with tone mapping and {plain:.3f} without."

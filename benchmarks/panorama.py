@@ -22,7 +22,7 @@ from PIL import Image
 
 from benchmarks.common import COMMAND, DATA, labelled_photos, measured, print_table, read_rgb
 from streetveil import Settings
-from streetveil.detect.content_filter import Gate
+from streetveil.detect.content_filter import ContentFilter
 from streetveil.detect.detector import Detector
 from streetveil.detect.model import load_model
 from streetveil.detect.search import Searcher
@@ -94,7 +94,7 @@ def search_shares(paths):
         "second looks": share(rescore_hits),
         "`large`, within those": share(run_large),
         "sampling polar views": share(PolarView.pixels),
-        "the content gate": share(Gate.rules_out),
+        "the content gate": share(ContentFilter.rules_out),
     }
 
 

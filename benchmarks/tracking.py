@@ -14,8 +14,8 @@ import numpy as np
 from benchmarks.common import labelled_photos, print_table
 from streetveil import read_settings
 from streetveil.candidates import Candidates
-from streetveil.decide.threshold import Canvas, detected
-from streetveil.decide.tracking import Moment, tracked
+from streetveil.decide.threshold import Canvas, apply_thresholds
+from streetveil.decide.tracking import FrameCandidates, track_objects
 from streetveil.detect.detector import Detector
 from streetveil.detect.model import load_model
 from streetveil.detect.motion import MotionMeter
@@ -83,7 +83,7 @@ def searched_clips(detector, count, seed):
             for at, (frame, *known) in enumerate(clip_of(rgb, xyxy, rng)):
                 motion = meter.measure(frame)
                 moments.append(
-                    Moment(
+                    FrameCandidates(
                         at / FPS, detector.searcher.search(frame, None), motion.shift_xy, motion.cut
                     )
                 )
@@ -99,20 +99,26 @@ def gap_lengths(covered):
     return np.nan_to_num(following - last - 1, posinf=0).clip(0)
 
 
-def judged(clips, cutoffs, every):
+def judged(clips, thresholds, every):
     """Object-frames: shown, exposed, and so in gaps and short gaps. Then the area.
 
     Without `every`, it is before tracking.
     """
     totals, none = np.zeros(5), Candidates.from_rows([])
     for moments, truth in clips:
-        plain = [detected(CANVAS, one.found, cutoffs, 0.15) for one in moments]
+        plain = [apply_thresholds(CANVAS, one.found, thresholds, 0.15) for one in moments]
         thinned = [
-            one if at % (every or 1) == 0 else Moment(one.time_s, none, one.shift_xy, one.cut)
+            one
+            if at % (every or 1) == 0
+            else FrameCandidates(one.time_s, none, one.shift_xy, one.cut)
             for at, one in enumerate(moments)
         ]
         frames = (
-            list(tracked(CANVAS, thinned, cutoffs, read_settings(video={"detect_every": every})))
+            list(
+                track_objects(
+                    CANVAS, thinned, thresholds, read_settings(video={"detect_every": every})
+                )
+            )
             if every
             else plain
         )
@@ -142,7 +148,7 @@ def main(count=20, draws=5):
     totals = []
     for seed in range(FIRST_SEED, FIRST_SEED + int(draws)):
         clips = list(searched_clips(detector, int(count), seed))
-        totals.append([judged(clips, detector.cutoffs, every) for every in names])
+        totals.append([judged(clips, detector.thresholds, every) for every in names])
         plain, tracks = totals[-1][:2]
         print(f"Seed {seed}: {gain(plain, tracks)}", flush=True)
     summed = np.sum(totals, axis=0)

@@ -57,7 +57,7 @@ class Candidates:
         return list(zip(*columns, strict=True))
 
 
-def joined(parts: Iterable[Candidates]) -> Candidates:
+def join_candidates(parts: Iterable[Candidates]) -> Candidates:
     """All the boxes of several sets."""
     whole = [Candidates.from_rows([]), *parts]
     starts = accumulate(map(len, whole), initial=0)

@@ -44,7 +44,7 @@ class TooOftenError(LimitError):
     """A request is over a limit of rate."""
 
 
-def cause_of(error: BaseException) -> str:
+def describe_error(error: BaseException) -> str:
     """The cause and remedy that a user is told, for any error that befalls one file."""
     if isinstance(error, StreetveilError):
         return str(error)
@@ -70,7 +70,7 @@ def needs_extra(
         ) from error
 
 
-def explained(function: Callable[P, R]) -> Callable[P, R]:
+def wrap_os_errors(function: Callable[P, R]) -> Callable[P, R]:
     """Make a public function raise `StreetveilError` for what the file system refuses."""
 
     @wraps(function)
@@ -78,6 +78,6 @@ def explained(function: Callable[P, R]) -> Callable[P, R]:
         try:
             return function(*args, **kwargs)
         except OSError as error:
-            raise InputError(cause_of(error)) from error
+            raise InputError(describe_error(error)) from error
 
     return explaining

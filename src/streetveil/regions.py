@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from streetveil.geometry.boxes import Rect, pieces
+from streetveil.geometry.boxes import Rect, split_at_seam
 
 Reason = Literal["detected", "promoted", "reprojected", "tracked", "manual"]
 Rgb = tuple[int, int, int]
@@ -41,7 +41,7 @@ class Region:
 
     def pieces(self, size_wh: tuple[int, int], wraps: bool) -> list[Rect]:
         """What it destroys, cut at a panorama's seam."""
-        return [part for rect in self.rects for part in pieces(rect, size_wh, wraps)]
+        return [part for rect in self.rects for part in split_at_seam(rect, size_wh, wraps)]
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,7 +8,7 @@ import tomli_w
 from pydantic import AfterValidator, Field, ValidationError
 
 from streetveil.errors import InputError, UsageError
-from streetveil.files.documents import Strict, describe, read_toml
+from streetveil.files.documents import Strict, describe_invalid_field, read_toml
 from streetveil.geometry.boxes import DEFAULT_DILATION
 
 Style = Literal["mosaic", "solid", "means"]
@@ -156,7 +156,7 @@ def read_settings(path: Path | str | None = None, **changes: Any) -> Settings:
     except InputError as error:
         raise UsageError(str(error)) from error
     except ValidationError as error:
-        raise UsageError(f"{path}: {describe(error)}") from error
+        raise UsageError(f"{path}: {describe_invalid_field(error)}") from error
     if changes.get("threshold") is not None:
         values.pop("thresholds", None)
     for key, change in changes.items():
@@ -167,4 +167,4 @@ def read_settings(path: Path | str | None = None, **changes: Any) -> Settings:
     try:
         return Settings.model_validate(values)
     except ValidationError as error:
-        raise UsageError(describe(error)) from error
+        raise UsageError(describe_invalid_field(error)) from error

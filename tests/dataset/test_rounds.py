@@ -8,18 +8,18 @@ import pytest
 from support import box, coco, encoded, pixels_of, put, streetveil, texture
 
 from streetveil import Machines, blur_files
-from streetveil.labelling.cost import Pace, quotes
+from streetveil.labelling.cost import LabellingSpeed, price_round
 from streetveil.labelling.mining import mining_weights
-from streetveil.labelling.tiling import Traits, probabilities
+from streetveil.labelling.tiling import Stratum, solve_probabilities
 
 
 def test_a_round_is_spent_half_on_disagreement_three_tenths_on_weak_cells_and_the_rest_at_random():
     weak, strong = frozenset([("plate", "16-32 px")]), frozenset([("face", "16-32 px")])
-    census = {Traits(strong, 1): 300, Traits(weak, 0): 900, Traits(strong, 0): 2000}
-    census |= {Traits(weak, 2): 100, Traits(frozenset(), 0): 50_000}
+    census = {Stratum(strong, 1): 300, Stratum(weak, 0): 900, Stratum(strong, 0): 2000}
+    census |= {Stratum(weak, 2): 100, Stratum(frozenset(), 0): 50_000}
     weights = mining_weights(census, [({"class": "plate", "size": "16-32 px"}, 3.0)])
     spent = Counter()
-    for traits, chance in probabilities(census, weights, 200).items():
+    for traits, chance in solve_probabilities(census, weights, 200).items():
         assert 0 < chance < 1
         for reason, weight in weights(traits).items():
             spent[reason] += census[traits] * chance * weight / sum(weights(traits).values())
@@ -28,7 +28,7 @@ def test_a_round_is_spent_half_on_disagreement_three_tenths_on_weak_cells_and_th
 
 def test_the_prices_of_a_box_a_tile_a_panorama_and_a_correction():
     def cost(way, tiles=0, boxes=0, proposed=0, panoramas=0):
-        return quotes(tiles, boxes, proposed, panoramas, Pace())[way].cost
+        return price_round(tiles, boxes, proposed, panoramas, LabellingSpeed())[way].cost
 
     assert cost(1, boxes=1) == pytest.approx(0.06, abs=0.0005)
     assert cost(1, tiles=600) == cost(2, panoramas=15) == pytest.approx(22)

@@ -7,7 +7,7 @@ from support import box, coco, encoded, put, streetveil, texture
 
 from streetveil import InputError
 from streetveil.files.coco import read_coco
-from streetveil.labelling.attributes import runs_of
+from streetveil.labelling.attributes import assign_runs
 from streetveil.labelling.split import Rules, split_labels
 
 PARTS = ("train", "val", "test")
@@ -80,7 +80,7 @@ def test_small_and_lopsided_sets_give_three_useful_parts(tmp_path, runs):
 def test_spellings_of_one_run_are_one_run(tmp_path):
     named = {"a/1.jpg": {"run": "Zürich_1"}, "a/2.jpg": {}, "b/1.jpg": {"run": "ZU\u0308RICH-1"}}
     labels = read_coco(coco(tmp_path / "a.json", dict.fromkeys(named, (9, 9)), (), named))
-    assert runs_of(labels) == ["zürich 1"] * 3
+    assert assign_runs(labels) == ["zürich 1"] * 3
 
 
 def test_what_cannot_be_split_gets_a_message(tmp_path):

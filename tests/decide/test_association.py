@@ -5,7 +5,7 @@ import pytest
 from decide.street import STEP_M, STEP_S, SURVEY, range_from, seen_from, view
 
 from streetveil import Settings, read_settings
-from streetveil.decide.association import associated
+from streetveil.decide.association import associate
 from streetveil.decide.fallback import reproject
 from streetveil.geometry import boxes
 from streetveil.geometry.poses import PoseError
@@ -20,7 +20,7 @@ def row(at, point, score, kind=0, **size):
 def reasons(*views, settings=None):
     return [
         [region.reason for region in one.regions]
-        for one in associated(views, settings or Settings())
+        for one in associate(views, settings or Settings())
     ]
 
 
@@ -53,7 +53,7 @@ def test_a_walker_is_promoted_in_both_directions_and_a_box_elsewhere_is_not(
             else [row(at, point, 0.06), row(at, (-6, 14, -0.8), 0.06), row(at, (6, 14, 2), 0.06)]
         )
         views.append(view(at, rows, range_from(at, point) if with_depth else None))
-    decisions = list(associated(views, Settings()))
+    decisions = list(associate(views, Settings()))
     (seed,), (promoted,) = decisions[seed_at].regions, decisions[1 - seed_at].regions
     assert (promoted.reason, promoted.identity) == ("promoted", seed.identity)
     assert promoted.box == pytest.approx(views[1 - seed_at].found.xyxy[0], abs=0.01)
@@ -64,7 +64,7 @@ def test_a_decoy_in_a_wide_gate_is_left_where_the_match_is_clear():
     decoy = np.add(true, (1100, 0, 1100, 0, 0, 0)).tolist()
     seed = view(0, [row(0, FACE, 0.9)], error=phone)
     assert reasons(seed, view(1, [decoy], error=phone))[1] == ["promoted"]
-    (region,) = list(associated([seed, view(1, [decoy, true], error=phone)], Settings()))[1].regions
+    (region,) = list(associate([seed, view(1, [decoy, true], error=phone)], Settings()))[1].regions
     assert region.box == pytest.approx(true[:4], abs=0.01)
 
 
@@ -106,7 +106,7 @@ def test_metres_of_gps_error_are_borne():
 
 
 def test_an_empty_gate_falls_back_on_the_reprojection():
-    first, second = associated(
+    first, second = associate(
         [view(0, [row(0, FACE, 0.9)], range_from(0, FACE)), view(1, [], range_from(1, FACE))],
         Settings(),
     )
@@ -126,7 +126,7 @@ def test_two_views_that_agree_give_the_range_for_a_third(error):
         view(1, [], error=error),
         view(2, [row(2, point, 0.9, size_m=(0.13, 0.16))], error=error),
     ]
-    (region,) = list(associated(views, Settings()))[1].regions
+    (region,) = list(associate(views, Settings()))[1].regions
     wanted = seen_from(STEP_M, point, size_m=(0.13, 0.16))
     assert boxes.shared_areas(np.array(region.rect, float), wanted) == pytest.approx(
         boxes.areas(wanted)
@@ -147,9 +147,7 @@ def test_there_is_no_fallback_behind_a_nearer_surface_or_below_the_size_floor():
 def test_a_place_too_uncertain_to_redact_is_flagged():
     phone = PoseError(2, 0.1, 5, 2)
     second = list(
-        associated(
-            [view(0, [row(0, FACE, 0.9)], error=phone), view(1, [], error=phone)], Settings()
-        )
+        associate([view(0, [row(0, FACE, 0.9)], error=phone), view(1, [], error=phone)], Settings())
     )[1]
     assert (second.regions, len(second.flags)) == ([], 1)
 
@@ -162,4 +160,4 @@ def test_decisions_come_out_a_bounded_window_after_their_views():
         for taken in range(40):
             yield view(taken, [])
 
-    assert [taken - at for at, _ in enumerate(associated(views(), Settings()))][:30] == [6] * 30
+    assert [taken - at for at, _ in enumerate(associate(views(), Settings()))][:30] == [6] * 30

@@ -4,7 +4,7 @@ from support import texture
 
 from streetveil import Candidates, Settings
 from streetveil.decide.threshold import Canvas
-from streetveil.decide.tracking import Moment, tracked
+from streetveil.decide.tracking import FrameCandidates, track_objects
 from streetveil.detect.motion import MotionMeter
 from streetveil.geometry import boxes
 
@@ -23,7 +23,7 @@ def run(scores, fps=25, cuts=(), shake=None, rides=False, **motion):
         path(at, **motion) + np.tile(offsets[at], 2) * (not rides) for at in range(len(scores))
     ]
     moments = (
-        Moment(
+        FrameCandidates(
             at / fps,
             Candidates.from_rows([(*truth[at], score, 0)] * (score > 0)),
             tuple(shifts[at]),
@@ -31,7 +31,7 @@ def run(scores, fps=25, cuts=(), shake=None, rides=False, **motion):
         )
         for at, score in enumerate(scores)
     )
-    frames = list(tracked(CANVAS, moments, (0.4, 0.4), Settings()))
+    frames = list(track_objects(CANVAS, moments, (0.4, 0.4), Settings()))
     hidden = [
         any(boxes.shared_areas(np.array(r.rect, float), box, 2000) > 0.97 * 2000 for r in regions)
         for regions, box in zip(frames, truth, strict=True)
@@ -109,10 +109,13 @@ def test_frames_come_out_a_bounded_time_after_they_go_in():
     def moments():
         nonlocal taken
         for taken in range(1500):
-            yield Moment(taken / 25, Candidates.from_rows([(*path(taken), 0.9, 0)]))
+            yield FrameCandidates(taken / 25, Candidates.from_rows([(*path(taken), 0.9, 0)]))
 
     assert (
-        max(taken - at for at, _ in enumerate(tracked(CANVAS, moments(), (0.4, 0.4), Settings())))
+        max(
+            taken - at
+            for at, _ in enumerate(track_objects(CANVAS, moments(), (0.4, 0.4), Settings()))
+        )
         < 75
     )
 
@@ -134,9 +137,10 @@ def test_a_plate_stays_covered_whole_while_a_pole_crosses_it():
     truth = [np.array([500.0, 200, 700, 250]) + np.array([2, 0, 2, 0]) * at for at in range(15)]
     seen = [box + (max(at - 5, 0) * 12, 0, 0, 0) for at, box in enumerate(truth)]
     moments = (
-        Moment(at / 25, Candidates.from_rows([(*box, 0.9, 1)])) for at, box in enumerate(seen)
+        FrameCandidates(at / 25, Candidates.from_rows([(*box, 0.9, 1)]))
+        for at, box in enumerate(seen)
     )
-    frames = tracked(CANVAS, moments, (0.4, 0.4), Settings())
+    frames = track_objects(CANVAS, moments, (0.4, 0.4), Settings())
     for (region,), box in zip(frames, truth, strict=True):
         assert boxes.iou(np.array(region.box), box) > 0.9
 
@@ -146,8 +150,8 @@ def test_a_plate_stays_covered_whole_while_a_pole_crosses_it():
 )
 def test_a_large_track_that_is_never_sure_gets_no_additions(side_px, score, bridged):
     rows = [[(500, 200, 500 + side_px, 200 + side_px, score, 0)] * (at != 8) for at in range(10)]
-    moments = (Moment(at / 25, Candidates.from_rows(one)) for at, one in enumerate(rows))
-    frames = tracked(CANVAS, moments, (0.1, 0.1), Settings())
+    moments = (FrameCandidates(at / 25, Candidates.from_rows(one)) for at, one in enumerate(rows))
+    frames = track_objects(CANVAS, moments, (0.1, 0.1), Settings())
     assert [len(regions) for regions in frames] == [1] * 8 + [bridged, 1]
 
 
@@ -160,7 +164,8 @@ def test_a_sure_track_covers_what_a_flickering_box_lets_out():
     truth = np.array([500.0, 200, 512, 214])
     seen = [truth + (3.5 * (at == 7), 0, 3.5 * (at == 7), 0) for at in range(10)]
     moments = (
-        Moment(at / 25, Candidates.from_rows([(*box, 0.9, 0)])) for at, box in enumerate(seen)
+        FrameCandidates(at / 25, Candidates.from_rows([(*box, 0.9, 0)]))
+        for at, box in enumerate(seen)
     )
-    frames = tracked(CANVAS, moments, (0.4, 0.4), Settings())
+    frames = track_objects(CANVAS, moments, (0.4, 0.4), Settings())
     assert max(region.rect[0] for (region,) in frames) <= truth[0]

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from streetveil.candidates import Candidates
 from streetveil.detect.close_ups import Pyramid
-from streetveil.detect.crowds import heartened
+from streetveil.detect.crowds import boost_in_crowds
 from streetveil.detect.search import Searcher
 
 
@@ -18,7 +18,7 @@ def face(x, score, side=10, kind=0):
 
 def first_score(rows, wrap_px=None):
     found = Candidates.from_rows(rows)
-    return heartened(found, found, wrap_px).score[0]
+    return boost_in_crowds(found, found, wrap_px).score[0]
 
 
 def test_three_sure_neighbours_double_the_odds():
@@ -58,9 +58,9 @@ def test_no_score_falls_and_it_does_not_matter_where_the_seam_lies(faces):
         Candidates.from_rows([face((x + turn) % 1000, *rest) for x, *rest in faces])
         for turn in (0, 400)
     )
-    after = heartened(found, found, 1000).score
+    after = boost_in_crowds(found, found, 1000).score
     assert ((after >= found.score - 1e-12) & (after <= 1 + 1e-12)).all()
-    assert heartened(turned, turned, 1000).score == pytest.approx(after)
+    assert boost_in_crowds(turned, turned, 1000).score == pytest.approx(after)
 
 
 def test_a_duplicate_that_its_company_makes_confident_stays_covered():

@@ -7,13 +7,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from streetveil.candidates import Candidates
-from streetveil.detect.content_filter import Gate
+from streetveil.detect.content_filter import ContentFilter
 from streetveil.detect.hits import turn_back
-from streetveil.detect.merge import merged
-from streetveil.detect.search import Effort, Searcher
-from streetveil.detect.views import PolarView, Tile, pass_count, plan_views
+from streetveil.detect.merge import merge_duplicates
+from streetveil.detect.search import Searcher, ViewCounts
+from streetveil.detect.views import PolarView, Tile, count_passes, plan_views
 from streetveil.geometry import boxes
-from streetveil.geometry.sphere import Sphere, outlines_of
+from streetveil.geometry.sphere import Sphere, sample_outlines
 
 SEARCHER = Searcher(red_finder, 0.02, (0.4, 0.4), tone_mapping=False)
 
@@ -30,7 +30,7 @@ def test_a_full_size_panorama_is_sixteen_by_eight_tiles():
 
 def test_a_small_photo_pays_for_its_own_area():
     assert [(one.width, one.height) for one in plan_views((300, 200), None)] == [(320, 256)]
-    assert pass_count((300, 200)) == 1
+    assert count_passes((300, 200)) == 1
 
 
 @given(
@@ -61,7 +61,9 @@ def test_a_tagged_panorama_shows_every_small_object_whole_in_some_view(width):
     aside = np.cross(middles, (0.1, 0.2, 0.3))
     aside /= np.linalg.norm(aside, axis=1, keepdims=True)
     ring = (
-        outlines_of(np.array([[-1.0, -1, 1, 1]]), 1)[0] * min(50 * 2 * np.pi / width, 0.05) / 2**0.5
+        sample_outlines(np.array([[-1.0, -1, 1, 1]]), 1)[0]
+        * min(50 * 2 * np.pi / width, 0.05)
+        / 2**0.5
     )
     rays = (
         middles[:, None]
@@ -118,7 +120,7 @@ def test_removing_duplicates_never_uncovers_a_confident_detection(seed, wrap_px)
         rng.random(30),
         rng.integers(2, size=30),
     )
-    kept = merged(found, rng.random(30) < 0.2, np.array([0.4, 0.4]), wrap_px)
+    kept = merge_duplicates(found, rng.random(30) < 0.2, np.array([0.4, 0.4]), wrap_px)
     for xyxy, score, kind in zip(found.xyxy, found.score, found.kind, strict=True):
         if score >= 0.4:
             holders = kept[(kept.kind == kind) & (kept.score >= score)]
@@ -129,7 +131,7 @@ def test_removing_duplicates_never_uncovers_a_confident_detection(seed, wrap_px)
 
 def test_a_much_larger_duplicate_does_not_swell_a_tight_box():
     found = Candidates.from_rows([(0, 0, 40, 10, 0.9, 1), (0, 0, 44, 24, 0.5, 1)])
-    kept = merged(found, np.zeros(2, bool), np.array([0.4, 0.4]), None)
+    kept = merge_duplicates(found, np.zeros(2, bool), np.array([0.4, 0.4]), None)
     assert kept.rows() == found.rows()
 
 
@@ -144,7 +146,7 @@ def test_an_object_that_shows_only_when_lifted_keeps_its_score():
 def test_the_gate_rules_out_no_dark_view_that_it_would_keep_when_brightened():
     picture = np.zeros((192, 320, 3), np.uint8)
     picture[50:80, 50:80, 0] = 45
-    gate = Gate(lambda batch: [np.full((1, 1, 1, 1), batch.max(), np.float32)], 2, 100)
+    gate = ContentFilter(lambda batch: [np.full((1, 1, 1, 1), batch.max(), np.float32)], 2, 100)
     assert gate.rules_out(picture)
     assert len(Searcher(red_finder, 0.02, (0.4, 0.4), gate=gate).search(picture, None)) == 1
 
@@ -166,8 +168,8 @@ def test_there_is_no_cap_on_boxes():
 
 
 def test_a_share_of_skipped_views_is_searched_and_its_finds_are_the_gates_misses():
-    blind = Gate(lambda batch: [np.zeros((1, 1, 1, 1), np.float32)], 2, 1.0)
-    searcher, effort, found = Searcher(red_finder, 0.02, (0.4, 0.4), False, blind), Effort(), 0
+    blind = ContentFilter(lambda batch: [np.zeros((1, 1, 1, 1), np.float32)], 2, 1.0)
+    searcher, effort, found = Searcher(red_finder, 0.02, (0.4, 0.4), False, blind), ViewCounts(), 0
     for level in range(150):
         picture = np.full((64, 64, 3), level, np.uint8)
         picture[20:40, 20:40, 0] = 255

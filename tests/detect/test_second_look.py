@@ -9,12 +9,12 @@ from hypothesis import strategies as st
 from streetveil.detect.close_ups import Pyramid
 from streetveil.detect.search import Searcher
 from streetveil.detect.second_look import rescore_hits
-from streetveil.detect.views import shrunken
+from streetveil.detect.views import shrink_for_next_pass
 from streetveil.geometry.sphere import Sphere
 
 
 def rescored(picture, rows, larger=None):
-    pyramid = Pyramid([picture, shrunken(picture)], None)
+    pyramid = Pyramid([picture, shrink_for_next_pass(picture)], None)
     return rescore_hits(hits_of(rows), pyramid, red_finder, larger, (0.4, 0.4)).found
 
 

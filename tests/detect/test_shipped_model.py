@@ -11,7 +11,7 @@ from streetveil import InputError, Settings, blur_array, demo, detect_array
 from streetveil.detect.architecture import ARCHITECTURES
 from streetveil.detect.detector import Detector
 from streetveil.detect.model import SHIPPED, load_model, model_path
-from streetveil.detect.search import Effort
+from streetveil.detect.search import ViewCounts
 from streetveil.geometry.poses import Pose
 from streetveil.geometry.sphere import Sphere
 
@@ -96,7 +96,11 @@ def test_a_picture_on_its_side_or_head_has_its_face_and_plate_covered(turns):
 
 
 def test_only_a_turned_picture_is_searched_twice():
-    searcher, upright, turned = Detector(load_model(), Settings()).searcher, Effort(), Effort()
+    searcher, upright, turned = (
+        Detector(load_model(), Settings()).searcher,
+        ViewCounts(),
+        ViewCounts(),
+    )
     picture = np.asarray(demo.demo_picture())
     searcher.search(picture, None, upright)
     searcher.search(np.ascontiguousarray(np.rot90(picture)), None, turned)

@@ -25,7 +25,7 @@ def test_costs_and_their_ratio():
 
 
 def test_the_power_law_of_unusable_pictures():
-    scale, power = calibration.unusable_law(Costs())
+    scale, power = calibration.fit_unusable_curve(Costs())
     assert (round(scale, 3), round(power, 2)) == (0.017, 1.40)
     assert (Costs().unusable_cost, Costs().objects_per_picture) == (0.15, 3.2)
 
@@ -47,7 +47,7 @@ def test_risk_per_picture():
 
 
 def test_precision_and_independent_views():
-    assert rates.precision_of(4.98, 14) == pytest.approx(0.26, abs=0.005)
+    assert rates.compute_precision(4.98, 14) == pytest.approx(0.26, abs=0.005)
     assert rates.independent_views(0.0045, 6.1e-5) == pytest.approx(1.80, abs=0.005)
 
 
@@ -61,9 +61,9 @@ def test_a_narrow_box_is_found_but_not_covered(tmp_path):
 
 
 def test_the_bounds_are_clopper_and_pearsons():
-    rate = rates.rate_of(np.arange(100) < 5)
+    rate = rates.estimate_rate(np.arange(100) < 5)
     assert (rate.low, rate.high) == pytest.approx((0.01643, 0.11283), abs=1e-5)
-    assert rates.labels_needed(rates.rate_of(np.zeros(50, bool)), 0.015) == 199 - 50
+    assert rates.labels_needed(rates.estimate_rate(np.zeros(50, bool)), 0.015) == 199 - 50
 
 
 def random_files(folder, seed):
@@ -117,11 +117,11 @@ def test_area_and_cover_agree_with_counting_pixels(seed, wraps):
     xyxy = np.hstack([low, low + rng.integers(4, 20, (24, 2))]).astype(float)
     every = np.ones(18, bool)
     kept = Predictions(
-        scene[6:], every * 0, xyxy[6:], rng.random(18), every, boxes.dilated(xyxy[6:])
+        scene[6:], every * 0, xyxy[6:], rng.random(18), every, boxes.dilate(xyxy[6:])
     )
     masks = np.zeros((2, 40, 80), bool)
     for at, rect in zip(kept.scene, kept.rect.astype(int).tolist(), strict=True):
-        for x0, y0, x1, y1 in boxes.pieces(rect, (80, 40), wraps):
+        for x0, y0, x1, y1 in boxes.split_at_seam(rect, (80, 40), wraps):
             masks[at, y0:y1, x0:x1] = True
     assert coverage.added_shares(scenes, kept).sum() == pytest.approx(masks.mean((1, 2)).sum())
     parts = [
@@ -130,4 +130,4 @@ def test_area_and_cover_agree_with_counting_pixels(seed, wraps):
     ]
     wanted = [all((part.mean(axis) >= 0.87).mean() >= 0.87 for axis in (0, 1)) for part in parts]
     truth = Truth(scene[:6], np.zeros(6, int), xyxy[:6], ~every[:6], every[:6])
-    assert coverage.covered(scenes, truth, kept).tolist() == wanted
+    assert coverage.find_covered(scenes, truth, kept).tolist() == wanted

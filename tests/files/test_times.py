@@ -2,7 +2,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from streetveil.files.times import seconds_of
+from streetveil.files.times import parse_time_s
 
 
 @pytest.mark.parametrize(
@@ -18,10 +18,10 @@ from streetveil.files.times import seconds_of
     ],
 )
 def test_every_unambiguous_spelling_is_the_same_moment(text):
-    assert seconds_of(text) == datetime(2026, 3, 25, 14, 30, 5, 200_000, UTC).timestamp()
+    assert parse_time_s(text) == datetime(2026, 3, 25, 14, 30, 5, 200_000, UTC).timestamp()
 
 
 @pytest.mark.parametrize("text", ["03/04/2026", "2026-03-25 14:30 CST", "soon", "", "9" * 30])
 def test_what_could_be_two_moments_or_none_is_refused(text):
     with pytest.raises(ValueError, match=r"."):
-        seconds_of(text)
+        parse_time_s(text)

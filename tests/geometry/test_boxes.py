@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from streetveil.geometry import boxes
-from streetveil.geometry.neighbours import overlapping
+from streetveil.geometry.neighbours import find_overlaps
 
 WIDTH, HEIGHT = 60, 30
 rects = st.tuples(
@@ -28,12 +28,12 @@ def mask_of(rect, wraps):
     ],
 )
 def test_dilation_is_fifteen_percent_at_least_two_pixels_and_outward(xyxy, grown):
-    assert boxes.dilated(np.array(xyxy, float)).tolist() == list(grown)
+    assert boxes.dilate(np.array(xyxy, float)).tolist() == list(grown)
 
 
 @given(st.lists(rects, max_size=8), st.booleans())
 def test_pieces_and_their_union_are_the_pixels_of_the_rectangles(some, wraps):
-    parts = [part for rect in some for part in boxes.pieces(rect, (WIDTH, HEIGHT), wraps)]
+    parts = [part for rect in some for part in boxes.split_at_seam(rect, (WIDTH, HEIGHT), wraps)]
     wanted = sum((mask_of(rect, wraps) for rect in some), np.zeros((HEIGHT, WIDTH))) > 0
     assert np.array_equal(
         sum((mask_of(part, False) for part in parts), np.zeros_like(wanted)), wanted
@@ -52,4 +52,6 @@ def test_shared_area_goes_across_the_seam(one, other):
 def test_the_sweep_finds_exactly_the_overlapping_pairs(some, wrap_px):
     xyxy = np.array(some, float).reshape(-1, 4)
     wanted = np.argwhere(np.triu(boxes.shared_areas(xyxy[:, None], xyxy, wrap_px) > 0, 1))
-    assert sorted(zip(*overlapping(xyxy, wrap_px), strict=True)) == [tuple(pair) for pair in wanted]
+    assert sorted(zip(*find_overlaps(xyxy, wrap_px), strict=True)) == [
+        tuple(pair) for pair in wanted
+    ]

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from streetveil.geometry.cameras import Lens
 from streetveil.geometry.poses import Pose
-from streetveil.geometry.sphere import Sphere, outlines_of
+from streetveil.geometry.sphere import Sphere, sample_outlines
 
 PANORAMA = Sphere((13312, 6656))
 shares = st.floats(1e-6, 1 - 1e-6)
@@ -56,7 +56,7 @@ def test_the_signs_of_heading_pitch_and_roll():
 
 
 def test_an_outline_round_a_pole_takes_the_whole_width():
-    flat = outlines_of(np.array([[-0.1, -0.1, 0.1, 0.1]]))
+    flat = sample_outlines(np.array([[-0.1, -0.1, 0.1, 0.1]]))
     nadir = np.stack([flat[..., 0], np.ones_like(flat[..., 0]), flat[..., 1]], axis=-1)
     x0, y0, x1, y1 = PANORAMA.boxes_around(nadir)[0]
     assert (x0, x1, y1) == (0, 13312, 6656)

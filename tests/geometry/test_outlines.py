@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from streetveil.candidates import Candidates, joined
+from streetveil.candidates import Candidates, join_candidates
 from streetveil.decide.threshold import Canvas
 from streetveil.detect.views import PolarView
 from streetveil.geometry.sphere import Sphere
@@ -41,7 +41,9 @@ def test_an_object_that_touches_the_pole_is_no_band_across_the_picture():
 
 def test_outlines_follow_their_rows():
     outline, row = ((0.0, 0.0), (1.0, 0.0), (1.0, 1.0)), (0, 0, 1, 1, 0.5, 0)
-    both = joined([Candidates.from_rows([row] * 2), Candidates.from_rows([row] * 2, {1: outline})])
+    both = join_candidates(
+        [Candidates.from_rows([row] * 2), Candidates.from_rows([row] * 2, {1: outline})]
+    )
     assert both.outlines == {3: outline}
     assert both[np.array([3, 0])].outlines == {0: outline}
     assert both[np.array([False, True, True, False])].outlines == {}

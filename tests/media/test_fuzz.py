@@ -10,12 +10,12 @@ from PIL import Image
 from support import KEY, encoded, texture
 
 from streetveil.errors import InputError
-from streetveil.media.formats import open_still, tags_in_head
-from streetveil.media.jpeg.splice import spliced
-from streetveil.media.tags.position import focal_px, whence
+from streetveil.media.formats import open_still, read_head_tags
+from streetveil.media.jpeg.splice import splice_fills
+from streetveil.media.tags.position import focal_px, read_capture_tags
 from streetveil.pipeline.picture import Picture
 from streetveil.pipeline.stopwatch import Stopwatch
-from streetveil.redact.paint import keyed_brush
+from streetveil.redact.paint import make_brush
 from streetveil.regions import Region
 from streetveil.settings import Settings
 
@@ -64,17 +64,17 @@ def with_checksums(png):
 
 
 def exercise(data):
-    if tags := tags_in_head(data):
-        whence(tags)
+    if tags := read_head_tags(data):
+        read_capture_tags(tags)
         focal_px(tags.exif, (10, 10))
     still = open_still(data)
     if still.stored_wh[0] * still.stored_wh[1] > 1 << 20:
         return
     if still.format == "JPEG" and not still.frame.arithmetic:
         # Straight into the compiled code, with no decoder before it to turn the file away.
-        spliced(still.frame, np.array([[0, 0, 1, 1]]), np.zeros((1, 4)))
+        splice_fills(still.frame, np.array([[0, 0, 1, 1]]), np.zeros((1, 4)))
     picture = Picture(lambda: data, Settings(), Stopwatch())
-    picture.redacted(REGIONS, keyed_brush("mosaic", KEY, REGIONS), wraps=False)
+    picture.redact(REGIONS, make_brush("mosaic", KEY, REGIONS), wraps=False)
 
 
 @pytest.mark.parametrize("name", SEEDS)

@@ -14,8 +14,8 @@ from PIL.ExifTags import IFD, Base
 from support import encoded, needs, pixels_of, put, texture, tool
 
 from streetveil.errors import InputError
-from streetveil.media.formats import medium_of, open_still
-from streetveil.media.tags.gpano import sphere_of
+from streetveil.media.formats import identify_medium, open_still
+from streetveil.media.tags.gpano import find_sphere
 from streetveil.media.tags.xmp import Property, Xmp, read_xmp
 from streetveil.regions import Fill
 
@@ -172,7 +172,7 @@ def test_a_cut_file_fails(name, share):
     ],
 )
 def test_content_says_what_a_file_is(name, head, medium):
-    assert medium_of(name, head) == medium
+    assert identify_medium(name, head) == medium
 
 
 @pytest.mark.parametrize(
@@ -186,7 +186,7 @@ def test_content_says_what_a_file_is(name, head, medium):
 )
 def test_a_picture_that_we_cannot_take_is_never_skipped(name, head, cause):
     with pytest.raises(InputError, match=cause):
-        medium_of(name, head)
+        identify_medium(name, head)
 
 
 def test_without_its_extra_heic_names_it():
@@ -250,7 +250,7 @@ STRIP = {
     ],
 )
 def test_what_is_a_panorama(size_wh, xmp, projection, wraps_and_certain):
-    sphere = sphere_of(size_wh, xmp, projection)
+    sphere = find_sphere(size_wh, xmp, projection)
     assert (sphere and (sphere.wraps, sphere.certain)) == wraps_and_certain
 
 

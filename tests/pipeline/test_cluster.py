@@ -25,7 +25,7 @@ from support import (
 
 from streetveil import demo
 from streetveil.pipeline.engines.ray import kept_to_loopback
-from streetveil.pipeline.inputs import find_sources, places_of
+from streetveil.pipeline.inputs import find_sources, parse_inputs
 
 
 @contextmanager
@@ -80,7 +80,7 @@ def test_a_listing_of_over_1000_keys_is_read_to_its_end():
     with s3_server() as (_, bucket):
         names = [f"run [{at % 2}]/é {at:04}.txt" for at in range(1030)]
         upload(bucket, dict.fromkeys(names, b"x"))
-        assert sorted(one.name for one in find_sources(places_of(REMOTE[0]))) == sorted(names)
+        assert sorted(one.name for one in find_sources(parse_inputs(REMOTE[0]))) == sorted(names)
         assert "Give --work" in streetveil("blur", *REMOTE[:3], status=2).stderr
 
 

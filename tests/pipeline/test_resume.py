@@ -12,7 +12,7 @@ from support import COMMAND, KEY, box, coco, encoded, files_in, put, record_of, 
 
 from streetveil import Machines, Rollout, Settings, UsageError, blur_files, demo
 from streetveil.detect.model import model_path
-from streetveil.files.storage import place_of
+from streetveil.files.storage import parse_location
 from streetveil.pipeline.engines.pool import Pool
 from streetveil.workspace.folder import WorkFolder
 
@@ -97,14 +97,14 @@ def test_a_job_stopped_at_any_moment_resumes_to_the_same_bytes(tmp_path):
 def test_two_jobs_cannot_share_a_work_folder(tmp_path):
     demo.write_demo(tmp_path / "in")
     with (
-        WorkFolder(place_of(tmp_path / "out.work")).claimed(),
+        WorkFolder(parse_location(tmp_path / "out.work")).claimed(),
         pytest.raises(UsageError, match="another job"),
     ):
         blur_files(tmp_path / "in", tmp_path / "out")
 
 
 def test_a_job_spares_the_file_that_a_reviewer_is_saving(tmp_path):
-    out, work = place_of(tmp_path / "out"), WorkFolder(place_of(tmp_path / "out.work"))
+    out, work = parse_location(tmp_path / "out"), WorkFolder(parse_location(tmp_path / "out.work"))
     put(tmp_path / "out/.streetveil-0123456789abcdef.part", b"left by a killed job")
     with ThreadPoolExecutor() as job, work.publishing("a.jpg"), (out / "a.jpg").staged() as path:
         path.write_bytes(b"edited")

@@ -25,13 +25,13 @@ from support import (
 )
 
 from streetveil import Candidates, Machines, Settings, blur_files, demo, verify_files
-from streetveil.decide.threshold import Canvas, detected
-from streetveil.files.storage import place_of
+from streetveil.decide.threshold import Canvas, apply_thresholds
+from streetveil.files.storage import parse_location
 from streetveil.media.formats import open_still
-from streetveil.pipeline.picture import Picture, expected_of, surviving
+from streetveil.pipeline.picture import Picture, find_exposed, predict_regions
 from streetveil.pipeline.stopwatch import Stopwatch
-from streetveil.redact.paint import keyed_brush, paint
-from streetveil.verify.comparison import still_faults
+from streetveil.redact.paint import make_brush, plan_fills
+from streetveil.verify.comparison import compare_still
 from streetveil.workspace.folder import WorkFolder
 
 BOXES = [(30, 30, 60, 70), (200, 120, 12, 14), (300, 200, 40, 60)]
@@ -67,11 +67,11 @@ def delivery(honest, tmp_path):
 
 def kinds_of_fault(root, name):
     """What the pixels and tags alone show, without the checksums."""
-    record = WorkFolder(place_of(root / "out.work")).record(name)
+    record = WorkFolder(parse_location(root / "out.work")).record(name)
     return {
         kind
-        for kind, _ in still_faults(
-            place_of(root / "in" / name), place_of(root / "out" / name), record
+        for kind, _ in compare_still(
+            parse_location(root / "in" / name), parse_location(root / "out" / name), record
         )
     }
 
@@ -115,21 +115,21 @@ def test_each_kind_of_tampering_is_listed(delivery):
 @pytest.mark.parametrize("name", FILES)
 @pytest.mark.parametrize("left_out", range(len(BOXES)))
 def test_one_region_left_sharp_shows_in_the_pixels(delivery, name, left_out):
-    record = WorkFolder(place_of(delivery / "out.work")).record(name)
+    record = WorkFolder(parse_location(delivery / "out.work")).record(name)
     others = [region for at, region in enumerate(record.regions) if at != left_out]
     picture = Picture((delivery / "in" / name).read_bytes, Settings(), Stopwatch())
-    put(delivery / "out" / name, picture.redacted(others, record.brush, wraps=False).data)
+    put(delivery / "out" / name, picture.redact(others, record.brush, wraps=False).data)
     assert "exposed" in kinds_of_fault(delivery, name)
 
 
 def test_a_small_dim_region_left_sharp_shows():
     data, xyxy = encoded(texture() // 2, quality=75), np.array([[40.0, 40, 75, 49]])
     found = Candidates(xyxy, np.ones(1), np.ones(1, int))
-    regions = detected(Canvas("a", (320, 240), False), found, (0, 0), 0.15)
-    still, brush = open_still(data), keyed_brush("mosaic", bytes(32), regions)
+    regions = apply_thresholds(Canvas("a", (320, 240), False), found, (0, 0), 0.15)
+    still, brush = open_still(data), make_brush("mosaic", bytes(32), regions)
     sharp = still.decode()
-    expected = expected_of(sharp, regions, paint(sharp, regions, brush, False), False)
-    assert surviving(expected, sharp, still.coding.error_levels)
+    expected = predict_regions(sharp, regions, plan_fills(sharp, regions, brush, False), False)
+    assert find_exposed(expected, sharp, still.coding.error_levels)
 
 
 def test_a_panorama_keeps_its_tags_and_no_second_rendition_and_is_hidden_at_its_seam(tmp_path):
@@ -188,9 +188,9 @@ def test_the_check_raises_no_false_alarm_at_any_quality(quality):
         found = Candidates(
             np.hstack([low, low + rng.uniform(1, 8, (12, 2)) ** 2]), np.ones(12), np.zeros(12, int)
         )
-        regions = detected(Canvas("a", (320, 240), False), found, (0.5, 0.5), 0.15)
-        rendered = Picture(lambda data=data: data, Settings(), Stopwatch()).redacted(
-            regions, keyed_brush("mosaic", b"k", regions), False
+        regions = apply_thresholds(Canvas("a", (320, 240), False), found, (0.5, 0.5), 0.15)
+        rendered = Picture(lambda data=data: data, Settings(), Stopwatch()).redact(
+            regions, make_brush("mosaic", b"k", regions), False
         )
         assert rendered.data != data
 

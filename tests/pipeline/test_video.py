@@ -25,11 +25,11 @@ from support import (
 
 from streetveil import Machines, blur_files, demo, read_settings, verify_files
 from streetveil.decide.edits import Edit
-from streetveil.files.storage import place_of
+from streetveil.files.storage import parse_location
 from streetveil.media.video.reader import open_clip
 from streetveil.pipeline import clip as videos
 from streetveil.review.delivery import Delivery
-from streetveil.review.republish import paint_over, revise
+from streetveil.review.republish import paint_over, republish
 from streetveil.workspace.edits import EditSet, mark_stale, replace_edits
 
 pytestmark = needs("ffprobe")
@@ -95,14 +95,14 @@ def test_a_clip_that_is_stopped_while_it_is_written_still_lacks_its_edit(tmp_pat
     clip = write_clip(tmp_path / "in/a.mp4", walking(), TICKS)
     listed = coco(tmp_path / "d.json", {"a.mp4": (320, 240)})
     blur_files(clip.parent, tmp_path / "out", detections=listed, machines=ONE)
-    delivery, place = Delivery.opened(tmp_path / "out"), (200, 20, 60, 60)
+    delivery, place = Delivery.open(tmp_path / "out"), (200, 20, 60, 60)
     edits = (Edit(action="hide", file="a.mp4", bbox=place),)
     with delivery.store.transaction() as database:
         replace_edits(database, EditSet("file", "a.mp4", 0, edits), "")
         mark_stale(database, ["a.mp4"])
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(videos, "write_redacted", Mock(side_effect=KeyboardInterrupt))
-        revise(delivery, "a.mp4")
+        republish(delivery, "a.mp4")
     paint_over(delivery, "a.mp4")
     assert detail_left(frames_of(clip)[0], frames_of(tmp_path / "out/a.mp4")[0], place) < 0.15
 
@@ -382,5 +382,5 @@ def test_damage_that_a_demuxer_would_step_over_fails_the_clip(tmp_path):
 def test_a_frame_stamped_too_early_keeps_its_time_among_the_others():
     path = DATA / "video/london_hevc.mp4"
     stamped = sorted(one["pts"] for one in probe(path, "packet=pts", "V")["packets"])
-    with open_clip(place_of(path)) as clip:
+    with open_clip(parse_location(path)) as clip:
         assert [frame.pts for frame in islice(clip.frames(), 12)] == stamped[:12]

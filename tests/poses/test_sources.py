@@ -14,13 +14,13 @@ from scipy.spatial.transform import Rotation
 from support import DATA, box, coco, encoded, needs_shared, put, record_of, streetveil
 
 from streetveil import InputError, Machines, blur_files, read_settings
-from streetveil.media.tags.position import Whence
+from streetveil.media.tags.position import CaptureTags
 from streetveil.poses.fixes import Photo
-from streetveil.poses.sequences import stations_of
+from streetveil.poses.sequences import build_sequences
 from streetveil.poses.sources import open_poses
 
 FACE, NAMES = (5.0, 13.0, -0.8), ["0.jpg", "1.jpg", "2.jpg"]
-UNTAGGED = (Whence(),) * 3
+UNTAGGED = (CaptureTags(),) * 3
 HEADER = "file,time_s,east_m,north_m,up_m,heading_deg,pitch_deg,roll_deg"
 OWN = HEADER + "".join(f"\nin/{at}.jpg,{0.72 * at:.2f},0,{8 * at},0,0,0,0" for at in range(3))
 PLACES = [pyproj.Geod(ellps="WGS84").fwd(4.89, 52.37, 0, 8 * at)[:2] for at in range(3)]
@@ -164,7 +164,7 @@ def stations(path, tags=UNTAGGED, **poses):
         Photo(f"{at}.jpg", f"/photos/in/{at}.jpg", lambda one=one: one)
         for at, one in enumerate(tags)
     ]
-    return stations_of(open_poses(path, settings.poses).locate(photos), settings)
+    return build_sequences(open_poses(path, settings.poses).locate(photos), settings)
 
 
 def poses_in(path, **options):
@@ -249,7 +249,7 @@ def test_poses_are_checked_and_split_at_gaps(tmp_path, text, usable, warning):
 
 def test_a_camera_without_a_compass_takes_its_heading_from_travel():
     eastward = [
-        Whence((4.89 + at * 1e-4, 52.37), 100 + at // 2, heading_deg=0.0) for at in range(4)
+        CaptureTags((4.89 + at * 1e-4, 52.37), 100 + at // 2, heading_deg=0.0) for at in range(4)
     ]
     found, _ = stations(None, eastward)
     assert [round(one.pose.heading_deg) for one in found] == [90] * 4
@@ -257,7 +257,7 @@ def test_a_camera_without_a_compass_takes_its_heading_from_travel():
 
 
 def test_a_track_that_is_seconds_out_is_noticed(tmp_path):
-    ahead = [Whence((4.89, 52.3708), 1774441800 + 0.72 * at) for at in range(3)]
+    ahead = [CaptureTags((4.89, 52.3708), 1774441800 + 0.72 * at) for at in range(3)]
     assert "clock_offset_s" in stations(put(tmp_path / "t.gpx", gpx(12)), ahead)[1][0]
 
 
@@ -293,7 +293,7 @@ def test_colmap_is_levelled_and_scaled(tmp_path, binary):
                 for row, name in zip(images, NAMES, strict=True)
             ),
         )
-    found, _ = stations(tmp_path, [Whence(place, at) for at, place in enumerate(PLACES, 1)])
+    found, _ = stations(tmp_path, [CaptureTags(place, at) for at, place in enumerate(PLACES, 1)])
     step = np.subtract(found[1].pose.position_m, found[0].pose.position_m)
     assert found[0].pose.rays_to(found[0].pose.position_m + step) == pytest.approx(
         [0, 0, 8], abs=1e-3
@@ -305,9 +305,11 @@ def test_colmap_is_levelled_and_scaled(tmp_path, binary):
 @needs_shared
 def test_a_real_reconstruction_puts_its_points_in_front_of_its_cameras():
     folder = DATA / "opensfm/berlin"
-    photos = [Photo(path.name, str(path), Whence) for path in sorted((folder / "images").iterdir())]
+    photos = [
+        Photo(path.name, str(path), CaptureTags) for path in sorted((folder / "images").iterdir())
+    ]
     settings = read_settings(association={"window_s": 30})  # Its last step takes 19 s.
-    found, warnings = stations_of(
+    found, warnings = build_sequences(
         open_poses(folder / "reconstruction.json", settings.poses).locate(photos), settings
     )
     assert (len(found), warnings) == (3, [])

@@ -5,9 +5,9 @@ import pytest
 from support import streetveil
 
 from streetveil.evaluate.evaluation import Criteria
-from streetveil.labelling.audit import audit_of, even_weights, objects_needed, pictures_needed
+from streetveil.labelling.audit import compute_audit, even_weights, objects_needed, pictures_needed
 from streetveil.labelling.audit_report import audit_report
-from streetveil.labelling.tiling import Traits, probabilities
+from streetveil.labelling.tiling import Stratum, solve_probabilities
 from streetveil.workspace.rounds import Entry, LabellingRecall, Round
 from streetveil.workspace.tiles import Label, Proposal, Tile
 
@@ -41,7 +41,7 @@ def simulated_tile(rng, miss_rate):
         name="a", run="r", sha256="", size_wh=whole[2:], wraps=False, frame=None, time_s=0,
         core=whole, window=whole, probability=1, why="", proposals=tuple(proposals),
     )  # fmt: skip
-    return tile, tuple(labels), Traits(frozenset(cells), 0), misses
+    return tile, tuple(labels), Stratum(frozenset(cells), 0), misses
 
 
 def audits(miss_rate, tiles, repeats):
@@ -49,7 +49,7 @@ def audits(miss_rate, tiles, repeats):
     rng = np.random.default_rng(0)
     fleet = [simulated_tile(rng, miss_rate) for _ in range(8000)]
     census = Counter(traits for _, _, traits, _ in fleet)
-    chances = probabilities(census, even_weights(census), tiles)
+    chances = solve_probabilities(census, even_weights(census), tiles)
     entries = [
         Entry(at, tile.model_copy(update={"probability": chances[traits]}), False, labels, None)
         for at, (tile, labels, traits, _) in enumerate(fleet)
@@ -58,7 +58,7 @@ def audits(miss_rate, tiles, repeats):
     assert each.max() > 5 * each.min() or tiles >= len(fleet)
     round_ = Round(1, "audit", 0, each.min(), 0, 0)
     samples = (np.flatnonzero(rng.random(len(each)) < each) for _ in range(repeats))
-    results = [audit_of(round_, [entries[at] for at in rows], Criteria()) for rows in samples]
+    results = [compute_audit(round_, [entries[at] for at in rows], Criteria()) for rows in samples]
     return sum(one[3] for one in fleet) / sum(len(one[1]) for one in fleet), results
 
 

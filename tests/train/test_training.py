@@ -18,9 +18,9 @@ from streetveil.geometry import boxes
 from streetveil.train import loss, onnx_graph, targets
 from streetveil.train.corpus import TrainingSet
 from streetveil.train.loop import Trainer
-from streetveil.train.misses import stress_misses
+from streetveil.train.misses import oversample_misses
 from streetveil.train.network import OUTPUT_GAINS, Network
-from streetveil.train.patches import choose_aim, cut
+from streetveil.train.patches import choose_aim, cut_patch
 from streetveil.train.recipe import Recipe, SetChoice
 from streetveil.train.start import load_network
 from streetveil.train.targets import IGNORED, NEGATIVE, POSITIVE, UNSURE, Mark
@@ -76,7 +76,7 @@ def test_marks_follow_their_pixels_through_any_warp(tmp_path):
     )
     photo, rng, fits = TrainingSet(SetChoice(labels=labels)).load(0), np.random.default_rng(0), []
     for _ in range(60):
-        patch = cut(choose_aim(photo, 256, rng), 256, rng)
+        patch = cut_patch(choose_aim(photo, 256, rng), 256, rng)
         rows, columns = np.nonzero(patch.rgb[..., 0] == 255)
         fits += [
             boxes.iou(
@@ -98,7 +98,7 @@ def test_the_exported_graph_computes_what_the_network_does(name):
     )
     for head in network.heads:
         torch.nn.init.normal_(head.weight, std=3)
-    core = onnx_graph.traced(network, OUTPUT_GAINS)
+    core = onnx_graph.trace_network(network, OUTPUT_GAINS)
     graph = onnx_graph.float_graph(core, OUTPUT_GAINS).SerializeToString()
     for ours, theirs in zip(
         network(torch.from_numpy(rgb).permute(0, 3, 1, 2).float()), Graph(graph)(rgb), strict=True
@@ -121,7 +121,7 @@ def test_a_missed_object_and_its_photo_are_drawn_more_often_after_one_search(tmp
     def stressed(most):
         photos, searched = TrainingSet(SetChoice(labels=labels)), []
         detector = Detector(load_model(), Settings())
-        stress_misses(
+        oversample_misses(
             [photos], detector, most, tmp_path / "kept", lambda at, _: searched.append(at)
         )
         assert photos.chances() == pytest.approx(np.array([1, most]) / (1 + most))
@@ -139,7 +139,7 @@ def test_a_kept_search_is_not_used_for_changed_labels_or_photos(tmp_path):
     labels, detector = demo_set(tmp_path), Detector(load_model(), Settings())
 
     def emphasis(photos):
-        stress_misses([photos], detector, 4, tmp_path / "kept", lambda *_: None)
+        oversample_misses([photos], detector, 4, tmp_path / "kept", lambda *_: None)
         return photos.load(0).emphasis.tolist()
 
     read_early = TrainingSet(SetChoice(labels=labels))

@@ -15,7 +15,7 @@ from web.listeners import FACE, MARKUP, PLAIN, TOKEN, WEAK, hide, key_of, listen
 
 from streetveil import InputError, verify_files
 from streetveil.review.delivery import Delivery
-from streetveil.review.republish import revise
+from streetveil.review.republish import republish
 from streetveil.workspace.edits import mark_stale
 
 A, B = "run/a.jpg", "run/b.png"
@@ -130,13 +130,13 @@ def test_without_its_original_a_spared_face_can_be_hidden_again(job, review):
 
 
 def test_a_file_whose_record_is_damaged_before_its_edit_is_painted_is_withdrawn(job):
-    delivery = Delivery.opened(job.out)
+    delivery = Delivery.open(job.out)
     with delivery.store.transaction() as database:
         mark_stale(database, [A])
     for record in (job.work / "records").rglob("*.json"):
         record.write_text("{")
     with pytest.raises(InputError, match="withdrawn"):
-        revise(delivery, A)
+        republish(delivery, A)
     assert not (job.out / A).exists()
 
 

@@ -5,12 +5,12 @@ from typing import Annotated
 import typer
 
 from streetveil.cli import options
-from streetveil.cli.console import counted, say, show_table
-from streetveil.cli.reporting import deliver
+from streetveil.cli.console import echo, plural, show_table
+from streetveil.cli.reporting import show_report
 from streetveil.evaluate.evaluation import Criteria
-from streetveil.labelling.audit import audit_of, objects_needed, pictures_needed
+from streetveil.labelling.audit import compute_audit, objects_needed, pictures_needed
 from streetveil.labelling.audit_report import audit_report
-from streetveil.labelling.sampling import Drawn, draw_audit
+from streetveil.labelling.sampling import DrawnRound, draw_audit
 from streetveil.review.delivery import Delivery
 from streetveil.workspace import rounds
 
@@ -31,10 +31,10 @@ def size(
     """Say how large an audit must be to tell the limit from the usual rate."""
     objects = objects_needed(limit / 1000, usual / 1000)
     pictures = pictures_needed(objects, share, per_picture)
-    say(
+    echo(
         f"Telling {limit:g} misses per 1,000 from {usual:g} takes {objects:,} objects in each cell."
     )
-    say(f"A cell with {share * 100:g}% of all objects has that many in {pictures:,} pictures.")
+    echo(f"A cell with {share * 100:g}% of all objects has that many in {pictures:,} pictures.")
 
 
 @app.command()
@@ -49,17 +49,17 @@ def draw(
 ) -> None:
     """Draw tiles evenly over the slice cells, with known probabilities."""
     per_cell = objects_needed(limit / 1000, usual / 1000)
-    show_drawn(draw_audit(Delivery.opened(work), tiles, per_cell, seed), work)
+    show_drawn(draw_audit(Delivery.open(work), tiles, per_cell, seed), work)
 
 
-def show_drawn(drawn: Drawn, work: str) -> None:
+def show_drawn(drawn: DrawnRound, work: str) -> None:
     """Print what a new round holds, and what to do with it."""
     show_table(
         ["Drawn for", "Tiles"], [[why, f"{count:,}"] for why, count in drawn.by_reason.items()]
     )
-    count = counted(sum(drawn.by_reason.values()), "tile")
-    say(f"Round {drawn.round} has {count} of {drawn.population:,}.")
-    say(
+    count = plural(sum(drawn.by_reason.values()), "tile")
+    echo(f"Round {drawn.round} has {count} of {drawn.population:,}.")
+    echo(
         f"Label them under Audit and labelling in `streetveil review {work}`, or elsewhere with"
         " `streetveil dataset tiles`."
     )
@@ -76,10 +76,10 @@ def report(
     html: options.Html = None,
 ) -> None:
     """Give the miss rate of each cell, and gate a launch on the worst."""
-    store = Delivery.opened(work).store
-    round_ = rounds.round_of(store, number, "audit")
-    criteria = Criteria(limit, options.names_in(slices), require_all_cells)
-    audit = audit_of(round_, rounds.entries_of(store, round_.id), criteria)
-    about = rounds.provenance(store, round_)
-    deliver(audit_report(audit, about), audit.report | {"about": about}, json, html)
+    store = Delivery.open(work).store
+    round_ = rounds.find_round(store, number, "audit")
+    criteria = Criteria(limit, options.split_names(slices), require_all_cells)
+    audit = compute_audit(round_, rounds.read_entries(store, round_.id), criteria)
+    about = rounds.describe_round(store, round_)
+    show_report(audit_report(audit, about), audit.report | {"about": about}, json, html)
     raise typer.Exit(0 if audit.ok else 1)

@@ -6,9 +6,9 @@ from typing import Annotated, Literal
 import typer
 
 from streetveil.cli import options
-from streetveil.cli.console import complain, counted, progress_bar, say
+from streetveil.cli.console import echo, plural, print_error, progress_bar
 from streetveil.files.documents import write_json
-from streetveil.files.storage import place_of
+from streetveil.files.storage import parse_location
 from streetveil.pipeline.inputs import require_private
 from streetveil.pipeline.job import Rollout, blur_files
 from streetveil.pipeline.machines import Machines
@@ -106,9 +106,8 @@ def blur(
             progress=progress,
         )
     show_summary(summary, out)
-    say(
-        f"Keep {WorkFolder.beside(place_of(out), work).root} private: it points at what was hidden."
-    )
+    folder = WorkFolder.beside(parse_location(out), work)
+    echo(f"Keep {folder} private: it points at what was hidden.")
     if json:
         write_json(json, summary.report)
     raise typer.Exit(0 if summary.ok else 1)
@@ -117,40 +116,40 @@ def blur(
 def show_summary(summary: Summary, out: object) -> None:
     """Print a job's failures, warnings and totals."""
     for failure in summary.failures:
-        complain(f"{failure.location}: {failure.cause}")
+        print_error(f"{failure.location}: {failure.cause}")
     for warning in summary.warnings:
-        complain(warning, "warning")
+        print_error(warning, "warning")
     report = summary.report
     unchanged = f" ({summary.unchanged:,} already up to date)" if summary.unchanged else ""
-    say(
-        f"Published {counted(summary.published, 'file')} to {out}{unchanged};"
+    echo(
+        f"Published {plural(summary.published, 'file')} to {out}{unchanged};"
         f" {len(summary.failures):,} failed, {summary.skipped:,} skipped."
     )
-    say(
-        f"Hid {counted(summary.faces, 'face')} and {counted(summary.plates, 'plate')}:"
+    echo(
+        f"Hid {plural(summary.faces, 'face')} and {plural(summary.plates, 'plate')}:"
         f" {summary.blurred_share:.2%} of the area."
     )
     for reason, share in report["added_share"].items():
         name = "fallbacks (reprojected)" if reason == "reprojected" else reason
-        say(
-            f"  {name}: {counted(report['regions'][reason], 'region')}, adding {share:.3%} of the"
+        echo(
+            f"  {name}: {plural(report['regions'][reason], 'region')}, adding {share:.3%} of the"
             " area"
         )
     if report["fallback_rate"] is not None:
-        say(
+        echo(
             f"  fallback rate: {report['fallback_rate']:.0%}, with"
-            f" {counted(report['flagged_places'], 'place')} flagged for review"
+            f" {plural(report['flagged_places'], 'place')} flagged for review"
         )
     if summary.over_budget:
-        say(
-            f"More is blurred than `area_budget` allows in {counted(summary.over_budget, 'file')},"
+        echo(
+            f"More is blurred than `area_budget` allows in {plural(summary.over_budget, 'file')},"
             f" such as {report['over_budget']['first'][0]}. Look for false boxes with"
             " `streetveil review`."
         )
     if report["gate"]["gate_misses"]:
-        say(
-            f"Audits of the gate found {counted(report['gate']['gate_misses'], 'object')} in"
-            f" {counted(report['gate']['audited'], 'view')} that it ruled out."
+        echo(
+            f"Audits of the gate found {plural(report['gate']['gate_misses'], 'object')} in"
+            f" {plural(report['gate']['audited'], 'view')} that it ruled out."
         )
     for note, count in report["notes"].items():
-        say(f"Note on {counted(count, 'file')}: {note}.")
+        echo(f"Note on {plural(count, 'file')}: {note}.")

@@ -6,10 +6,10 @@ from typing import Annotated
 import typer
 
 from streetveil.cli import options
-from streetveil.cli.console import complain, say
-from streetveil.cli.reporting import deliver
+from streetveil.cli.console import echo, print_error
+from streetveil.cli.reporting import show_report
 from streetveil.errors import UsageError
-from streetveil.files.storage import place_of
+from streetveil.files.storage import parse_location
 from streetveil.reports.calibration import calibration_report
 from streetveil.reports.measuring import calibrate_files
 from streetveil.settings import read_settings
@@ -46,20 +46,22 @@ def calibrate(
         read_settings(config, area_budget=budget),
     )
     result = calibrate_files(
-        labels, files[-1], settings=settings, streets=streets, only=options.kind_of(only)
+        labels, files[-1], settings=settings, streets=streets, only=options.parse_class(only)
     )
     facts = {
         "Labels": labels or "none",
         "Candidates": files[-1],
         "Area measured on": streets or files[-1],
     }
-    deliver(calibration_report(result, facts), result.report, json, html)
+    show_report(calibration_report(result, facts), result.report, json, html)
     if not result.ok:
-        complain(
+        print_error(
             f"{streets or files[-1]}: no threshold fits the budget, so no config was written. Raise"
             " --budget."
         )
         raise typer.Exit(1)
     if out:
-        place_of(out).write(settings.with_thresholds(result.chosen.thresholds).to_toml().encode())
-        say(f"Use it with: streetveil blur --config {out}")
+        parse_location(out).write(
+            settings.with_thresholds(result.chosen.thresholds).to_toml().encode()
+        )
+        echo(f"Use it with: streetveil blur --config {out}")

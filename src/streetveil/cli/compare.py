@@ -6,13 +6,13 @@ from typing import Annotated
 import typer
 
 from streetveil.cli import options
-from streetveil.cli.console import say
-from streetveil.cli.reporting import deliver
+from streetveil.cli.console import echo
+from streetveil.cli.reporting import show_report
 from streetveil.errors import UsageError
-from streetveil.files.storage import place_of
+from streetveil.files.storage import parse_location
 from streetveil.pipeline.machines import Machines
 from streetveil.reports.comparison import comparison_report
-from streetveil.reports.crops import crops_of
+from streetveil.reports.crops import cut_crops
 from streetveil.reports.measuring import compare_files
 from streetveil.settings import read_settings
 
@@ -68,8 +68,8 @@ def compare(
         candidate_settings=read_settings(
             config, threshold=threshold if candidate_threshold is None else candidate_threshold
         ),
-        slices=options.names_in(slices),
-        only=options.kind_of(only),
+        slices=options.split_names(slices),
+        only=options.parse_class(only),
         machines=Machines(workers),
     )
     wanted = [
@@ -77,15 +77,17 @@ def compare(
         for one in result.disagreements
         if one.sampled
     ]
-    deliver(
-        comparison_report(result, crops_of(place_of(images), wanted) if crops and images else ()),
+    show_report(
+        comparison_report(
+            result, cut_crops(parse_location(images), wanted) if crops and images else ()
+        ),
         result.report,
         json,
         html,
     )
     if sample:
-        place_of(sample).write(result.sample_bytes())
-        say(
+        parse_location(sample).write(result.sample_bytes())
+        echo(
             f"Write `real` or `false` beside each box in {sample}, then run this again with"
             f" --verdicts {sample}."
         )

@@ -18,12 +18,12 @@ def _printable(text: str) -> str:
     return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
-def say(text: str = "") -> None:
+def echo(text: str = "") -> None:
     """Print a line of results."""
     print(_printable(text), flush=True)  # noqa: T201
 
 
-def complain(text: str, prefix: str = "error") -> None:
+def print_error(text: str, prefix: str = "error") -> None:
     """Print an error or a warning to standard error, on one line."""
     print(f"{prefix}: {_printable(text)}", file=sys.stderr)  # noqa: T201
 
@@ -58,6 +58,6 @@ def progress_bar(what: str) -> Iterator[Callable[[int, int], None]]:
         yield lambda done, total: bar.update(task, completed=done, total=total)
 
 
-def counted(count: int, noun: str) -> str:
+def plural(count: int, noun: str) -> str:
     """A count with its noun: 1 face, 2 faces."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"

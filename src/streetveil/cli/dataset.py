@@ -7,15 +7,15 @@ import typer
 
 from streetveil.cli import options
 from streetveil.cli.audit import show_drawn
-from streetveil.cli.console import complain, counted, say, show_table
+from streetveil.cli.console import echo, plural, print_error, show_table
 from streetveil.errors import UsageError
-from streetveil.files.storage import place_of
+from streetveil.files.storage import parse_location
 from streetveil.labelling import exchange
-from streetveil.labelling.cost import Pace, quotes, size_of_round
+from streetveil.labelling.cost import LabellingSpeed, measure_round, price_round
 from streetveil.labelling.hard_positives import export_hard_positives
 from streetveil.labelling.sampling import mine_tiles
 from streetveil.labelling.split import Rules, split_labels
-from streetveil.labelling.split_check import leaks_in
+from streetveil.labelling.split_check import find_leaks
 from streetveil.review.delivery import Delivery
 from streetveil.workspace import rounds
 
@@ -42,13 +42,13 @@ def split(
     done = split_labels(labels, out, Rules(hold_out_city, frozen_weeks, share))
     rows = [[name, *(f"{count:,}" for count in counts)] for name, counts in done.sizes.items()]
     show_table(["File", "Runs", "Pictures", "Boxes"], rows)
-    say(
+    echo(
         f"Cities held out: {', '.join(done.cities) or 'none'}. Latest weeks: {done.frozen_weeks:g}."
     )
     if done.left_out:
-        say(
+        echo(
             "Left out, for holding an appeal in a held-out run:"
-            f" {counted(done.left_out, 'picture')}."
+            f" {plural(done.left_out, 'picture')}."
         )
 
 
@@ -69,12 +69,12 @@ def check(
         train, held_out = train / "train.json", [train / "val.json", train / "test.json"]
     if not held_out:
         raise UsageError("name the training set, and then at least one evaluation set.")
-    leaks = list(leaks_in(train, held_out, place_of(images) if images else None))
+    leaks = list(find_leaks(train, held_out, parse_location(images) if images else None))
     for leak in leaks:
-        complain(leak)
-    say(
+        print_error(leak)
+    echo(
         "Found"
-        f" {counted(len(leaks), 'leak')}.{'' if images else ' To seek near copies, give --images.'}"
+        f" {plural(len(leaks), 'leak')}.{'' if images else ' To seek near copies, give --images.'}"
     )
     raise typer.Exit(1 if leaks else 0)
 
@@ -90,7 +90,7 @@ def mine(
     seed: options.Seed = None,
 ) -> None:
     """Choose the next tiles to label: where views disagree, in weak cells, and at random."""
-    show_drawn(mine_tiles(Delivery.opened(work), tiles, evaluation, seed), work)
+    show_drawn(mine_tiles(Delivery.open(work), tiles, evaluation, seed), work)
 
 
 @app.command()
@@ -103,17 +103,20 @@ def cost(
     boxes: Annotated[int, typer.Option(help="… with how many objects in all,")] = 0,
     proposed: Annotated[float, typer.Option(min=0, max=1, help="… what share proposed,")] = 0.9,
     panoramas: Annotated[int, typer.Option(help="… from how many panoramas.")] = 0,
-    hourly: Annotated[float, typer.Option(help="The wage, in dollars.")] = Pace.hourly,
+    hourly: Annotated[float, typer.Option(help="The wage, in dollars.")] = LabellingSpeed.hourly,
 ) -> None:
     """Price a round of labelling before it starts."""
     size: tuple[float, float, float, float] = (tiles, boxes, boxes * proposed, panoramas)
     if work:
-        store = Delivery.opened(work).store
-        size = size_of_round(rounds.entries_of(store, rounds.round_of(store, number).id), proposed)
+        store = Delivery.open(work).store
+        size = measure_round(
+            rounds.read_entries(store, rounds.find_round(store, number).id), proposed
+        )
     elif not any(size):
         raise UsageError("give a work folder with a round, or --tiles and --boxes.")
     rows = [
-        [one.way, f"{one.hours:,.1f}", f"${one.cost:,.2f}"] for one in quotes(*size, Pace(hourly))
+        [one.way, f"{one.hours:,.1f}", f"${one.cost:,.2f}"]
+        for one in price_round(*size, LabellingSpeed(hourly))
     ]
     show_table([f"{size[0]:,} tiles, about {size[1]:,.0f} objects", "Hours", "Cost"], rows)
 
@@ -126,9 +129,9 @@ def tiles_out(
     originals: options.Originals = None,
 ) -> None:
     """Write a round's unlabelled tiles, with proposals, for CVAT or Label Studio."""
-    delivery = Delivery.opened(work, originals=originals)
-    count = exchange.export_tiles(delivery, rounds.round_of(delivery.store, number), out)
-    say(f"Wrote {counted(count, 'tile')} to {out}. {_PRIVATE}")
+    delivery = Delivery.open(work, originals=originals)
+    count = exchange.export_tiles(delivery, rounds.find_round(delivery.store, number), out)
+    echo(f"Wrote {plural(count, 'tile')} to {out}. {_PRIVATE}")
 
 
 @app.command("import")
@@ -141,10 +144,8 @@ def labels_in(
     ],
 ) -> None:
     """Take back the labels of tiles that were labelled elsewhere."""
-    count = exchange.import_labels(
-        Delivery.opened(work), labels, source, f"import of {labels.name}"
-    )
-    say(f"Stored the labels of {counted(count, 'tile')}.")
+    count = exchange.import_labels(Delivery.open(work), labels, source, f"import of {labels.name}")
+    echo(f"Stored the labels of {plural(count, 'tile')}.")
 
 
 @app.command("export")
@@ -157,10 +158,10 @@ def labels_out(
     originals: options.Originals = None,
 ) -> None:
     """Write the labelled tiles as a set for `train`."""
-    delivery = Delivery.opened(work, originals=originals)
-    round_ = None if number is None else rounds.round_of(delivery.store, number)
+    delivery = Delivery.open(work, originals=originals)
+    round_ = None if number is None else rounds.find_round(delivery.store, number)
     count = exchange.export_labels(delivery, round_, out)
-    say(f"Wrote {counted(count, 'labelled tile')} to {out}. {_PRIVATE}")
+    echo(f"Wrote {plural(count, 'labelled tile')} to {out}. {_PRIVATE}")
 
 
 @app.command()
@@ -168,5 +169,5 @@ def hard_positives(
     work: options.WorkArgument, out: Folder, originals: options.Originals = None
 ) -> None:
     """Write the misses that appeals, reviewers and audits confirmed, for training only."""
-    count = export_hard_positives(Delivery.opened(work, originals=originals), out)
-    say(f"Wrote {counted(count, 'hard positive')} to {out}. {_PRIVATE}")
+    count = export_hard_positives(Delivery.open(work, originals=originals), out)
+    echo(f"Wrote {plural(count, 'hard positive')} to {out}. {_PRIVATE}")

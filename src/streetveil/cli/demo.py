@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from streetveil.cli.blur import show_summary
-from streetveil.cli.console import say
+from streetveil.cli.console import echo
 from streetveil.demo import write_demo
 from streetveil.pipeline.job import blur_files
 
@@ -16,5 +16,5 @@ def demo(folder: Annotated[Path, typer.Argument(help="Where to write it.")] = Pa
     original = write_demo(folder / "original")
     summary = blur_files(original.parent, folder / "redacted")
     show_summary(summary, folder / "redacted")
-    say(f"Compare {original} with {folder / 'redacted' / original.name}.")
+    echo(f"Compare {original} with {folder / 'redacted' / original.name}.")
     raise typer.Exit(0 if summary.ok else 1)

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from streetveil.cli import options
-from streetveil.cli.console import complain, counted, progress_bar, say
+from streetveil.cli.console import echo, plural, print_error, progress_bar
 from streetveil.pipeline.detection import detect_files
 from streetveil.pipeline.machines import Machines
 from streetveil.settings import read_settings
@@ -44,9 +44,9 @@ def detect(
             progress=progress,
         )
     for failure in summary.failures:
-        complain(f"{failure.location}: {failure.cause}")
-    say(
-        f"Wrote {counted(summary.candidates, 'candidate')} of {counted(summary.files, 'file')} to"
+        print_error(f"{failure.location}: {failure.cause}")
+    echo(
+        f"Wrote {plural(summary.candidates, 'candidate')} of {plural(summary.files, 'file')} to"
         f" {out}; {len(summary.failures):,} failed."
     )
     raise typer.Exit(1 if summary.failures else 0)

@@ -6,11 +6,11 @@ from typing import Annotated
 import typer
 
 from streetveil.cli import options
-from streetveil.cli.console import complain
-from streetveil.cli.reporting import deliver
+from streetveil.cli.console import print_error
+from streetveil.cli.reporting import show_report
 from streetveil.evaluate.evaluation import Criteria
-from streetveil.files.storage import place_of
-from streetveil.reports.crops import crops_of
+from streetveil.files.storage import parse_location
+from streetveil.reports.crops import cut_crops
 from streetveil.reports.evaluation import evaluation_report
 from streetveil.reports.measuring import evaluate_files
 from streetveil.settings import read_settings
@@ -56,18 +56,20 @@ def evaluate(
         detections,
         settings=read_settings(config, threshold=threshold),
         criteria=Criteria(
-            limit, options.names_in(slices), require_all_cells, max_exposure, fps, traffic
+            limit, options.split_names(slices), require_all_cells, max_exposure, fps, traffic
         ),
-        only=options.kind_of(only),
+        only=options.parse_class(only),
         before_association=before_association,
     )
     wanted = [(miss.file, miss.frame, miss.xyxy, miss.file) for miss in result.worst_misses]
-    deliver(
-        evaluation_report(result, crops_of(place_of(crops), wanted) if crops and html else ()),
+    show_report(
+        evaluation_report(
+            result, cut_crops(parse_location(crops), wanted) if crops and html else ()
+        ),
         result.report,
         json,
         html,
     )
     if not result.ok:
-        complain(f"the gate fails on {result.failures[0]}")
+        print_error(f"the gate fails on {result.failures[0]}")
     raise typer.Exit(0 if result.ok else 1)

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from streetveil.cli import options
-from streetveil.cli.console import say
+from streetveil.cli.console import echo
 from streetveil.review.delivery import Delivery
 from streetveil.review.exports import EXPORTS
 
@@ -16,8 +16,8 @@ def export(
     out: Annotated[Path, typer.Option("--out", "-o", help="A private folder for the files.")],
 ) -> None:
     """Write the reviewers' edits for `blur --edits`, their log, and the appeals."""
-    delivery = Delivery.opened(work)
+    delivery = Delivery.open(work)
     folder = delivery.private_folder(out)
     for name, write in EXPORTS.items():
         (folder / name).write(write(delivery.store))
-    say(f"Wrote {', '.join(EXPORTS)} to {out}.")
+    echo(f"Wrote {', '.join(EXPORTS)} to {out}.")

@@ -8,14 +8,14 @@ from typing import Annotated
 import typer
 
 from streetveil.cli import options
-from streetveil.cli.console import complain, say
+from streetveil.cli.console import echo, print_error
 from streetveil.errors import UsageError, needs_extra
 from streetveil.pipeline.machines import Machines
-from streetveil.pipeline.uploads import Service
+from streetveil.pipeline.uploads import UploadService
 from streetveil.redact.paint import MEANS_WARNING
 from streetveil.review.delivery import Delivery
 from streetveil.settings import read_settings
-from streetveil.workspace.appeals import Limits
+from streetveil.workspace.appeals import AppealLimits
 from streetveil.workspace.folder import KEY_BYTES, read_key
 
 _LOOPBACK = "127.0.0.1"
@@ -40,14 +40,14 @@ def serve(
         from streetveil.web import blur_api, serving  # noqa: PLC0415 (an extra)
     machines, settings = Machines(workers, device), read_settings(config, threshold=threshold)
     if settings.style == "means":
-        complain(MEANS_WARNING, "warning")
+        print_error(MEANS_WARNING, "warning")
     key = read_key(key_file) if key_file else secrets.token_bytes(KEY_BYTES)
-    service = Service(machines.detector(model, settings, machines.cores), key, max_megapixels)
+    service = UploadService(machines.detector(model, settings, machines.cores), key, max_megapixels)
     app = blur_api.blur_app(
         service, blur_api.Capacity(machines.cores, queue, max_megabytes * 10**6)
     )
     listener, url = serving.listen(host, port)
-    say(f"The blur API is at {url}")
+    echo(f"The blur API is at {url}")
     serving.run(app, listener)
 
 
@@ -70,12 +70,12 @@ def review(
     ):
         raise UsageError(f"STREETVEIL_TOKEN needs {_MIN_TOKEN_LENGTH} or more letters and digits.")
     delivery, warn = (
-        Delivery.opened(work, published, originals),
-        partial(complain, prefix="warning"),
+        Delivery.open(work, published, originals),
+        partial(print_error, prefix="warning"),
     )
     app = review.review_app(delivery, token, [host, *(allow_host or ())], warn)
     listener, url = serving.listen(host, port)
-    say(f"The review pages show originals. Open them at {url}/?token={token}")
+    echo(f"The review pages show originals. Open them at {url}/?token={token}")
     serving.run(app, listener)
 
 
@@ -85,20 +85,20 @@ def appeals(
     host: options.Host = _LOOPBACK,
     per_client: Annotated[
         int, typer.Option(min=1, help="Requests an hour from one address.")
-    ] = Limits.per_client_per_hour,
+    ] = AppealLimits.per_client_per_hour,
     per_hour: Annotated[
         int, typer.Option(min=1, help="Requests an hour in all.")
-    ] = Limits.per_hour,
+    ] = AppealLimits.per_hour,
     max_share: Annotated[
         float, typer.Option(min=0, max=1, help="Of a picture, for one appeal.")
-    ] = Limits.share,
+    ] = AppealLimits.share,
     published: options.Published = None,
 ) -> None:
     """Serve the public page on which anyone can have a place hidden."""
     with needs_extra("web", "appeals"):
         from streetveil.web import public, serving  # noqa: PLC0415 (an extra)
-    limits = Limits(per_client, per_hour, max_share, max(Limits.open_share, max_share))
-    app = public.public_app(Delivery.opened(work, published), limits)
+    limits = AppealLimits(per_client, per_hour, max_share, max(AppealLimits.open_share, max_share))
+    app = public.public_app(Delivery.open(work, published), limits)
     listener, url = serving.listen(host, port)
-    say(f"The public page is at {url}")
+    echo(f"The public page is at {url}")
     serving.run(app, listener)

@@ -8,8 +8,8 @@ from typing import Annotated
 
 import typer
 
-from streetveil.cli.console import complain
-from streetveil.errors import StreetveilError, UsageError, cause_of
+from streetveil.cli.console import print_error
+from streetveil.errors import StreetveilError, UsageError, describe_error
 
 _PANELS = {
     "Redact": ("blur", "verify", "serve", "demo"),
@@ -35,7 +35,7 @@ def _options(
     """Find faces and licence plates in photos, panoramas and video, and destroy them."""
 
 
-def app_for(wanted: str | None = None) -> typer.Typer:
+def build_app(wanted: str | None = None) -> typer.Typer:
     """The app, with only the `wanted` command if that is one: loading all takes seconds."""
     app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
     app.callback()(_options)
@@ -54,7 +54,7 @@ def main() -> None:
     # A scheduler's request to stop deserves the same tidy end as Ctrl-C.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        app_for(sys.argv[1] if sys.argv[1:] else None)(prog_name="streetveil")
+        build_app(sys.argv[1] if sys.argv[1:] else None)(prog_name="streetveil")
     except (StreetveilError, OSError, MemoryError) as error:
-        complain(cause_of(error))
+        print_error(describe_error(error))
         sys.exit(2 if isinstance(error, UsageError) else 1)

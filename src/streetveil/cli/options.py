@@ -87,11 +87,11 @@ AllCells = Annotated[
 ]
 
 
-def names_in(values: list[str] | None) -> list[str] | None:
+def split_names(values: list[str] | None) -> list[str] | None:
     """The names of an option that was repeated, or given with commas."""
     return [name for value in values for name in value.split(",")] if values else None
 
 
-def kind_of(label: str | None) -> Kind | None:
+def parse_class(label: str | None) -> Kind | None:
     """The class that `--class` names."""
     return Kind[label.upper()] if label else None

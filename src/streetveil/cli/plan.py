@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from streetveil.cli import options
-from streetveil.cli.console import counted, say, show_table
+from streetveil.cli.console import echo, plural, show_table
 from streetveil.files.documents import write_json
 from streetveil.reports.fleet import Hardware, Workload, plan_fleet, read_workload
 
@@ -44,11 +44,11 @@ def plan(
     rows = [[one.stage, one.on, f"{one.hours:,.1f}", f"${one.cost:,.2f}"] for one in result.stages]
     total = ["all", "", "", f"${result.cost:,.2f}"]
     show_table(["Stage", "On", "Core or GPU hours", "Cost"], [*rows, total])
-    say(f"Sustained I/O: {result.read_gb_s:.3g} GB/s in, {result.written_gb_s:.3g} GB/s out.")
+    echo(f"Sustained I/O: {result.read_gb_s:.3g} GB/s in, {result.written_gb_s:.3g} GB/s out.")
     needs = ", ".join(f"{count:,.1f} for {name}" for name, count in result.machines_for.items())
-    say(f"Machines to finish in {days:g} days: {needs}.")
-    say(
-        f"The bottleneck is {result.bottleneck}: {counted(result.machines, 'machine')},"
+    echo(f"Machines to finish in {days:g} days: {needs}.")
+    echo(
+        f"The bottleneck is {result.bottleneck}: {plural(result.machines, 'machine')},"
         f" {result.machine_hours:,.0f} machine-hours. Storage and transfer are not priced."
     )
     if json:

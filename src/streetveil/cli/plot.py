@@ -5,9 +5,9 @@ from typing import Annotated
 
 import typer
 
-from streetveil.cli.reporting import deliver
-from streetveil.files.storage import place_of
-from streetveil.reports.run_plot import overview
+from streetveil.cli.reporting import show_report
+from streetveil.files.storage import parse_location
+from streetveil.reports.run_plot import plot_runs
 from streetveil.workspace.folder import WorkFolder
 
 
@@ -17,4 +17,4 @@ def plot(
     run: Annotated[str | None, typer.Option(help="One capture run, by its folder's name.")] = None,
 ) -> None:
     """Show capture runs from above, with the objects that were linked across views."""
-    deliver(overview(WorkFolder(place_of(work)), run), {}, None, out)
+    show_report(plot_runs(WorkFolder(parse_location(work)), run), {}, None, out)

@@ -3,33 +3,35 @@
 from pathlib import Path
 from typing import Any
 
-from streetveil.cli.console import complain, say, show_table
+from streetveil.cli.console import echo, print_error, show_table
 from streetveil.files.documents import write_json
-from streetveil.files.storage import place_of
+from streetveil.files.storage import parse_location
 from streetveil.reports.document import Report
 
 
-def deliver(report: Report, figures: dict[str, Any], json: Path | None, html: Path | None) -> None:
+def show_report(
+    report: Report, figures: dict[str, Any], json: Path | None, html: Path | None
+) -> None:
     """Print a report's brief sections and its verdict, and write the JSON and HTML if wanted."""
     for section in report.sections:
         if section.brief:
-            say(f"== {section.heading}")
+            echo(f"== {section.heading}")
             for paragraph in section.text:
-                say(paragraph)
+                echo(paragraph)
             if section.table:
                 show_table(section.table.headings, section.table.rows)
             else:
-                say()
-    say(report.verdict)
+                echo()
+    echo(report.verdict)
     if json:
         write_json(json, figures)
     if html:
         personal = any(section.crops for section in report.sections)
-        with place_of(html).staged() as path:
+        with parse_location(html).staged() as path:
             path.touch(mode=0o600 if personal else 0o666)
             path.write_bytes(report.html())
         if personal:
-            complain(
+            print_error(
                 f"{html} holds personal data: it shows faces or plates that were not redacted.",
                 "warning",
             )

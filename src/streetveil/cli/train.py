@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from streetveil.cli import options
-from streetveil.cli.console import complain, progress_bar, say
+from streetveil.cli.console import echo, print_error, progress_bar
 from streetveil.detect.architecture import ModelName
 from streetveil.errors import needs_extra
 from streetveil.pipeline.engines.pool import available_cores
@@ -105,14 +105,14 @@ def train(
             if time.monotonic() - logged_s > _LOG_EVERY_S or done >= total:
                 logged_s = time.monotonic()
                 what = "photos" if loss is None else f"crops, loss {loss:.3f}"
-                complain(f"{done:,} of {total:,} {what}", stage)
+                print_error(f"{done:,} of {total:,} {what}", stage)
 
         held_out = [SetChoice(labels=path, images=images) for path in val or ()]
         card = training.train(plan, out, held_out, workers or available_cores(), progress)
     for name, one in card.measured["recall_at_1_false_per_megapixel"].items():
-        say(
+        echo(
             f"{name}: recall {one['recall']:.3f} at 1 false box a megapixel, on {one['objects']:,}"
             " objects"
         )
-    say(f"Wrote a model in {card.precision} to {out}. {card.terms}")
-    say(f"Next: streetveil detect --model {out}, then calibrate and evaluate.")
+    echo(f"Wrote a model in {card.precision} to {out}. {card.terms}")
+    echo(f"Next: streetveil detect --model {out}, then calibrate and evaluate.")

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from streetveil.cli import options
-from streetveil.cli.console import complain, counted, progress_bar, say
+from streetveil.cli.console import echo, plural, print_error, progress_bar
 from streetveil.files.documents import write_json
 from streetveil.pipeline.inputs import require_private
 from streetveil.pipeline.machines import Machines
@@ -36,12 +36,12 @@ def verify(
             machines=Machines(workers), progress=progress,
         )  # fmt: skip
     for failure in verdict.withheld:
-        say(f"Withheld: {failure.name}: {failure.cause}")
+        echo(f"Withheld: {failure.name}: {failure.cause}")
     for finding in verdict.findings:
-        complain(f"{finding.name}: {finding.detail}", finding.kind)
-    result = "Passed" if verdict.ok else f"FAILED, with {counted(len(verdict.findings), 'finding')}"
-    say(
-        f"{result}: {counted(verdict.checked, 'published file')} checked, {len(verdict.withheld):,}"
+        print_error(f"{finding.name}: {finding.detail}", finding.kind)
+    result = "Passed" if verdict.ok else f"FAILED, with {plural(len(verdict.findings), 'finding')}"
+    echo(
+        f"{result}: {plural(verdict.checked, 'published file')} checked, {len(verdict.withheld):,}"
         " withheld as failed."
     )
     if json:

@@ -11,9 +11,9 @@ from dataclasses import dataclass, field
 import numpy as np
 import scipy
 
-from streetveil.decide.fallback import Landing, Link, land, locate
-from streetveil.decide.matching import Lifted, PosedView, fit, lift
-from streetveil.decide.threshold import Decision, passing
+from streetveil.decide.fallback import Link, Reprojection, locate_seed, reproject_seed
+from streetveil.decide.matching import PosedView, SeedRanges, estimate_ranges, match_costs
+from streetveil.decide.threshold import Decision, passes_threshold
 from streetveil.geometry import boxes
 from streetveil.kinds import Kind
 from streetveil.regions import Flag, Reason, Region
@@ -50,7 +50,7 @@ class _Slot:
     view: PosedView
     identities: dict[int, str] = field(default_factory=dict)
     links: dict[str, tuple[int, Link]] = field(default_factory=dict)
-    landings: dict[str, tuple[float, int, Landing]] = field(default_factory=dict)
+    landings: dict[str, tuple[float, int, Reprojection]] = field(default_factory=dict)
     searches: dict[str, bool] = field(default_factory=dict)
     places_m: dict[str, tuple[float, float]] = field(default_factory=dict)
 
@@ -86,7 +86,9 @@ class Associator:
         self._seeded += 1
         slot = self._slots[at]
         view = slot.view
-        confident = passing(view.found, view.cutoffs) & (view.found.score >= settings.seed_score)
+        confident = passes_threshold(view.found, view.thresholds) & (
+            view.found.score >= settings.seed_score
+        )
         near = [
             (index - at, other)
             for index, other in enumerate(self._slots)
@@ -94,10 +96,12 @@ class Associator:
             and abs(other.view.time_s - view.time_s) <= settings.window_s
         ]
         if confident.any() and near:
-            _propagate(slot, lift(view, np.flatnonzero(confident), settings), near, settings)
+            _propagate(
+                slot, estimate_ranges(view, np.flatnonzero(confident), settings), near, settings
+            )
 
 
-def associated(views: Iterable[PosedView], settings: Settings) -> Iterator[Decision]:
+def associate(views: Iterable[PosedView], settings: Settings) -> Iterator[Decision]:
     """A decision for each view of one sequence."""
     associator = Associator(settings)
     for view in views:
@@ -106,7 +110,7 @@ def associated(views: Iterable[PosedView], settings: Settings) -> Iterator[Decis
 
 
 def _propagate(
-    slot: _Slot, seeds: Lifted, near: list[tuple[int, _Slot]], settings: Association
+    slot: _Slot, seeds: SeedRanges, near: list[tuple[int, _Slot]], settings: Association
 ) -> None:
     """Offer a view's seeds to its neighbours, each given with its signed number of steps."""
     view, near = slot.view, sorted(near, key=lambda pair: (abs(pair[0]), pair[0]))
@@ -122,7 +126,7 @@ def _propagate(
         )
         # Only what is itself credible may steer a fallback: a weak match can be chance.
         sure = {step: link for step, link in links.items() if link.score >= _CREDIBLE_SCORE}
-        where = locate(seeds, at, list(sure.values()), settings)
+        where = locate_seed(seeds, at, list(sure.values()), settings)
         east, north, _ = (
             (view.pose.position_m + where.range_m * view.directions[row]).round(2).tolist()
         )
@@ -132,7 +136,7 @@ def _propagate(
             if step in links:
                 _link(other, identity, abs(step), links[step])
             elif abs(step) == 1 or between:
-                landing = land(view, row, where, other.view, between)
+                landing = reproject_seed(view, row, where, other.view, between)
                 apart_s = abs(other.view.time_s - view.time_s)
                 if landing and abs(step) == 1:
                     other.searches.setdefault(identity, False)
@@ -163,12 +167,12 @@ def _link(slot: _Slot, identity: str, steps: int, link: Link) -> None:
         slot.links[identity] = (steps, link)
 
 
-def _matched(seeds: Lifted, view: PosedView, settings: Association) -> dict[int, Link]:
+def _matched(seeds: SeedRanges, view: PosedView, settings: Association) -> dict[int, Link]:
     """Match seeds to a view's candidates, one to one."""
     if not len(view.found):
         return {}
     starts = range(0, len(seeds.rows), _SEEDS_AT_ONCE)
-    parts = [fit(seeds, slice(at, at + _SEEDS_AT_ONCE), view, settings) for at in starts]
+    parts = [match_costs(seeds, slice(at, at + _SEEDS_AT_ONCE), view, settings) for at in starts]
     driving = np.concatenate([part.driving for part in parts])
     weakness = np.log(_CREDIBLE_SCORE / view.found.score.clip(1e-3, _CREDIBLE_SCORE))
     cost = np.concatenate([part.cost for part in parts]) + _SCORE_WEIGHT * weakness
@@ -197,7 +201,7 @@ def _matched(seeds: Lifted, view: PosedView, settings: Association) -> dict[int,
 
 def _decided(slot: _Slot, dilation: float) -> Decision:
     view, canvas, found = slot.view, slot.view.canvas, slot.view.found
-    strong = passing(found, view.cutoffs)
+    strong = passes_threshold(found, view.thresholds)
     regions: list[Region] = []
     promoted = {row for _, link in slot.links.values() for row in (link.row, *link.rivals)}
     for row in sorted({*np.flatnonzero(strong).tolist(), *promoted}):

@@ -75,7 +75,7 @@ class Edit(Strict):
         """JSON in ASCII, which can spell any file name."""
         return json.dumps(self.model_dump(exclude_defaults=True))
 
-    def bound_to(self, sha256: str) -> Self:
+    def bind_to(self, sha256: str) -> Self:
         """Leaving a place sharp is right only for the picture that someone looked at."""
         spares = self.file is not None and self.action in ("keep", "remove")
         return self.model_copy(update={"sha256": sha256}) if spares and not self.sha256 else self
@@ -95,7 +95,7 @@ class Edit(Strict):
         return np.array([x, y, x + width, y + height])
 
 
-def edited(
+def apply_edits(
     canvas: Canvas, automatic: Sequence[Region], edits: Sequence[Edit], frame: int = 0
 ) -> tuple[list[Region], list[Region]]:
     """The regions to redact, and the automatic ones that edits spared.

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from streetveil.decide.matching import SIZE_SPREAD, Floats, Lifted, PosedView
+from streetveil.decide.matching import SIZE_SPREAD, Floats, PosedView, SeedRanges
 from streetveil.geometry import boxes
 from streetveil.geometry.boxes import Boxes
-from streetveil.geometry.sphere import outlines_of
+from streetveil.geometry.sphere import sample_outlines
 from streetveil.kinds import MIN_WIDTH_PX
 from streetveil.settings import Association
 
@@ -37,7 +37,7 @@ class Link:
 
 
 @dataclass(frozen=True, eq=False)
-class Whereabouts:
+class RangeEstimate:
     """A seed's range and its uncertainty, and its velocity: None if it moves at an unknown one."""
 
     range_m: float
@@ -46,20 +46,22 @@ class Whereabouts:
 
 
 @dataclass(frozen=True, eq=False)
-class Landing:
+class Reprojection:
     """An object's expected box, and the box that holds it given our doubts; None if too large."""
 
     expected: Boxes
     cover: Boxes | None
 
 
-def locate(seeds: Lifted, at: int, links: list[Link], settings: Association) -> Whereabouts:
+def locate_seed(
+    seeds: SeedRanges, at: int, links: list[Link], settings: Association
+) -> RangeEstimate:
     """The best that is known: from depth, or from views that agree, or from apparent size."""
     view, row = seeds.view, seeds.rows[at]
     origin, direction = np.array(view.pose.position_m), view.directions[row]
     if not math.isnan(depth_m := seeds.depth_m[at]):
         velocity = _velocity(view, origin + depth_m * direction, links, settings)
-        return Whereabouts(depth_m, settings.depth_noise_m, velocity)
+        return RangeEstimate(depth_m, settings.depth_noise_m, velocity)
     range_m = seeds.by_size_m[at]
     weight = 1 / (range_m * math.log(SIZE_SPREAD[view.found.kind[row]]) / 2) ** 2
     total, estimates = range_m * weight, []
@@ -76,8 +78,8 @@ def locate(seeds: Lifted, at: int, links: list[Link], settings: Association) -> 
     range_m = total / weight
     agree = range_m > 0 and all((one - range_m) ** 2 * sureness < 4 for one, sureness in estimates)
     if not agree or any(link.driving for link in links):
-        return Whereabouts(seeds.by_size_m[at], seeds.by_size_m[at] / 4, None)
-    return Whereabouts(range_m, weight**-0.5, np.zeros(3))
+        return RangeEstimate(seeds.by_size_m[at], seeds.by_size_m[at] / 4, None)
+    return RangeEstimate(range_m, weight**-0.5, np.zeros(3))
 
 
 def _velocity(
@@ -107,7 +109,7 @@ def reproject(
 
     The object is taken to show each camera the same size, as a head does.
     """
-    rays = view.pose.directions(view.camera.rays_from_pixels(outlines_of(xyxy[None], 2)[0]))
+    rays = view.pose.directions(view.camera.rays_from_pixels(sample_outlines(xyxy[None], 2)[0]))
     middle = view.pose.directions(view.camera.rays_from_pixels(boxes.centres(xyxy)))
     centres_m = view.pose.position_m + ranges_m[:, None] * middle + moved_m
     spread = (rays / (rays @ middle)[:, None] - middle) @ _upright_axes(middle).T
@@ -125,9 +127,9 @@ def _upright_axes(direction: Floats) -> Floats:
     return np.array([[y / level, -x / level, 0], [-x * z / level, -y * z / level, level]])
 
 
-def land(
-    view: PosedView, row: int, where: Whereabouts, other: PosedView, between: bool
-) -> Landing | None:
+def reproject_seed(
+    view: PosedView, row: int, where: RangeEstimate, other: PosedView, between: bool
+) -> Reprojection | None:
     """Where a seed shows in another view. None if it is out of view, too small or hidden there."""
     moved_m = (np.zeros(3) if where.velocity_m_s is None else where.velocity_m_s) * (
         other.time_s - view.time_s
@@ -146,20 +148,20 @@ def land(
     canvas, expected = other.canvas, landed[0]
     if not np.isfinite(expected).all() or expected[2] - expected[0] < MIN_WIDTH_PX:
         return None
-    shown = boxes.confined(expected, canvas.size_wh, canvas.wraps)
+    shown = boxes.confine(expected, canvas.size_wh, canvas.wraps)
     if boxes.areas(shown) < _MIN_SHOWN_SHARE * boxes.areas(expected):
         return None
     margin_m = _OCCLUDER_MARGIN_M + _OCCLUDER_MARGIN_SHARE * range_m + 2 * where.error_m
     if other.depth_in(shown) < range_m - margin_m:
         return None
     if where.velocity_m_s is None or not np.isfinite(landed).all():
-        return Landing(shown, None)
+        return Reprojection(shown, None)
     px_per_m = math.sqrt(boxes.areas(expected)) / (where.range_m * view.angular_sizes[row])
     doubt_px = px_per_m * np.array(
         [view.error.sideways_m(range_m), view.error.upward_m(range_m, 0)]
     )
-    cover = boxes.hull(boxes.beside(landed, expected, canvas.wrap_px)) + np.concatenate(
+    cover = boxes.hull(boxes.wrap_near(landed, expected, canvas.wrap_px)) + np.concatenate(
         [-doubt_px, doubt_px]
     )
     most_px = (_MAX_AREA_RATIO_BETWEEN if between else _MAX_AREA_RATIO) * boxes.areas(expected)
-    return Landing(shown, cover if boxes.areas(cover) <= most_px else None)
+    return Reprojection(shown, cover if boxes.areas(cover) <= most_px else None)

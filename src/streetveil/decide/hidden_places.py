@@ -19,7 +19,7 @@ SIGHT_M = 80.0
 _CAMERA_HEIGHT_M = 3.0
 
 
-class Standing(Strict):
+class HiddenPlace(Strict):
     """An upright cylinder, at a longitude and latitude or in a pose file's own metres."""
 
     longitude: Annotated[float, Field(ge=-180, le=180)] | None = None
@@ -39,8 +39,8 @@ class Standing(Strict):
         return self
 
 
-def standing_edit(
-    request: Standing,
+def project_hidden_place(
+    request: HiddenPlace,
     offset_m: tuple[float, float],
     canvas: Canvas,
     pose: Pose,
@@ -72,9 +72,9 @@ def standing_edit(
         middle = camera.pixels_from_rays(
             pose.rays_to(np.array([*offset_m, 1e-6]) + pose.position_m)
         )
-        points = boxes.beside(points, np.tile(middle, 2), canvas.wrap_px)
+        points = boxes.wrap_near(points, np.tile(middle, 2), canvas.wrap_px)
     x0, y0, x1, y1 = (
-        boxes.confined(boxes.hull(points), canvas.size_wh, canvas.wraps).round().tolist()
+        boxes.confine(boxes.hull(points), canvas.size_wh, canvas.wraps).round().tolist()
     )
     if x1 <= x0 or y1 <= y0:
         return None

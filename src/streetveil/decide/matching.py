@@ -13,10 +13,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streetveil.candidates import Candidates
-from streetveil.decide.threshold import Canvas, passing
+from streetveil.decide.threshold import Canvas, passes_threshold
 from streetveil.geometry import boxes
 from streetveil.geometry.cameras import Camera
-from streetveil.geometry.depth import Ranges, range_in
+from streetveil.geometry.depth import Ranges, measure_range
 from streetveil.geometry.poses import Pose, PoseError
 from streetveil.kinds import Kind
 from streetveil.settings import Association
@@ -46,7 +46,7 @@ class PosedView:
     error: PoseError
     camera: Camera
     found: Candidates
-    cutoffs: tuple[float, float]
+    thresholds: tuple[float, float]
     ranges: Ranges | None = None
 
     @cached_property
@@ -67,7 +67,7 @@ class PosedView:
     @cached_property
     def clutter(self) -> Floats:
         """For each candidate, about how many other weak ones of its class fill a square radian."""
-        weak = ~passing(self.found, self.cutoffs)
+        weak = ~passes_threshold(self.found, self.thresholds)
         others = np.bincount(self.found.kind[weak], minlength=len(Kind))[self.found.kind] - weak
         width, height = self.canvas.size_wh
         left, middle = self.camera.rays_from_pixels(
@@ -77,11 +77,15 @@ class PosedView:
 
     def depth_in(self, xyxy: boxes.Boxes) -> float:
         """The measured range of what a box holds; NaN if there is none."""
-        return math.nan if self.ranges is None else range_in(self.ranges, self.canvas.size_wh, xyxy)
+        return (
+            math.nan
+            if self.ranges is None
+            else measure_range(self.ranges, self.canvas.size_wh, xyxy)
+        )
 
 
 @dataclass(frozen=True, eq=False)
-class Lifted:
+class SeedRanges:
     """Where S confident candidates of a view may lie.
 
     Attributes:
@@ -98,14 +102,14 @@ class Lifted:
 
 
 @dataclass(frozen=True, eq=False)
-class Fits:
+class MatchCosts:
     """S x C: each pair's cost, infinite outside the gate, and whether it fits best by driving."""
 
     cost: Floats
     driving: NDArray[np.bool_]
 
 
-def lift(view: PosedView, rows: NDArray[np.intp], settings: Association) -> Lifted:
+def estimate_ranges(view: PosedView, rows: NDArray[np.intp], settings: Association) -> SeedRanges:
     """Give some candidates their possible ranges."""
     kinds = view.found.kind[rows]
     by_size = (
@@ -120,10 +124,12 @@ def lift(view: PosedView, rows: NDArray[np.intp], settings: Association) -> Lift
     guesses[believed], doubt[believed] = measured[believed, None], 0
     guesses = np.column_stack([guesses, np.where(np.isnan(measured), by_size, measured)])
     doubt = np.column_stack([doubt, np.where(believed | np.isnan(measured), 0, 2)])
-    return Lifted(view, rows, by_size, np.where(believed, measured, np.nan), guesses, doubt)
+    return SeedRanges(view, rows, by_size, np.where(believed, measured, np.nan), guesses, doubt)
 
 
-def fit(seeds: Lifted, at: slice, other: PosedView, settings: Association) -> Fits:
+def match_costs(
+    seeds: SeedRanges, at: slice, other: PosedView, settings: Association
+) -> MatchCosts:
     """Try some of the seeds against every candidate of another view."""
     view, rows, guesses = seeds.view, seeds.rows[at], seeds.guesses_m[at]
     elapsed_s = min(abs(other.time_s - view.time_s), _FOLLOWED_S)
@@ -168,4 +174,4 @@ def fit(seeds: Lifted, at: slice, other: PosedView, settings: Association) -> Fi
         driven = np.where(is_plate, driven, np.inf)
     standing, driving = cost.min(1), driven.min(1)
     alike = view.found.kind[rows, None] == other.found.kind
-    return Fits(np.where(alike, np.minimum(standing, driving), np.inf), driving < standing)
+    return MatchCosts(np.where(alike, np.minimum(standing, driving), np.inf), driving < standing)

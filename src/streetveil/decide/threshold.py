@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from streetveil.candidates import Candidates
 from streetveil.geometry import boxes
-from streetveil.geometry.outlines import strips_over
+from streetveil.geometry.outlines import cover_with_strips
 from streetveil.geometry.sphere import Sphere
 from streetveil.kinds import Kind
 from streetveil.regions import Flag, Reason, Region
@@ -47,11 +47,11 @@ class Canvas:
         if dilation is None:
             grown = np.concatenate([np.floor(xyxy[:2]), np.ceil(xyxy[2:])])
         else:
-            grown = boxes.dilated(xyxy, dilation)
-        x0, y0, x1, y1 = (int(edge) for edge in boxes.confined(grown, self.size_wh, self.wraps))
+            grown = boxes.dilate(xyxy, dilation)
+        x0, y0, x1, y1 = (int(edge) for edge in boxes.confine(grown, self.size_wh, self.wraps))
         if x1 <= x0 or y1 <= y0:
             return None
-        left, top, right, bottom = boxes.confined(xyxy, self.size_wh, self.wraps).round(2).tolist()
+        left, top, right, bottom = boxes.confine(xyxy, self.size_wh, self.wraps).round(2).tolist()
         return Region((x0, y0, x1, y1), label, reason, identity, (left, top, right, bottom), score)
 
     def candidate_region(
@@ -68,7 +68,9 @@ class Canvas:
         region = self.region(xyxy, dilation, kind.label, reason, identity, float(found.score[row]))
         if region and self.sphere and row in found.outlines:
             corners = np.array(found.outlines[row])
-            return replace(region, strips=strips_over(self.sphere, corners, region.rect, dilation))
+            return replace(
+                region, strips=cover_with_strips(self.sphere, corners, region.rect, dilation)
+            )
         return region
 
     def share(self, regions: list[Region]) -> float:
@@ -94,20 +96,20 @@ class Decision:
     object_places_m: dict[str, tuple[float, float]] = field(default_factory=dict)
 
 
-def passing(found: Candidates, cutoffs: tuple[float, float]) -> NDArray[np.bool_]:
+def passes_threshold(found: Candidates, thresholds: tuple[float, float]) -> NDArray[np.bool_]:
     """Which candidates reach the threshold of their class."""
-    return found.score >= np.array(cutoffs)[found.kind]
+    return found.score >= np.array(thresholds)[found.kind]
 
 
-def detected(
-    canvas: Canvas, found: Candidates, cutoffs: tuple[float, float], dilation: float
+def apply_thresholds(
+    canvas: Canvas, found: Candidates, thresholds: tuple[float, float], dilation: float
 ) -> list[Region]:
     """A region for each candidate that reaches its threshold, however much area they take."""
-    rows = np.flatnonzero(passing(found, cutoffs)).tolist()
+    rows = np.flatnonzero(passes_threshold(found, thresholds)).tolist()
     regions = (canvas.candidate_region(found, row, dilation, "detected") for row in rows)
     return [region for region in regions if region]
 
 
-def plausible(found: Candidates, cutoffs: tuple[float, float]) -> Candidates:
+def keep_plausible(found: Candidates, thresholds: tuple[float, float]) -> Candidates:
     """The candidates that are worth a glance."""
-    return found[found.score >= PLAUSIBLE_SHARE * np.array(cutoffs)[found.kind]]
+    return found[found.score >= PLAUSIBLE_SHARE * np.array(thresholds)[found.kind]]

@@ -14,7 +14,7 @@ import scipy
 from numpy.typing import NDArray
 
 from streetveil.candidates import Candidates
-from streetveil.decide.threshold import Canvas, passing
+from streetveil.decide.threshold import Canvas, passes_threshold
 from streetveil.geometry import boxes
 from streetveil.geometry.boxes import Boxes
 from streetveil.kinds import Kind
@@ -54,7 +54,7 @@ _NO_MATCH = 1e6
 
 
 @dataclass(frozen=True, eq=False)
-class Moment:
+class FrameCandidates:
     """One frame's candidates, and the camera's motion since the frame before."""
 
     time_s: float
@@ -68,7 +68,7 @@ class _Slot:
     """A frame that is still open to additions."""
 
     number: int
-    moment: Moment
+    moment: FrameCandidates
     offset: Boxes  # The camera's motion so far, as a shift of four corners.
     free: NDArray[np.bool_]
     regions: list[Region] = field(default_factory=list)
@@ -150,11 +150,14 @@ class _Track:
         return np.asarray(widened + _FLICKER_PX * np.array([-1, -1, 1, 1]))
 
 
-def tracked(
-    canvas: Canvas, moments: Iterable[Moment], cutoffs: tuple[float, float], settings: Settings
+def track_objects(
+    canvas: Canvas,
+    moments: Iterable[FrameCandidates],
+    thresholds: tuple[float, float],
+    settings: Settings,
 ) -> Iterator[list[Region]]:
     """The regions of each frame: every detection, and what confident tracks add to them."""
-    tracker = _Tracker(canvas, cutoffs, settings)
+    tracker = _Tracker(canvas, thresholds, settings)
     for moment in _with_lasting_cuts(moments, settings.video.bridge_s):
         if moment.cut:
             yield from tracker.finish()
@@ -162,9 +165,11 @@ def tracked(
     yield from tracker.finish()
 
 
-def _with_lasting_cuts(moments: Iterable[Moment], within_s: float) -> Iterator[Moment]:
+def _with_lasting_cuts(
+    moments: Iterable[FrameCandidates], within_s: float
+) -> Iterator[FrameCandidates]:
     """Two cuts close together are a wiper, a lorry or a flash, after which the scene goes on."""
-    held: list[Moment] = []
+    held: list[FrameCandidates] = []
     last_cut_s = -math.inf
     for moment in moments:
         if held and (moment.time_s - last_cut_s > within_s or len(held) > _MAX_HELD_FRAMES):
@@ -182,8 +187,8 @@ def _with_lasting_cuts(moments: Iterable[Moment], within_s: float) -> Iterator[M
 
 
 class _Tracker:
-    def __init__(self, canvas: Canvas, cutoffs: tuple[float, float], settings: Settings) -> None:
-        self._canvas, self._cutoffs, self._settings = canvas, cutoffs, settings
+    def __init__(self, canvas: Canvas, thresholds: tuple[float, float], settings: Settings) -> None:
+        self._canvas, self._thresholds, self._settings = canvas, thresholds, settings
         video = settings.video
         self._skipped = video.detect_every - 1
         self._reach = max(video.reach_frames, self._skipped)
@@ -193,7 +198,7 @@ class _Tracker:
         self._count = 0
         self._offset = np.zeros(4)
 
-    def advance(self, moment: Moment) -> Iterator[list[Region]]:
+    def advance(self, moment: FrameCandidates) -> Iterator[list[Region]]:
         """Take a frame, and give up those that nothing can reach any more."""
         self._offset = self._offset + np.tile(moment.shift_xy, 2)
         slot = _Slot(self._count, moment, self._offset, np.ones(len(moment.found), np.bool_))
@@ -202,7 +207,7 @@ class _Tracker:
         for track in [one for one in self._tracks if self._is_lost(one, slot, -1)]:
             self._reach_out(track, 1)
             self._tracks.remove(track)
-        strong = passing(moment.found, self._cutoffs)
+        strong = passes_threshold(moment.found, self._thresholds)
         waiting = self._follow(self._tracks, slot, strong, 1.0)
         hopeful = [t for t in waiting if t.confident and slot.time_s - t.detected_s <= t.patience_s]
         self._follow(hopeful, slot, ~strong, _WEAK_STRICTNESS)
@@ -257,7 +262,7 @@ class _Tracker:
             return list(tracks)
         found = slot.moment.found[rows]
         expected = np.array([track.expected(slot) for track in tracks])[:, None]
-        seen = boxes.beside(found.xyxy - slot.offset, expected, self._canvas.wrap_px)
+        seen = boxes.wrap_near(found.xyxy - slot.offset, expected, self._canvas.wrap_px)
         size, new_size = (np.sqrt(boxes.areas(one).clip(1)) for one in (expected, seen))
         unseen_s = np.array([abs(slot.time_s - track.recent[-1].time_s) for track in tracks])
         speed = [_DRIFT_SIZES_S if len(t.recent) > 1 else _UNKNOWN_SPEED_SIZES_S for t in tracks]
@@ -281,7 +286,7 @@ class _Tracker:
         found, score = slot.moment.found, float(slot.moment.found.score[row])
         slot.free[row] = False
         steady = found.xyxy[row] - slot.offset
-        is_detected = score >= self._cutoffs[track.kind]
+        is_detected = score >= self._thresholds[track.kind]
         if is_detected:
             track.detected_s = slot.time_s
         is_credible = score >= _CREDIBLE_SCORE or boxes.areas(steady) <= _CHEAP_PX**2
@@ -292,7 +297,7 @@ class _Tracker:
             track.evidence += max(odds, _CONFIDENT_EVIDENCE) if self._skipped else odds
         shown = steady
         if track.recent:
-            shown = steady = boxes.beside(steady, track.expected(slot), self._canvas.wrap_px)
+            shown = steady = boxes.wrap_near(steady, track.expected(slot), self._canvas.wrap_px)
         if track.recent and track.evidence >= _SURE_EVIDENCE:
             shown = track.completed(steady, slot)
         reason: Reason = "detected" if is_detected else "tracked"

@@ -12,11 +12,11 @@ from streetveil.detect import tone
 from streetveil.detect.cells import Network, cells_of
 from streetveil.detect.hits import Hits, turn_back
 from streetveil.detect.model import LOWEST_SCORE
-from streetveil.detect.views import SHRINK, halved, sample_sphere
-from streetveil.detect.warp import warped
+from streetveil.detect.views import SHRINK, halve, sample_sphere
+from streetveil.detect.warp import warp_square
 from streetveil.geometry import boxes
-from streetveil.geometry.outlines import axes_towards, middle_of
-from streetveil.geometry.sphere import Sphere, outlines_of
+from streetveil.geometry.outlines import look_at, mean_direction
+from streetveil.geometry.sphere import Sphere, sample_outlines
 from streetveil.kinds import Kind
 
 #: The root of its area that a small box is enlarged to.
@@ -72,13 +72,13 @@ def corner_rays(found: Candidates, row: int, sphere: Sphere | None) -> NDArray[n
     if sphere and row in found.outlines:
         return sphere.rays_from_pixels(np.array(found.outlines[row]))
     if sphere and sphere.certain:
-        return sphere.rays_from_pixels(outlines_of(found.xyxy[row, None], 1)[0])
+        return sphere.rays_from_pixels(sample_outlines(found.xyxy[row, None], 1)[0])
     return None
 
 
 def span_rad(corners: NDArray[np.float64]) -> float:
     """The side of the square whose corners are as far from its middle as these 4 x 3 rays."""
-    return math.sqrt(2) * math.acos(min((corners @ middle_of(corners)).min(), 1.0))
+    return math.sqrt(2) * math.acos(min((corners @ mean_direction(corners)).min(), 1.0))
 
 
 def cut_close_up(pyramid: Pyramid, hits: Hits, row: int, side_px: int = SIDE_PX) -> CloseUp:
@@ -89,7 +89,7 @@ def cut_close_up(pyramid: Pyramid, hits: Hits, row: int, side_px: int = SIDE_PX)
     else:
         close_up = _crop(pyramid, hits.found.xyxy[row], side_px)
     if hits.brightened[row]:
-        return CloseUp(tone.lifted(close_up.pixels), close_up.xyxy, close_up.zoom)
+        return CloseUp(tone.brighten(close_up.pixels), close_up.xyxy, close_up.zoom)
     return close_up
 
 
@@ -135,13 +135,13 @@ def _crop(pyramid: Pyramid, xyxy: boxes.Boxes, side_px: int) -> CloseUp:
         top = min(max(math.floor(corner[1]) - 2, 0), len(rgb) - 1)
         rgb = rgb[top : top + right - left][:, np.arange(left, right) % rgb.shape[1]]
         corner = corner - (left, top)
-    pixels = warped(rgb, np.column_stack([np.eye(2) * own_zoom, -corner * own_zoom]), side_px)
+    pixels = warp_square(rgb, np.column_stack([np.eye(2) * own_zoom, -corner * own_zoom]), side_px)
     return CloseUp(pixels, (xyxy - np.tile(centre, 2)) * zoom + side_px / 2, zoom)
 
 
 def _pinhole_view(pyramid: Pyramid, corners: NDArray[np.float64], side_px: int) -> CloseUp:
     assert pyramid.sphere is not None
-    axes = axes_towards(middle_of(corners), corners[1] + corners[2] - corners[0] - corners[3])
+    axes = look_at(mean_direction(corners), corners[1] + corners[2] - corners[0] - corners[3])
     seen = corners @ axes.T
     tangents = seen[:, :2] / seen[:, 2:].clip(0.1)
     picture_focal_px = pyramid.sphere.full_wh[0] / math.tau
@@ -158,4 +158,4 @@ def _pinhole_view(pyramid: Pyramid, corners: NDArray[np.float64], side_px: int) 
     assert sphere is not None
     xs, ys = cv2.split((sphere.pixels_from_rays(rays) - 0.5).astype(np.float32))
     pixels = sample_sphere(pyramid.levels[level], sphere, np.asarray(xs), np.asarray(ys))
-    return CloseUp(halved(pixels) if detail == 2 else pixels, box * zoom + side_px / 2, None)
+    return CloseUp(halve(pixels) if detail == 2 else pixels, box * zoom + side_px / 2, None)

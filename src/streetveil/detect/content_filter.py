@@ -15,7 +15,7 @@ AUDIT_SHARE = 0.03
 
 
 @dataclass(frozen=True)
-class Gate:
+class ContentFilter:
     """A network that gives one logit for each cell of a shrunken view, and where to cut it."""
 
     network: Network
@@ -24,14 +24,14 @@ class Gate:
 
     def logits(self, pixels: NDArray[np.uint8]) -> NDArray[np.float32]:
         """A view's grid of logits."""
-        return self.network(shrunk(pixels[None], self.shrink))[0][0, ..., 0]
+        return self.network(shrink_batch(pixels[None], self.shrink))[0][0, ..., 0]
 
     def rules_out(self, pixels: NDArray[np.uint8]) -> bool:
         """Whether not even a view's most promising cell reaches the threshold."""
         return bool(self.logits(pixels).max() < self.threshold)
 
 
-def shrunk(rgb: NDArray[np.uint8], shrink: int) -> NDArray[np.uint8]:
+def shrink_batch(rgb: NDArray[np.uint8], shrink: int) -> NDArray[np.uint8]:
     """B pictures as the gate sees them."""
     share = 1 / shrink
     return np.stack(

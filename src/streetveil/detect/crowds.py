@@ -6,7 +6,7 @@ import numpy as np
 
 from streetveil.candidates import Candidates
 from streetveil.geometry import boxes
-from streetveil.geometry.neighbours import overlapping
+from streetveil.geometry.neighbours import find_overlaps
 from streetveil.kinds import Kind
 
 _SURE_SCORE = 0.9
@@ -16,7 +16,7 @@ _REACH, _MAX_SIZE_RATIO = 8, 2
 _SAME_FACE_IOU = 0.2
 
 
-def heartened(found: Candidates, objects: Candidates, wrap_px: int | None) -> Candidates:
+def boost_in_crowds(found: Candidates, objects: Candidates, wrap_px: int | None) -> Candidates:
     """Each found face's odds, times the square root of one more than its sure neighbours.
 
     `objects` holds the same finds without their duplicates, so that no neighbour counts twice.
@@ -27,7 +27,7 @@ def heartened(found: Candidates, objects: Candidates, wrap_px: int | None) -> Ca
     xyxy = np.vstack([found.xyxy[faces], objects.xyxy[sure]])
     size_px, centres = np.sqrt(boxes.areas(xyxy)), boxes.centres(xyxy)
     half_px = size_px[:, None] * _REACH / 2
-    pairs = np.stack(overlapping(np.hstack([centres - half_px, centres + half_px]), wrap_px))
+    pairs = np.stack(find_overlaps(np.hstack([centres - half_px, centres + half_px]), wrap_px))
     own, other = pairs[:, (pairs[0] < len(faces)) & (pairs[1] >= len(faces))]
     counts = np.abs(np.log(size_px[own] / size_px[other])) < np.log(_MAX_SIZE_RATIO)
     counts &= boxes.iou(xyxy[own], xyxy[other], wrap_px) < _SAME_FACE_IOU

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from streetveil.detect.content_filter import Gate
+from streetveil.detect.content_filter import ContentFilter
 from streetveil.detect.grid import BOX_CHANNELS, STRIDES_PX
 from streetveil.detect.model import DETECTOR, FLOAT_DETECTOR, GATE, LOWEST_SCORE, Model
 from streetveil.detect.runtime import Device, Graph
@@ -31,14 +31,14 @@ class Detector:
     threads: int = 1
 
     @property
-    def cutoffs(self) -> tuple[float, float]:
+    def thresholds(self) -> tuple[float, float]:
         """By `Kind`, the score from which a candidate is redacted."""
         return self.settings.cutoffs(self.model.card.thresholds.pair)
 
     @property
     def floor(self) -> float:
         """The score down to which candidates are kept."""
-        return max(min(self.model.card.floor, *self.cutoffs), LOWEST_SCORE)
+        return max(min(self.model.card.floor, *self.thresholds), LOWEST_SCORE)
 
     @cached_property
     def fingerprint(self) -> str:
@@ -59,7 +59,9 @@ class Detector:
         """
         model, card, gate = self.model, self.model.card, None
         if self._gated and card.gate:
-            gate = Gate(self._loaded(model, GATE, 1, 1), card.gate.shrink, card.gate.threshold)
+            gate = ContentFilter(
+                self._loaded(model, GATE, 1, 1), card.gate.shrink, card.gate.threshold
+            )
         return Searcher(
             self._network(model),
             self.floor,

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from streetveil.candidates import Candidates, joined
+from streetveil.candidates import Candidates, join_candidates
 from streetveil.geometry.boxes import Boxes
 
 
@@ -43,7 +43,7 @@ def join_hits(parts: Sequence[Hits]) -> Hits:
     """All the hits of several views."""
     none = np.zeros(0, np.bool_)
     return Hits(
-        joined(part.found for part in parts),
+        join_candidates(part.found for part in parts),
         np.concatenate([none, *(part.cut for part in parts)]),
         np.concatenate([none, *(part.audited for part in parts)]),
         np.concatenate([none, *(part.brightened for part in parts)]),

@@ -5,9 +5,9 @@ from numpy.typing import NDArray
 
 from streetveil.candidates import Candidates, Outline
 from streetveil.geometry import boxes
-from streetveil.geometry.neighbours import overlapping
+from streetveil.geometry.neighbours import find_overlaps
 from streetveil.geometry.outlines import convex_hull
-from streetveil.geometry.sphere import Sphere, outlines_of
+from streetveil.geometry.sphere import Sphere, sample_outlines
 
 # Cells of one view whose boxes agree this well are one detection, and vote on its box.
 _VOTE_IOU = 0.5
@@ -24,13 +24,13 @@ _POINTS_PER_SIDE = 12
 
 def group_alike(found: Candidates, wrap_px: int | None = None) -> NDArray[np.intp]:
     """For boxes that come surest first: the first of those that agree with each, or itself."""
-    first, second = overlapping(found.xyxy, wrap_px)
+    first, second = find_overlaps(found.xyxy, wrap_px)
     alike = found.kind[first] == found.kind[second]
     alike &= boxes.iou(found.xyxy[first], found.xyxy[second], wrap_px) >= _VOTE_IOU
     return _leaders(len(found), first[alike], second[alike])
 
 
-def voted(cells: Candidates) -> Candidates:
+def vote_boxes(cells: Candidates) -> Candidates:
     """One view's detections: each peak's score, with the weighted mean of its cells' boxes."""
     cells = cells[np.argsort(-cells.score, kind="stable")]
     leader = group_alike(cells)
@@ -41,7 +41,7 @@ def voted(cells: Candidates) -> Candidates:
     return Candidates(sums[peaks, :4] / sums[peaks, 4:], cells.score[peaks], cells.kind[peaks])
 
 
-def merged(
+def merge_duplicates(
     found: Candidates,
     cut: NDArray[np.bool_],
     confident: NDArray[np.float64],
@@ -56,14 +56,14 @@ def merged(
     """
     order = np.argsort(-found.score, kind="stable")
     found, cut = found[order], cut[order]
-    first, second = overlapping(found.xyxy, wrap_px)
+    first, second = find_overlaps(found.xyxy, wrap_px)
     surer, weaker = found.xyxy[first], found.xyxy[second]
     shared = boxes.shared_areas(surer, weaker, wrap_px)
     of_surer, of_weaker = shared / boxes.areas(surer), shared / boxes.areas(weaker)
     is_part = cut[first] & (of_surer >= _CUT_SHARE) | cut[second] & (of_weaker >= _CUT_SHARE)
     is_part |= cut[first] & cut[second] & (np.maximum(of_surer, of_weaker) >= _CUT_SHARE / 2)
     alike = (of_weaker >= _INSIDE_SHARE) | (boxes.iou(surer, weaker, wrap_px) >= _DUPLICATE_IOU)
-    beside = boxes.beside(weaker, surer, wrap_px)
+    beside = boxes.wrap_near(weaker, surer, wrap_px)
     span = np.maximum(surer[:, 2:], beside[:, 2:]) - np.minimum(surer[:, :2], beside[:, :2])
     is_confident = found.score >= confident[found.kind]
     swells = is_confident[second] & (span.prod(1) > _MAX_GROWTH * boxes.areas(surer))
@@ -73,7 +73,7 @@ def merged(
     # A weak part counts too, if it is all that we know of the rest of a cut object.
     completes = cut[leader] & (found.score >= found.score[leader] / 2)
     joins = is_confident | completes
-    parts, xyxy = boxes.beside(found.xyxy, found.xyxy[leader], wrap_px)[joins], found.xyxy.copy()
+    parts, xyxy = boxes.wrap_near(found.xyxy, found.xyxy[leader], wrap_px)[joins], found.xyxy.copy()
     np.minimum.at(xyxy[:, :2], leader[joins], parts[:, :2])
     np.maximum.at(xyxy[:, 2:], leader[joins], parts[:, 2:])
     outlines = _merged_outlines(found, leader, joins, sphere) if sphere else {}
@@ -88,7 +88,7 @@ def _merged_outlines(
     outlines = {}
     for kept in {int(leader[row]) for row in found.outlines if is_part[row]}:
         points = [
-            found.outlines.get(row) or outlines_of(found.xyxy[row, None], _POINTS_PER_SIDE)[0]
+            found.outlines.get(row) or sample_outlines(found.xyxy[row, None], _POINTS_PER_SIDE)[0]
             for row in np.flatnonzero(is_part & (leader == kept)).tolist()
         ]
         if (hull := convex_hull(sphere, np.vstack(points))) is not None:

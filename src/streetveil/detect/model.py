@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from streetveil.detect.architecture import ARCHITECTURES, Architecture, ModelName
 from streetveil.errors import InputError
-from streetveil.files.documents import read_json, read_limited, require_version, validated
+from streetveil.files.documents import read_json, read_limited, require_version, validate
 from streetveil.settings import MAX_THRESHOLD
 
 CARD_VERSION = 1
@@ -144,15 +144,15 @@ def load_model(model: PathLike[str] | str | None = None) -> Model:
         raise InputError(f"{path}: not a Streetveil model, since it has no {CARD}. {_REMEDY}")
     raw = read_json(folder / CARD)
     require_version(raw, CARD_VERSION, folder / CARD)
-    card = validated(Card, raw, folder / CARD)
+    card = validate(Card, raw, folder / CARD)
     if DETECTOR not in card.sha256 or not (path.is_dir() or path.name in (CARD, *card.sha256)):
         raise InputError(f"{path}: not the model that {folder / CARD} describes. {_REMEDY}")
     names = [name for name in (DETECTOR, FLOAT_DETECTOR, GATE) if name in card.sha256]
-    graphs = {name: checked_file(folder, card, name) for name in names}
+    graphs = {name: read_model_file(folder, card, name) for name in names}
     return Model(folder, card, graphs, card.second_look and load_model(SHIPPED / card.second_look))
 
 
-def checked_file(folder: Path, card: Card, name: str) -> bytes:
+def read_model_file(folder: Path, card: Card, name: str) -> bytes:
     """The bytes of one of a model's files, if they are those that its card names."""
     data = read_limited(folder / name, _MAX_FILE_BYTES)
     if hashlib.sha256(data).hexdigest() != card.sha256.get(name):

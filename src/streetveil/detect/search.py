@@ -11,10 +11,10 @@ from streetveil.candidates import Candidates
 from streetveil.detect import tone
 from streetveil.detect.cells import Network, cells_of
 from streetveil.detect.close_ups import Pyramid
-from streetveil.detect.content_filter import Gate, is_audited
-from streetveil.detect.crowds import heartened
+from streetveil.detect.content_filter import ContentFilter, is_audited
+from streetveil.detect.crowds import boost_in_crowds
 from streetveil.detect.hits import Hits, join_hits, turn_back
-from streetveil.detect.merge import merged, voted
+from streetveil.detect.merge import merge_duplicates, vote_boxes
 from streetveil.detect.second_look import LEAST_SCORES, rescore_hits
 from streetveil.detect.sideways import find_turns
 from streetveil.detect.sizes import are_possible, weigh_by_size
@@ -23,9 +23,9 @@ from streetveil.detect.views import (
     SHRINK,
     PolarView,
     View,
-    pass_count,
+    count_passes,
     plan_views,
-    shrunken,
+    shrink_for_next_pass,
 )
 from streetveil.geometry import boxes
 from streetveil.geometry.sphere import Sphere, wrap_width
@@ -37,7 +37,7 @@ _MAX_UNCONFIRMED_PX = 64
 
 
 @dataclass
-class Effort:
+class ViewCounts:
     """Counts of views: in all, ruled out by the gate, and ruled out but searched as an audit.
 
     `gate_misses` counts confident objects that only such an audit found.
@@ -48,7 +48,7 @@ class Effort:
     audited: int = 0
     gate_misses: int = 0
 
-    def add(self, other: "Effort") -> None:
+    def add(self, other: "ViewCounts") -> None:
         """Count another search's views too."""
         for name, count in vars(other).items():
             setattr(self, name, getattr(self, name) + count)
@@ -79,7 +79,7 @@ class Searcher:
     floor: float
     confident: tuple[float, float]
     tone_mapping: bool = True
-    gate: Gate | None = None
+    gate: ContentFilter | None = None
     batch: int = 1
     crowds: bool = True
     larger: Network | None = None
@@ -89,16 +89,16 @@ class Searcher:
         self,
         rgb: NDArray[np.uint8],
         sphere: Sphere | None,
-        effort: Effort | None = None,
+        effort: ViewCounts | None = None,
         is_frame: bool = False,
     ) -> Candidates:
         """All candidates of an upright height x width x 3 picture, surest first.
 
         A frame of a video gets less of the larger network's time than a photo.
         """
-        effort, levels = effort or Effort(), [rgb]
-        for _ in range(1, pass_count((rgb.shape[1], rgb.shape[0]))):
-            levels.append(shrunken(levels[-1]))
+        effort, levels = effort or ViewCounts(), [rgb]
+        for _ in range(1, count_passes((rgb.shape[1], rgb.shape[0]))):
+            levels.append(shrink_for_next_pass(levels[-1]))
         pyramid = Pyramid(levels, sphere)
         hits = self._first_look(pyramid, 0, effort)
         if turns := find_turns(hits, pyramid, self.network):
@@ -112,7 +112,7 @@ class Searcher:
         hits = rescored.with_scores(np.maximum(score, least * is_small))
         return self._finish(hits, pyramid, effort)
 
-    def _first_look(self, pyramid: Pyramid, turns: int, effort: Effort) -> Hits:
+    def _first_look(self, pyramid: Pyramid, turns: int, effort: ViewCounts) -> Hits:
         """The hits of every view of every pass, each view turned by so many quarters."""
         parts = []
         for level, rgb in enumerate(pyramid.levels):
@@ -120,13 +120,13 @@ class Searcher:
             # Shrunken passes cost little, and are the only look at what is large.
             looks = self._looks(rgb, views, None if level else self.gate, effort)
             for look, cells in self._run(looks, turns):
-                found = voted(cells)
+                found = vote_boxes(cells)
                 found = found[boxes.sizes(found.xyxy).max(1) >= (_MIN_SHRUNKEN_PX if level else 0)]
                 parts.append(_hits_of(look, found, SHRINK**level, turns))
         hits = join_hits(parts)
         return hits[are_possible(hits.found, pyramid.sphere)]
 
-    def _finish(self, hits: Hits, pyramid: Pyramid, effort: Effort) -> Candidates:
+    def _finish(self, hits: Hits, pyramid: Pyramid, effort: ViewCounts) -> Candidates:
         """From hits to one candidate for each object."""
         hits = replace(hits, found=_tidied(hits.found, pyramid))
         hits = hits[(hits.found.score >= self.floor) & (boxes.sizes(hits.found.xyxy).min(1) >= 1)]
@@ -143,8 +143,10 @@ class Searcher:
         wrap_px = wrap_width(pyramid.size_wh, sphere)
         if self.crowds:
             # Before the real merge, since a kept box must hold each duplicate that is confident.
-            found = heartened(found, merged(found, hits.cut, confident, wrap_px), wrap_px)
-        return merged(found, hits.cut, confident, wrap_px, sphere)
+            found = boost_in_crowds(
+                found, merge_duplicates(found, hits.cut, confident, wrap_px), wrap_px
+            )
+        return merge_duplicates(found, hits.cut, confident, wrap_px, sphere)
 
     def _count_confident(self, found: Candidates) -> int:
         return int((found.score >= np.array(self.confident)[found.kind]).sum())
@@ -160,16 +162,20 @@ class Searcher:
                 yield from ((look, cells[view == at]) for at, look in enumerate(batch))
 
     def _looks(
-        self, rgb: NDArray[np.uint8], views: list[View], gate: Gate | None, effort: Effort
+        self,
+        rgb: NDArray[np.uint8],
+        views: list[View],
+        gate: ContentFilter | None,
+        effort: ViewCounts,
     ) -> Iterator[_Look]:
         """The views to search, cut one at a time. A dark one also comes brightened."""
         for view in views:
             copies = [view.pixels(rgb)]
             if self.tone_mapping and tone.is_dark(copies[0]):
-                copies.append(tone.lifted(copies[0]))
+                copies.append(tone.brighten(copies[0]))
             ruled_out = gate is not None and all(map(gate.rules_out, copies))
             is_audit = ruled_out and is_audited(copies[0], view)
-            effort.add(Effort(1, ruled_out and not is_audit, is_audit))
+            effort.add(ViewCounts(1, ruled_out and not is_audit, is_audit))
             if is_audit or not ruled_out:
                 yield from (
                     _Look(view, pixels, is_audit, pixels is not copies[0]) for pixels in copies
@@ -194,5 +200,5 @@ def _hits_of(look: _Look, found: Candidates, zoom: int, turns: int) -> Hits:
 def _tidied(found: Candidates, pyramid: Pyramid) -> Candidates:
     """On the picture, and rounded as they are stored, so that a rerun decides the same."""
     wraps = bool(pyramid.sphere and pyramid.sphere.wraps)
-    xyxy = boxes.confined(found.xyxy.round(1), pyramid.size_wh, wraps).round(1)
+    xyxy = boxes.confine(found.xyxy.round(1), pyramid.size_wh, wraps).round(1)
     return replace(found, xyxy=xyxy, score=found.score.round(4))

@@ -83,7 +83,7 @@ def _look_again(
     seen_score, seen_xyxy = seen_score[leader], seen_xyxy[leader]
     # An outline is more exact than any box that a close-up could give it.
     seen_xyxy[list(found.outlines)] = np.nan
-    seen_xyxy = boxes.beside(seen_xyxy, found.xyxy, wrap_width(pyramid.size_wh, pyramid.sphere))
+    seen_xyxy = boxes.wrap_near(seen_xyxy, found.xyxy, wrap_width(pyramid.size_wh, pyramid.sphere))
     score = expit((_log_odds(found.score) + _log_odds(seen_score)) / 2)
     # A close-up that hardly sees the object says little of its box.
     trust = seen_score / (seen_score + found.score)

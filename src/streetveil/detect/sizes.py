@@ -13,7 +13,7 @@ from scipy.special import expit, logit
 from streetveil.candidates import Candidates
 from streetveil.detect.close_ups import corner_rays, span_rad
 from streetveil.geometry import boxes
-from streetveil.geometry.outlines import middle_of
+from streetveil.geometry.outlines import mean_direction
 from streetveil.geometry.sphere import Sphere
 from streetveil.kinds import Kind
 
@@ -68,5 +68,5 @@ def _angles_rad(found: Candidates, sphere: Sphere | None) -> NDArray[np.float64]
     angles = np.zeros((2, len(found)))
     for row in range(len(found) if sphere else 0):
         if (corners := corner_rays(found, row, sphere)) is not None:
-            angles[:, row] = span_rad(corners), math.asin(middle_of(corners)[1])
+            angles[:, row] = span_rad(corners), math.asin(mean_direction(corners)[1])
     return angles

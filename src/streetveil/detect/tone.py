@@ -16,7 +16,7 @@ def is_dark(rgb: NDArray[np.uint8]) -> bool:
     return bool((rgb[::8, ::8].max(2) < _DARK_LEVEL).mean() > _DARK_SHARE)
 
 
-def lifted(rgb: NDArray[np.uint8]) -> NDArray[np.uint8]:
+def brighten(rgb: NDArray[np.uint8]) -> NDArray[np.uint8]:
     """A copy in which each dark neighbourhood is brought up towards mid-grey."""
     height, width = rgb.shape[:2]
     coarse_wh = (max(width // _NEIGHBOURHOOD_PX, 1), max(height // _NEIGHBOURHOOD_PX, 1))

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from streetveil.detect.grid import STRIDES_PX
 from streetveil.geometry.boxes import Boxes
-from streetveil.geometry.sphere import Sphere, outlines_of
+from streetveil.geometry.sphere import Sphere, sample_outlines
 
 TILE_PX = 1024
 OVERLAP_PX = 192
@@ -89,7 +89,7 @@ class PolarView:
 
     def picture_boxes(self, xyxy: Boxes) -> Boxes:
         """The boxes on the picture that hold boxes of this view."""
-        boxes = self.sphere.boxes_around(self.rays(outlines_of(xyxy)))
+        boxes = self.sphere.boxes_around(self.rays(sample_outlines(xyxy)))
         if not self.sphere.wraps:
             width = self.sphere.full_wh[0]
             boxes[boxes[:, 2] <= 0] += (width, 0, width, 0)
@@ -97,7 +97,7 @@ class PolarView:
 
     def picture_corners(self, xyxy: Boxes) -> NDArray[np.float64]:
         """The N x 4 x 2 points of the picture at the corners of boxes of this view."""
-        return self.sphere.pixels_from_rays(self.rays(outlines_of(xyxy, 1)))
+        return self.sphere.pixels_from_rays(self.rays(sample_outlines(xyxy, 1)))
 
     def cuts(self, xyxy: Boxes) -> NDArray[np.bool_]:
         """Which boxes reach an edge of this view."""
@@ -116,7 +116,7 @@ class PolarView:
 View: TypeAlias = Tile | PolarView
 
 
-def pass_count(size_wh: tuple[int, int]) -> int:
+def count_passes(size_wh: tuple[int, int]) -> int:
     """The number of passes, each `SHRINK` times smaller, until no object can be too large."""
     count, (shorter, longer) = 1, sorted(size_wh)
     while longer > _LAST_PASS_PX and shorter >= 8 * SHRINK:
@@ -124,14 +124,14 @@ def pass_count(size_wh: tuple[int, int]) -> int:
     return count
 
 
-def shrunken(rgb: NDArray[np.uint8]) -> NDArray[np.uint8]:
+def shrink_for_next_pass(rgb: NDArray[np.uint8]) -> NDArray[np.uint8]:
     """The picture of the next pass. It lacks the last few rows and columns, if they are odd."""
     for _ in range(SHRINK.bit_length() - 1):
-        rgb = halved(rgb)
+        rgb = halve(rgb)
     return rgb
 
 
-def halved(rgb: NDArray[np.uint8]) -> NDArray[np.uint8]:
+def halve(rgb: NDArray[np.uint8]) -> NDArray[np.uint8]:
     """OpenCV halves even sides several times faster than its general area filter shrinks."""
     even = rgb[: len(rgb) & ~1, : rgb.shape[1] & ~1]
     return np.asarray(

@@ -4,12 +4,12 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from streetveil.detect.views import GREY, halved
+from streetveil.detect.views import GREY, halve
 
 _CORNERS = np.array([[0, 0], [1, 0], [0, 1], [1, 1]])
 
 
-def warped(
+def warp_square(
     rgb: NDArray[np.uint8],
     square_from_picture: NDArray[np.float64],
     side_px: int,
@@ -24,7 +24,7 @@ def warped(
     source, shift = rgb[low[1] : high[1], low[0] : high[0]], shift + linear @ low
     # Interpolation aliases below half size.
     while abs(np.linalg.det(linear)) < 0.6**2 and min(source.shape[:2]) >= 4:
-        source, linear = halved(source), linear * 2
+        source, linear = halve(source), linear * 2
     # OpenCV counts from pixel centres, and boxes from pixel corners.
     matrix = np.column_stack([linear, shift + linear @ (0.5, 0.5) - 0.5])
     size, border = (side_px, side_px), (outside,) * 3

@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 
 from streetveil.evaluate import coverage
-from streetveil.evaluate.classes import Judgement
+from streetveil.evaluate.classes import MatchResult
 from streetveil.evaluate.scenes import Floats, Predictions, Scenes
 from streetveil.kinds import Kind
 from streetveil.settings import MAX_THRESHOLD, Costs, Settings
@@ -35,7 +35,7 @@ def cost_ratio(costs: Costs) -> float:
     return false_cost(costs) / ((false_cost(costs) + miss_cost(costs)) or 1)
 
 
-def unusable_law(costs: Costs) -> tuple[float, float]:
+def fit_unusable_curve(costs: Costs) -> tuple[float, float]:
     """The a and b of: chance of being unusable = a * (blurred area in percent) ** b."""
     shares, chances = np.array(costs.ratings).T
     power, log_scale = np.polyfit(np.log(100 * shares), np.log(chances), 1)
@@ -118,7 +118,7 @@ class Calibrator:
         scenes: Scenes,
         scene_weight: Floats,
         found: Predictions,
-        judgement: Judgement | None,
+        judgement: MatchResult | None,
         settings: Settings,
         defaults: tuple[float, float],
     ) -> None:
@@ -158,7 +158,7 @@ class Calibrator:
 
     def _cost(self, recall: Floats | float, share: Floats | float) -> Floats:
         costs = self._settings.costs
-        scale, power = unusable_law(costs)
+        scale, power = fit_unusable_curve(costs)
         unusable = np.minimum(scale * (100 * np.asarray(share) + 1e-12) ** power, 1)
         return np.asarray(
             costs.objects_per_picture * (1 - recall) * miss_cost(costs)
@@ -241,7 +241,7 @@ class Calibrator:
         return Calibration(
             miss_cost(costs),
             false_cost(costs),
-            *unusable_law(costs),
+            *fit_unusable_curve(costs),
             floor=floor,
             by_cost_ratio=self.point(cost_ratio(costs), cost_ratio(costs)),
             least_cost=self.least_cost(),
@@ -272,7 +272,7 @@ class Calibrator:
         return notes
 
 
-def _recall_curves(judgement: Judgement) -> tuple[dict[Kind, _Falling], dict[Kind, float]]:
+def _recall_curves(judgement: MatchResult) -> tuple[dict[Kind, _Falling], dict[Kind, float]]:
     """An object counts from the score of the box that finds it, if that box also covers it."""
     labelled, found, by = judgement.labelled, judgement.predictions, judgement.matches.by
     truth, curves, objects = labelled.truth, {}, {}

@@ -6,8 +6,8 @@ import numpy as np
 
 from streetveil.evaluate import coverage, matching
 from streetveil.evaluate.matching import Matcher, Matches
-from streetveil.evaluate.pairing import Labelled
-from streetveil.evaluate.rates import Rate, precision_of, rate_of
+from streetveil.evaluate.pairing import LabelledScenes
+from streetveil.evaluate.rates import Rate, compute_precision, estimate_rate
 from streetveil.evaluate.scenes import Floats, Mask, Predictions
 from streetveil.evaluate.slices import SIZE_BANDS, size_axis
 from streetveil.geometry import boxes
@@ -19,10 +19,10 @@ _DILATION_QUANTILES = (50, 90, 95, 99)
 
 
 @dataclass(frozen=True, eq=False)
-class Judgement:
+class MatchResult:
     """What became of each label."""
 
-    labelled: Labelled
+    labelled: LabelledScenes
     predictions: Predictions
     matcher: Matcher
     matches: Matches
@@ -30,11 +30,13 @@ class Judgement:
     exposed: Mask
 
     @classmethod
-    def of(cls, labelled: Labelled, predictions: Predictions) -> "Judgement":
+    def of(cls, labelled: LabelledScenes, predictions: Predictions) -> "MatchResult":
         """Match and cover."""
         matcher = Matcher(labelled.scenes, labelled.truth, predictions)
         matches = matcher.at()
-        covered = coverage.covered(labelled.scenes, labelled.truth, predictions[predictions.kept])
+        covered = coverage.find_covered(
+            labelled.scenes, labelled.truth, predictions[predictions.kept]
+        )
         return cls(
             labelled,
             predictions,
@@ -52,7 +54,7 @@ class Judgement:
             coverage.added_shares(self.labelled.scenes, kept) @ weight[kept.scene] / weight.sum()
         )
 
-    def yardstick(self, kind: Kind) -> dict[str, float | None]:
+    def recall_at_false_rate(self, kind: Kind) -> dict[str, float | None]:
         """Recall at one stray box a megapixel, in all and by size, and the score that gives it."""
         own, truth = self.predictions.kind == kind, self.labelled.truth
         strays = self.predictions.score[own & self.matches.stray]
@@ -62,8 +64,8 @@ class Judgement:
             self.matches.of_labels(self.predictions.score)[rows] > least,
             size_axis(truth.xyxy[rows]).codes,
         )
-        by_size = {name: rate_of(hit[band == at]).rate for at, name in enumerate(SIZE_BANDS)}
-        return {"all": rate_of(hit).rate, **by_size, "score": least}
+        by_size = {name: estimate_rate(hit[band == at]).rate for at, name in enumerate(SIZE_BANDS)}
+        return {"all": estimate_rate(hit).rate, **by_size, "score": least}
 
 
 @dataclass(frozen=True)
@@ -91,25 +93,25 @@ class ClassResult:
     curve: list[tuple[float, float, float]]
 
 
-def class_result(
-    judgement: Judgement, strict: Matches, kind: Kind, threshold: float | None
+def evaluate_class(
+    judgement: MatchResult, strict: Matches, kind: Kind, threshold: float | None
 ) -> ClassResult:
     """The figures of one class. `strict` holds the matches at IoU 0.5."""
     labelled, found, matches = judgement.labelled, judgement.predictions, judgement.matches
     truth, own = labelled.truth, found.kind == kind
     rows = np.flatnonzero(truth.counted & (truth.kind == kind))
     weight, hit, exposed = labelled.weight[rows], judgement.found[rows], judgement.exposed[rows]
-    missed, still_exposed = rate_of(~hit, weight), rate_of(exposed, weight)
+    missed, still_exposed = estimate_rate(~hit, weight), estimate_rate(exposed, weight)
     box_weight = labelled.scene_weight[found.scene] * (own & found.kept)
     false_boxes = float(box_weight[matches.false].sum())
     recall, precision = (
         1 - (missed.rate or 0),
-        precision_of(float(box_weight[matches.true].sum()), false_boxes),
+        compute_precision(float(box_weight[matches.true].sum()), false_boxes),
     )
     labels = truth[rows[hit]]
     near = labelled.scenes.beside(labels.scene, found.xyxy[matches.by[rows[hit]]], labels.xyxy)
     loose, tight = (
-        matching.curve(found.score[own], m.true[own], m.false[own], len(rows))
+        matching.precision_recall_curve(found.score[own], m.true[own], m.false[own], len(rows))
         for m in (matches, strict)
     )
     picks = np.unique(
@@ -119,7 +121,7 @@ def class_result(
         name=kind.label,
         threshold=threshold,
         missed=missed,
-        missed_by_picture=rate_of(~hit, weight, labelled.coco.image[rows]),
+        missed_by_picture=estimate_rate(~hit, weight, labelled.coco.image[rows]),
         exposed=still_exposed,
         found_not_covered=int((hit & exposed).sum()),
         recall=recall,
@@ -129,7 +131,7 @@ def class_result(
         f1=2 * precision * recall / (precision + recall) if precision else 0.0,
         false_boxes_per_picture=false_boxes / float(labelled.scene_weight.sum()),
         blurred_share=judgement.blurred_share(own),
-        recall_at_1_false_per_megapixel=judgement.yardstick(kind),
+        recall_at_1_false_per_megapixel=judgement.recall_at_false_rate(kind),
         width_error_quantiles=_quantiles(
             boxes.sizes(near)[:, 0] / boxes.sizes(labels.xyxy)[:, 0] - 1, _WIDTH_QUANTILES
         ),

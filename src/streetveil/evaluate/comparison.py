@@ -10,11 +10,11 @@ import numpy as np
 
 from streetveil.errors import InputError
 from streetveil.evaluate import slices
-from streetveil.evaluate.classes import Judgement
+from streetveil.evaluate.classes import MatchResult
 from streetveil.evaluate.matching import Matcher
-from streetveil.evaluate.pairing import Labelled
+from streetveil.evaluate.pairing import LabelledScenes
 from streetveil.evaluate.scenes import Floats, Predictions, Truth
-from streetveil.files.tables import read_table, table_bytes
+from streetveil.files.tables import encode_csv, read_table
 from streetveil.geometry import boxes
 from streetveil.kinds import MIN_WIDTH_PX, Kind
 
@@ -85,13 +85,13 @@ class Comparison:
             for one in self.disagreements
             if one.sampled
         ]
-        return table_bytes(
+        return encode_csv(
             [("id", "file", "frame", "class", "x0", "y0", "x1", "y1", "verdict"), *rows]
         )
 
 
-def disagreements(
-    layout: Labelled, baseline: Predictions, candidate: Predictions
+def find_disagreements(
+    layout: LabelledScenes, baseline: Predictions, candidate: Predictions
 ) -> tuple[list[Disagreement], Predictions]:
     """The kept boxes of a target's size with no match on the other side, and those with one."""
     old, new = baseline[baseline.kept], candidate[candidate.kept]
@@ -128,7 +128,7 @@ def disagreements(
     return listed, old[matches.by >= 0]
 
 
-def with_sample(listed: Sequence[Disagreement], size: int) -> list[Disagreement]:
+def draw_sample(listed: Sequence[Disagreement], size: int) -> list[Disagreement]:
     """Mark about `size` of them, as evenly over the strata as can be, the same on every run."""
     strata: dict[tuple[str, str, str], list[Disagreement]] = {}
     for one in listed:
@@ -212,12 +212,14 @@ def changes_by_verdicts(
 
 
 def changes_by_labels(
-    baseline: Judgement, candidate: Judgement, names: Sequence[str] | None
+    baseline: MatchResult, candidate: MatchResult, names: Sequence[str] | None
 ) -> list[Change]:
     """The paired difference in exposed objects, in all and in each cell (Agresti and Min)."""
     labelled = baseline.labelled
     truth, change = labelled.truth, candidate.exposed.astype(np.float64) - baseline.exposed
-    groups = slices.class_groups(truth.kind, slices.axes_of(labelled.coco, names), truth.counted)
+    groups = slices.class_groups(
+        truth.kind, slices.choose_axes(labelled.coco, names), truth.counted
+    )
     changes = []
     for key, rows in [({}, np.flatnonzero(truth.counted)), *groups]:
         if not len(rows):

@@ -19,10 +19,10 @@ def covers(rect: Boxes, xyxy: Boxes) -> Mask:
     return np.asarray((shared >= _NEEDED * boxes.sizes(xyxy)).all(1))
 
 
-def covered(scenes: Scenes, truth: Truth, kept: Predictions) -> Mask:
+def find_covered(scenes: Scenes, truth: Truth, kept: Predictions) -> Mask:
     """Which labels the redacted rectangles cover together, whatever their class."""
     on_picture = scenes.confined(truth.scene, truth.xyxy)
-    label, box = scenes.meeting(truth, on_picture, kept, kept.rect)
+    label, box = scenes.find_overlaps(truth, on_picture, kept, kept.rect)
     rects = scenes.beside(kept.scene[box], kept.rect[box], on_picture[label])
     # A band right round a pole has no side that is nearest.
     whole = scenes.wraps[kept.scene[box]] & (

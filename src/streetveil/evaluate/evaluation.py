@@ -9,8 +9,8 @@ import numpy as np
 
 from streetveil.errors import UsageError
 from streetveil.evaluate import sequences, slices
-from streetveil.evaluate.classes import ClassResult, Judgement, class_result
-from streetveil.evaluate.rates import Rate, miss_rate_for, picture_risk, rate_of
+from streetveil.evaluate.classes import ClassResult, MatchResult, evaluate_class
+from streetveil.evaluate.rates import Rate, estimate_rate, miss_rate_for, picture_risk
 from streetveil.evaluate.scenes import Floats
 from streetveil.evaluate.sequences import Exposure, Views
 from streetveil.evaluate.slices import Cell, Traffic
@@ -118,11 +118,11 @@ class Evaluation:
         return {"format_version": FORMAT_VERSION, "ok": self.ok, **figures}
 
 
-def evaluation_of(
-    stages: dict[str, Judgement],
+def evaluate_stages(
+    stages: dict[str, MatchResult],
     chosen: str,
     source: str,
-    cutoffs: tuple[float, float] | None,
+    thresholds: tuple[float, float] | None,
     criteria: Criteria,
     objects_per_picture: float,
     notes: list[str],
@@ -130,23 +130,26 @@ def evaluation_of(
     """Judge the `chosen` one of some stages, the first of which is the detector alone."""
     judgement, labelled = stages[chosen], stages[chosen].labelled
     truth, weight, limit = labelled.truth, labelled.weight, criteria.limit_per_1000 / 1000
-    axes, strict = slices.axes_of(labelled.coco, criteria.slices), judgement.matcher.at(0.5)
+    axes, strict = slices.choose_axes(labelled.coco, criteria.slices), judgement.matcher.at(0.5)
 
     def cells_of(crossed: Sequence[slices.Axis]) -> list[Cell]:
         groups = slices.class_groups(truth.kind, crossed, truth.counted)
         return [
-            slices.judged(key, rate_of(judgement.exposed[rows], weight[rows]), limit)
+            slices.judge_cell(key, estimate_rate(judgement.exposed[rows], weight[rows]), limit)
             for key, rows in groups
         ]
 
     cells, lengths_s = cells_of(axes), sequences.frame_lengths_s(labelled, criteria.fps)
     summaries = {name: _stage(name, one, lengths_s) for name, one in stages.items()}
     own = summaries[chosen]
-    failures = [_failure(cell, limit) for cell in slices.failing(cells, criteria.require_all_cells)]
+    failures = [
+        _failure(cell, limit)
+        for cell in slices.find_failing_cells(cells, criteria.require_all_cells)
+    ]
     traffic = None
     if criteria.traffic:
         all_axes = [slices.class_axis(truth.kind), *axes]
-        traffic = slices.weighted_by_traffic(
+        traffic = slices.weigh_by_traffic(
             criteria.traffic, all_axes, truth.counted, judgement.exposed, weight
         )
     return Evaluation(
@@ -160,7 +163,7 @@ def evaluation_of(
         exposed=own.exposed,
         blurred_share=own.blurred_share,
         classes=[
-            class_result(judgement, strict, kind, cutoffs and cutoffs[kind])
+            evaluate_class(judgement, strict, kind, thresholds and thresholds[kind])
             for kind in labelled.kinds
         ],
         risk=_risk(judgement, own.exposed.rate or 0, objects_per_picture),
@@ -168,21 +171,25 @@ def evaluation_of(
         cells=cells,
         traffic=traffic,
         stages=list(summaries.values()),
-        views=sequences.views_of(next(iter(stages.values()))),
+        views=sequences.measure_repeat_misses(next(iter(stages.values()))),
         worst_misses=_worst_misses(judgement),
         notes=notes,
     )
 
 
-def _stage(name: str, judgement: Judgement, lengths_s: Floats) -> Stage:
+def _stage(name: str, judgement: MatchResult, lengths_s: Floats) -> Stage:
     counted = judgement.labelled.truth.counted
     weight = judgement.labelled.weight[counted]
     missed, exposed = (
-        rate_of(~judgement.found[counted], weight),
-        rate_of(judgement.exposed[counted], weight),
+        estimate_rate(~judgement.found[counted], weight),
+        estimate_rate(judgement.exposed[counted], weight),
     )
     return Stage(
-        name, missed, exposed, judgement.blurred_share(), sequences.exposures(judgement, lengths_s)
+        name,
+        missed,
+        exposed,
+        judgement.blurred_share(),
+        sequences.measure_exposures(judgement, lengths_s),
     )
 
 
@@ -219,13 +226,13 @@ def _exposure_failures(exposure: Sequence[Exposure], limit_s: float | None) -> l
     ]
 
 
-def _risk(judgement: Judgement, miss_rate: float, objects: float) -> Risk:
+def _risk(judgement: MatchResult, miss_rate: float, objects: float) -> Risk:
     labelled = judgement.labelled
     spoiled = np.zeros(len(labelled.scenes), np.bool_)
     spoiled[labelled.truth.scene[labelled.truth.counted & judgement.exposed]] = True
     typical, crowded = (picture_risk(miss_rate, count) for count in (objects, CROWD_OBJECTS))
     return Risk(
-        rate_of(spoiled, labelled.scene_weight),
+        estimate_rate(spoiled, labelled.scene_weight),
         objects,
         typical,
         crowded,
@@ -233,7 +240,7 @@ def _risk(judgement: Judgement, miss_rate: float, objects: float) -> Risk:
     )
 
 
-def _worst_misses(judgement: Judgement) -> list[Miss]:
+def _worst_misses(judgement: MatchResult) -> list[Miss]:
     """The widest, since they are the easiest to recognise."""
     coco, rows = (
         judgement.labelled.coco,

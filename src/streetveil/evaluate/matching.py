@@ -38,7 +38,7 @@ class Matcher:
     """Finds the overlapping pairs once, and matches them at any IoU."""
 
     def __init__(self, scenes: Scenes, truth: Truth, found: Predictions) -> None:
-        label, box = scenes.meeting(truth, truth.xyxy, found, found.xyxy)
+        label, box = scenes.find_overlaps(truth, truth.xyxy, found, found.xyxy)
         alike = truth.kind[label] == found.kind[box]
         label, box = label[alike], box[alike]
         near = scenes.beside(found.scene[box], found.xyxy[box], truth.xyxy[label])
@@ -65,7 +65,9 @@ class Matcher:
         return Matches(np.array(by, np.int64), true, false, stray)
 
 
-def curve(scores: Floats, true: Mask, false: Mask, objects: int) -> tuple[Floats, Floats, Floats]:
+def precision_recall_curve(
+    scores: Floats, true: Mask, false: Mask, objects: int
+) -> tuple[Floats, Floats, Floats]:
     """Score, precision and recall after each true or false box, from the surest down."""
     order = np.flatnonzero(true | false)
     order = order[np.argsort(-scores[order], kind="stable")]

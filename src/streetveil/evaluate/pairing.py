@@ -13,10 +13,10 @@ import numpy as np
 
 from streetveil.errors import InputError
 from streetveil.evaluate.scenes import Floats, Ints, Predictions, Scenes, Truth
-from streetveil.files.coco import Coco, CocoImage, letters_of, parse_coco
+from streetveil.files.coco import Coco, CocoImage, parse_coco, strip_separators
 from streetveil.files.documents import read_json
 from streetveil.geometry import boxes
-from streetveil.geometry.sphere import sphere_by_shape
+from streetveil.geometry.sphere import guess_sphere
 from streetveil.kinds import MIN_WIDTH_PX, Kind
 
 MAX_SCENES = 20_000_000
@@ -26,7 +26,7 @@ _UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}(-|__)")
 
 
 @dataclass(frozen=True, eq=False)
-class Labelled:
+class LabelledScenes:
     """A label file on its scenes. `weight` is one over each label's sampling probability."""
 
     coco: Coco
@@ -38,10 +38,12 @@ class Labelled:
     scene_weight: Floats
 
 
-def attribute(attributes: Mapping[str, Any], name: str) -> Any:
+def get_attribute(attributes: Mapping[str, Any], name: str) -> Any:
     """An attribute by its name in any case and spacing; None if it is absent or empty."""
     if name not in attributes:
-        name = next((key for key in attributes if letters_of(key) == letters_of(name)), name)
+        name = next(
+            (key for key in attributes if strip_separators(key) == strip_separators(name)), name
+        )
     return None if attributes.get(name) == "" else attributes.get(name)
 
 
@@ -62,7 +64,7 @@ def is_appeal(attributes: Mapping[str, Any] | None) -> bool:
     """Whether some attributes mark an appeal, or another confirmed miss."""
     if not attributes:
         return False
-    source = str(attribute(attributes, "source")).strip().casefold()
+    source = str(get_attribute(attributes, "source")).strip().casefold()
     return source == "appeal" or bool(attributes.get("never_for_evaluation"))
 
 
@@ -76,7 +78,7 @@ def refuse_appeals(labels: Coco) -> None:
         )
 
 
-def judged_kinds(
+def select_kinds(
     labels: Coco, detected: frozenset[Kind], source: object, only: Kind | None
 ) -> tuple[Kind, ...]:
     """The classes that the labels have targets of, all of which the detections must know."""
@@ -104,7 +106,7 @@ def judged_kinds(
     return kinds
 
 
-def paired_images(labels: Coco, others: Sequence[CocoImage], source: object) -> list[int]:
+def pair_images(labels: Coco, others: Sequence[CocoImage], source: object) -> list[int]:
     """For each labelled image, its place among `others`: by name, or else by a unique ending."""
     exact = {image.name: at for at, image in enumerate(others)}
     by_leaf: dict[str, list[int]] = defaultdict(list)
@@ -153,13 +155,13 @@ def _end_alike(one: str, other: str) -> bool:
     return all(first == second for first, second in zip(*folders, strict=False))
 
 
-def on_scenes(
+def lay_out_scenes(
     labels: Coco,
     kinds: tuple[Kind, ...],
     sizes_wh: Sequence[tuple[int, int]],
     frames: Sequence[int],
     times_s: Mapping[int, Sequence[float]],
-) -> Labelled:
+) -> LabelledScenes:
     """Lay out the labels, given each image's size, least number of frames and known times."""
     counts = np.maximum(frames, 1)
     np.maximum.at(counts, labels.image, labels.frame + 1)
@@ -169,7 +171,7 @@ def on_scenes(
     image = np.repeat(np.arange(len(counts)), counts)
     frame = np.arange(len(image)) - first[image]
     wraps = [
-        sphere_by_shape(size) is not None and attribute(one.attributes, "projection") != "flat"
+        guess_sphere(size) is not None and get_attribute(one.attributes, "projection") != "flat"
         for size, one in zip(sizes_wh, labels.images, strict=True)
     ]
     time_s = np.full(len(image), np.nan)
@@ -196,11 +198,11 @@ def on_scenes(
     )
     image_weight = np.array([_weight(labels, one.attributes) for one in labels.images])
     weight = image_weight[labels.image] * [_weight(labels, one) for one in labels.attributes]
-    return Labelled(labels, kinds, scenes, first, truth, weight, image_weight[image])
+    return LabelledScenes(labels, kinds, scenes, first, truth, weight, image_weight[image])
 
 
 def _weight(labels: Coco, attributes: Mapping[str, Any]) -> float:
-    value = attribute(attributes, PROBABILITY) if attributes else None
+    value = get_attribute(attributes, PROBABILITY) if attributes else None
     try:
         probability = 1.0 if value is None else float(value)
     except (TypeError, ValueError):
@@ -214,7 +216,7 @@ def _weight(labels: Coco, attributes: Mapping[str, Any]) -> float:
 
 def pair_files(
     labels: Coco, detections: Sequence[Coco], only: Kind | None, judged: bool
-) -> tuple[Labelled, list[Ints]]:
+) -> tuple[LabelledScenes, list[Ints]]:
     """The labels on their scenes, and for each detections file the scene of each box, or -1.
 
     Unless they are to be `judged`, the labels only say which images there are.
@@ -222,8 +224,8 @@ def pair_files(
     sizes_wh, kinds = [one.size_wh for one in labels.images], tuple(Kind)
     frames, images = np.ones(len(labels.images), np.int64), []
     for coco in detections:
-        kinds = judged_kinds(labels, coco.kinds, coco.source, only) if judged else kinds
-        places = paired_images(labels, coco.images, coco.source)
+        kinds = select_kinds(labels, coco.kinds, coco.source, only) if judged else kinds
+        places = pair_images(labels, coco.images, coco.source)
         sizes_wh = [
             max(size, coco.images[at].size_wh) for size, at in zip(sizes_wh, places, strict=True)
         ]
@@ -245,7 +247,7 @@ def pair_files(
                 f"{coco.source}: its boxes have no frame, but those of {labels.source} do. Add"
                 " them."
             )
-    labelled = on_scenes(labels, kinds, sizes_wh, frames.tolist(), {})
+    labelled = lay_out_scenes(labels, kinds, sizes_wh, frames.tolist(), {})
     first = labelled.first_scene
     return labelled, [
         np.where(i >= 0, first[i] + coco.frame.clip(0), -1)
@@ -253,12 +255,12 @@ def pair_files(
     ]
 
 
-def predictions_of(
-    coco: Coco, scene: Ints, cutoffs: tuple[float, float], dilation: float
+def make_predictions(
+    coco: Coco, scene: Ints, thresholds: tuple[float, float], dilation: float
 ) -> Predictions:
     """A detections file's boxes on their scenes. One without a score counts as certain."""
     score = np.nan_to_num(coco.score, nan=1.0)
-    kept = score >= np.array(cutoffs)[coco.kind]
-    return Predictions(
-        scene, coco.kind, coco.xyxy, score, kept, boxes.dilated(coco.xyxy, dilation)
-    )[scene >= 0]
+    kept = score >= np.array(thresholds)[coco.kind]
+    return Predictions(scene, coco.kind, coco.xyxy, score, kept, boxes.dilate(coco.xyxy, dilation))[
+        scene >= 0
+    ]

@@ -36,7 +36,9 @@ def upper_bound(events: float, objects: float, confidence: float = 0.95) -> floa
     return 1.0 if events >= objects else float(betaincinv(events + 1, objects - events, confidence))
 
 
-def rate_of(happened: Mask, weights: Floats | None = None, clusters: Ints | None = None) -> Rate:
+def estimate_rate(
+    happened: Mask, weights: Floats | None = None, clusters: Ints | None = None
+) -> Rate:
     """The rate of some events.
 
     Args:
@@ -95,6 +97,6 @@ def independent_views(single_miss_rate: float, joint_miss_rate: float) -> float 
     return math.log(joint_miss_rate) / math.log(single_miss_rate)
 
 
-def precision_of(true_boxes: float, false_boxes: float) -> float | None:
+def compute_precision(true_boxes: float, false_boxes: float) -> float | None:
     """The share of boxes that are real; None if there are none."""
     return true_boxes / (true_boxes + false_boxes) if true_boxes + false_boxes else None

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from streetveil.evaluate.classes import Judgement
-from streetveil.evaluate.pairing import Labelled, attribute
+from streetveil.evaluate.classes import MatchResult
+from streetveil.evaluate.pairing import LabelledScenes, get_attribute
 from streetveil.evaluate.rates import independent_views
 from streetveil.evaluate.scenes import Floats, Mask
 from streetveil.evaluate.slices import UNKNOWN, attribute_axis
@@ -38,10 +38,10 @@ class Views:
     independent_views: float | None
 
 
-def frame_lengths_s(labelled: Labelled, fps: float | None) -> Floats:
+def frame_lengths_s(labelled: LabelledScenes, fps: float | None) -> Floats:
     """How long each scene is shown: by known times, or its image's `fps`, or `fps`; or NaN."""
     scenes = labelled.scenes
-    rates = [attribute(image.attributes, "fps") for image in labelled.coco.images]
+    rates = [get_attribute(image.attributes, "fps") for image in labelled.coco.images]
     steady = np.array(
         [one if isinstance(one, int | float) and one > 0 else fps for one in rates], np.float64
     )
@@ -54,7 +54,7 @@ def frame_lengths_s(labelled: Labelled, fps: float | None) -> Floats:
 
 
 def _tracks(
-    labelled: Labelled, wanted: Mask, within: NDArray[np.int64]
+    labelled: LabelledScenes, wanted: Mask, within: NDArray[np.int64]
 ) -> Iterator[NDArray[np.intp]]:
     """The rows of each track, in order of time. Ids need only be unique `within` some group."""
     rows = np.flatnonzero(wanted & labelled.truth.counted & (labelled.coco.track >= 0))
@@ -67,7 +67,7 @@ def _tracks(
     )
 
 
-def exposures(judgement: Judgement, lengths_s: Floats) -> list[Exposure]:
+def measure_exposures(judgement: MatchResult, lengths_s: Floats) -> list[Exposure]:
     """For all tracks of videos, and then for each value of the attribute `scenario`."""
     labelled, scene = judgement.labelled, judgement.labelled.truth.scene
     scenarios, rows_of = attribute_axis(labelled.coco, "scenario"), []
@@ -105,7 +105,7 @@ def exposures(judgement: Judgement, lengths_s: Floats) -> list[Exposure]:
     ]
 
 
-def views_of(judgement: Judgement) -> Views | None:
+def measure_repeat_misses(judgement: MatchResult) -> Views | None:
     """For stills whose labels share a `track_id` within a folder; None if there are none."""
     labelled = judgement.labelled
     _, folder = np.unique(

@@ -11,10 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streetveil.errors import InputError, UsageError
-from streetveil.evaluate.pairing import attribute
-from streetveil.evaluate.rates import Rate, labels_needed, rate_of
+from streetveil.evaluate.pairing import get_attribute
+from streetveil.evaluate.rates import Rate, estimate_rate, labels_needed
 from streetveil.evaluate.scenes import Floats, Ints, Mask
-from streetveil.files.coco import Coco, kind_named, spelling_of
+from streetveil.files.coco import Coco, normalise_value, parse_kind
 from streetveil.files.tables import read_table
 from streetveil.geometry import boxes
 from streetveil.kinds import Kind
@@ -73,13 +73,13 @@ def class_axis(kind: Ints) -> Axis:
 
 def attribute_axis(labels: Coco, name: str) -> Axis:
     """By an attribute of each box, or else of its image."""
-    of_images = [attribute(image.attributes, name) for image in labels.images]
+    of_images = [get_attribute(image.attributes, name) for image in labels.images]
     codes: dict[str, int] = {}
     spelled = []
     for own, image in zip(labels.attributes, labels.image.tolist(), strict=True):
-        value = attribute(own, name) if own else None
+        value = get_attribute(own, name) if own else None
         value = of_images[image] if value is None else value
-        text = UNKNOWN if value is None else spelling_of(value)
+        text = UNKNOWN if value is None else normalise_value(value)
         spelled.append(codes.setdefault(text, len(codes)))
     values = sorted(codes, key=lambda value: (value == UNKNOWN, value))
     return Axis(
@@ -89,7 +89,7 @@ def attribute_axis(labels: Coco, name: str) -> Axis:
     )
 
 
-def axes_of(labels: Coco, names: Sequence[str] | None) -> list[Axis]:
+def choose_axes(labels: Coco, names: Sequence[str] | None) -> list[Axis]:
     """Size, and the named attributes; by default, any of `DEFAULT_ATTRIBUTES` that occur."""
     wanted = dict.fromkeys(name.strip().casefold() for name in names or DEFAULT_ATTRIBUTES)
     axes = [attribute_axis(labels, name) for name in wanted if name not in ("size", "class")]
@@ -144,7 +144,7 @@ def class_groups(
     return result
 
 
-def judged(key: dict[str, str], exposed: Rate, limit: float) -> Cell:
+def judge_cell(key: dict[str, str], exposed: Rate, limit: float) -> Cell:
     """A cell with its standing against a limit on the share of objects that stay exposed."""
     if not exposed.objects:
         return Cell(key, exposed, "unmeasured", labels_needed(exposed, limit))
@@ -155,7 +155,7 @@ def judged(key: dict[str, str], exposed: Rate, limit: float) -> Cell:
     return Cell(key, exposed, "too few labels", labels_needed(exposed, limit))
 
 
-def failing(cells: Sequence[Cell], require_all: bool) -> list[Cell]:
+def find_failing_cells(cells: Sequence[Cell], require_all: bool) -> list[Cell]:
     """The cells that fail the gate, worst first: proven misses, and then mere doubt."""
     bad = [
         cell
@@ -182,7 +182,7 @@ class Traffic:
     cells: list[tuple[dict[str, str], float, Rate]]
 
 
-def weighted_by_traffic(
+def weigh_by_traffic(
     path: Path, axes: Sequence[Axis], counted: Mask, exposed: Mask, weight: Floats
 ) -> Traffic:
     """Apply a CSV that has a column `weight`, and a column for each axis that it goes by."""
@@ -207,7 +207,7 @@ def weighted_by_traffic(
                 "its weight is negative, or its cell overlaps an earlier line's. Correct it."
             )
         claimed |= inside
-        cells.append((key, row.number("weight"), rate_of(exposed[inside], weight[inside])))
+        cells.append((key, row.number("weight"), estimate_rate(exposed[inside], weight[inside])))
     total, measured = (
         sum(share for _, share, rate in cells if rate.objects >= least) for least in (0, 1)
     )
@@ -221,7 +221,7 @@ def weighted_by_traffic(
 
 
 def _spelled(axis: Axis, text: str) -> str:
-    if axis.name == "class" and (kind := kind_named(text)) is not None:
+    if axis.name == "class" and (kind := parse_kind(text)) is not None:
         return kind.label
     if axis.name == "size":
         return text.casefold().replace("–", "-").replace(" ", "").removesuffix("px") + " px"

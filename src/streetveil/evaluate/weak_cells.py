@@ -6,7 +6,7 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from streetveil.evaluate.evaluation import FORMAT_VERSION
-from streetveil.files.documents import read_json, require_version, validated
+from streetveil.files.documents import read_json, require_version, validate
 
 #: A cell's values, and how many times the overall share of its objects stays exposed.
 WeakCell = tuple[Mapping[str, str], float]
@@ -30,7 +30,7 @@ def read_weak_cells(path: Path) -> list[WeakCell]:
     """The cells that do worse than the whole, worst first, from `evaluate` or `audit report`."""
     raw = read_json(path)
     require_version(raw, FORMAT_VERSION, path)
-    evaluation = validated(_Evaluation, raw, path)
+    evaluation = validate(_Evaluation, raw, path)
     overall = evaluation.exposed.rate or 1.0
     ratios = ((cell.key, (cell.exposed.rate or 0) / overall) for cell in evaluation.cells)
     return sorted((cell for cell in ratios if cell[1] > 1), key=lambda cell: -cell[1])

@@ -15,7 +15,7 @@ from pydantic import Field
 from typing_extensions import TypedDict
 
 from streetveil.errors import InputError
-from streetveil.files.documents import read_json, validated
+from streetveil.files.documents import read_json, validate
 from streetveil.kinds import Kind
 
 _SPELLINGS = {
@@ -112,7 +112,7 @@ class Coco:
         return {image.name: index for index, image in enumerate(self.images)}
 
 
-def annotation(image_id: int, kind: int, xyxy: Sequence[float]) -> dict[str, Any]:
+def make_annotation(image_id: int, kind: int, xyxy: Sequence[float]) -> dict[str, Any]:
     """A box as COCO writes it, still without its id."""
     x0, y0, x1, y1 = (float(edge) for edge in xyxy)
     bbox = [round(value, 2) for value in (x0, y0, x1 - x0, y1 - y0)]
@@ -126,26 +126,26 @@ def annotation(image_id: int, kind: int, xyxy: Sequence[float]) -> dict[str, Any
     }
 
 
-def portable_name(file_name: str) -> str:
+def normalise_file_name(file_name: str) -> str:
     """One spelling for a relative path, whichever system wrote it."""
     return unicodedata.normalize("NFC", file_name.replace("\\", "/")).removeprefix("./")
 
 
 @lru_cache(maxsize=1024)
-def letters_of(name: str) -> str:
+def strip_separators(name: str) -> str:
     """A name without its case, spaces, hyphens and underscores."""
     return re.sub(r"[\s_-]", "", name.casefold())
 
 
-def spelling_of(value: object) -> str:
+def normalise_value(value: object) -> str:
     """One spelling for an attribute's value, in which 1.0 is 1."""
     value = int(value) if isinstance(value, float) and value.is_integer() else value
     return unicodedata.normalize("NFKC", str(value)).strip().casefold()
 
 
-def kind_named(name: str) -> Kind | None:
+def parse_kind(name: str) -> Kind | None:
     """The class that a category's name means, in any case and the usual spellings."""
-    letters = letters_of(name)
+    letters = strip_separators(name)
     return next((kind for kind, rule in _SPELLINGS.items() if re.fullmatch(rule, letters)), None)
 
 
@@ -167,12 +167,12 @@ def parse_coco(raw: Any, source: str) -> Coco:
         )
     if isinstance(listed := raw.get("annotations"), list):
         raw = raw | {"annotations": [one for one in listed if not _is_placeholder(one)]}
-    document = validated(_Document, raw, source)
+    document = validate(_Document, raw, source)
     info = raw["info"] if isinstance(raw.get("info"), dict) else {}
     del raw, listed  # A million boxes take half a gigabyte in each form.
     images = tuple(
         CocoImage(
-            portable_name(image["file_name"]),
+            normalise_file_name(image["file_name"]),
             (image["width"] or 0, image["height"] or 0),
             image.get("attributes") or {},
         )
@@ -183,7 +183,7 @@ def parse_coco(raw: Any, source: str) -> Coco:
     _require_distinct(source, "category id", [str(one["id"]) for one in document["categories"]])
     index_by_id = {str(image["id"]): index for index, image in enumerate(document["images"])}
     names = {str(one["id"]): one["name"] for one in document["categories"]}
-    kinds = {key: kind for key, name in names.items() if (kind := kind_named(name)) is not None}
+    kinds = {key: kind for key, name in names.items() if (kind := parse_kind(name)) is not None}
 
     boxes, others = [], set()
     for number, box in enumerate(document["annotations"]):

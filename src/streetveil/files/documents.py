@@ -16,7 +16,7 @@ from pydantic import (
 )
 
 from streetveil.errors import InputError
-from streetveil.files.storage import place_of
+from streetveil.files.storage import parse_location
 
 T = TypeVar("T")
 
@@ -72,15 +72,15 @@ def _parse(path: Path, syntax: str, loads: Callable[[bytes], Any], data: bytes) 
         raise InputError(f"{path}: not valid {syntax}: {error}. Correct that place.") from error
 
 
-def validated(expected: type[T], value: Any, source: object, *place: str | int) -> T:
+def validate(expected: type[T], value: Any, source: object, *place: str | int) -> T:
     """Return `value` as `expected`, or name the first wrong field of `source`, under `place`."""
     try:
         return TypeAdapter(expected).validate_python(value)
     except ValidationError as error:
-        raise InputError(f"{source}: {describe(error, *place)}") from error
+        raise InputError(f"{source}: {describe_invalid_field(error, *place)}") from error
 
 
-def describe(error: ValidationError, *place: str | int) -> str:
+def describe_invalid_field(error: ValidationError, *place: str | int) -> str:
     """One sentence on the first fault that validation found."""
     first = error.errors(include_url=False)[0]
     where = ".".join(str(part) for part in (*place, *first["loc"])) or "the top level"
@@ -101,4 +101,4 @@ def require_version(raw: Any, newest: int, source: object) -> None:
 
 def write_json(path: Path, value: Any) -> None:
     """Replace a file with some plain values, in one step."""
-    place_of(path).write(json.dumps(value, indent=1, allow_nan=False).encode() + b"\n")
+    parse_location(path).write(json.dumps(value, indent=1, allow_nan=False).encode() + b"\n")

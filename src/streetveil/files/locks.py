@@ -13,7 +13,7 @@ import filelock
 import psutil
 
 from streetveil.errors import UnreachableError, UsageError
-from streetveil.files.storage import LocalPlace, Place, RemotePlace
+from streetveil.files.storage import LocalPath, RemotePath, StoragePath
 
 _LEASE_S = 120
 
@@ -24,26 +24,26 @@ def short_lock(path: Path) -> AbstractContextManager[object]:
 
 
 @contextmanager
-def job_lock(folder: Place) -> Iterator[None]:
+def job_lock(folder: StoragePath) -> Iterator[None]:
     """Hold a work folder, or refuse at once if another job does."""
     lock = folder / "lock"
     busy = UsageError(
         f"{folder}: another job is using it. Wait for that, or choose another --work."
     )
-    if isinstance(lock, LocalPlace):
+    if isinstance(lock, LocalPath):
         try:
             held = filelock.FileLock(lock.path, mode=0o600).acquire(blocking=False)
         except filelock.Timeout:
             raise busy from None
         with held:
             yield
-    elif isinstance(lock, RemotePlace):
+    elif isinstance(lock, RemotePath):
         with _lease(lock, busy):
             yield
 
 
 @contextmanager
-def _lease(lock: RemotePlace, busy: UsageError) -> Iterator[None]:
+def _lease(lock: RemotePath, busy: UsageError) -> Iterator[None]:
     """An object store has no locks, so the holder keeps renewing a claim that soon runs out."""
 
     def claim() -> bytes:

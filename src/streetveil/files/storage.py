@@ -20,11 +20,11 @@ Location: TypeAlias = str | os.PathLike[str]
 _PARTIAL = re.compile(r"\.streetveil-[0-9a-f]+\.part")
 
 
-class Place(ABC):
+class StoragePath(ABC):
     """A path or URL. Faults of one file are `OSError`s."""
 
     @abstractmethod
-    def __truediv__(self, name: str) -> "Place": ...
+    def __truediv__(self, name: str) -> "StoragePath": ...
 
     @abstractmethod
     def real(self) -> str:
@@ -64,17 +64,17 @@ class Place(ABC):
         with self.staged() as path:
             path.write_bytes(data)
 
-    def partials(self) -> list["Place"]:
+    def partials(self) -> list["StoragePath"]:
         """The temporary files below this folder: being written, or left by a killed job."""
         return [self / name for name in self.walk() if _PARTIAL.fullmatch(name.rpartition("/")[2])]
 
-    def holds(self, other: "Place") -> bool:
+    def holds(self, other: "StoragePath") -> bool:
         """Whether `other` is this place or lies below it."""
         return f"{other.real()}/".startswith(f"{self.real().rstrip('/')}/")
 
 
 @dataclass(frozen=True)
-class LocalPlace(Place):
+class LocalPath(StoragePath):
     """A path on this machine."""
 
     path: Path
@@ -82,8 +82,8 @@ class LocalPlace(Place):
     def __str__(self) -> str:
         return str(self.path)
 
-    def __truediv__(self, name: str) -> "LocalPlace":
-        return LocalPlace(self.path / name)
+    def __truediv__(self, name: str) -> "LocalPath":
+        return LocalPath(self.path / name)
 
     def real(self) -> str:
         """One spelling for the place, with links followed."""
@@ -115,8 +115,8 @@ class LocalPlace(Place):
                 if not os.path.isdir(entry):  # noqa: PTH112 (a looping link is no error here)
                     yield prefix + entry.name
                     continue
-                folder = LocalPlace(Path(entry.path))
-                if not any(folder.holds(LocalPlace(Path(one))) for one in above):
+                folder = LocalPath(Path(entry.path))
+                if not any(folder.holds(LocalPath(Path(one))) for one in above):
                     pending.append((f"{prefix}{entry.name}/", (*above, folder.real())))
                 elif with_loops:
                     yield prefix + entry.name
@@ -151,7 +151,7 @@ class LocalPlace(Place):
 
 
 @dataclass(frozen=True)
-class RemotePlace(Place):
+class RemotePath(StoragePath):
     """A URL of an object store, where a file appears only once its upload is complete."""
 
     url: str
@@ -159,8 +159,8 @@ class RemotePlace(Place):
     def __str__(self) -> str:
         return self.url
 
-    def __truediv__(self, name: str) -> "RemotePlace":
-        return RemotePlace(f"{self.url}/{name}")
+    def __truediv__(self, name: str) -> "RemotePath":
+        return RemotePath(f"{self.url}/{name}")
 
     @contextmanager
     def _store(self) -> Iterator[tuple[Any, str]]:
@@ -243,20 +243,20 @@ class RemotePlace(Place):
         with self._store() as (store, path), suppress(FileNotFoundError):
             store.rm_file(path)
 
-    def partials(self) -> list[Place]:
+    def partials(self) -> list[StoragePath]:
         """An upload that was broken off leaves no file."""
         return []
 
 
-def place_of(location: str | os.PathLike[str]) -> Place:
+def parse_location(location: str | os.PathLike[str]) -> StoragePath:
     """The place that a path or URL names. A path is made absolute."""
     text = os.fspath(location)
     protocol = re.match(r"([a-z][a-z0-9+]+)://", text)
     if not protocol or protocol[1] == "file":
-        return LocalPlace(Path(os.path.abspath(text.removeprefix("file://"))))  # noqa: PTH100
+        return LocalPath(Path(os.path.abspath(text.removeprefix("file://"))))  # noqa: PTH100
     try:
         fsspec.get_filesystem_class(protocol[1])
     except (ImportError, ValueError) as error:
         remedy = 'pip install "streetveil[s3]"' if protocol[1] == "s3" else error
         raise UsageError(f"{text}: this kind of URL cannot be opened yet: {remedy}") from error
-    return RemotePlace(text.rstrip("/"))
+    return RemotePath(text.rstrip("/"))

@@ -141,7 +141,7 @@ def _layout(
     raise InputError(f"{path}, line 1: no header with the columns {wanted}. Add or rename them.")
 
 
-def table_bytes(rows: Sequence[Sequence[object]]) -> bytes:
+def encode_csv(rows: Sequence[Sequence[object]]) -> bytes:
     """A CSV in which text stays text when a spreadsheet opens it."""
     out = io.StringIO()
     safe = (

@@ -12,7 +12,7 @@ TIME_REMEDY = (
 _EPOCH = datetime(1970, 1, 1)
 
 
-def seconds_of(text: str) -> float:
+def parse_time_s(text: str) -> float:
     """A date, a time of day or both, in seconds. With no zone, it is UTC.
 
     Raises:

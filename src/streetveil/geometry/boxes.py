@@ -31,22 +31,22 @@ def areas(xyxy: Boxes) -> NDArray[np.float64]:
     return (xyxy[..., 2] - xyxy[..., 0]) * (xyxy[..., 3] - xyxy[..., 1])
 
 
-def shifted(xyxy: Boxes, right_px: NDArray[np.number]) -> Boxes:
+def shift(xyxy: Boxes, right_px: NDArray[np.number]) -> Boxes:
     """Boxes moved sideways, each by its own amount."""
     return np.asarray(xyxy + right_px[..., None] * (1.0, 0.0, 1.0, 0.0))
 
 
-def beside(xyxy: Boxes, other: Boxes, wrap_px: float | None) -> Boxes:
+def wrap_near(xyxy: Boxes, other: Boxes, wrap_px: float | None) -> Boxes:
     """Boxes moved by whole turns of the panorama to lie nearest to `other`. Shapes broadcast."""
     if wrap_px is None:
         return xyxy
     apart_px = (other[..., 0] + other[..., 2] - xyxy[..., 0] - xyxy[..., 2]) / 2
-    return shifted(xyxy, np.round(apart_px / wrap_px) * wrap_px)
+    return shift(xyxy, np.round(apart_px / wrap_px) * wrap_px)
 
 
 def shared_areas(a: Boxes, b: Boxes, wrap_px: float | None = None) -> NDArray[np.float64]:
     """The area that `a` and `b` have in common. Shapes broadcast."""
-    a = beside(a, b, wrap_px)
+    a = wrap_near(a, b, wrap_px)
     width = np.minimum(a[..., 2], b[..., 2]) - np.maximum(a[..., 0], b[..., 0])
     height = np.minimum(a[..., 3], b[..., 3]) - np.maximum(a[..., 1], b[..., 1])
     return np.asarray(np.maximum(width, 0) * np.maximum(height, 0))
@@ -63,18 +63,18 @@ def hull(xyxy: Boxes) -> Boxes:
     return np.concatenate([xyxy[:, :2].min(0), xyxy[:, 2:].max(0)])
 
 
-def confined(xyxy: Boxes, size_wh: tuple[int, int], wraps: bool) -> Boxes:
+def confine(xyxy: Boxes, size_wh: tuple[int, int], wraps: bool) -> Boxes:
     """Boxes cut to the picture, or on a full panorama turned until they start inside it."""
     width, height = size_wh
     if not wraps:
         return xyxy.clip(0, (width, height, width, height))
-    turned = shifted(xyxy, -np.floor(xyxy[..., 0] / width) * width)
+    turned = shift(xyxy, -np.floor(xyxy[..., 0] / width) * width)
     turned[..., 2] = np.minimum(turned[..., 2], turned[..., 0] + width)
     turned[..., 1::2] = turned[..., 1::2].clip(0, height)
     return turned
 
 
-def dilated(xyxy: Boxes, dilation: float = DEFAULT_DILATION) -> Boxes:
+def dilate(xyxy: Boxes, dilation: float = DEFAULT_DILATION) -> Boxes:
     """Width and height grown by `dilation`, by at least 2 px a side, and rounded outward."""
     growth = np.maximum(sizes(xyxy) * dilation / 2, MIN_GROWTH_PX)
     # Without the first rounding, 100 * 0.15 / 2 could tip a whole number over by one pixel.
@@ -82,7 +82,7 @@ def dilated(xyxy: Boxes, dilation: float = DEFAULT_DILATION) -> Boxes:
     return np.concatenate([np.floor(low), np.ceil(high)], axis=-1)
 
 
-def pieces(rect: Rect, size_wh: tuple[int, int], wraps: bool) -> list[Rect]:
+def split_at_seam(rect: Rect, size_wh: tuple[int, int], wraps: bool) -> list[Rect]:
     """The parts of a rectangle that lie on the picture: two if it crosses the seam."""
     width, height = size_wh
     x0, y0, x1, y1 = rect

@@ -43,7 +43,7 @@ class Lens:
         """With square pixels, no distortion, and its axis in the middle."""
         return cls(size_wh, (focal_px, focal_px), (size_wh[0] / 2, size_wh[1] / 2), (), fisheye)
 
-    def resized(self, size_wh: tuple[int, int]) -> "Lens":
+    def resize(self, size_wh: tuple[int, int]) -> "Lens":
         """The same camera, for a scaled copy of its picture."""
         x, y = size_wh[0] / self.size_wh[0], size_wh[1] / self.size_wh[1]
         (focal_x, focal_y), (centre_x, centre_y) = self.focal_xy, self.centre_xy

@@ -13,7 +13,7 @@ Ranges = NDArray[np.floating]
 _POINT_GRID_CELLS = 400
 
 
-def range_in(ranges: Ranges, size_wh: tuple[int, int], xyxy: Boxes) -> float:
+def measure_range(ranges: Ranges, size_wh: tuple[int, int], xyxy: Boxes) -> float:
     """The range of what a box holds: its middle if that is known, or else all of it; or NaN."""
     scale = np.divide(ranges.shape[::-1], size_wh)
     centre, half = (xyxy[:2] + xyxy[2:]) / 2 * scale, (xyxy[2:] - xyxy[:2]) / 2 * scale

@@ -3,18 +3,18 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from streetveil.geometry.boxes import Boxes, shifted
+from streetveil.geometry.boxes import Boxes, shift
 
 _PAIRS_AT_ONCE = 1 << 20
 
 
-def overlapping(
+def find_overlaps(
     xyxy: Boxes, wrap_px: int | None = None
 ) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
     """The rows of every two boxes that share some area, the lower row first."""
     rows = np.arange(len(xyxy))
     if wrap_px is not None:
-        xyxy = shifted(xyxy, -np.floor(xyxy[:, 0] / wrap_px) * wrap_px)
+        xyxy = shift(xyxy, -np.floor(xyxy[:, 0] / wrap_px) * wrap_px)
         crossing = np.flatnonzero(xyxy[:, 2] > wrap_px)
         rows = np.concatenate([rows, crossing])
         xyxy = np.concatenate([xyxy, xyxy[crossing] - (wrap_px, 0, wrap_px, 0)])

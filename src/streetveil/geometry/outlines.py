@@ -15,13 +15,13 @@ _MIN_CELL_PX = 8
 _MAX_RADIUS_RAD = math.radians(80)
 
 
-def middle_of(rays: NDArray[np.float64]) -> NDArray[np.float64]:
+def mean_direction(rays: NDArray[np.float64]) -> NDArray[np.float64]:
     """The unit ray in the middle of P x 3 others."""
     total = rays.sum(0)
     return np.asarray(total / max(np.linalg.norm(total), 1e-12))
 
 
-def axes_towards(ahead: NDArray[np.float64], right: NDArray[np.float64]) -> NDArray[np.float64]:
+def look_at(ahead: NDArray[np.float64], right: NDArray[np.float64]) -> NDArray[np.float64]:
     """The right, down and forward axes, as rows, of a camera that looks along a unit ray."""
     down = np.cross(ahead, right)
     down /= max(float(np.linalg.norm(down)), 1e-12)
@@ -31,21 +31,21 @@ def axes_towards(ahead: NDArray[np.float64], right: NDArray[np.float64]) -> NDAr
 def convex_hull(sphere: Sphere, xy: NDArray[np.float64]) -> NDArray[np.float64] | None:
     """Those of P x 2 points that are the corners of their hull; None if they lie too far apart."""
     rays = sphere.rays_from_pixels(xy)
-    ahead = middle_of(rays)
+    ahead = mean_direction(rays)
     if (rays @ ahead).min() < math.cos(_MAX_RADIUS_RAD):
         return None
     # A pinhole camera sees great circles as straight lines.
-    seen = rays @ axes_towards(ahead, np.eye(3)[np.abs(ahead).argmin()]).T
+    seen = rays @ look_at(ahead, np.eye(3)[np.abs(ahead).argmin()]).T
     corners = cv2.convexHull((seen[:, :2] / seen[:, 2:]).astype(np.float32), returnPoints=False)
     return xy[corners.ravel().astype(np.intp)] if len(corners) >= 3 else None
 
 
-def strips_over(
+def cover_with_strips(
     sphere: Sphere, corners_xy: NDArray[np.float64], rect: Rect, dilation: float
 ) -> tuple[Rect, ...]:
     """Rectangles inside `rect` that together cover a convex shape, grown as a box would be."""
     corners = sphere.rays_from_pixels(corners_xy)
-    middle, step_rad = middle_of(corners), np.array([math.tau, math.pi]) / sphere.full_wh
+    middle, step_rad = mean_direction(corners), np.array([math.tau, math.pi]) / sphere.full_wh
     inward = np.cross(corners, np.roll(corners, -1, axis=0))
     inward /= np.linalg.norm(inward, axis=1, keepdims=True).clip(1e-12)
     inward *= np.sign(inward @ middle)[:, None]

@@ -61,7 +61,7 @@ class Sphere:
         return xyxy
 
 
-def outlines_of(xyxy: NDArray[np.float64], points_per_side: int = 6) -> NDArray[np.float64]:
+def sample_outlines(xyxy: NDArray[np.float64], points_per_side: int = 6) -> NDArray[np.float64]:
     """N x P x 2 points that walk round each of N boxes."""
     steps = np.arange(points_per_side) / points_per_side
     across = np.concatenate([steps, np.ones_like(steps), 1 - steps, np.zeros_like(steps)])
@@ -74,7 +74,7 @@ def wrap_width(size_wh: tuple[int, int], sphere: Sphere | None) -> int | None:
     return size_wh[0] if sphere and sphere.wraps else None
 
 
-def sphere_by_shape(size_wh: tuple[int, int]) -> Sphere | None:
+def guess_sphere(size_wh: tuple[int, int]) -> Sphere | None:
     """What a picture's shape alone suggests: at 2:1, a full panorama."""
     width, height = size_wh
     return Sphere(size_wh, certain=False) if abs(width - 2 * height) <= 1 else None

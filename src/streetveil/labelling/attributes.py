@@ -6,40 +6,40 @@ from collections import defaultdict
 from contextlib import suppress
 
 from streetveil.errors import InputError
-from streetveil.evaluate.pairing import attribute
-from streetveil.files.coco import Coco, CocoImage, spelling_of
-from streetveil.files.times import TIME_REMEDY, seconds_of
+from streetveil.evaluate.pairing import get_attribute
+from streetveil.files.coco import Coco, CocoImage, normalise_value
+from streetveil.files.times import TIME_REMEDY, parse_time_s
 
 # No capture is from after the year 5000, so a larger number counts milliseconds.
 _MAX_S = 1e11
 
 
-def word_of(image: CocoImage, name: str) -> str | None:
+def get_word(image: CocoImage, name: str) -> str | None:
     """An attribute in one spelling, whatever its letter case and spacing."""
-    value = attribute(image.attributes, name)
-    return None if value is None else plain(value) or None
+    value = get_attribute(image.attributes, name)
+    return None if value is None else normalise_text(value) or None
 
 
-def plain(value: object) -> str:
+def normalise_text(value: object) -> str:
     """One spelling for a name or number."""
-    return " ".join(spelling_of(value).split())
+    return " ".join(normalise_value(value).split())
 
 
-def plain_name(text: str) -> str:
+def normalise_name(text: str) -> str:
     """A run's or city's name, in which a hyphen or underscore is as good as a space."""
-    return plain(re.sub("[-_]", " ", plain(text)))
+    return normalise_text(re.sub("[-_]", " ", normalise_text(text)))
 
 
-def name_of(image: CocoImage, name: str) -> str | None:
+def get_name(image: CocoImage, name: str) -> str | None:
     """An attribute that names a run or a city."""
-    return plain_name(word_of(image, name) or "") or None
+    return normalise_name(get_word(image, name) or "") or None
 
 
-def runs_of(coco: Coco) -> list[str | None]:
+def assign_runs(coco: Coco) -> list[str | None]:
     """Each picture's capture run: its attribute `run`, or its neighbours', or else its folder."""
     folders = [image.name.rpartition("/")[0].casefold() for image in coco.images]
     named, in_folder = (
-        [name_of(image, "run") for image in coco.images],
+        [get_name(image, "run") for image in coco.images],
         defaultdict[str, set[str]](set),
     )
     for folder, run in zip(folders, named, strict=True):
@@ -50,17 +50,17 @@ def runs_of(coco: Coco) -> list[str | None]:
     ]
 
 
-def time_of(coco: Coco, at: int) -> float | None:
+def get_time_s(coco: Coco, at: int) -> float | None:
     """A picture's attribute `time`, in seconds since 1970."""
     image = coco.images[at]
-    if (text := word_of(image, "time")) is None:
+    if (text := get_word(image, "time")) is None:
         return None
     with suppress(ValueError):
         is_date = len(text) == 8 and text.startswith(("19", "20"))
         if not is_date and math.isfinite(seconds := float(text)):
             return seconds / 1000 if seconds > _MAX_S else seconds
     try:
-        return seconds_of(text)
+        return parse_time_s(text)
     except ValueError as error:
         raise InputError(
             f"{coco.source}: {image.name} has the time {text[:40]!r}, {TIME_REMEDY}"

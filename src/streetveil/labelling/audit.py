@@ -12,15 +12,15 @@ from scipy.special import gammaincinv
 from streetveil.errors import InputError, UsageError
 from streetveil.evaluate import coverage, slices
 from streetveil.evaluate.evaluation import Criteria
-from streetveil.evaluate.pairing import Labelled, on_scenes
-from streetveil.evaluate.rates import Rate, rate_of
+from streetveil.evaluate.pairing import LabelledScenes, lay_out_scenes
+from streetveil.evaluate.rates import Rate, estimate_rate
 from streetveil.evaluate.scenes import Floats, Ints, Mask, Predictions
 from streetveil.evaluate.slices import Cell
 from streetveil.files.coco import CATEGORIES, parse_coco
 from streetveil.kinds import Kind
-from streetveil.labelling.tiling import Traits, Weights
+from streetveil.labelling.tiling import Stratum, Weights
 from streetveil.workspace.rounds import Entry, LabellingRecall, Round, labelling_recall
-from streetveil.workspace.tiles import Label, Tile, corners_of
+from streetveil.workspace.tiles import Label, Tile, label_corners
 
 FORMAT_VERSION = 1
 NO_CANDIDATE = "no candidate"
@@ -44,20 +44,20 @@ def pictures_needed(objects: int, share: float, objects_per_picture: float) -> i
     return math.ceil(objects / share / objects_per_picture - 1e-6)
 
 
-def even_weights(census: Mapping[Traits, int]) -> Weights:
+def even_weights(census: Mapping[Stratum, int]) -> Weights:
     """Weights that give every cell as many tiles. Tiles with no candidate are a cell too."""
     sizes: Counter[str] = Counter()
     for traits, count in census.items():
         sizes.update(dict.fromkeys(_cell_names(traits), count))
 
-    def weights(traits: Traits) -> dict[str, float]:
+    def weights(traits: Stratum) -> dict[str, float]:
         rarest = min(_cell_names(traits), key=sizes.__getitem__)
         return {rarest: 1 / sizes[rarest]}
 
     return weights
 
 
-def _cell_names(traits: Traits) -> list[str]:
+def _cell_names(traits: Stratum) -> list[str]:
     return sorted(", ".join(cell) for cell in traits.cells) or [NO_CANDIDATE]
 
 
@@ -86,7 +86,9 @@ class Audit:
         return {"format_version": FORMAT_VERSION, "ok": self.ok, **recall, **asdict(self)}
 
 
-def judged_labels(labelled: Sequence[tuple[Tile, Sequence[Label]]]) -> tuple[Labelled, Mask]:
+def match_tile_labels(
+    labelled: Sequence[tuple[Tile, Sequence[Label]]],
+) -> tuple[LabelledScenes, Mask]:
     """Tiles as scenes with all their labels in order, and which of those the detector exposed."""
     images = [
         {"id": at, "file_name": str(at), "width": tile.size_wh[0], "height": tile.size_wh[1]}
@@ -101,11 +103,13 @@ def judged_labels(labelled: Sequence[tuple[Tile, Sequence[Label]]]) -> tuple[Lab
             "attributes": one.attributes,
         }
         for at, (tile, labels) in enumerate(labelled)
-        for one, counts in zip(labels, tile.counts(corners_of(labels)), strict=True)
+        for one, counts in zip(labels, tile.counts(label_corners(labels)), strict=True)
     ]
     document = {"images": images, "categories": CATEGORIES, "annotations": annotations}
     sizes = [tile.size_wh for tile, _ in labelled]
-    layout = on_scenes(parse_coco(document, "the audit"), tuple(Kind), sizes, [1] * len(sizes), {})
+    layout = lay_out_scenes(
+        parse_coco(document, "the audit"), tuple(Kind), sizes, [1] * len(sizes), {}
+    )
     layout.scenes.wraps[:] = [tile.wraps for tile, _ in labelled]
     rows = [
         (at, one.kind, *one.xyxy, one.score, *one.rect)
@@ -116,10 +120,10 @@ def judged_labels(labelled: Sequence[tuple[Tile, Sequence[Label]]]) -> tuple[Lab
     table = np.array(rows, np.float64).reshape(-1, 11)
     scene, kind = table[:, :2].T.astype(np.int64)
     kept = Predictions(scene, kind, table[:, 2:6], table[:, 6], scene >= 0, table[:, 7:])
-    return layout, layout.truth.counted & ~coverage.covered(layout.scenes, layout.truth, kept)
+    return layout, layout.truth.counted & ~coverage.find_covered(layout.scenes, layout.truth, kept)
 
 
-def audit_of(round_: Round, entries: Sequence[Entry], criteria: Criteria) -> Audit:
+def compute_audit(round_: Round, entries: Sequence[Entry], criteria: Criteria) -> Audit:
     """Reweight the labelled tiles of a round, and apply the launch gate."""
     done = [(one.tile, one.assisted) for one in entries if one.assisted is not None]
     if not done:
@@ -127,34 +131,35 @@ def audit_of(round_: Round, entries: Sequence[Entry], criteria: Criteria) -> Aud
             f"round {round_.id} has no labelled tile. Label some under Audit and labelling in"
             " `streetveil review WORK`, or name an earlier round with --round."
         )
-    layout, exposed = judged_labels(done)
+    layout, exposed = match_tile_labels(done)
     truth, limit = layout.truth, criteria.limit_per_1000 / 1000
     weight = np.array([1 / tile.probability for tile, _ in done])[truth.scene]
 
     def rate(rows: Ints | Mask) -> Rate:
-        return sampled_rate(
+        return estimate_sampled_rate(
             exposed[rows], weight[rows], truth.scene[rows], 1 / round_.least_probability
         )
 
-    axes = slices.axes_of(layout.coco, criteria.slices) if truth.counted.any() else []
+    axes = slices.choose_axes(layout.coco, criteria.slices) if truth.counted.any() else []
     groups = slices.class_groups(truth.kind, axes, truth.counted)
     # How many more labels a cell needs depends on which tiles they come from.
     cells = [
-        replace(slices.judged(key, rate(rows), limit), labels_needed=None) for key, rows in groups
+        replace(slices.judge_cell(key, rate(rows), limit), labels_needed=None)
+        for key, rows in groups
     ]
     return Audit(
         round_.id, len(entries), len(done), criteria.limit_per_1000, labelling_recall(entries),
-        rate(truth.counted), cells, slices.failing(cells, criteria.require_all_cells),
+        rate(truth.counted), cells, slices.find_failing_cells(cells, criteria.require_all_cells),
     )  # fmt: skip
 
 
-def sampled_rate(happened: Mask, weight: Floats, tile: Ints, heaviest: float) -> Rate:
+def estimate_sampled_rate(happened: Mask, weight: Floats, tile: Ints, heaviest: float) -> Rate:
     """A weighted rate whose upper bounds allow for an unseen event on the least likely tile.
 
     Misses hide where there is no candidate, which is where the fewest tiles are drawn. The bound
     is Fay and Feuer's, for sums of weighted counts.
     """
-    plain = rate_of(happened, weight, tile)
+    plain = estimate_rate(happened, weight, tile)
     if not plain.objects:
         return plain
     sums = np.bincount(tile, weight * happened)

@@ -1,14 +1,14 @@
 """An audit as a report."""
 
 from streetveil.labelling.audit import Audit
-from streetveil.reports.document import Report, Section, Table, figure, per_1000
+from streetveil.reports.document import Report, Section, Table, format_number, per_1000
 from streetveil.reports.evaluation import TONES
 from streetveil.workspace.rounds import LabellingRecall
 
 
 def audit_report(audit: Audit, provenance: dict[str, str]) -> Report:
     """The verdict, and each cell's rate beside the recall of the labelling that it rests on."""
-    recall = figure(audit.labelling.recall) if audit.labelling.blind else "unknown"
+    recall = format_number(audit.labelling.recall) if audit.labelling.blind else "unknown"
     rows = [
         [
             cell.name,

@@ -8,7 +8,7 @@ from streetveil.workspace.rounds import BLIND_SHARE, Entry
 
 
 @dataclass(frozen=True)
-class Pace:
+class LabellingSpeed:
     """A labeller's wage in dollars, and seconds. Checking adds a share to the time for boxes."""
 
     hourly: float = 22.0
@@ -28,8 +28,8 @@ class Quote:
     cost: float
 
 
-def quotes(
-    tiles: float, boxes: float, proposed: float, panoramas: float | None, pace: Pace
+def price_round(
+    tiles: float, boxes: float, proposed: float, panoramas: float | None, pace: LabellingSpeed
 ) -> list[Quote]:
     """The price of some tiles with so many boxes, of which some are proposed: three ways."""
     if not all(
@@ -49,8 +49,8 @@ def quotes(
     return [Quote(way, one / 3600, one / 3600 * pace.hourly) for way, one in seconds.items()]
 
 
-def size_of_round(entries: Sequence[Entry], proposed_share: float) -> tuple[int, float, int, int]:
-    """A round's tiles, likely objects, proposals and panoramas, as `quotes` takes them."""
+def measure_round(entries: Sequence[Entry], proposed_share: float) -> tuple[int, float, int, int]:
+    """A round's tiles, likely objects, proposals and panoramas, as `price_round` takes them."""
     proposals = sum(one.is_sure for entry in entries for one in entry.tile.proposals)
     panoramas = {(entry.tile.name, entry.tile.frame) for entry in entries if entry.tile.wraps}
     return len(entries), proposals / (proposed_share or 1), proposals, len(panoramas)

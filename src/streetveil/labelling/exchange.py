@@ -12,18 +12,18 @@ import cv2
 import numpy as np
 
 from streetveil.errors import InputError, NotFoundError
-from streetveil.files.coco import CATEGORIES, annotation, read_coco
-from streetveil.files.documents import validated
-from streetveil.files.storage import place_of
+from streetveil.files.coco import CATEGORIES, make_annotation, read_coco
+from streetveil.files.documents import validate
+from streetveil.files.storage import parse_location
 from streetveil.geometry import boxes
 from streetveil.geometry.boxes import Rect
 from streetveil.kinds import Kind
-from streetveil.media.decoding import cut_out, upright_rgb
+from streetveil.media.decoding import cut_out, decode_upright
 from streetveil.review.delivery import Delivery
-from streetveil.review.editor import xywh_of
+from streetveil.review.editor import xywh_from_xyxy
 from streetveil.workspace import rounds
 from streetveil.workspace.rounds import Entry, Round
-from streetveil.workspace.tiles import Label, LabelSource, Tile, corners_of
+from streetveil.workspace.tiles import Label, LabelSource, Tile, label_corners
 
 LABELS, PROPOSALS, TASKS = "labels.json", "proposals.json", "label-studio.json"
 # A smaller time counts from the start of a drive, not from 1970.
@@ -33,7 +33,7 @@ _TOOLS_OWN_ATTRIBUTES = ("occluded", "rotation", "track_id", "keyframe", "source
 
 
 @dataclass(frozen=True)
-class Cutting:
+class Crop:
     """A window of an original, to be written as a picture of its own, and the labels on it."""
 
     file_name: str
@@ -51,19 +51,21 @@ class Cutting:
 
 
 def write_set(
-    delivery: Delivery, folder: Path, name: str, cuttings: Sequence[Cutting], info: dict[str, Any]
+    delivery: Delivery, folder: Path, name: str, cuttings: Sequence[Crop], info: dict[str, Any]
 ) -> dict[str, Any]:
     """Write pictures into `images`, and return their COCO file. They are originals: private."""
     delivery.private_folder(folder)
     images, annotations = list[dict[str, Any]](), list[dict[str, Any]]()
     for (file, frame), group in groupby(sorted(cuttings, key=_picture_of), _picture_of):
         record = delivery.record(file)
-        rgb = upright_rgb(delivery.original(record), frame, delivery.frame(record, frame)[1].time_s)
+        rgb = decode_upright(
+            delivery.original(record), frame, delivery.frame(record, frame)[1].time_s
+        )
         for one in group:
             if record.input and one.sha256 not in (None, record.input.sha256):
                 raise InputError(f"{file}: it has changed since its tile was drawn. Draw again.")
             _, png = cv2.imencode(".png", cut_out(rgb, one.window)[..., ::-1])
-            place_of(folder / "images" / one.file_name).write(png.tobytes())
+            parse_location(folder / "images" / one.file_name).write(png.tobytes())
             (width, height), corner = one.size_wh, "{},{}".format(*one.window)
             whence = {"run": record.run, "picture": file, "picture_frame": frame, "corner": corner}
             if record.placement and record.placement.time_s > _LEAST_DATED_S:
@@ -75,32 +77,32 @@ def write_set(
             annotations += _annotations(len(images), one, record.canvas.wrap_px)
     numbered = [{"id": at} | one for at, one in enumerate(annotations, 1)]
     document = {"info": info, "images": images, "categories": CATEGORIES, "annotations": numbered}
-    place_of(folder / name).write(json.dumps(document).encode())
+    parse_location(folder / name).write(json.dumps(document).encode())
     return document
 
 
-def _picture_of(cutting: Cutting) -> tuple[str, int]:
+def _picture_of(cutting: Crop) -> tuple[str, int]:
     return cutting.name, cutting.frame
 
 
-def _annotations(image_id: int, cutting: Cutting, wrap_px: int | None) -> Iterator[dict[str, Any]]:
+def _annotations(image_id: int, cutting: Crop, wrap_px: int | None) -> Iterator[dict[str, Any]]:
     window = np.array(cutting.window, np.float64)
-    moved = boxes.beside(corners_of(cutting.labels), window, wrap_px) - np.tile(window[:2], 2)
+    moved = boxes.wrap_near(label_corners(cutting.labels), window, wrap_px) - np.tile(window[:2], 2)
     for label, xyxy in zip(
-        cutting.labels, boxes.confined(moved, cutting.size_wh, False), strict=True
+        cutting.labels, boxes.confine(moved, cutting.size_wh, False), strict=True
     ):
         if boxes.sizes(xyxy).min() >= 1:
             more = {
                 "iscrowd": int(label.ignored),
                 "attributes": label.attributes | {"source": label.source},
             }
-            yield annotation(image_id, label.kind, xyxy.tolist()) | more
+            yield make_annotation(image_id, label.kind, xyxy.tolist()) | more
 
 
-def _cutting(entry: Entry, labels: Sequence[Label], blind: bool = False) -> Cutting:
+def _cutting(entry: Entry, labels: Sequence[Label], blind: bool = False) -> Crop:
     tile = entry.tile
     attributes = {"sampling_probability": tile.probability, "drawn_for": tile.why}
-    return Cutting(
+    return Crop(
         f"tile-{entry.id}{'-blind' * blind}.png", tile.name, tile.frame or 0, tile.window, labels,
         tile.sha256, {} if blind else attributes,
     )  # fmt: skip
@@ -109,7 +111,7 @@ def _cutting(entry: Entry, labels: Sequence[Label], blind: bool = False) -> Cutt
 def proposed_labels(tile: Tile, sure: bool = True) -> list[Label]:
     """The proposals that a labeller starts from, or else the weaker ones."""
     return [
-        Label(label=Kind(one.kind).label, bbox=xywh_of(one.xyxy), source="model-labelled")
+        Label(label=Kind(one.kind).label, bbox=xywh_from_xyxy(one.xyxy), source="model-labelled")
         for one in tile.proposals
         if one.is_sure == sure
     ]
@@ -118,11 +120,11 @@ def proposed_labels(tile: Tile, sure: bool = True) -> list[Label]:
 def export_tiles(delivery: Delivery, round_: Round, folder: Path) -> int:
     """Write what a round still needs labelled, with proposals except for blind tiles."""
     cuttings = []
-    for entry in rounds.entries_of(delivery.store, round_.id):
+    for entry in rounds.read_entries(delivery.store, round_.id):
         cuttings += [_cutting(entry, [], True)] * (entry.blind_too and entry.blind is None)
         cuttings += [_cutting(entry, proposed_labels(entry.tile))] * (entry.assisted is None)
     document = write_set(delivery, folder, PROPOSALS, cuttings, {"labelled_by": "a model"})
-    place_of(folder / TASKS).write(json.dumps(list(_label_studio_tasks(document))).encode())
+    parse_location(folder / TASKS).write(json.dumps(list(_label_studio_tasks(document))).encode())
     return len(cuttings)
 
 
@@ -159,7 +161,9 @@ def import_labels(delivery: Delivery, path: Path, source: LabelSource, reviewer:
     coco, store = read_coco(path), delivery.store
     if coco.other_classes:
         raise InputError(f"{path}: it has the class {coco.other_classes[0]}. Use face and plate.")
-    known = {e.id: e.tile for r in rounds.all_rounds(store) for e in rounds.entries_of(store, r.id)}
+    known = {
+        e.id: e.tile for r in rounds.read_rounds(store) for e in rounds.read_entries(store, r.id)
+    }
     jobs = []
     for image, rows in zip(coco.images, coco.rows_by_image, strict=False):
         named = _FILE_NAME.search(image.name)
@@ -172,7 +176,7 @@ def import_labels(delivery: Delivery, path: Path, source: LabelSource, reviewer:
         labels = [
             {
                 "label": Kind(coco.kind[row]).label,
-                "bbox": xywh_of(coco.xyxy[row] + (x0, y0, x0, y0)),
+                "bbox": xywh_from_xyxy(coco.xyxy[row] + (x0, y0, x0, y0)),
                 "source": "drawn" if named[2] and source == "assisted" else source,
                 "ignored": bool(coco.ignored[row]),
                 "attributes": dict(_slice_values(coco.attributes[row].items())),
@@ -180,7 +184,7 @@ def import_labels(delivery: Delivery, path: Path, source: LabelSource, reviewer:
             for row in rows
         ]
         jobs.append(
-            (int(named[1]), bool(named[2]), validated(list[Label], labels, path, image.name))
+            (int(named[1]), bool(named[2]), validate(list[Label], labels, path, image.name))
         )
     rounds.add_labels(store, jobs, reviewer)
     return len(jobs)
@@ -194,13 +198,13 @@ def _slice_values(attributes: Iterable[tuple[str, Any]]) -> Iterator[tuple[str, 
 
 def export_labels(delivery: Delivery, round_: Round | None, folder: Path) -> int:
     """Write the labelled tiles of a round, or else of all rounds that were mined for training."""
-    mined = [one for one in rounds.all_rounds(delivery.store) if one.purpose == "training"]
+    mined = [one for one in rounds.read_rounds(delivery.store) if one.purpose == "training"]
     chosen = [round_] if round_ else mined
-    entries = [entry for one in chosen for entry in rounds.entries_of(delivery.store, one.id)]
+    entries = [entry for one in chosen for entry in rounds.read_entries(delivery.store, one.id)]
     cuttings = [_cutting(one, one.assisted) for one in entries if one.assisted is not None]
     if not cuttings:
         raise InputError(
-            f"{delivery.work.root}: no tile is labelled yet. Use `streetveil review`, or "
+            f"{delivery.work}: no tile is labelled yet. Use `streetveil review`, or "
             "`streetveil dataset import`."
         )
     sources = sorted({label.source for one in cuttings for label in one.labels})

@@ -10,14 +10,14 @@ from streetveil.candidates import Candidates
 from streetveil.decide.edits import Edit, Xywh
 from streetveil.errors import InputError, NotFoundError
 from streetveil.geometry import boxes
-from streetveil.labelling.audit import judged_labels
-from streetveil.labelling.exchange import LABELS, Cutting, write_set
+from streetveil.labelling.audit import match_tile_labels
+from streetveil.labelling.exchange import LABELS, Crop, write_set
 from streetveil.review.delivery import Delivery
 from streetveil.workspace import rounds
-from streetveil.workspace.appeals import all_appeals
+from streetveil.workspace.appeals import read_appeals
 from streetveil.workspace.records import Record
-from streetveil.workspace.store import edits_in
-from streetveil.workspace.tiles import Label, LabelSource, corners_of
+from streetveil.workspace.store import read_edits_in_force
+from streetveil.workspace.tiles import Label, LabelSource, label_corners
 
 _CONTEXT_PX = 256
 _SAME_IOU = 0.98
@@ -28,18 +28,16 @@ _Miss = tuple[str, int, Label]
 
 def export_hard_positives(delivery: Delivery, folder: Path) -> int:
     """Write each miss in its surroundings, as a set that `evaluate` refuses. Returns how many."""
-    cuttings: list[Cutting] = []
+    cuttings: list[Crop] = []
     for name, frame, label in (*_from_people(delivery), *_from_audits(delivery)):
         with suppress(NotFoundError):
-            record, (xyxy,) = delivery.record(name), corners_of([label])
+            record, (xyxy,) = delivery.record(name), label_corners([label])
             grown = xyxy + np.array([-1, -1, 1, 1]) * max(_CONTEXT_PX, boxes.sizes(xyxy).max())
             if region := record.canvas.region(grown, None, "", "manual", ""):
                 labels = [_undilated(label, delivery.frame(record, frame)[0], record)]
-                cuttings.append(
-                    Cutting(f"miss-{len(cuttings)}.png", name, frame, region.rect, labels)
-                )
+                cuttings.append(Crop(f"miss-{len(cuttings)}.png", name, frame, region.rect, labels))
     if not cuttings:
-        raise InputError(f"{delivery.work.root}: no miss has been confirmed yet. Review it first.")
+        raise InputError(f"{delivery.work}: no miss has been confirmed yet. Review it first.")
     info = {"never_for_evaluation": True, "labelled_by": "the operator's reviewers"}
     write_set(delivery, folder, LABELS, cuttings, info)
     return len(cuttings)
@@ -47,19 +45,19 @@ def export_hard_positives(delivery: Delivery, folder: Path) -> int:
 
 def _undilated(label: Label, found: Candidates, record: Record) -> Label:
     """A near miss is accepted with the margin that hides it, which is no part of the object."""
-    rects = boxes.dilated(found.xyxy, record.settings["dilation"])
-    for x0, y0, x1, y1 in found.xyxy[boxes.iou(rects, corners_of([label])) > _SAME_IOU].tolist():
+    rects = boxes.dilate(found.xyxy, record.settings["dilation"])
+    for x0, y0, x1, y1 in found.xyxy[boxes.iou(rects, label_corners([label])) > _SAME_IOU].tolist():
         return label.model_copy(update={"bbox": (x0, y0, x1 - x0, y1 - y0)})
     return label
 
 
 def _from_people(delivery: Delivery) -> Iterator[_Miss]:
-    for appeal in all_appeals(delivery.store):
+    for appeal in read_appeals(delivery.store):
         place = appeal.request.place
         if appeal.status == "confirmed" and isinstance(place, Edit) and place.action == "appeal":
             yield from _misses(place, appeal.label, "appeal", appeal.object_box)
     with delivery.store.reading() as database:
-        for edit in edits_in(database):
+        for edit in read_edits_in_force(database):
             if edit.action == "hide":
                 yield from _misses(edit, edit.label, "drawn", None)
 
@@ -76,11 +74,11 @@ def _misses(
 def _from_audits(delivery: Delivery) -> Iterator[_Miss]:
     done = [
         (entry.tile, entry.assisted)
-        for one in rounds.all_rounds(delivery.store)
+        for one in rounds.read_rounds(delivery.store)
         if one.purpose == "audit"
-        for entry in rounds.entries_of(delivery.store, one.id)
+        for entry in rounds.read_entries(delivery.store, one.id)
         if entry.assisted
     ]
     every = ((tile.name, tile.frame or 0, label) for tile, labels in done for label in labels)
-    exposed = judged_labels(done)[1] if done else np.zeros(0, np.bool_)
+    exposed = match_tile_labels(done)[1] if done else np.zeros(0, np.bool_)
     return (miss for miss, is_exposed in zip(every, exposed, strict=True) if is_exposed)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from streetveil.errors import InputError
 from streetveil.files.coco import Coco
-from streetveil.labelling.attributes import name_of, runs_of
+from streetveil.labelling.attributes import assign_runs, get_name
 
 _SIDE, _CHUNKS = 16, 16
 #: Of a fingerprint's 256 bits. Unrelated pictures differ in about half.
@@ -17,10 +17,10 @@ MAX_DIFFERENT_BITS = 30
 _FLAT_LEVELS = 3
 
 
-def shared_runs(one: Coco, other: Coco, by_folder: bool = True) -> list[str]:
+def find_shared_runs(one: Coco, other: Coco, by_folder: bool = True) -> list[str]:
     """The capture runs that two sets both have."""
     first, second = (
-        set(runs_of(coco) if by_folder else (name_of(image, "run") for image in coco.images))
+        set(assign_runs(coco) if by_folder else (get_name(image, "run") for image in coco.images))
         for coco in (one, other)
     )
     return sorted(filter(None, first & second))
@@ -28,7 +28,7 @@ def shared_runs(one: Coco, other: Coco, by_folder: bool = True) -> list[str]:
 
 def refuse_shared_runs(one: Coco, other: Coco) -> None:
     """Go by the attribute alone, since unrelated sets often name their folders alike."""
-    if shared := shared_runs(one, other, by_folder=False):
+    if shared := find_shared_runs(one, other, by_folder=False):
         raise InputError(
             f"{one.source} and {other.source} share the capture run {shared[0]!r}, so the same "
             "faces are in both. Split them with `streetveil dataset split`."
@@ -44,7 +44,7 @@ def fingerprint(rgb: NDArray[np.uint8]) -> int | None:
     return int.from_bytes(np.packbits(cv2.dct(grey)[:_SIDE, :_SIDE] > 0).tobytes())
 
 
-def near_duplicates(
+def find_near_duplicates(
     one: Sequence[int | None], other: Sequence[int | None]
 ) -> Iterator[tuple[int, int]]:
     """For each of the `other` fingerprints that is near to any of the first, the places of both.

@@ -5,14 +5,14 @@ from collections.abc import Mapping, Sequence
 from streetveil.evaluate.slices import SIZE_BANDS
 from streetveil.evaluate.weak_cells import WeakCell
 from streetveil.kinds import Kind
-from streetveil.labelling.tiling import CellKey, Traits, Weights
+from streetveil.labelling.tiling import CellKey, Stratum, Weights
 
 DISAGREEMENT, WEAK_CELL, RANDOM = "disagreement", "weak cell", "random"
 #: The random fifth finds what the detector has no idea of, and gives every tile a known chance.
 SHARES = {DISAGREEMENT: 0.5, WEAK_CELL: 0.3, RANDOM: 0.2}
 
 
-def mining_weights(census: Mapping[Traits, int], weak: Sequence[WeakCell]) -> Weights:
+def mining_weights(census: Mapping[Stratum, int], weak: Sequence[WeakCell]) -> Weights:
     """Weights that spend `SHARES` of a round. A share that no tile can take goes to the others.
 
     Before it is labelled, a tile is known only by its candidates' class and size. Without an
@@ -23,7 +23,7 @@ def mining_weights(census: Mapping[Traits, int], weak: Sequence[WeakCell]) -> We
         cell = (key.get("class", ""), key.get("size", ""))
         ratios[cell] = max(ratios.get(cell, 0), ratio)
 
-    def merits(traits: Traits) -> dict[str, float]:
+    def merits(traits: Stratum) -> dict[str, float]:
         weakest = max((ratios.get(cell, 0) for cell in traits.cells), default=0)
         return {DISAGREEMENT: traits.disputes, WEAK_CELL: weakest, RANDOM: 1}
 

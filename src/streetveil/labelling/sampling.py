@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from streetveil.candidates import Candidates
-from streetveil.decide.threshold import passing, plausible
+from streetveil.decide.threshold import keep_plausible, passes_threshold
 from streetveil.errors import InputError, UsageError
 from streetveil.evaluate.weak_cells import read_weak_cells
 from streetveil.geometry import boxes
@@ -16,7 +16,13 @@ from streetveil.geometry.boxes import Rect
 from streetveil.kinds import Kind
 from streetveil.labelling.audit import even_weights
 from streetveil.labelling.mining import mining_weights
-from streetveil.labelling.tiling import Traits, Weights, cores_of, probabilities, window_of
+from streetveil.labelling.tiling import (
+    Stratum,
+    Weights,
+    add_margin,
+    solve_probabilities,
+    split_into_tiles,
+)
 from streetveil.regions import Region
 from streetveil.review.delivery import Delivery
 from streetveil.workspace import rounds
@@ -29,7 +35,7 @@ MAX_TILES = 1_000_000
 
 
 @dataclass(frozen=True)
-class Drawn:
+class DrawnRound:
     """A new round. `by_reason` counts its tiles by what they were drawn for."""
 
     round: int
@@ -47,13 +53,15 @@ class _Spot:
     found: Candidates
     added: list[Region]
     core: Rect
-    traits: Traits
+    traits: Stratum
 
 
-def draw_audit(delivery: Delivery, count: int | None, per_cell: int, seed: int | None) -> Drawn:
+def draw_audit(
+    delivery: Delivery, count: int | None, per_cell: int, seed: int | None
+) -> DrawnRound:
     """An audit of about `count` tiles, or else of enough for `per_cell` objects in each cell."""
 
-    def design(census: Mapping[Traits, int]) -> tuple[Weights, float]:
+    def design(census: Mapping[Stratum, int]) -> tuple[Weights, float]:
         weights = even_weights(census)
         enough = sum(
             min(per_cell * sum(weights(traits).values()), 1) * number
@@ -64,14 +72,16 @@ def draw_audit(delivery: Delivery, count: int | None, per_cell: int, seed: int |
     return _draw(delivery, "audit", design, set(), seed)
 
 
-def mine_tiles(delivery: Delivery, count: int, evaluation: Path | None, seed: int | None) -> Drawn:
+def mine_tiles(
+    delivery: Delivery, count: int, evaluation: Path | None, seed: int | None
+) -> DrawnRound:
     """A round of about `count` tiles to train on, none of which an earlier one has."""
     weak = read_weak_cells(evaluation) if evaluation else []
     taken = {
         (entry.tile.name, entry.tile.frame, entry.tile.core)
-        for one in rounds.all_rounds(delivery.store)
+        for one in rounds.read_rounds(delivery.store)
         if one.purpose == "training"
-        for entry in rounds.entries_of(delivery.store, one.id)
+        for entry in rounds.read_entries(delivery.store, one.id)
     }
     return _draw(
         delivery, "training", lambda all_: (mining_weights(all_, weak), count), taken, seed
@@ -81,10 +91,10 @@ def mine_tiles(delivery: Delivery, count: int, evaluation: Path | None, seed: in
 def _draw(
     delivery: Delivery,
     purpose: Purpose,
-    design: Callable[[Mapping[Traits, int]], tuple[Weights, float]],
+    design: Callable[[Mapping[Stratum, int]], tuple[Weights, float]],
     taken: set[tuple[str, int | None, Rect]],
     seed: int | None,
-) -> Drawn:
+) -> DrawnRound:
     """Each tile is drawn on its own, by its own chance, so the count varies a little."""
 
     def spots() -> Iterator[_Spot]:
@@ -93,15 +103,15 @@ def _draw(
 
     census = Counter(spot.traits for spot in spots())
     if not census:
-        raise InputError(f"{delivery.work.root}: no tile is left to draw. Blur more pictures.")
+        raise InputError(f"{delivery.work}: no tile is left to draw. Blur more pictures.")
     (weights, count), rng, drawn = design(census), np.random.default_rng(seed), []
     if count > MAX_TILES:
         raise UsageError(f"a round has at most {MAX_TILES:,} tiles. Ask for fewer.")
-    chances = probabilities(census, weights, count)
+    chances = solve_probabilities(census, weights, count)
     models = set()
     for spot in spots():
         if spot.traits not in chances:
-            raise InputError(f"{delivery.work.root}: a job is changing it. Wait for that to end.")
+            raise InputError(f"{delivery.work}: a job is changing it. Wait for that to end.")
         if rng.random() < chances[spot.traits]:
             reasons, shares = zip(*weights(spot.traits).items(), strict=True)
             why = reasons[rng.choice(len(shares), p=np.divide(shares, sum(shares)))]
@@ -110,7 +120,7 @@ def _draw(
     number = rounds.add_round(
         delivery.store, purpose, drawn, min(chances.values()), sorted(models), rng
     )
-    return Drawn(number, census.total(), dict(Counter(one.why for one in drawn).most_common()))
+    return DrawnRound(number, census.total(), dict(Counter(one.why for one in drawn).most_common()))
 
 
 def _maker(record: Record) -> str:
@@ -120,17 +130,17 @@ def _maker(record: Record) -> str:
 
 def _spots(delivery: Delivery, record: Record) -> Iterator[_Spot]:
     for number, (found, frame) in enumerate(frames_of(delivery.work, record)):
-        likely = plausible(found, record.thresholds)
+        likely = keep_plausible(found, record.thresholds)
         added = [region for region in frame.automatic if region.reason != "detected"]
         at = number if record.frames else None
-        for core, traits in cores_of(record.canvas, likely, added):
+        for core, traits in split_into_tiles(record.canvas, likely, added):
             yield _Spot(record, at, frame.time_s, likely, added, core, traits)
 
 
 def _tile(spot: _Spot, probability: float, why: str) -> Tile:
-    record, found, window = spot.record, spot.found, window_of(spot.record.canvas, spot.core)
-    rects = boxes.dilated(found.xyxy, record.settings["dilation"]).tolist()
-    kept = passing(found, record.thresholds)
+    record, found, window = spot.record, spot.found, add_margin(spot.record.canvas, spot.core)
+    rects = boxes.dilate(found.xyxy, record.settings["dilation"]).tolist()
+    kept = passes_threshold(found, record.thresholds)
     proposals = [
         Proposal(
             kind=kind, xyxy=(x0, y0, x1, y1), score=score, rect=rects[at] if kept[at] else None

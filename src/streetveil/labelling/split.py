@@ -13,7 +13,13 @@ from streetveil.errors import InputError, UsageError
 from streetveil.evaluate.pairing import is_appeal
 from streetveil.files.coco import Coco, parse_coco
 from streetveil.files.documents import read_json, write_json
-from streetveil.labelling.attributes import name_of, plain, plain_name, runs_of, time_of
+from streetveil.labelling.attributes import (
+    assign_runs,
+    get_name,
+    get_time_s,
+    normalise_name,
+    normalise_text,
+)
 
 FROZEN_WEEKS = 6
 _WEEK_S = 7 * 86_400
@@ -71,11 +77,15 @@ def split_labels(path: Path, folder: Path, rules: Rules) -> Split:
     coco = parse_coco(raw, str(path))
     if coco.info.get("never_for_evaluation"):
         raise InputError(f"{path}: these are confirmed misses. Give them to `train` unsplit.")
-    ids = {plain(one["image_id"]) for one in raw["annotations"] if is_appeal(one.get("attributes"))}
+    ids = {
+        normalise_text(one["image_id"])
+        for one in raw["annotations"]
+        if is_appeal(one.get("attributes"))
+    }
     appealed = {
         at
         for at, image in enumerate(raw["images"])
-        if plain(image["id"]) in ids or is_appeal(image.get("attributes"))
+        if normalise_text(image["id"]) in ids or is_appeal(image.get("attributes"))
     }
     runs = _runs(coco, appealed)
     fates, cities, weeks = _fates(coco, runs, rules)
@@ -106,9 +116,9 @@ def split_labels(path: Path, folder: Path, rules: Rules) -> Split:
 def _runs(coco: Coco, appealed: set[int]) -> dict[str, _Run]:
     runs: dict[str, _Run] = {}
     videos = set(coco.image[coco.frame >= 0].tolist())
-    for at, (image, name) in enumerate(zip(coco.images, runs_of(coco), strict=True)):
+    for at, (image, name) in enumerate(zip(coco.images, assign_runs(coco), strict=True)):
         own = at in videos or (name is None and at in appealed)
-        key = (name_of(image, "run") or image.name) if own else name
+        key = (get_name(image, "run") or image.name) if own else name
         if key is None:
             raise InputError(
                 f"{coco.source}: {image.name} has no attribute `run`, and lies in no folder. "
@@ -117,8 +127,8 @@ def _runs(coco: Coco, appealed: set[int]) -> dict[str, _Run]:
         run = runs.setdefault(key, _Run())
         run.images.append(at)
         run.appeals += at in appealed
-        run.cities.update(filter(None, [name_of(image, "city")]))
-        if (time_s := time_of(coco, at)) is not None:
+        run.cities.update(filter(None, [get_name(image, "city")]))
+        if (time_s := get_time_s(coco, at)) is not None:
             run.latest_s = time_s if run.latest_s is None else max(time_s, run.latest_s)
     return runs
 
@@ -129,7 +139,7 @@ def _held_cities(coco: Coco, runs: dict[str, _Run], named: Sequence[str] | None)
         sizes.update(dict.fromkeys(run.cities, run.size) if run.size else {})
     if named is None:
         return sorted(sizes, key=lambda city: (sizes[city], city))[: len(sizes) > 1]
-    cities = [plain_name(city) for city in named]
+    cities = [normalise_name(city) for city in named]
     for city in set(cities) - {*sizes, "none"}:
         raise UsageError(f"{coco.source}: no picture is from {city!r}. Check its spelling.")
     return [city for city in cities if city in sizes]
@@ -195,10 +205,12 @@ def _part(raw: dict[str, Any], fates: dict[int, str], name: str) -> dict[str, An
         image = raw["images"][at]
         held_out = {"held_out": fates[at]} if fates[at] in _HELD_OUT else {}
         images.append(image | {"attributes": (image.get("attributes") or {}) | held_out})
-    ids = {plain(image["id"]) for image in images}
+    ids = {normalise_text(image["id"]) for image in images}
     info = raw["info"] if isinstance(raw.get("info"), dict) else {}
     return raw | {
         "info": info | {"use": name.partition("-")[0]},
         "images": images,
-        "annotations": [one for one in raw["annotations"] if plain(one["image_id"]) in ids],
+        "annotations": [
+            one for one in raw["annotations"] if normalise_text(one["image_id"]) in ids
+        ],
     }

@@ -25,7 +25,7 @@ CellKey = tuple[str, str]
 
 
 @dataclass(frozen=True)
-class Traits:
+class Stratum:
     """All that a tile's chance depends on.
 
     Attributes:
@@ -38,7 +38,7 @@ class Traits:
 
 
 #: From a tile's traits to its weight for each reason that there is to draw it.
-Weights = Callable[[Traits], Mapping[str, float]]
+Weights = Callable[[Stratum], Mapping[str, float]]
 
 
 def _edges(length_px: int, wraps: bool) -> list[int]:
@@ -46,16 +46,16 @@ def _edges(length_px: int, wraps: bool) -> list[int]:
     return [length_px * step // count for step in range(count + 1)]
 
 
-def window_of(canvas: Canvas, core: Rect) -> Rect:
+def add_margin(canvas: Canvas, core: Rect) -> Rect:
     """A core and its margin, in which what is centred in the core is seen whole."""
     grown = np.add(core, (-_MARGIN_PX, -_MARGIN_PX, _MARGIN_PX, _MARGIN_PX), dtype=np.float64)
-    x0, y0, x1, y1 = (int(edge) for edge in boxes.confined(grown, canvas.size_wh, canvas.wraps))
+    x0, y0, x1, y1 = (int(edge) for edge in boxes.confine(grown, canvas.size_wh, canvas.wraps))
     return x0, y0, x1, y1
 
 
-def cores_of(
+def split_into_tiles(
     canvas: Canvas, found: Candidates, added: Sequence[Region]
-) -> Iterator[tuple[Rect, Traits]]:
+) -> Iterator[tuple[Rect, Stratum]]:
     """Every core of a picture, given its plausible candidates and what other views added."""
     xs, ys = _edges(canvas.size_wh[0], canvas.wraps), _edges(canvas.size_wh[1], False)
 
@@ -74,12 +74,12 @@ def cores_of(
         for column in range(len(xs) - 1):
             own = frozenset(cells.get((column, row), ()))
             core = (xs[column], ys[row], xs[column + 1], ys[row + 1])
-            yield core, Traits(own, min(disputes[column, row], _MAX_DISPUTES))
+            yield core, Stratum(own, min(disputes[column, row], _MAX_DISPUTES))
 
 
-def probabilities(
-    census: Mapping[Traits, int], weights: Weights, tiles: float
-) -> dict[Traits, float]:
+def solve_probabilities(
+    census: Mapping[Stratum, int], weights: Weights, tiles: float
+) -> dict[Stratum, float]:
     """Chances in proportion to positive weights, at most 1, that draw `tiles` on average."""
     weight = np.array([sum(weights(traits).values()) for traits in census])
     counts = np.array(list(census.values()))

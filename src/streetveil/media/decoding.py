@@ -7,17 +7,19 @@ import numpy as np
 import simplejpeg
 from numpy.typing import NDArray
 
-from streetveil.errors import InputError, cause_of
-from streetveil.files.storage import Place
+from streetveil.errors import InputError, describe_error
+from streetveil.files.storage import StoragePath
 from streetveil.geometry.boxes import Rect
-from streetveil.media.formats import HEAD_BYTES, medium_of, open_still, read_still
+from streetveil.media.formats import HEAD_BYTES, identify_medium, open_still, read_still
 from streetveil.media.video.reader import TIME_TOLERANCE_S, open_clip
 
 
-def upright_rgb(place: Place, frame: int = 0, time_s: float | None = None) -> NDArray[np.uint8]:
+def decode_upright(
+    place: StoragePath, frame: int = 0, time_s: float | None = None
+) -> NDArray[np.uint8]:
     """A still, or one frame of a video, as a viewer shows it. Its time makes a frame quick."""
     try:
-        if medium_of(str(place), place.read(HEAD_BYTES)) != "video":
+        if identify_medium(str(place), place.read(HEAD_BYTES)) != "video":
             still = open_still(read_still(place))
             return still.decode().upright(still.tags.orientation).rgb()
         if time_s is not None and (rgb := _sought(place, time_s)) is not None:
@@ -27,10 +29,10 @@ def upright_rgb(place: Place, frame: int = 0, time_s: float | None = None) -> ND
                 return clip.upright_rgb(wanted)
         raise InputError(f"it has no frame {frame}. Check that it is the right file.")
     except (InputError, OSError) as error:
-        raise InputError(f"{place}: {cause_of(error)}") from error
+        raise InputError(f"{place}: {describe_error(error)}") from error
 
 
-def _sought(place: Place, time_s: float) -> NDArray[np.uint8] | None:
+def _sought(place: StoragePath, time_s: float) -> NDArray[np.uint8] | None:
     """None if the frame needs others from before the key frame that seeking leads to."""
     with suppress(InputError), open_clip(place) as clip:
         clip.seek(time_s)
@@ -46,6 +48,6 @@ def cut_out(rgb: NDArray[np.uint8], rect: Rect) -> NDArray[np.uint8]:
     return np.ascontiguousarray(rgb[max(y0, 0) : y1].take(np.arange(x0, x1), axis=1, mode="wrap"))
 
 
-def jpeg_of(rgb: NDArray[np.uint8], quality: int = 88) -> bytes:
+def encode_jpeg(rgb: NDArray[np.uint8], quality: int = 88) -> bytes:
     """Pixels as a JPEG with no tags."""
     return bytes(simplejpeg.encode_jpeg(np.ascontiguousarray(rgb), quality))

@@ -6,7 +6,7 @@ from pathlib import PurePosixPath
 from typing import Literal
 
 from streetveil.errors import InputError
-from streetveil.files.storage import Place
+from streetveil.files.storage import StoragePath
 from streetveil.media.jpeg.metadata import read_metadata
 from streetveil.media.jpeg.segments import header_segments
 from streetveil.media.limits import MAX_STILL_BYTES
@@ -53,7 +53,7 @@ _MEDIA_SUFFIXES = (
 )
 
 
-def medium_of(name: str, head: bytes) -> Medium | None:
+def identify_medium(name: str, head: bytes) -> Medium | None:
     """What a file is, by its first `HEAD_BYTES`; None if it is no picture or video at all.
 
     The name only settles what content cannot: raw files are TIFF inside, and a damaged photo must
@@ -95,7 +95,7 @@ def open_still(data: bytes) -> Still:
     raise InputError(f"not a picture that we can read. {_CONVERT}")
 
 
-def tags_in_head(head: bytes) -> Tags | None:
+def read_head_tags(head: bytes) -> Tags | None:
     """The tags among a JPEG's first bytes, which spares reading it all; None for any other file."""
     return read_metadata(header_segments(head), [])[0] if head.startswith(b"\xff\xd8\xff") else None
 
@@ -104,7 +104,7 @@ def _starts(signature: bytes, head: bytes) -> bool:
     return re.match(signature, head, re.DOTALL) is not None
 
 
-def read_still(place: Place) -> bytes:
+def read_still(place: StoragePath) -> bytes:
     """A still's bytes, unless it is absurdly large."""
     with place.open() as file:
         if file.seek(0, 2) > MAX_STILL_BYTES:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from streetveil.errors import InputError, needs_extra
-from streetveil.media.limits import damaged, require_size
+from streetveil.media.limits import damaged_error, require_size
 from streetveil.media.orientation import stored_from_upright, upright_size
 from streetveil.media.raster import Raster
 from streetveil.media.still import Coding, Still
@@ -43,7 +43,7 @@ class HeicFile(Still):
         try:
             file = pillow_heif.open_heif(io.BytesIO(data), convert_hdr_to_8bit=False)
         except _ERRORS as error:
-            raise damaged(str(error).strip()) from error
+            raise damaged_error(str(error).strip()) from error
         if len(file) > 1:
             raise InputError("a HEIC of several pictures is not supported. Export them one by one.")
         self._image, info = file[0], file.info
@@ -63,9 +63,9 @@ class HeicFile(Still):
         try:
             upright = np.asarray(self._image)
         except _ERRORS as error:
-            raise damaged(str(error).strip()) from error
+            raise damaged_error(str(error).strip()) from error
         if upright.shape[1::-1] != self.size_wh:
-            raise damaged("its picture is not of the size that its header gives")
+            raise damaged_error("its picture is not of the size that its header gives")
         # The file states its depth, and the library stretches that to 16 bits.
         return Raster.of(stored_from_upright(upright, self.tags.orientation).copy()).at_bits(None)
 
@@ -95,7 +95,7 @@ def _foreign_boxes(data: bytes) -> list[str]:
         size, kind = int.from_bytes(data[at : at + 4]), data[at + 4 : at + 8]
         size = int.from_bytes(data[at + 8 : at + 16]) if size == 1 else size or len(data) - at
         if kind in _BOXES and at + size > len(data):
-            raise damaged("a box is incomplete")
+            raise damaged_error("a box is incomplete")
         if kind not in _BOXES or kind in seen:
             found.append("embedded video" if kind in (b"mpvd", b"moov", b"ftyp") else "trailer")
         seen.add(kind)

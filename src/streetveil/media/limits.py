@@ -12,7 +12,7 @@ MAX_METADATA_BYTES = 16 << 20
 def require_size(width: int, height: int) -> None:
     """Refuse a picture that is empty or too large, before any memory is set aside for it."""
     if width <= 0 or height <= 0:
-        raise damaged("its header gives no size")
+        raise damaged_error("its header gives no size")
     if width * height > MAX_PIXELS or max(width, height) > MAX_SIDE_PX:
         raise InputError(
             f"{width} x {height} pixels is over the limit of {MAX_PIXELS // 10**6} megapixels "
@@ -20,6 +20,6 @@ def require_size(width: int, height: int) -> None:
         )
 
 
-def damaged(cause: object) -> InputError:
+def damaged_error(cause: object) -> InputError:
     """The error for a file that is cut short or corrupt."""
     return InputError(f"damaged or cut short ({cause}). Copy or export it again from its source.")

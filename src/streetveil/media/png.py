@@ -8,7 +8,7 @@ import imagecodecs
 import numpy as np
 
 from streetveil.errors import InputError
-from streetveil.media.limits import MAX_METADATA_BYTES, MAX_PARTS, damaged, require_size
+from streetveil.media.limits import MAX_METADATA_BYTES, MAX_PARTS, damaged_error, require_size
 from streetveil.media.raster import Raster
 from streetveil.media.still import Coding, Still
 from streetveil.media.tags import Tags, read_icc
@@ -46,7 +46,7 @@ class PngFile(Still):
         self.removed = []
         chunks = list(_chunks(data, self.removed))
         if chunks[0][0] != b"IHDR" or len(chunks[0][1]) != 13:
-            raise damaged("its header is wrong")
+            raise damaged_error("its header is wrong")
         width, height, depth, colour_type = struct.unpack_from(">IIBB", chunks[0][1])
         require_size(width, height)
         if any(kind == b"acTL" for kind, _ in chunks):
@@ -57,7 +57,7 @@ class PngFile(Still):
             len(stream) * _MAX_DEFLATE_RATIO
             < width * height * depth * _CHANNELS.get(colour_type, 1) / 8
         ):
-            raise damaged("far too little data for its size")
+            raise damaged_error("far too little data for its size")
         if colour_type == _PALETTE or depth < 8:
             self.coding = Coding(note="PNG with a palette or under 8 bits written at 8 bits")
         self._picture = [chunk for chunk in chunks if chunk[0] in _PICTURE[:-1]] + [
@@ -110,7 +110,7 @@ class PngFile(Still):
         try:
             return Raster.of(imagecodecs.png_decode(_joined(self._picture)))
         except (imagecodecs.PngError, ValueError) as error:
-            raise damaged(error) from error
+            raise damaged_error(error) from error
 
     def _write(self, stored: Raster, fills: Sequence[Fill], tags: Tags) -> bytes:
         stored.fill(fills)
@@ -144,11 +144,11 @@ def _chunks(data: bytes, removed: list[str]) -> Iterator[Chunk]:
         if zlib.crc32(body, zlib.crc32(kind)) == int.from_bytes(data[end : end + 4]):
             yield kind, body
         elif kind in _PICTURE or not number:
-            raise damaged("a checksum is wrong")
+            raise damaged_error("a checksum is wrong")
         else:
             removed.append("a damaged PNG chunk")
         at = end + 4
-    raise damaged("it has no last chunk")
+    raise damaged_error("it has no last chunk")
 
 
 def _joined(chunks: Sequence[Chunk]) -> bytes:

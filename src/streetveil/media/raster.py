@@ -50,9 +50,9 @@ class Raster:
     def of(cls, samples: NDArray[Any]) -> "Raster":
         """From grey or RGB samples, with or without alpha, at the depth that they use."""
         samples = samples[..., None] if samples.ndim == 2 else samples
-        return cls(samples, "grey" if samples.shape[2] < 3 else "rgb").measured()
+        return cls(samples, "grey" if samples.shape[2] < 3 else "rgb").measure_depth()
 
-    def measured(self) -> "Raster":
+    def measure_depth(self) -> "Raster":
         """The same at the depth that it uses. In CMYK, low levels only mean a pale picture."""
         colours = self.samples[..., : _CHANNELS[self.colours]]
         return self if self.colours == "cmyk" else self.at_bits(bits_in_use(colours))

@@ -13,7 +13,7 @@ from PIL.ExifTags import Base as Tag
 from tifffile import COMPRESSION, PHOTOMETRIC
 
 from streetveil.errors import InputError
-from streetveil.media.limits import MAX_STILL_BYTES, damaged, require_size
+from streetveil.media.limits import MAX_STILL_BYTES, damaged_error, require_size
 from streetveil.media.raster import Colours, Raster
 from streetveil.media.still import Coding, Still
 from streetveil.media.tags import Tags, read_icc
@@ -74,7 +74,7 @@ class TiffFile(Still):
         except InputError:
             raise
         except Exception as error:  # tifffile lets any error of a malformed value through.
-            raise damaged(error) from error
+            raise damaged_error(error) from error
         documents = {tag: bytes(entry.value) for tag in _DOCUMENTS if (entry := entries.get(tag))}
         self.tags = Tags(
             read_exif(data, self.removed, own=_LAYOUT | _DOCUMENTS),
@@ -122,9 +122,9 @@ class TiffFile(Still):
         page = self._page
         parts = list(zip(page.dataoffsets, page.databytecounts, strict=True))
         if len(parts) < np.prod(page.chunked) or np.prod(page.chunks) > 2 * page.size + (1 << 24):
-            raise damaged("its strips do not match its size")
+            raise damaged_error("its strips do not match its size")
         if not all(offset and count and offset + count <= file_bytes for offset, count in parts):
-            raise damaged("part of its picture is missing")
+            raise damaged_error("part of its picture is missing")
 
     def decode(self) -> Raster:
         """Every pixel, with black at 0. A depth other than 8 or 16 bits is stretched to them."""
@@ -140,11 +140,11 @@ class TiffFile(Still):
                 levels = np.linspace(0, np.iinfo(dtype).max, 1 << page.bitspersample).round()
                 samples = levels.astype(dtype)[samples.astype(np.uint16)]
         except Exception as error:  # Each codec has errors of its own.
-            raise damaged(error) from error
+            raise damaged_error(error) from error
         if page.photometric == PHOTOMETRIC.MINISWHITE:
             samples[..., 0] = ~samples[..., 0]
         raster = Raster(samples, self._colours)
-        return raster.measured() if page.bitspersample == 16 else raster
+        return raster.measure_depth() if page.bitspersample == 16 else raster
 
     def _write(self, stored: Raster, fills: Sequence[Fill], tags: Tags) -> bytes:
         stored.fill(fills)

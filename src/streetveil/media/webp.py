@@ -7,7 +7,7 @@ import imagecodecs
 import numpy as np
 
 from streetveil.errors import InputError
-from streetveil.media.limits import MAX_PARTS, damaged, require_size
+from streetveil.media.limits import MAX_PARTS, damaged_error, require_size
 from streetveil.media.raster import Raster
 from streetveil.media.still import Coding, Still
 from streetveil.media.tags import Tags, read_icc
@@ -49,7 +49,7 @@ class WebpFile(Still):
             self._picture = [(_LOSSLESS, chunks[_LOSSLESS])]
             self.removed += ["WebP chunk ALPH"] if _ALPHA in chunks else []
         else:
-            raise damaged("it holds no picture")
+            raise damaged_error("it holds no picture")
         require_size(width, height)
         self.stored_wh = (width, height)
         self.tags = Tags(
@@ -63,7 +63,7 @@ class WebpFile(Still):
         try:
             return Raster.of(imagecodecs.webp_decode(self._joined(self._picture, Tags())))
         except (imagecodecs.WebpError, ValueError) as error:
-            raise damaged(error) from error
+            raise damaged_error(error) from error
 
     def _write(self, stored: Raster, fills: Sequence[Fill], tags: Tags) -> bytes:
         if not fills:
@@ -105,4 +105,4 @@ def _chunks(data: bytes, removed: list[str]) -> Iterator[Chunk]:
             break
         yield data[at : at + 4], data[at + 8 : at + 8 + size]
         at += 8 + size + size % 2
-    raise damaged("a chunk is incomplete")
+    raise damaged_error("a chunk is incomplete")

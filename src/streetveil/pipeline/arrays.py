@@ -11,15 +11,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streetveil.candidates import Candidates
-from streetveil.decide.threshold import Canvas, detected
+from streetveil.decide.threshold import Canvas, apply_thresholds
 from streetveil.detect.detector import Detector
 from streetveil.detect.model import load_model, model_path
 from streetveil.errors import UsageError
 from streetveil.files.storage import Location
 from streetveil.media.raster import Raster
-from streetveil.media.tags.gpano import sphere_of
+from streetveil.media.tags.gpano import find_sphere
 from streetveil.media.tags.xmp import Xmp
-from streetveil.redact.paint import MEANS_WARNING, keyed_brush, paint
+from streetveil.redact.paint import MEANS_WARNING, make_brush, plan_fills
 from streetveil.regions import Region
 from streetveil.settings import Settings
 from streetveil.workspace.folder import KEY_BYTES
@@ -45,7 +45,7 @@ def detect_array(
         model: `fast`, `standard`, `large` or a model's folder. By default, `standard`.
     """
     raster, settings = _raster(pixels), settings or Settings()
-    sphere = sphere_of(raster.size_wh, Xmp(), settings.projection)
+    sphere = find_sphere(raster.size_wh, Xmp(), settings.projection)
     return _detector(model, settings).searcher.search(raster.rgb(), sphere)
 
 
@@ -74,11 +74,13 @@ def blur_array(
     found = (
         detect_array(pixels, settings=settings, model=model) if candidates is None else candidates
     )
-    sphere = sphere_of(raster.size_wh, Xmp(), settings.projection)
+    sphere = find_sphere(raster.size_wh, Xmp(), settings.projection)
     canvas = Canvas("", raster.size_wh, bool(sphere and sphere.wraps), sphere)
-    regions = detected(canvas, found, _detector(model, settings).cutoffs, settings.dilation)
-    brush = keyed_brush(settings.style, key or secrets.token_bytes(KEY_BYTES), regions)
-    raster.fill(paint(raster, regions, brush, canvas.wraps))
+    regions = apply_thresholds(
+        canvas, found, _detector(model, settings).thresholds, settings.dilation
+    )
+    brush = make_brush(settings.style, key or secrets.token_bytes(KEY_BYTES), regions)
+    raster.fill(plan_fills(raster, regions, brush, canvas.wraps))
     return Redacted(raster.samples.reshape(pixels.shape), tuple(regions))
 
 

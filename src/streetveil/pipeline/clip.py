@@ -8,27 +8,27 @@ import av
 import numpy as np
 
 from streetveil.candidates import Candidates
-from streetveil.decide.tracking import Moment
+from streetveil.decide.tracking import FrameCandidates
 from streetveil.detect.detector import Detector
 from streetveil.detect.motion import MotionMeter
-from streetveil.detect.search import Effort
+from streetveil.detect.search import ViewCounts
 from streetveil.errors import InputError
-from streetveil.files.storage import LocalPlace, Place
+from streetveil.files.storage import LocalPath, StoragePath
 from streetveil.media.video.planes import Planes
-from streetveil.media.video.reader import TIME_TOLERANCE_S, Clip, Look, open_clip
-from streetveil.media.video.writer import codec_for, pixel_format_for, transcode
+from streetveil.media.video.reader import TIME_TOLERANCE_S, Clip, FrameFormat, open_clip
+from streetveil.media.video.writer import choose_codec, choose_pixel_format, transcode
 from streetveil.pipeline.stopwatch import Stopwatch
-from streetveil.pipeline.tasks import Given
-from streetveil.redact.paint import Brush, paint
+from streetveil.pipeline.tasks import SuppliedCandidates
+from streetveil.redact.paint import Brush, plan_fills
 from streetveil.settings import Settings
 from streetveil.workspace.frames import FrameRegions
 
 _NONE = Candidates.from_rows([])
 
 
-def searched_moments(
-    clip: Clip, detector: Detector, effort: Effort, clock: Stopwatch
-) -> Iterator[Moment]:
+def search_frames(
+    clip: Clip, detector: Detector, effort: ViewCounts, clock: Stopwatch
+) -> Iterator[FrameCandidates]:
     """Each frame's candidates from the network."""
     sphere = clip.look.sphere(detector.settings.projection)
     meter, every = MotionMeter(), detector.settings.video.detect_every
@@ -40,10 +40,10 @@ def searched_moments(
             found = (
                 detector.searcher.search(rgb, sphere, effort, is_frame=True) if wanted else _NONE
             )
-        yield Moment(frame.time, found, motion.shift_xy, motion.cut)
+        yield FrameCandidates(frame.time, found, motion.shift_xy, motion.cut)
 
 
-def given_moments(clip: Clip, given: Given) -> Iterator[Moment]:
+def attach_candidates(clip: Clip, given: SuppliedCandidates) -> Iterator[FrameCandidates]:
     """Each frame's candidates from a detections file. The frames still tell of time and motion."""
     if (given.frames < 0).any():
         raise InputError(
@@ -56,7 +56,7 @@ def given_moments(clip: Clip, given: Given) -> Iterator[Moment]:
             meter.measure(clip.upright_rgb(frame)),
             slice(*np.searchsorted(frames, [count - 1, count])),
         )
-        yield Moment(frame.time, given.found[order[rows]], motion.shift_xy, motion.cut)
+        yield FrameCandidates(frame.time, given.found[order[rows]], motion.shift_xy, motion.cut)
     if len(frames) and frames[-1] >= count:
         raise InputError(
             f"{given.listed_in} has a box on frame {frames[-1]}, but it has {count} frames, "
@@ -65,7 +65,7 @@ def given_moments(clip: Clip, given: Given) -> Iterator[Moment]:
 
 
 def write_redacted(
-    original: Place,
+    original: StoragePath,
     path: Path,
     timeline: Callable[[], Iterable[FrameRegions]],
     settings: Settings,
@@ -86,10 +86,10 @@ def write_redacted(
             raise InputError("its frames are not those that were searched. Run the command again.")
         with clock("redact"):
             planes = Planes(frame, clip.look.orientation)
-            brush = Brush(settings.style, planned.noise_seeds).steadied(
+            brush = Brush(settings.style, planned.noise_seeds).keep_colours(
                 planes, planned.regions, wraps, brush
             )
-            planes.fill(paint(planes, planned.regions, brush, wraps))
+            planes.fill(plan_fills(planes, planned.regions, brush, wraps))
 
     with clock("write"), open_clip(original) as clip:
         transcode(clip, path, settings.video, not settings.strip_metadata, redact)
@@ -101,8 +101,8 @@ def write_redacted(
 
 
 def _description(clip: Clip, settings: Settings) -> tuple[str, list[str], list[str]]:
-    codec, own = codec_for(clip, settings.video), clip.video.codec_context.name
-    pixels = pixel_format_for(clip, codec)
+    codec, own = choose_codec(clip, settings.video), clip.video.codec_context.name
+    pixels = choose_pixel_format(clip, codec)
     removed, notes = list(dict.fromkeys(clip.removed)), []
     if removed:
         notes.append(f"dropped from video, where dashcams may keep GPS: {', '.join(removed)}")
@@ -114,8 +114,8 @@ def _description(clip: Clip, settings: Settings) -> tuple[str, list[str], list[s
     return f"{clip.muxer} {codec}", removed, notes
 
 
-def _check(path: Path, look: Look, sound_streams: int, times_s: Iterable[float]) -> None:
-    with open_clip(LocalPlace(path)) as written:
+def _check(path: Path, look: FrameFormat, sound_streams: int, times_s: Iterable[float]) -> None:
+    with open_clip(LocalPath(path)) as written:
         shown = [(one.stored_wh, one.orientation, one.spherical) for one in (look, written.look)]
         pairs = zip_longest(times_s, (frame.time for frame in written.frames()), fillvalue=np.inf)
         on_time = all(abs(wanted - got) <= TIME_TOLERANCE_S for wanted, got in pairs)

@@ -11,22 +11,22 @@ from typing import Any
 
 from streetveil.candidates import Candidates
 from streetveil.detect.detector import Detector
-from streetveil.detect.search import Effort
-from streetveil.errors import UnreachableError, UsageError, cause_of, explained
-from streetveil.files.coco import CATEGORIES, annotation
-from streetveil.files.storage import Location, place_of
+from streetveil.detect.search import ViewCounts
+from streetveil.errors import UnreachableError, UsageError, describe_error, wrap_os_errors
+from streetveil.files.coco import CATEGORIES, make_annotation
+from streetveil.files.storage import Location, parse_location
 from streetveil.media.formats import read_still
 from streetveil.media.video.reader import open_clip
-from streetveil.pipeline.clip import searched_moments
+from streetveil.pipeline.clip import search_frames
 from streetveil.pipeline.engines.pool import Pool
-from streetveil.pipeline.inputs import Source, find_sources, places_of
+from streetveil.pipeline.inputs import Source, find_sources, parse_inputs
 from streetveil.pipeline.machines import Machines, Progress
 from streetveil.pipeline.picture import Picture
 from streetveil.pipeline.stopwatch import Stopwatch
 from streetveil.pipeline.summary import Failure
 from streetveil.pipeline.worker import CRASHED
 from streetveil.settings import Settings
-from streetveil.workspace.frames import moment_line, read_moments, write_lines
+from streetveil.workspace.frames import moment_line, read_frame_candidates, write_lines
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class _Searched:
     found: Candidates | Path
 
 
-@explained
+@wrap_os_errors
 def detect_files(
     inputs: Location | Sequence[Location],
     output: Location,
@@ -57,8 +57,12 @@ def detect_files(
     progress: Progress | None = None,
 ) -> DetectionSummary:
     """Write all candidates of photos and videos to a COCO file, as `streetveil detect` does."""
-    settings, machines, target = settings or Settings(), machines or Machines(), place_of(output)
-    sources = find_sources(places_of(inputs))
+    settings, machines, target = (
+        settings or Settings(),
+        machines or Machines(),
+        parse_location(output),
+    )
+    sources = find_sources(parse_inputs(inputs))
     if target.is_folder() or (target.stamp() and target.read(64).strip()[:1] not in (b"", b"{")):
         raise UsageError(
             f"{target}: this is not a JSON file, and would be overwritten. Choose another name."
@@ -113,29 +117,30 @@ def _search(context: tuple[Detector, Path], source: Source) -> _Searched | Failu
         medium = source.medium()
         if medium != "video":
             picture = Picture(lambda: read_still(source.place), detector.settings, Stopwatch())
-            sighting = medium and picture.searched(detector)
+            sighting = medium and picture.search(detector)
             return _Searched(sighting.size_wh, sighting.found) if sighting else None
         path = Path(tempfile.mkdtemp(dir=scratch)) / "candidates.jsonl"
         with open_clip(source.place) as clip:
-            moments = searched_moments(clip, detector, Effort(), Stopwatch())
-            write_lines(place_of(path), map(moment_line, moments))
+            moments = search_frames(clip, detector, ViewCounts(), Stopwatch())
+            write_lines(parse_location(path), map(moment_line, moments))
         return _Searched(clip.look.size_wh, path)
     except UnreachableError:
         raise
     except Exception as error:
-        return _failure(source, cause_of(error))
+        return _failure(source, describe_error(error))
 
 
 def _boxes(image_id: int, found: Candidates | Path) -> Iterator[dict[str, Any]]:
     frames: Iterable[tuple[dict[str, int], Candidates]]
     if isinstance(found, Path):
         frames = (
-            ({"frame": at}, one.found) for at, one in enumerate(read_moments(place_of(found)))
+            ({"frame": at}, one.found)
+            for at, one in enumerate(read_frame_candidates(parse_location(found)))
         )
     else:
         frames = [({}, found)]
     for frame, candidates in frames:
         for *xyxy, score, kind in candidates.rows():
-            yield annotation(image_id, int(kind), xyxy) | {"score": score} | frame
+            yield make_annotation(image_id, int(kind), xyxy) | {"score": score} | frame
     if isinstance(found, Path):
         shutil.rmtree(found.parent)

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from streetveil.errors import InputError, UsageError
-from streetveil.files.coco import portable_name
-from streetveil.files.storage import LocalPlace, Location, Place, place_of
-from streetveil.media.formats import HEAD_BYTES, Medium, medium_of
-from streetveil.workspace.records import folder_of
+from streetveil.files.coco import normalise_file_name
+from streetveil.files.storage import LocalPath, Location, StoragePath, parse_location
+from streetveil.media.formats import HEAD_BYTES, Medium, identify_medium
+from streetveil.workspace.records import run_name
 
 
 @dataclass(frozen=True, slots=True)
@@ -16,21 +16,21 @@ class Source:
     """An input file. `name` is its path below its input folder, and so below the output folder."""
 
     name: str
-    root: Place
+    root: StoragePath
 
     @property
-    def place(self) -> Place:
+    def place(self) -> StoragePath:
         """Where it is."""
         return self.root / self.name
 
     @property
     def run(self) -> str:
         """The capture run of a still."""
-        return folder_of(self.name, str(self.place))
+        return run_name(self.name, str(self.place))
 
     def medium(self) -> Medium | None:
         """What its first bytes say that it is; None if it is no picture or video."""
-        return medium_of(self.name, self.place.read(HEAD_BYTES))
+        return identify_medium(self.name, self.place.read(HEAD_BYTES))
 
     def may_be_media(self) -> bool:
         """False only for a file that a job would skip."""
@@ -40,15 +40,15 @@ class Source:
             return True
 
 
-def places_of(inputs: Location | Sequence[Location]) -> list[Place]:
+def parse_inputs(inputs: Location | Sequence[Location]) -> list[StoragePath]:
     """The places of one input or several."""
     locations = [inputs] if isinstance(inputs, str | os.PathLike) else inputs
     if not locations:
         raise UsageError("no input was given. Name at least one file or folder.")
-    return [place_of(location) for location in locations]
+    return [parse_location(location) for location in locations]
 
 
-def find_sources(inputs: Sequence[Place], ours: Sequence[Place] = ()) -> list[Source]:
+def find_sources(inputs: Sequence[StoragePath], ours: Sequence[StoragePath] = ()) -> list[Source]:
     """Every file among and below `inputs`, except those below `ours`, folder by folder.
 
     Raises:
@@ -62,11 +62,11 @@ def find_sources(inputs: Sequence[Place], ours: Sequence[Place] = ()) -> list[So
             found = [one for one in found if not _is_ours(one, inner)]
         elif place.stamp() is not None:
             folder, _, name = str(place).replace(os.sep, "/").rpartition("/")
-            found = [Source(name, place_of(folder or "/"))]
+            found = [Source(name, parse_location(folder or "/"))]
         else:
             raise UsageError(f"{place}: there is no such file or folder. Check the path.")
         for source in found:
-            sources.setdefault(portable_name(source.name).casefold(), []).append(source)
+            sources.setdefault(normalise_file_name(source.name).casefold(), []).append(source)
     return sorted((one for alike in sources.values() for one in _distinct(alike)), key=_by_folder)
 
 
@@ -95,13 +95,15 @@ def _distinct(alike: list[Source]) -> list[Source]:
     return unique
 
 
-def check_layout(inputs: Sequence[Place], out: Place, work: Place, work_is_new: bool) -> None:
+def check_layout(
+    inputs: Sequence[StoragePath], out: StoragePath, work: StoragePath, work_is_new: bool
+) -> None:
     """Refuse folders that would mix originals, published files and private records."""
     if out.holds(work) or work.holds(out):
         raise UsageError(
             f"{work} and {out} overlap, and records are private. Choose another --work."
         )
-    if isinstance(out, LocalPlace) and out.stamp() is not None and not out.is_folder():
+    if isinstance(out, LocalPath) and out.stamp() is not None and not out.is_folder():
         raise UsageError(f"{out}: this is a file. Give a folder to write to.")
     for place in inputs:
         if out.holds(place):
@@ -120,11 +122,11 @@ def check_layout(inputs: Sequence[Place], out: Place, work: Place, work_is_new: 
 
 def require_private(path: Location | None, out: Location) -> None:
     """Refuse to write a report among the published files."""
-    if path and place_of(out).holds(place_of(path)):
+    if path and parse_location(out).holds(parse_location(path)):
         raise UsageError(f"{path} lies in the published folder. Choose a private one.")
 
 
-def check_targets(sources: Sequence[Source], out: Place) -> None:
+def check_targets(sources: Sequence[Source], out: StoragePath) -> None:
     """Refuse outputs that, through links, are the inputs themselves."""
     originals = {source.place.real() for source in sources}
     for source in sources:

@@ -7,11 +7,17 @@ from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from streetveil.errors import UsageError, explained
-from streetveil.files.storage import LocalPlace, Location, Place, place_of
-from streetveil.pipeline.engines.local import outcomes
+from streetveil.errors import UsageError, wrap_os_errors
+from streetveil.files.storage import LocalPath, Location, StoragePath, parse_location
+from streetveil.pipeline.engines.local import run_steps
 from streetveil.pipeline.engines.pool import Pool
-from streetveil.pipeline.inputs import Source, check_layout, check_targets, find_sources, places_of
+from streetveil.pipeline.inputs import (
+    Source,
+    check_layout,
+    check_targets,
+    find_sources,
+    parse_inputs,
+)
 from streetveil.pipeline.machines import Machines, Progress
 from streetveil.pipeline.runs import Planner, Step
 from streetveil.pipeline.summary import Summary, Tally
@@ -21,7 +27,7 @@ from streetveil.poses.sources import open_poses
 from streetveil.redact.paint import MEANS_WARNING
 from streetveil.settings import Settings
 from streetveil.workspace.folder import WorkFolder, read_key
-from streetveil.workspace.records import JobNote
+from streetveil.workspace.records import JobInfo
 from streetveil.workspace.store import standing
 
 
@@ -37,7 +43,7 @@ class Rollout:
             raise UsageError("--candidate-share is a share of the runs, from 0 to 1, such as 0.05.")
 
 
-@explained
+@wrap_os_errors
 def blur_files(
     inputs: Location | Sequence[Location],
     out: Location,
@@ -61,8 +67,8 @@ def blur_files(
         StreetveilError: The job could not start, or a remote store went away.
     """
     started_s, tally = time.monotonic(), Tally()
-    settings, machines, target = settings or Settings(), machines or Machines(), place_of(out)
-    places, folder = places_of(inputs), WorkFolder.beside(target, work)
+    settings, machines, target = settings or Settings(), machines or Machines(), parse_location(out)
+    places, folder = parse_inputs(inputs), WorkFolder.beside(target, work)
     check_layout(places, target, folder.root, work_is_new=folder.note() is None)
     sources = find_sources(places, ours=(target, folder.root))
     check_targets(sources, target)
@@ -99,7 +105,7 @@ def blur_files(
 
     with folder.claimed():
         folder.save_note(
-            JobNote(
+            JobInfo(
                 out=str(target),
                 key_file=key_file and str(Path(key_file).absolute()),
                 edits_file=edits and str(edits),
@@ -128,15 +134,15 @@ def blur_files(
     return summary
 
 
-def _refuse_swapped(inputs: Sequence[Place], out: Place) -> None:
+def _refuse_swapped(inputs: Sequence[StoragePath], out: StoragePath) -> None:
     """An earlier job's output and input, given the other way round, would destroy its originals."""
     for place in inputs:
-        if isinstance(place, LocalPlace):
+        if isinstance(place, LocalPath):
             record = next(WorkFolder.beside(place, None).records(), None)
             if (
                 record
                 and record.input
-                and (out / record.name).real() == place_of(record.input.location).real()
+                and (out / record.name).real() == parse_location(record.input.location).real()
             ):
                 raise UsageError(
                     f"{out} holds the originals of {place}, which would be overwritten. "
@@ -144,7 +150,7 @@ def _refuse_swapped(inputs: Sequence[Place], out: Place) -> None:
                 )
 
 
-def _strangers(sources: Sequence[Source], out: Place) -> list[str]:
+def _strangers(sources: Sequence[Source], out: StoragePath) -> list[str]:
     """A warning, if the output folder holds files that this job will not replace."""
     others = set(out.walk()) - {source.name for source in sources}
     warning = "{} already holds files that this job does not redact, such as {}. Run `verify`."
@@ -159,10 +165,12 @@ def _outcomes(
         if machines.engine == "ray":
             from streetveil.pipeline.engines import ray  # noqa: PLC0415 (an extra)
 
-            yield from ray.outcomes(context, steps, count, machines.address, machines.cores, tally)
+            yield from ray.run_on_ray(
+                context, steps, count, machines.address, machines.cores, tally
+            )
         else:
             with closing(Pool(context, machines.cores)) as pool:
-                yield from outcomes(context, pool, steps, tally.warn)
+                yield from run_steps(context, pool, steps, tally.warn)
     finally:
         # A worker that was killed, by us or by the system, leaves what it was writing.
         context.work.sweep(context.out, context.work.root)

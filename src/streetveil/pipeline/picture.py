@@ -6,20 +6,20 @@ from functools import cached_property
 
 from streetveil.candidates import Candidates
 from streetveil.detect.detector import Detector
-from streetveil.detect.search import Effort
+from streetveil.detect.search import ViewCounts
 from streetveil.errors import InputError
 from streetveil.geometry.sphere import Sphere
 from streetveil.media.formats import open_still
 from streetveil.media.raster import Raster
 from streetveil.media.still import Still
-from streetveil.media.tags.gpano import sphere_of
+from streetveil.media.tags.gpano import find_sphere
 from streetveil.media.tags.position import focal_px
 from streetveil.pipeline.stopwatch import Stopwatch
-from streetveil.redact.paint import Brush, paint
-from streetveil.redact.residue import Expectation, brightness, expectations, survives
+from streetveil.redact.paint import Brush, plan_fills
+from streetveil.redact.residue import ExpectedPatch, brightness, is_exposed, predict_patches
 from streetveil.regions import Fill, Region
 from streetveil.settings import Settings
-from streetveil.workspace.records import Sighting
+from streetveil.workspace.records import SearchResult
 
 
 @dataclass(frozen=True)
@@ -59,30 +59,30 @@ class Picture:
     @property
     def sphere(self) -> Sphere | None:
         """Its place on the sphere, if it is a panorama."""
-        return sphere_of(self.still.size_wh, self.still.tags.xmp, self._settings.projection)
+        return find_sphere(self.still.size_wh, self.still.tags.xmp, self._settings.projection)
 
-    def sighting(self, found: Candidates, effort: Effort | None = None) -> Sighting:
+    def sighting(self, found: Candidates, effort: ViewCounts | None = None) -> SearchResult:
         """Candidates, with all else that a decision needs to know of the picture."""
         still = self.still
-        return Sighting(
+        return SearchResult(
             size_wh=still.size_wh,
             sphere=self.sphere,
             orientation=still.tags.orientation,
             focal_px=focal_px(still.tags.exif, still.size_wh),
             candidates=found.rows(),
             outlines=dict(found.outlines),
-            effort=effort or Effort(),
+            effort=effort or ViewCounts(),
         )
 
-    def searched(self, detector: Detector) -> Sighting:
+    def search(self, detector: Detector) -> SearchResult:
         """Run the network on it."""
-        upright, effort = self.upright, Effort()
+        upright, effort = self.upright, ViewCounts()
         with self._clock("detect"):
             return self.sighting(
                 detector.searcher.search(upright.rgb(), self.sphere, effort), effort
             )
 
-    def redacted(self, regions: Sequence[Region], brush: Brush, wraps: bool) -> Rendered:
+    def redact(self, regions: Sequence[Region], brush: Brush, wraps: bool) -> Rendered:
         """Write the picture without its regions, then read that back and check it.
 
         Raises:
@@ -91,8 +91,8 @@ class Picture:
         still, stripped = self.still, self._settings.strip_metadata
         tags = still.tags.for_display() if stripped else still.tags
         with self._clock("redact"):
-            fills = paint(self.upright, regions, brush, wraps)
-            expected = expected_of(self.upright, regions, fills, wraps)
+            fills = plan_fills(self.upright, regions, brush, wraps)
+            expected = predict_regions(self.upright, regions, fills, wraps)
         with self._clock("write"):
             data, bits = still.write(self.stored, fills, tags), self.stored.bits
         # The check decodes a second picture of the same size, so this one must go first.
@@ -110,28 +110,28 @@ class Picture:
         return Rendered(data, list(dict.fromkeys(removed)), notes, bits)
 
 
-def expected_of(
+def predict_regions(
     upright: Raster, regions: Sequence[Region], fills: Sequence[Fill], wraps: bool
-) -> list[Expectation]:
+) -> list[ExpectedPatch]:
     """What each piece of each region must look like afterwards."""
     rects = [part for region in regions for part in region.pieces(upright.size_wh, wraps)]
-    return expectations(rects, [brightness(upright.crop(rect).rgb()) for rect in rects], fills)
+    return predict_patches(rects, [brightness(upright.crop(rect).rgb()) for rect in rects], fills)
 
 
-def surviving(
-    expected: Sequence[Expectation], upright: Raster, error_levels: float
-) -> list[Expectation]:
+def find_exposed(
+    expected: Sequence[ExpectedPatch], upright: Raster, error_levels: float
+) -> list[ExpectedPatch]:
     """Those of some pieces that a written picture does not hide."""
     return [
         one
         for one in expected
-        if survives(one, brightness(upright.crop(one.rect).rgb()), error_levels)
+        if is_exposed(one, brightness(upright.crop(one.rect).rgb()), error_levels)
     ]
 
 
-def _shows_any(written: Still, expected: Sequence[Expectation], bits: int | None) -> bool:
+def _shows_any(written: Still, expected: Sequence[ExpectedPatch], bits: int | None) -> bool:
     if not expected and written.coding.spread_px:
         # A JPEG with nothing to hide holds the very bytes that were decoded a moment ago.
         return False
     upright = written.decode().at_bits(bits).upright(written.tags.orientation)
-    return bool(surviving(expected, upright, written.coding.error_levels))
+    return bool(find_exposed(expected, upright, written.coding.error_levels))

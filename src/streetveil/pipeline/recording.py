@@ -9,27 +9,27 @@ from streetveil.decide.edits import Edit
 from streetveil.decide.threshold import Canvas
 from streetveil.detect.detector import Detector
 from streetveil.errors import InputError
-from streetveil.files.storage import Place
-from streetveil.pipeline.tasks import Context, Given, Task
+from streetveil.files.storage import StoragePath
+from streetveil.pipeline.tasks import Context, SuppliedCandidates, Task
 from streetveil.regions import Region
 from streetveil.workspace.folder import WorkFolder
-from streetveil.workspace.records import FileFacts, ModelName, Record
+from streetveil.workspace.records import FileInfo, ModelName, Record
 from streetveil.workspace.store import stored_edits
 
 _ADDED = ("promoted", "reprojected", "tracked", "manual")
 
 
-def facts_of(place: Place, known: FileFacts | None = None) -> FileFacts:
+def hash_file(place: StoragePath, known: FileInfo | None = None) -> FileInfo:
     """A file's checksum. It is not read if its stamp shows it to be the `known` one."""
     stamp = place.stamp() or ""
     if known and stamp and (known.location, known.stamp) == (str(place), stamp):
         return known
     with place.open() as file:
         sha256 = hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
-        return FileFacts(location=str(place), sha256=sha256, bytes=file.tell(), stamp=stamp)
+        return FileInfo(location=str(place), sha256=sha256, bytes=file.tell(), stamp=stamp)
 
 
-def require_unchanged(place: Place, facts: FileFacts) -> None:
+def require_unchanged(place: StoragePath, facts: FileInfo) -> None:
     """Regions are only right for the content that they were decided on."""
     if place.stamp() != facts.stamp:
         raise InputError("it changed while it was being redacted. Run the command again.")
@@ -44,7 +44,7 @@ def intact_output(
     place = context.out / previous.name
     if place.stamp() is None:
         return None
-    facts = facts_of(place, previous.output)
+    facts = hash_file(place, previous.output)
     if facts.sha256 != previous.output.sha256:
         return None
     return previous.model_dump(include={"format", "removed", "notes", "bits"}) | {"output": facts}
@@ -60,20 +60,20 @@ def edits_for(work: WorkFolder, draft: Record) -> tuple[list[Edit], tuple[Edit, 
     return [edit for edit in (*given, *stored) if edit.sha256 in (None, draft.sha256)], given
 
 
-def marks_of(regions: Iterable[Region], seeds: Mapping[str, str]) -> list[object]:
+def paint_inputs(regions: Iterable[Region], seeds: Mapping[str, str]) -> list[object]:
     """All that some regions' paint depends on, apart from the picture."""
     marks = ((one.rect, seeds[one.identity], one.colour or (), *one.strips) for one in regions)
     return [*sorted(marks)]
 
 
-def digest_of(*facts: object) -> str:
+def hash_values(*facts: object) -> str:
     """A short name for some plain values."""
     return hashlib.sha256(ascii(facts).encode()).hexdigest()[:32]
 
 
-def detector_for(context: Context, run: str) -> Detector:
+def choose_detector(context: Context, run: str) -> Detector:
     """The model of a capture run. A run stays with the candidate as its share grows."""
-    draw = int(digest_of("rollout", run)[:8], 16) / 2**32
+    draw = int(hash_values("rollout", run)[:8], 16) / 2**32
     return (
         context.candidate
         if context.candidate and draw < context.candidate_share
@@ -81,7 +81,7 @@ def detector_for(context: Context, run: str) -> Detector:
     )
 
 
-def require_listed(given: Given, size_wh: tuple[int, int]) -> None:
+def require_listed(given: SuppliedCandidates, size_wh: tuple[int, int]) -> None:
     """Boxes that were made for another picture would hide the wrong places."""
     if given.size_wh is None:
         raise InputError(f"{given.listed_in} does not list it. Run `streetveil detect` on it too.")
@@ -93,21 +93,21 @@ def require_listed(given: Given, size_wh: tuple[int, int]) -> None:
         )
 
 
-def heading(context: Context, task: Task, run: str) -> dict[str, Any]:
+def describe_task(context: Context, task: Task, run: str) -> dict[str, Any]:
     """The fields of a record that say how its file was asked to be done."""
-    detector = detector_for(context, run)
+    detector = choose_detector(context, run)
     model = ModelName(name=detector.model.card.name, sha256=detector.model.checksum)
     return {
         "name": task.source.name,
         "run": run,
         "model": None if task.given else model,
         "settings": context.settings.model_dump(mode="json", exclude={"costs"}),
-        "thresholds": detector.cutoffs,
+        "thresholds": detector.thresholds,
         "edits": task.edits,
     }
 
 
-def counts_of(regions: Iterable[Region]) -> Counter[str]:
+def count_regions(regions: Iterable[Region]) -> Counter[str]:
     """The number of regions with each reason, and of automatic ones with each label."""
     counts: Counter[str] = Counter()
     for region in regions:
@@ -117,7 +117,7 @@ def counts_of(regions: Iterable[Region]) -> Counter[str]:
     return counts
 
 
-def shares_of(canvas: Canvas, regions: Sequence[Region]) -> tuple[float, dict[str, float]]:
+def measure_shares(canvas: Canvas, regions: Sequence[Region]) -> tuple[float, dict[str, float]]:
     """The blurred share, and how much of it each reason adds to those before it."""
     so_far = [region for region in regions if region.reason == "detected"]
     share, added = canvas.share(so_far), {}

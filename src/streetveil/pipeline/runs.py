@@ -6,13 +6,13 @@ from functools import partial
 from itertools import groupby
 
 from streetveil.errors import InputError
-from streetveil.files.storage import Place
-from streetveil.media.formats import open_still, read_still, tags_in_head
-from streetveil.media.tags.position import Whence, whence
+from streetveil.files.storage import StoragePath
+from streetveil.media.formats import open_still, read_head_tags, read_still
+from streetveil.media.tags.position import CaptureTags, read_capture_tags
 from streetveil.pipeline.inputs import Source
 from streetveil.pipeline.tasks import Task
 from streetveil.poses.fixes import Photo, PoseSource
-from streetveil.poses.sequences import Station, stations_of
+from streetveil.poses.sequences import PosedPhoto, build_sequences
 from streetveil.settings import Settings
 
 _HEAD_BYTES = 1 << 18
@@ -23,10 +23,10 @@ class Step:
     """A task, and its picture's pose if it is part of a sequence."""
 
     task: Task
-    station: Station | None = None
+    station: PosedPhoto | None = None
 
     @property
-    def sequence(self) -> tuple[Place, str, int] | None:
+    def sequence(self) -> tuple[StoragePath, str, int] | None:
         """What the steps of one sequence share."""
         source = self.task.source
         return (source.root, source.run, self.station.sequence) if self.station else None
@@ -77,10 +77,10 @@ class Planner:
         raise InputError(f"{self.pose_file}: no photo gets a pose from it: {cause}.")
 
     def _run_steps(self, run: Sequence[Source]) -> Iterator[Step]:
-        stations: list[Station] = []
+        stations: list[PosedPhoto] = []
         if self.poses and (len(run) > 1 or self.with_singles):
             located = self.poses.locate(_photos(run))
-            stations, warnings = stations_of(located, self.settings, self.with_singles)
+            stations, warnings = build_sequences(located, self.settings, self.with_singles)
             unposed = [one for one, fix in zip(run, located.fixes, strict=True) if not fix]
             if self.pose_file and (count := sum(map(_is_still, unposed))):
                 warnings.append(
@@ -94,11 +94,13 @@ class Planner:
         posed = {station.photo for station in stations}
         yield from (Step(self.task_for(source)) for at, source in enumerate(run) if at not in posed)
         for station in stations:
-            yield Step(replace(self.task_for(run[station.photo]), waits=True), station)
+            yield Step(replace(self.task_for(run[station.photo]), search_only=True), station)
 
 
 def _photos(run: Sequence[Source]) -> list[Photo]:
-    return [Photo(source.name, source.place.real(), partial(tags_of, source)) for source in run]
+    return [
+        Photo(source.name, source.place.real(), partial(read_pose_tags, source)) for source in run
+    ]
 
 
 def _is_still(source: Source) -> bool:
@@ -108,12 +110,12 @@ def _is_still(source: Source) -> bool:
         return False
 
 
-def tags_of(source: Source) -> Whence:
+def read_pose_tags(source: Source) -> CaptureTags:
     """What a file's tags say of its pose. One that cannot be read says nothing, and fails later."""
     try:
-        tags = tags_in_head(source.place.read(_HEAD_BYTES))
+        tags = read_head_tags(source.place.read(_HEAD_BYTES))
         if tags is None and _is_still(source):
             tags = open_still(read_still(source.place)).tags
     except (InputError, OSError):
-        return Whence()
-    return Whence() if tags is None else whence(tags)
+        return CaptureTags()
+    return CaptureTags() if tags is None else read_capture_tags(tags)

@@ -3,27 +3,27 @@
 from functools import cached_property
 from typing import Any
 
-from streetveil.decide.edits import edited
-from streetveil.decide.threshold import Decision, detected
+from streetveil.decide.edits import apply_edits
+from streetveil.decide.threshold import Decision, apply_thresholds
 from streetveil.media.formats import read_still
 from streetveil.pipeline.picture import Picture
 from streetveil.pipeline.recording import (
-    counts_of,
-    detector_for,
-    digest_of,
+    choose_detector,
+    count_regions,
+    describe_task,
     edits_for,
-    heading,
+    hash_values,
     intact_output,
-    marks_of,
+    measure_shares,
+    paint_inputs,
     require_listed,
     require_unchanged,
-    shares_of,
 )
 from streetveil.pipeline.stopwatch import Stopwatch
-from streetveil.pipeline.tasks import Context, Cost, Outcome, Seen, Task
-from streetveil.redact.paint import Brush, keyed_brush
+from streetveil.pipeline.tasks import Context, Cost, Outcome, SearchedStill, Task
+from streetveil.redact.paint import Brush, make_brush
 from streetveil.regions import Region
-from streetveil.workspace.records import FileFacts, Record
+from streetveil.workspace.records import FileInfo, Record
 
 
 class StillTask:
@@ -39,32 +39,32 @@ class StillTask:
         with self._clock("read"):
             return read_still(self._place)
 
-    def run(self) -> Outcome | Seen:
+    def run(self) -> Outcome | SearchedStill:
         """Search the picture and, unless it waits for its neighbours, publish it."""
         task, work = self._task, self._context.work
-        seen = task.seen or self._seen()
-        if task.waits:
+        seen = task.searched or self._seen()
+        if task.search_only:
             return seen
         canvas, dilation = seen.sighting.canvas(task.source.name), self._context.settings.dilation
         decision = task.decision or Decision(
-            detected(canvas, seen.sighting.found, seen.cutoffs, dilation)
+            apply_thresholds(canvas, seen.sighting.found, seen.thresholds, dilation)
         )
         with work.publishing(canvas.name):
             record, written = self.published(self._draft(seen, decision), decision.regions)
         return Outcome(task.source, "published" if written else "unchanged", record, seen.cost)
 
-    def facts(self, previous: Record | None) -> FileFacts:
+    def facts(self, previous: Record | None) -> FileInfo:
         """The input's checksum, which needs no reading if its record has the same stamp."""
         stamp, known = self._place.stamp(), previous and previous.input
         if known and (known.location, known.stamp) == (str(self._place), stamp):
             return known
         with self._clock("read"):
-            return FileFacts.of(self._place, self._data, stamp)
+            return FileInfo.of(self._place, self._data, stamp)
 
-    def _seen(self) -> Seen:
+    def _seen(self) -> SearchedStill:
         work, source, given = self._context.work, self._task.source, self._task.given
         facts, cost = self.facts(work.record(source.name)), Cost()
-        detector = detector_for(self._context, source.run)
+        detector = choose_detector(self._context, source.run)
         key = f"{facts.sha256}-{detector.fingerprint}"
         if given:
             sighting = self._picture.sighting(given.found)
@@ -72,16 +72,16 @@ class StillTask:
         elif stored := work.sighting(key):
             sighting = stored
         else:
-            sighting = self._picture.searched(detector)
+            sighting = self._picture.search(detector)
             require_unchanged(self._place, facts)
             work.save_sighting(key, sighting)
             cost = Cost({}, sighting.effort, sighting.size_wh[0] * sighting.size_wh[1])
-        return Seen(facts, sighting, detector.cutoffs, cost)
+        return SearchedStill(facts, sighting, detector.thresholds, cost)
 
-    def _draft(self, seen: Seen, decision: Decision) -> Record:
+    def _draft(self, seen: SearchedStill, decision: Decision) -> Record:
         canvas = seen.sighting.canvas(self._task.source.name)
         return Record(
-            **heading(self._context, self._task, self._task.source.run),
+            **describe_task(self._context, self._task, self._task.source.run),
             status="published",
             input=seen.input,
             size_wh=canvas.size_wh,
@@ -103,15 +103,15 @@ class StillTask:
         context, settings, canvas = self._context, self._context.settings, draft.canvas
         assert draft.input is not None
         edits, given = edits_for(context.work, draft)
-        regions, spared = edited(canvas, automatic, edits)
-        brush = keyed_brush(settings.style, context.key, regions)
-        rendering = digest_of(
+        regions, spared = apply_edits(canvas, automatic, edits)
+        brush = make_brush(settings.style, context.key, regions)
+        rendering = hash_values(
             draft.input.sha256, canvas.wraps, settings.style, settings.strip_metadata,
-            marks_of(regions, brush.seeds),
+            paint_inputs(regions, brush.seeds),
         )  # fmt: skip
         previous = context.work.record(draft.name)
         intact = intact_output(context, previous, rendering)
-        share, added = shares_of(canvas, regions)
+        share, added = measure_shares(canvas, regions)
         record = draft.model_copy(
             update=(intact or self._written(draft.input, regions, brush, canvas.wraps))
             | {
@@ -120,7 +120,7 @@ class StillTask:
                 "spared": spared,
                 "noise_seeds": dict(brush.seeds),
                 "rendering": rendering,
-                "counts": dict(counts_of(regions)),
+                "counts": dict(count_regions(regions)),
                 "blurred_share": share,
                 "added_share": added,
                 "over_budget": share > settings.area_budget,
@@ -131,14 +131,14 @@ class StillTask:
         return record, not intact
 
     def _written(
-        self, original: FileFacts, regions: list[Region], brush: Brush, wraps: bool
+        self, original: FileInfo, regions: list[Region], brush: Brush, wraps: bool
     ) -> dict[str, Any]:
-        rendered = self._picture.redacted(regions, brush, wraps)
+        rendered = self._picture.redact(regions, brush, wraps)
         require_unchanged(self._place, original)
         target = self._context.out / self._task.source.name
         with self._clock("publish"):
             target.write(rendered.data)
-            output = FileFacts.of(target, rendered.data, target.stamp())
+            output = FileInfo.of(target, rendered.data, target.stamp())
         format_ = self._picture.still.format
         return {
             "output": output,

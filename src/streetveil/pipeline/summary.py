@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from streetveil.detect.search import Effort
+from streetveil.detect.search import ViewCounts
 from streetveil.pipeline.tasks import Cost, Outcome
 
 FORMAT_VERSION = 1
@@ -66,7 +66,7 @@ class Tally:
         self._shares: dict[str, float] = defaultdict(float)
         self._seconds: dict[str, float] = defaultdict(float)
         self._searches: dict[str, Counter[str]] = defaultdict(Counter)
-        self._effort = Effort()
+        self._effort = ViewCounts()
         self._failures: list[Failure] = []
         self._over_budget: list[str] = []
 

@@ -8,15 +8,15 @@ from numpy.typing import NDArray
 
 from streetveil.candidates import Candidates
 from streetveil.decide.edits import Edit
-from streetveil.decide.hidden_places import Standing
+from streetveil.decide.hidden_places import HiddenPlace
 from streetveil.decide.threshold import Decision
 from streetveil.detect.detector import Detector
-from streetveil.detect.search import Effort
-from streetveil.files.storage import Place
+from streetveil.detect.search import ViewCounts
+from streetveil.files.storage import StoragePath
 from streetveil.pipeline.inputs import Source
 from streetveil.settings import Settings
 from streetveil.workspace.folder import WorkFolder
-from streetveil.workspace.records import FileFacts, Placement, Record, Sighting
+from streetveil.workspace.records import FileInfo, Placement, Record, SearchResult
 
 
 @dataclass(frozen=True)
@@ -25,16 +25,16 @@ class Context:
 
     settings: Settings
     detector: Detector
-    out: Place
+    out: StoragePath
     work: WorkFolder
     key: bytes = field(repr=False)
     candidate: Detector | None = None
     candidate_share: float = 0.0
-    standing: tuple[Standing, ...] = ()
+    hidden_places: tuple[HiddenPlace, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
-class Given:
+class SuppliedCandidates:
     """A file's candidates from `--detections`. `size_wh` is None if that file does not list it."""
 
     listed_in: str
@@ -48,34 +48,34 @@ class Cost:
     """What some work took."""
 
     seconds: dict[str, float] = field(default_factory=dict)
-    effort: Effort = field(default_factory=Effort)
+    effort: ViewCounts = field(default_factory=ViewCounts)
     searched_px: int = 0
 
 
 @dataclass(frozen=True)
 class Task:
-    """One file's way through the stages, or its first or second half.
+    """The work to do on one input file.
 
-    A still that has neighbours is first only searched, with `waits` set. It comes back as `Seen`,
-    and is sent again with that and the `decision` that they led to.
+    A still with posed neighbours is sent twice. First it is only searched (`search_only`). Then it
+    comes back with that result (`searched`) and the `decision` that association made.
     """
 
     source: Source
-    given: Given | None = None
+    given: SuppliedCandidates | None = None
     edits: tuple[Edit, ...] = ()
-    waits: bool = False
-    seen: "Seen | None" = None
+    search_only: bool = False
+    searched: "SearchedStill | None" = None
     decision: Decision | None = None
     placement: Placement | None = None
 
 
 @dataclass(frozen=True)
-class Seen:
+class SearchedStill:
     """A still's candidates, awaiting those of its neighbours."""
 
-    input: FileFacts
-    sighting: Sighting
-    cutoffs: tuple[float, float]
+    input: FileInfo
+    sighting: SearchResult
+    thresholds: tuple[float, float]
     cost: Cost
 
 

@@ -3,23 +3,23 @@
 import math
 from dataclasses import dataclass, field, replace
 
-from streetveil.decide.threshold import detected
+from streetveil.decide.threshold import apply_thresholds
 from streetveil.detect.detector import Detector
-from streetveil.errors import InputError, LimitError, StreetveilError, cause_of
-from streetveil.media.decoding import jpeg_of
-from streetveil.media.formats import HEAD_BYTES, medium_of, open_still
+from streetveil.errors import InputError, LimitError, StreetveilError, describe_error
+from streetveil.media.decoding import encode_jpeg
+from streetveil.media.formats import HEAD_BYTES, identify_medium, open_still
 from streetveil.media.jpeg.file import JpegFile
 from streetveil.pipeline.picture import Picture
 from streetveil.pipeline.stopwatch import Stopwatch
 from streetveil.pipeline.worker import CRASHED
-from streetveil.redact.paint import keyed_brush
+from streetveil.redact.paint import make_brush
 from streetveil.regions import Region
 
 _QUALITY = 95
 
 
 @dataclass(frozen=True)
-class Service:
+class UploadService:
     """What all uploads share."""
 
     detector: Detector
@@ -28,34 +28,36 @@ class Service:
 
 
 @dataclass(frozen=True)
-class Reply:
+class RedactedUpload:
     """A redacted JPEG, and what was hidden in it."""
 
     jpeg: bytes
     regions: list[Region]
 
 
-def redact_upload(service: Service, data: bytes) -> Reply | StreetveilError:
+def redact_upload(service: UploadService, data: bytes) -> RedactedUpload | StreetveilError:
     """In a worker. An error is returned, so that no traceback of it travels between processes."""
     try:
         jpeg, settings = _upright_jpeg(data, service.max_megapixels), service.detector.settings
         picture = Picture(lambda: jpeg, settings, Stopwatch())
-        sighting = picture.searched(service.detector)
+        sighting = picture.search(service.detector)
         canvas = sighting.canvas("")
-        regions = detected(canvas, sighting.found, service.detector.cutoffs, settings.dilation)
-        brush = keyed_brush(settings.style, service.key, regions)
-        return Reply(picture.redacted(regions, brush, canvas.wraps).data, regions)
+        regions = apply_thresholds(
+            canvas, sighting.found, service.detector.thresholds, settings.dilation
+        )
+        brush = make_brush(settings.style, service.key, regions)
+        return RedactedUpload(picture.redact(regions, brush, canvas.wraps).data, regions)
     except Exception as error:
-        return (LimitError if isinstance(error, LimitError) else InputError)(cause_of(error))
+        return (LimitError if isinstance(error, LimitError) else InputError)(describe_error(error))
 
 
-def crashed(_: Service, __: bytes) -> Reply | StreetveilError:
+def report_crash(_: UploadService, __: bytes) -> RedactedUpload | StreetveilError:
     """What becomes of an upload that kills its worker."""
     return InputError(CRASHED)
 
 
 def _upright_jpeg(data: bytes, max_megapixels: float) -> bytes:
-    if medium_of("upload.jpg", data[:HEAD_BYTES]) != "still":
+    if identify_medium("upload.jpg", data[:HEAD_BYTES]) != "still":
         raise InputError("it is no still picture. Send a JPEG.")
     still = open_still(data)
     if math.prod(still.size_wh) > max_megapixels * 1e6:
@@ -65,9 +67,9 @@ def _upright_jpeg(data: bytes, max_megapixels: float) -> bytes:
         return data
     upright = still.decode().upright(tags.orientation)
     if isinstance(still, JpegFile):
-        again = JpegFile(still.encoded_alike(upright))
+        again = JpegFile(still.encode_alike(upright))
     else:
-        again = JpegFile(jpeg_of(upright.rgb(), _QUALITY))
+        again = JpegFile(encode_jpeg(upright.rgb(), _QUALITY))
         tags = tags if upright.colours == "rgb" else replace(tags, icc=b"")
-    exif, xmp = tags.exif.turned_upright(still.size_wh), tags.xmp.without("tiff:Orientation")
+    exif, xmp = tags.exif.turn_upright(still.size_wh), tags.xmp.without("tiff:Orientation")
     return again.write(upright, [], replace(tags, exif=exif, xmp=xmp))

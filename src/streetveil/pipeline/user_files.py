@@ -10,10 +10,10 @@ import numpy as np
 from streetveil.candidates import Candidates
 from streetveil.decide.edits import Edit
 from streetveil.errors import InputError
-from streetveil.files.coco import portable_name, read_coco
-from streetveil.files.documents import Strict, read_json, require_version, validated
+from streetveil.files.coco import normalise_file_name, read_coco
+from streetveil.files.documents import Strict, read_json, require_version, validate
 from streetveil.pipeline.inputs import Source
-from streetveil.pipeline.tasks import Given
+from streetveil.pipeline.tasks import SuppliedCandidates
 
 EDITS_VERSION = 1
 
@@ -27,10 +27,10 @@ def read_edits(path: Path) -> list[Edit]:
     """The edits of a file."""
     raw = read_json(path)
     require_version(raw, EDITS_VERSION, path)
-    return validated(_EditsFile, raw, path).edits
+    return validate(_EditsFile, raw, path).edits
 
 
-def edits_bytes(edits: Iterable[Edit]) -> bytes:
+def encode_edits(edits: Iterable[Edit]) -> bytes:
     """A file that `read_edits` takes."""
     listed = [edit.model_dump(exclude_defaults=True) for edit in edits]
     return json.dumps({"format_version": EDITS_VERSION, "edits": listed}, indent=1).encode()
@@ -42,14 +42,14 @@ class EditIndex:
     def __init__(self, edits: Sequence[Edit]) -> None:
         self._edits: dict[tuple[bool, str], list[Edit]] = defaultdict(list)
         for edit in edits:
-            self._edits[edit.run is not None, portable_name(edit.file or edit.run or "")].append(
-                edit
-            )
+            self._edits[
+                edit.run is not None, normalise_file_name(edit.file or edit.run or "")
+            ].append(edit)
 
     @staticmethod
     def _keys(source: Source) -> list[tuple[bool, str]]:
-        name = portable_name(source.name)
-        return [(False, name), (True, portable_name(source.run)), (True, name)]
+        name = normalise_file_name(source.name)
+        return [(False, name), (True, normalise_file_name(source.run)), (True, name)]
 
     def about(self, source: Source) -> tuple[Edit, ...]:
         """Those for one input. A video is a run, and belongs to its folder's too."""
@@ -75,15 +75,15 @@ class Detections:
             f"{path}: boxes of class {name!r} are not redacted" for name in coco.other_classes
         ]
 
-    def about(self, source: Source) -> Given:
+    def about(self, source: Source) -> SuppliedCandidates:
         """The candidates of one input."""
         coco = self._coco
-        index = coco.index_by_name.get(portable_name(source.name))
+        index = coco.index_by_name.get(normalise_file_name(source.name))
         rows = np.zeros(0, np.intp) if index is None else coco.rows_by_image[index]
         found = Candidates(
             coco.xyxy[rows], np.nan_to_num(coco.score[rows], nan=1.0), coco.kind[rows]
         )
-        return Given(
+        return SuppliedCandidates(
             coco.source,
             None if index is None else coco.images[index].size_wh,
             found,

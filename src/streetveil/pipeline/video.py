@@ -6,39 +6,39 @@ from collections.abc import Iterator
 from itertools import tee
 from typing import Any
 
-from streetveil.decide.edits import Edit, edited
+from streetveil.decide.edits import Edit, apply_edits
 from streetveil.decide.threshold import Canvas
-from streetveil.decide.tracking import tracked
-from streetveil.detect.search import Effort
-from streetveil.files.storage import LocalPlace
+from streetveil.decide.tracking import track_objects
+from streetveil.detect.search import ViewCounts
+from streetveil.files.storage import LocalPath
 from streetveil.media.video.reader import open_clip
-from streetveil.media.video.writer import codec_for
-from streetveil.pipeline.clip import given_moments, searched_moments, write_redacted
+from streetveil.media.video.writer import choose_codec
+from streetveil.pipeline.clip import attach_candidates, search_frames, write_redacted
 from streetveil.pipeline.recording import (
-    detector_for,
-    digest_of,
+    choose_detector,
+    describe_task,
     edits_for,
-    facts_of,
-    heading,
+    hash_file,
+    hash_values,
     intact_output,
-    marks_of,
+    measure_shares,
+    paint_inputs,
     require_listed,
     require_unchanged,
-    shares_of,
 )
 from streetveil.pipeline.stopwatch import Stopwatch
 from streetveil.pipeline.tasks import Context, Cost, Outcome, Task
-from streetveil.redact.paint import keyed_brush
+from streetveil.redact.paint import make_brush
 from streetveil.workspace.frames import (
     FrameRegions,
     count_lines,
     moment_line,
-    read_moments,
-    read_regions,
+    read_frame_candidates,
+    read_frame_regions,
     regions_line,
     write_lines,
 )
-from streetveil.workspace.records import FileFacts, Record, Sighting
+from streetveil.workspace.records import FileInfo, Record, SearchResult
 
 
 class VideoTask:
@@ -55,7 +55,7 @@ class VideoTask:
             facts = self.facts(context.work.record(self._name))
         key, sighting, cost = self._sighting(facts)
         draft = Record(
-            **heading(context, self._task, self._name),
+            **describe_task(context, self._task, self._name),
             status="published",
             input=facts,
             size_wh=sighting.size_wh,
@@ -67,13 +67,13 @@ class VideoTask:
             record, written = self.published(draft)
         return Outcome(self._task.source, "published" if written else "unchanged", record, cost)
 
-    def facts(self, previous: Record | None) -> FileFacts:
+    def facts(self, previous: Record | None) -> FileInfo:
         """The input's checksum."""
-        return facts_of(self._place, previous.input if previous else None)
+        return hash_file(self._place, previous.input if previous else None)
 
-    def _sighting(self, facts: FileFacts) -> tuple[str, Sighting, Cost]:
+    def _sighting(self, facts: FileInfo) -> tuple[str, SearchResult, Cost]:
         work, given, settings = self._context.work, self._task.given, self._context.settings
-        detector = detector_for(self._context, self._name)
+        detector = choose_detector(self._context, self._name)
         if given:
             maker: object = (
                 given.size_wh,
@@ -83,22 +83,22 @@ class VideoTask:
             )
         else:
             maker = (detector.fingerprint, settings.video.detect_every)
-        key = f"{facts.sha256}-{digest_of(maker)[:16]}"
+        key = f"{facts.sha256}-{hash_values(maker)[:16]}"
         if (stored := work.sighting(key)) and stored.frames == count_lines(work.candidates(key)):
             return key, stored, Cost()
-        effort = Effort()
+        effort = ViewCounts()
         with self._clock("decode"), open_clip(self._place) as clip:
             look = clip.look
-            codec_for(clip, settings.video)  # A refusal should not wait for the long first pass.
+            choose_codec(clip, settings.video)  # A refusal should not wait for the long first pass.
             if given:
                 require_listed(given, look.size_wh)
-                moments = given_moments(clip, given)
+                moments = attach_candidates(clip, given)
             else:
-                moments = searched_moments(clip, detector, effort, self._clock)
+                moments = search_frames(clip, detector, effort, self._clock)
             frames = write_lines(work.candidates(key), map(moment_line, moments))
         require_unchanged(self._place, facts)
         sphere = look.sphere(settings.projection)
-        sighting = Sighting(size_wh=look.size_wh, sphere=sphere, frames=frames, effort=effort)
+        sighting = SearchResult(size_wh=look.size_wh, sphere=sphere, frames=frames, effort=effort)
         work.save_sighting(key, sighting)
         return (
             key,
@@ -119,8 +119,8 @@ class VideoTask:
         # The timeline follows the output, so that it never lists what a killed job did not hide.
         with context.work.regions_of(self._name).staged() as path:
             with self._clock("decide"):
-                write_lines(timeline := LocalPlace(path), lines)
-            rendering = digest_of(
+                write_lines(timeline := LocalPath(path), lines)
+            rendering = hash_values(
                 draft.input.sha256, draft.wraps, settings.style, settings.strip_metadata, encoding,
                 totals.marks.hexdigest(),
             )  # fmt: skip
@@ -137,26 +137,26 @@ class VideoTask:
         context, key = self._context, draft.candidates_key or ""
         sighting = context.work.sighting(key)
         canvas = sighting.canvas(draft.name) if sighting else draft.canvas
-        moments, timed = tee(read_moments(context.work.candidates(key)))
-        automatic = tracked(canvas, moments, draft.thresholds, context.settings)
+        moments, timed = tee(read_frame_candidates(context.work.candidates(key)))
+        automatic = track_objects(canvas, moments, draft.thresholds, context.settings)
         for number, (found, moment) in enumerate(zip(automatic, timed, strict=True)):
-            regions, spared = edited(canvas, found, edits, number)
-            seeds = keyed_brush(context.settings.style, context.key, regions).seeds
+            regions, spared = apply_edits(canvas, found, edits, number)
+            seeds = make_brush(context.settings.style, context.key, regions).seeds
             yield FrameRegions(moment.time_s, regions, spared, dict(seeds))
 
-    def _written(self, original: FileFacts, wraps: bool, timeline: LocalPlace) -> dict[str, Any]:
+    def _written(self, original: FileInfo, wraps: bool, timeline: LocalPath) -> dict[str, Any]:
         context, target = self._context, self._context.out / self._name
         with target.staged() as path:
             format_, removed, notes = write_redacted(
                 self._place,
                 path,
-                lambda: read_regions(timeline),
+                lambda: read_frame_regions(timeline),
                 context.settings,
                 wraps,
                 self._clock,
             )
             require_unchanged(self._place, original)
-            output = facts_of(LocalPlace(path))
+            output = hash_file(LocalPath(path))
         output = output.model_copy(update={"location": str(target), "stamp": target.stamp() or ""})
         return {"output": output, "format": format_, "removed": removed, "notes": notes}
 
@@ -173,7 +173,7 @@ class _Totals:
 
     def add(self, frame: FrameRegions) -> FrameRegions:
         self._frames += 1
-        self.marks.update(repr(marks_of(frame.regions, frame.noise_seeds)).encode())
+        self.marks.update(repr(paint_inputs(frame.regions, frame.noise_seeds)).encode())
         # A track is one face, however many frames it lasts.
         self._counts.update(one.reason for one in frame.regions)
         self._counts.update(
@@ -182,7 +182,7 @@ class _Totals:
             if one.identity not in self._present and one.reason != "manual"
         )
         self._present = {one.identity for one in frame.regions}
-        share, added = shares_of(self._canvas, frame.regions)
+        share, added = measure_shares(self._canvas, frame.regions)
         for reason, part in {"all": share, **added}.items():
             self._shares[reason] += part
         return frame

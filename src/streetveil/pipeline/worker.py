@@ -5,11 +5,11 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from streetveil.errors import UnreachableError, cause_of
-from streetveil.pipeline.recording import heading
+from streetveil.errors import UnreachableError, describe_error
+from streetveil.pipeline.recording import describe_task
 from streetveil.pipeline.still import StillTask
 from streetveil.pipeline.stopwatch import Stopwatch
-from streetveil.pipeline.tasks import Context, Outcome, Seen, Task
+from streetveil.pipeline.tasks import Context, Outcome, SearchedStill, Task
 from streetveil.workspace.records import Record
 
 if TYPE_CHECKING:
@@ -30,7 +30,7 @@ def doer(context: Context, task: Task, is_video: bool, clock: Stopwatch) -> "Sti
     return VideoTask(context, task, clock)
 
 
-def perform(context: Context, task: Task) -> Outcome | Seen:
+def run_task(context: Context, task: Task) -> Outcome | SearchedStill:
     """Do a task. Only an unreachable store raises; any other error is the file's failure."""
     clock = Stopwatch()
     try:
@@ -42,8 +42,8 @@ def perform(context: Context, task: Task) -> Outcome | Seen:
     except UnreachableError:
         raise
     except Exception as error:
-        return fail(context, task, cause_of(error))
-    seconds = Counter(clock.seconds) + Counter(task.seen.cost.seconds if task.seen else {})
+        return fail_task(context, task, describe_error(error))
+    seconds = Counter(clock.seconds) + Counter(task.searched.cost.seconds if task.searched else {})
     if isinstance(result, Outcome) and result.record:
         boxes: dict[str, object] = {
             "candidates": [],
@@ -56,10 +56,10 @@ def perform(context: Context, task: Task) -> Outcome | Seen:
     return replace(result, cost=replace(result.cost, seconds=dict(seconds)))
 
 
-def fail(context: Context, task: Task, cause: str = CRASHED) -> Outcome:
+def fail_task(context: Context, task: Task, cause: str = CRASHED) -> Outcome:
     """Withdraw a file's older output, and record why it has none."""
     source = task.source
-    record = Record(**heading(context, task, source.run), status="failed", cause=cause)
+    record = Record(**describe_task(context, task, source.run), status="failed", cause=cause)
     try:
         (context.out / source.name).remove()
     except OSError as error:

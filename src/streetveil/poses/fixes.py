@@ -11,10 +11,10 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from streetveil.files.coco import portable_name
+from streetveil.files.coco import normalise_file_name
 from streetveil.geometry.cameras import Lens
 from streetveil.geometry.poses import PoseError
-from streetveil.media.tags.position import Whence
+from streetveil.media.tags.position import CaptureTags
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -47,11 +47,11 @@ class Photo:
 
     name: str
     location: str
-    tags: Callable[[], Whence]
+    tags: Callable[[], CaptureTags]
 
 
 @dataclass(frozen=True)
-class Located:
+class RunFixes:
     """A fix or None for each photo of a run, the least error to assume, and any warnings."""
 
     fixes: Sequence[Fix | None]
@@ -62,7 +62,7 @@ class Located:
 class PoseSource(Protocol):
     """A pose file, or the photos' own tags."""
 
-    def locate(self, photos: Sequence[Photo]) -> Located:
+    def locate(self, photos: Sequence[Photo]) -> RunFixes:
         """The poses of one run."""
 
 
@@ -73,7 +73,7 @@ class FixIndex:
         self._exact: dict[str, Fix] = {}
         self._by_stem: dict[str, list[tuple[tuple[str, ...], Fix]]] = defaultdict(list)
         for name, fix in named:
-            path = portable_name(name)
+            path = normalise_file_name(name)
             if (folder / path).is_file():
                 self._exact[Path(os.path.realpath(folder / path)).as_posix()] = fix
             parts = PurePosixPath(path.casefold()).parts or ("",)
@@ -84,7 +84,7 @@ class FixIndex:
         """A photo's fix. Survey files name pictures without their extension."""
         if photo.location in self._exact:
             return self._exact[photo.location]
-        path = PurePosixPath(portable_name(photo.location).casefold())
+        path = PurePosixPath(normalise_file_name(photo.location).casefold())
         named = self._by_stem.get(path.name) or self._by_stem.get(path.stem) or []
         ranked = sorted(
             ((_common_end(folders, path.parts[:-1]), at) for at, (folders, _) in enumerate(named)),
@@ -103,7 +103,7 @@ def _common_end(one: Sequence[str], other: Sequence[str]) -> int:
     return len(list(takewhile(lambda pair: pair[0] == pair[1], pairs)))
 
 
-def untied(times_s: Sequence[float | None]) -> list[float | None]:
+def spread_equal_times(times_s: Sequence[float | None]) -> list[float | None]:
     """Times in order of name, with those that share a whole second spread evenly over it."""
     places: dict[float, list[int]] = {}
     for at, time_s in enumerate(times_s):

@@ -9,7 +9,7 @@ _EARTH = pyproj.Geod(ellps="WGS84")
 
 def offset_m(start: tuple[float, float], end: tuple[float, float]) -> tuple[float, float]:
     """How far east and north one place is of another."""
-    east, north = walked_m(np.array([start, end]))[1].tolist()
+    east, north = accumulate_offsets_m(np.array([start, end]))[1].tolist()
     return east, north
 
 
@@ -18,7 +18,7 @@ def distance_m(start: tuple[float, float], end: tuple[float, float]) -> float:
     return float(_EARTH.inv(*start, *end)[2])
 
 
-def walked_m(lon_lat: NDArray[np.float64]) -> NDArray[np.float64]:
+def accumulate_offsets_m(lon_lat: NDArray[np.float64]) -> NDArray[np.float64]:
     """N x 2 metres east and north of the first place, summed step by step so north stays true."""
     azimuth_deg, _, length_m = map(
         np.array, _EARTH.inv(*lon_lat[:-1].T.tolist(), *lon_lat[1:].T.tolist())

@@ -8,7 +8,7 @@ import scipy
 from pydantic import BaseModel, ConfigDict, Field
 
 from streetveil.errors import InputError
-from streetveil.files.documents import read_json, validated
+from streetveil.files.documents import read_json, validate
 from streetveil.geometry.cameras import Lens
 from streetveil.poses.reconstructions import Reconstruction, Shot
 
@@ -66,7 +66,7 @@ class _Model(_Part):
 def read_opensfm(path: Path) -> list[Reconstruction]:
     """Each reconstruction of the file."""
     models = []
-    for model in validated(list[_Model], read_json(path), path):
+    for model in validate(list[_Model], read_json(path), path):
         lenses = {name: _lens(path, name, camera) for name, camera in model.cameras.items()}
         shots = []
         for name, shot in model.shots.items():

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from streetveil.geometry.cameras import Lens
 from streetveil.geometry.poses import Pose, PoseError
-from streetveil.poses.fixes import Fix, FixIndex, Located, Photo, untied
+from streetveil.poses.fixes import Fix, FixIndex, Photo, RunFixes, spread_equal_times
 from streetveil.poses.geodesy import distance_m
 from streetveil.settings import Poses
 
@@ -47,11 +47,11 @@ class ReconstructedPoses:
         named = [pair for frame, model in enumerate(models) for pair in _fixes(model, frame)]
         self._index = FixIndex(path.parent, named)
 
-    def locate(self, photos: Sequence[Photo]) -> Located:
+    def locate(self, photos: Sequence[Photo]) -> RunFixes:
         """The poses of one run."""
         fixes, warnings = [self._index.find(photo) for photo in photos], ()
         if any(fix and fix.time_s is None for fix in fixes):
-            times_s = untied(
+            times_s = spread_equal_times(
                 [
                     photo.tags().camera_time_s if fix else None
                     for photo, fix in zip(photos, fixes, strict=True)
@@ -76,7 +76,7 @@ class ReconstructedPoses:
             for at, fix in own.items():
                 east, north, up = (axis * scale for axis in fix.position_m)
                 fixes[at] = replace(fix, position_m=(east, north, up), depth=points)
-        return Located(fixes, _ERROR, warnings)
+        return RunFixes(fixes, _ERROR, warnings)
 
 
 def _fixes(model: Reconstruction, frame: int) -> list[tuple[str, Fix]]:

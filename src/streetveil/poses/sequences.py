@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streetveil.geometry.poses import Pose, PoseError
-from streetveil.poses.fixes import Fix, Located, untied
-from streetveil.poses.geodesy import walked_m
+from streetveil.poses.fixes import Fix, RunFixes, spread_equal_times
+from streetveil.poses.geodesy import accumulate_offsets_m
 from streetveil.settings import Settings
 
 Floats = NDArray[np.float64]
@@ -27,7 +27,7 @@ _MAX_JITTER_M, _MAX_JITTER_DEG = 6.0, 15.0
 
 
 @dataclass(frozen=True, eq=False, slots=True)
-class Station:
+class PosedPhoto:
     """A usable pose. `photo` is its place in the run, and `sequence` its first photo's."""
 
     photo: int
@@ -38,17 +38,17 @@ class Station:
     fix: Fix
 
 
-def stations_of(
-    located: Located, settings: Settings, with_singles: bool = False
-) -> tuple[list[Station], list[str]]:
+def build_sequences(
+    located: RunFixes, settings: Settings, with_singles: bool = False
+) -> tuple[list[PosedPhoto], list[str]]:
     """The usable poses of a run, sequence by sequence, and warnings about the rest."""
     fixes = {at: fix for at, fix in enumerate(located.fixes) if fix}
-    stations: list[Station] = []
+    stations: list[PosedPhoto] = []
     warnings = list(located.warnings)
     timed = {at: fix for at, fix in fixes.items() if fix.time_s is not None}
     times_s = [fix.time_s for fix in timed.values()]
     if len(set(times_s)) > 1:
-        pairs = zip(timed.items(), untied(times_s), strict=True)
+        pairs = zip(timed.items(), spread_equal_times(times_s), strict=True)
         fixes = {at: replace(fix, time_s=time_s) for (at, fix), time_s in pairs}
     elif fixes:
         fixes = {at: replace(fix, time_s=at * _ASSUMED_INTERVAL_S) for at, fix in fixes.items()}
@@ -78,7 +78,7 @@ def _split(
         yield slice(0, 1), positions
         return
     if all(fix.lon_lat for fix in fixes):
-        positions[:, :2] = walked_m(np.array([fix.lon_lat for fix in fixes]))
+        positions[:, :2] = accumulate_offsets_m(np.array([fix.lon_lat for fix in fixes]))
     steps_m = np.linalg.norm(np.diff(positions, axis=0), axis=1)
     steps_s = np.diff([fix.time_s or 0 for fix in fixes])
     near = steps_s <= settings.association.window_s
@@ -107,7 +107,7 @@ def _stations(
     least: PoseError,
     settings: Settings,
     warnings: list[str],
-) -> list[Station]:
+) -> list[PosedPhoto]:
     times_s = np.array([fix.time_s for fix in fixes], np.float64)
     given = np.array([fix.heading_deg for fix in fixes], np.float64)
     travel = _travel_deg(positions[:, :2])
@@ -119,7 +119,7 @@ def _stations(
         warnings += _heading_warnings(headings, travel)
     error = _error(fixes, times_s, positions, headings, least, settings)
     return [
-        Station(
+        PosedPhoto(
             at,
             photos[0],
             time_s,

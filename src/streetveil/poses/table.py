@@ -7,11 +7,11 @@ import numpy as np
 import pyproj
 
 from streetveil.errors import UsageError
-from streetveil.files.coco import portable_name
+from streetveil.files.coco import normalise_file_name
 from streetveil.files.tables import Row, read_table
-from streetveil.files.times import TIME_REMEDY, seconds_of
+from streetveil.files.times import TIME_REMEDY, parse_time_s
 from streetveil.geometry.poses import PoseError
-from streetveil.poses.fixes import Fix, FixIndex, Located, Photo
+from streetveil.poses.fixes import Fix, FixIndex, Photo, RunFixes
 from streetveil.poses.geodesy import distance_m
 from streetveil.settings import POSE_COLUMNS, Poses
 
@@ -36,7 +36,7 @@ class TablePoses:
         lon_lat, lines = _placer(settings), dict[str, tuple[Row, Fix]]()
         required = [(*names, *settings.columns) for names in _REQUIRED]
         for row in read_table(path, columns, required):
-            name, fix = portable_name(row.text("file")), self._fix(row, lon_lat(row))
+            name, fix = normalise_file_name(row.text("file")), self._fix(row, lon_lat(row))
             if name in lines and lines[name][0].cells != row.cells:
                 raise row.error(f"{name} has another pose on an earlier line. Keep one.")
             lines[name] = (row, fix)
@@ -62,7 +62,7 @@ class TablePoses:
     def _depth(self, row: Row) -> Path | None:
         if "depth" not in row.cells:
             return None
-        path = self._path.parent / portable_name(row.cells["depth"])
+        path = self._path.parent / normalise_file_name(row.cells["depth"])
         try:
             ranges = np.lib.format.open_memmap(path, mode="r")
         except (OSError, ValueError, EOFError) as error:
@@ -76,7 +76,7 @@ class TablePoses:
             )
         return path
 
-    def locate(self, photos: Sequence[Photo]) -> Located:
+    def locate(self, photos: Sequence[Photo]) -> RunFixes:
         """The poses of one run."""
         fixes = [self._index.find(photo) for photo in photos]
         error = _WITH_DEPTH if any(fix and fix.depth is not None for fix in fixes) else _WITHOUT
@@ -86,16 +86,16 @@ class TablePoses:
                     warning = (
                         f"{self._path} has longitude and latitude swapped, by the photos' own GPS"
                     )
-                    return Located([None] * len(photos), error, (warning,))
+                    return RunFixes([None] * len(photos), error, (warning,))
                 break
         known = [fix for fix in fixes if fix]
         if _look_like_degrees([fix.position_m[:2] for fix in known]):
             warning = f"{self._path} seems to give degrees as metres. Head them longitude, latitude"
-            return Located([None] * len(photos), error, (warning,))
+            return RunFixes([None] * len(photos), error, (warning,))
         if any(fix.heading_deg is None for fix in known):
             warning = f"{self._path} lacks heading_deg, so any travel has to give the heading"
-            return Located(fixes, error, (warning,))
-        return Located(fixes, error)
+            return RunFixes(fixes, error, (warning,))
+        return RunFixes(fixes, error)
 
     @staticmethod
     def _is_swapped(lon_lat: tuple[float, float], tagged: tuple[float, float] | None) -> bool:
@@ -144,6 +144,6 @@ def _time_s(row: Row) -> float:
     if ":" not in text:
         return row.number("time_s")
     try:
-        return seconds_of(text)
+        return parse_time_s(text)
     except ValueError as error:
         raise row.error(f"time_s is {text[:40]!r}, {TIME_REMEDY}") from error

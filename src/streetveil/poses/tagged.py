@@ -12,8 +12,8 @@ from defusedxml import ElementTree
 from streetveil.errors import InputError
 from streetveil.files.documents import read_limited
 from streetveil.geometry.poses import PoseError
-from streetveil.media.tags.position import Whence
-from streetveil.poses.fixes import Fix, Located, Photo, untied
+from streetveil.media.tags.position import CaptureTags
+from streetveil.poses.fixes import Fix, Photo, RunFixes, spread_equal_times
 from streetveil.poses.geodesy import distance_m
 from streetveil.settings import Poses
 
@@ -28,14 +28,14 @@ _CLOCK_WARNING_M = 25
 class TaggedPoses:
     """EXIF and GPano."""
 
-    def locate(self, photos: Sequence[Photo]) -> Located:
+    def locate(self, photos: Sequence[Photo]) -> RunFixes:
         """The poses of one run."""
         # Reading every header of a large folder without GPS would only delay its first output.
         if not any(photo.tags().lon_lat for photo in photos[:: max(len(photos) // _PROBES, 1)]):
-            return Located([None] * len(photos), _CONSUMER_GPS)
+            return RunFixes([None] * len(photos), _CONSUMER_GPS)
         tags = [photo.tags() for photo in photos]
         fixes = [fix if fix.lon_lat else None for fix in _fixes(tags)]
-        return Located(fixes, _CONSUMER_GPS)
+        return RunFixes(fixes, _CONSUMER_GPS)
 
 
 class TrackPoses:
@@ -75,7 +75,7 @@ class TrackPoses:
             table[:, 2],
         )
 
-    def locate(self, photos: Sequence[Photo]) -> Located:
+    def locate(self, photos: Sequence[Photo]) -> RunFixes:
         """The poses of one run."""
         tags = [photo.tags() for photo in photos]
         timed = _fixes(tags)
@@ -90,8 +90,8 @@ class TrackPoses:
                     " Check the track, or set poses.clock_offset_s if the camera's clock is not"
                     " on UTC"
                 )
-            return Located(
-                fixes, _CONSUMER_GPS, (cause,) if any(one != Whence() for one in tags) else ()
+            return RunFixes(
+                fixes, _CONSUMER_GPS, (cause,) if any(one != CaptureTags() for one in tags) else ()
             )
         apart_m = [
             distance_m(a.lon_lat, b.lon_lat)
@@ -103,8 +103,8 @@ class TrackPoses:
                 f"the track puts the photos {np.median(apart_m):.0f} m from their own GPS: check"
                 " poses.clock_offset_s"
             )
-            return Located(fixes, _CONSUMER_GPS, (warning,))
-        return Located(fixes, _CONSUMER_GPS)
+            return RunFixes(fixes, _CONSUMER_GPS, (warning,))
+        return RunFixes(fixes, _CONSUMER_GPS)
 
     def _placed(self, fix: Fix) -> Fix | None:
         if fix.time_s is None:
@@ -136,7 +136,7 @@ def _span(first_s: float, last_s: float) -> str:
     return f"{first:%Y-%m-%d %H:%M:%S} to {last:%Y-%m-%d %H:%M:%S} UTC"
 
 
-def _fixes(tags: Sequence[Whence]) -> list[Fix]:
+def _fixes(tags: Sequence[CaptureTags]) -> list[Fix]:
     # The camera's clock ticks finer, and the GPS's is on UTC: take the one, set by the other.
     errors_s = [
         one.gps_time_s - one.camera_time_s for one in tags if one.gps_time_s and one.camera_time_s
@@ -154,5 +154,5 @@ def _fixes(tags: Sequence[Whence]) -> list[Fix]:
             one.pitch_deg or 0,
             one.roll_deg or 0,
         )
-        for one, time_s in zip(tags, untied(times_s), strict=True)
+        for one, time_s in zip(tags, spread_equal_times(times_s), strict=True)
     ]

@@ -9,7 +9,7 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from streetveil.geometry.boxes import Rect, pieces
+from streetveil.geometry.boxes import Rect, split_at_seam
 from streetveil.regions import Fill, Region
 from streetveil.settings import Style
 
@@ -49,7 +49,7 @@ class Brush:
     seeds: Mapping[str, str]
     colours: Mapping[str, NDArray[np.float64]] = field(default_factory=dict)
 
-    def steadied(
+    def keep_colours(
         self, surface: "Surface", regions: Sequence[Region], wraps: bool, before: "Brush | None"
     ) -> "Brush":
         """This brush for a frame of video, with the colours of the frame before: none flickers."""
@@ -57,7 +57,7 @@ class Brush:
         colours = {
             one.identity: known[one.identity]
             if one.identity in known
-            else coarse(mean_over(surface, one.rect, wraps)[:3])
+            else round_colour(mean_over(surface, one.rect, wraps)[:3])
             for one in regions
         }
         return replace(self, colours=colours)
@@ -68,24 +68,26 @@ def noise_seed(key: bytes, identity: str) -> str:
     return hmac.new(key, identity.encode(errors="surrogateescape"), "sha256").hexdigest()[:32]
 
 
-def keyed_brush(style: Style, key: bytes, regions: Sequence[Region]) -> Brush:
+def make_brush(style: Style, key: bytes, regions: Sequence[Region]) -> Brush:
     """The brush for some regions."""
     return Brush(style, {region.identity: noise_seed(key, region.identity) for region in regions})
 
 
 def mean_over(surface: Surface, rect: Rect, wraps: bool) -> NDArray[np.float64]:
     """The surface's mean over a rectangle that may cross the seam."""
-    parts = pieces(rect, surface.size_wh, wraps)
+    parts = split_at_seam(rect, surface.size_wh, wraps)
     areas = [(x1 - x0) * (y1 - y0) for x0, y0, x1, y1 in parts]
     return np.asarray(np.average([surface.mean(part) for part in parts], axis=0, weights=areas))
 
 
-def coarse(rgb: NDArray[np.float64]) -> NDArray[np.float64]:
+def round_colour(rgb: NDArray[np.float64]) -> NDArray[np.float64]:
     """A colour rounded to 16 levels a channel: all that survives of a region."""
     return np.round(rgb / _COLOUR_STEP) * _COLOUR_STEP
 
 
-def paint(surface: Surface, regions: Sequence[Region], brush: Brush, wraps: bool) -> list[Fill]:
+def plan_fills(
+    surface: Surface, regions: Sequence[Region], brush: Brush, wraps: bool
+) -> list[Fill]:
     """The fills that destroy some regions.
 
     Every colour is taken from the untouched picture, and the regions are put in an order of their
@@ -93,7 +95,7 @@ def paint(surface: Surface, regions: Sequence[Region], brush: Brush, wraps: bool
     """
     fills = []
     for region in sorted(regions, key=_painting_order):
-        if not pieces(region.rect, surface.size_wh, wraps):
+        if not split_at_seam(region.rect, surface.size_wh, wraps):
             continue
         if region.colour is not None:
             # Nothing of the picture may show in it, or many small ones would draw what is hidden.
@@ -103,7 +105,7 @@ def paint(surface: Surface, regions: Sequence[Region], brush: Brush, wraps: bool
         levels = colours.round().clip(0, 255).astype(int).tolist()
         for block, (red, green, blue) in zip(blocks, levels, strict=True):
             rects = _cut_to(block, region.strips) if region.strips else [block]
-            parts = [part for rect in rects for part in pieces(rect, surface.size_wh, wraps)]
+            parts = [part for rect in rects for part in split_at_seam(rect, surface.size_wh, wraps)]
             fills += [Fill(part, (red, green, blue), opacity) for part in parts]
     return fills
 
@@ -135,11 +137,12 @@ def _blocks(
     blocks = [(xs[x], ys[y], xs[x + 1], ys[y + 1]) for y in range(count) for x in range(count)]
     if brush.style == "means":
         on_picture = [
-            block if pieces(block, surface.size_wh, wraps) else region.rect for block in blocks
+            block if split_at_seam(block, surface.size_wh, wraps) else region.rect
+            for block in blocks
         ]
         base = np.array([mean_over(surface, block, wraps)[:3] for block in on_picture])
     else:
-        base = brush.colours.get(region.identity, coarse(mean[:3]))
+        base = brush.colours.get(region.identity, round_colour(mean[:3]))
     return blocks, base + _noise(brush.seeds[region.identity], count), float(mean[3])
 
 

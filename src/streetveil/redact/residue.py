@@ -23,7 +23,7 @@ _MIN_DETAIL_LEVELS = 3.0
 
 
 @dataclass(frozen=True, eq=False)
-class Expectation:
+class ExpectedPatch:
     """The brightness of one rectangle before redaction, and what it should be after."""
 
     rect: Rect
@@ -36,9 +36,9 @@ def brightness(rgb: NDArray[np.uint8]) -> NDArray[np.uint8]:
     return np.asarray(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY), np.uint8)
 
 
-def expectations(
+def predict_patches(
     rects: Sequence[Rect], crops: Sequence[NDArray[np.uint8]], fills: Sequence[Fill]
-) -> list[Expectation]:
+) -> list[ExpectedPatch]:
     """What some rectangles, whose brightness is in `crops`, look like once all fills are laid."""
     if not fills:
         return []
@@ -50,7 +50,7 @@ def expectations(
         for row in np.flatnonzero((local[:, 2:] > local[:, :2]).all(1)):
             x0, y0, x1, y1 = local[row]
             painted[y0:y1, x0:x1] = levels[row]
-        result.append(Expectation(rect, before, painted))
+        result.append(ExpectedPatch(rect, before, painted))
     return result
 
 
@@ -58,7 +58,7 @@ def _rms(values: NDArray[np.float32]) -> float:
     return float(np.sqrt(np.mean(values**2)))
 
 
-def survives(expected: Expectation, after: NDArray[np.uint8], error_levels: float) -> bool:
+def is_exposed(expected: ExpectedPatch, after: NDArray[np.uint8], error_levels: float) -> bool:
     """Whether a rectangle's brightness `after` shows the original, or else is not its fill.
 
     `error_levels` is how far compression alone can take a fill from its level.

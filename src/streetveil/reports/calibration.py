@@ -4,7 +4,7 @@ from functools import partial
 
 from streetveil.evaluate.calibration import Calibration, Point
 from streetveil.reports import plots
-from streetveil.reports.document import Report, Section, Table, figure, percent
+from streetveil.reports.document import Report, Section, Table, format_number, percent
 
 _HEADINGS = (
     "Face threshold",
@@ -89,7 +89,7 @@ def _cells(point: Point) -> list[str]:
     return [
         *(f"{one:.3g}" for one in point.thresholds.values()),
         percent(point.blurred_share, 2),
-        figure(point.recall),
+        format_number(point.recall),
         cost,
     ]
 
@@ -120,6 +120,11 @@ def _frontier(result: Calibration) -> Section:
     ]
     measure = "threshold" if result.chosen.recall is None else "effective recall"
     draw = partial(
-        plots.curves, [line], spots, "blurred area, % of a picture", measure, log_x=bool(points)
+        plots.plot_curves,
+        [line],
+        spots,
+        "blurred area, % of a picture",
+        measure,
+        log_x=bool(points),
     )
     return Section(f"Area against {measure}", plots=[(f"Blurred area against {measure}", draw)])

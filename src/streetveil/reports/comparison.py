@@ -106,7 +106,7 @@ def _changes(result: Comparison) -> Section:
     rows = [
         (name, one.per_1000, one.low, one.high, _tone(one)) for name, one in named[:_PLOTTED_CELLS]
     ]
-    draw = partial(plots.intervals, rows, "change in misses per 1,000", 0)
+    draw = partial(plots.plot_intervals, rows, "change in misses per 1,000", 0)
     return Section(
         "Change in misses", text, table, [("Change in misses by cell", draw)], brief=True
     )

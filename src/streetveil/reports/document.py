@@ -68,7 +68,7 @@ def percent(share: float | None, digits: int = 1) -> str:
     return "–" if share is None else f"{share:.{digits}%}"
 
 
-def figure(value: float | None, digits: int = 3) -> str:
+def format_number(value: float | None, digits: int = 3) -> str:
     """A number that may be unknown."""
     return "–" if value is None else f"{value:,.{digits}f}"
 

@@ -8,7 +8,14 @@ from streetveil.evaluate.coverage import EXPOSED_SHARE
 from streetveil.evaluate.evaluation import CROWD_OBJECTS, Evaluation
 from streetveil.evaluate.slices import Cell, cell_name
 from streetveil.reports import plots
-from streetveil.reports.document import Report, Section, Table, figure, per_1000, percent
+from streetveil.reports.document import (
+    Report,
+    Section,
+    Table,
+    format_number,
+    per_1000,
+    percent,
+)
 
 TONES = {"passes": "good", "too many misses": "bad", "too few labels": "unsure", "unmeasured": ""}
 _SHOWN_FAILURES = 5
@@ -20,15 +27,15 @@ _ROWS: dict[str, Callable[[ClassResult], str]] = {
     "  allowing for alike pictures": lambda one: per_1000(one.missed_by_picture),
     "Exposed per 1,000": lambda one: per_1000(one.exposed),
     "Found but not covered": lambda one: f"{one.found_not_covered:,}",
-    "Recall": lambda one: figure(one.recall),
-    "Effective recall (covered)": lambda one: figure(one.effective_recall),
-    "Recall at IoU 0.5": lambda one: figure(one.recall_at_iou_50),
-    "Recall at 1 false box a megapixel": lambda one: figure(
+    "Recall": lambda one: format_number(one.recall),
+    "Effective recall (covered)": lambda one: format_number(one.effective_recall),
+    "Recall at IoU 0.5": lambda one: format_number(one.recall_at_iou_50),
+    "Recall at 1 false box a megapixel": lambda one: format_number(
         one.recall_at_1_false_per_megapixel["all"]
     ),
-    "Precision": lambda one: figure(one.precision),
-    "F1": lambda one: figure(one.f1),
-    "False boxes a picture": lambda one: figure(one.false_boxes_per_picture, 2),
+    "Precision": lambda one: format_number(one.precision),
+    "F1": lambda one: format_number(one.f1),
+    "False boxes a picture": lambda one: format_number(one.false_boxes_per_picture, 2),
     "Blurred area, after dilation": lambda one: percent(one.blurred_share, 2),
 }
 
@@ -103,7 +110,7 @@ def _gate(result: Evaluation) -> Section:
         for cell in worst
     ]
     draw = partial(
-        plots.intervals,
+        plots.plot_intervals,
         rows,
         "exposed per 1,000, with one-sided 95% bounds; the dashed line is the limit",
         result.limit_per_1000,
@@ -119,10 +126,10 @@ def _cells(cells: Sequence[Cell]) -> Table:
             cell.name,
             f"{cell.exposed.objects:,}",
             f"{cell.exposed.events:,}",
-            figure(cell.exposed.rate and 1000 * cell.exposed.rate, 1),
-            figure(1000 * cell.exposed.upper if cell.exposed.objects else None, 1),
+            format_number(cell.exposed.rate and 1000 * cell.exposed.rate, 1),
+            format_number(1000 * cell.exposed.upper if cell.exposed.objects else None, 1),
             cell.status,
-            figure(cell.labels_needed, 0),
+            format_number(cell.labels_needed, 0),
         ]
         for cell in cells
     ]
@@ -154,7 +161,12 @@ def _risk(result: Evaluation) -> Section:
 def _stages(result: Evaluation) -> Iterator[Section]:
     if len(result.stages) > 1:
         rows = [
-            [one.name, per_1000(one.missed), per_1000(one.exposed), percent(one.blurred_share, 2)]
+            [
+                one.name,
+                per_1000(one.missed),
+                per_1000(one.exposed),
+                percent(one.blurred_share, 2),
+            ]
             for one in result.stages
         ]
         table = Table(["Stage", "Misses per 1,000", "Exposed per 1,000", "Blurred area"], rows)
@@ -176,12 +188,12 @@ def _stages(result: Evaluation) -> Iterator[Section]:
         [
             f"{one.scenario}, {stage.name}",
             f"{one.tracks:,}",
-            figure(one.frame_recall),
+            format_number(one.frame_recall),
             f"{one.never_covered:,}",
             percent(one.covered_throughout),
             f"{one.longest_run_frames:,}",
-            figure(one.longest_run_s, 2),
-            figure(one.exposed_s, 2),
+            format_number(one.longest_run_s, 2),
+            format_number(one.exposed_s, 2),
         ]
         for stage in result.stages
         for one in stage.exposure
@@ -203,8 +215,9 @@ def _stages(result: Evaluation) -> Iterator[Section]:
 def _traffic(result: Evaluation) -> Iterator[Section]:
     if traffic := result.traffic:
         text = (
-            f"Exposed per 1,000: {figure(1000 * (traffic.weighted or 0), 1)} weighted by traffic,"
-            f" and {figure(1000 * (traffic.plain or 0), 1)} plain. Cells with"
+            f"Exposed per 1,000: {format_number(1000 * (traffic.weighted or 0), 1)} weighted"
+            " by traffic,"
+            f" and {format_number(1000 * (traffic.plain or 0), 1)} plain. Cells with"
             f" {percent(traffic.unmeasured)} of the weight have no labels and are left out."
         )
         rows = [
@@ -259,5 +272,5 @@ def _curve(result: Evaluation) -> Section:
         f"Footnote, COCO's average precision: {averages}. It misleads here: it averages over"
         " thresholds that nobody uses, and weighs a needless blur as heavily as a published face."
     )
-    draw = partial(plots.curves, lines, spots, "recall", "precision")
+    draw = partial(plots.plot_curves, lines, spots, "recall", "precision")
     return Section("Precision and recall", [footnote], plots=[("Precision against recall", draw)])

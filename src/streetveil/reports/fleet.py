@@ -9,7 +9,7 @@ from typing import Annotated, Any
 from pydantic import BaseModel, Field
 
 from streetveil.errors import InputError, UsageError
-from streetveil.files.documents import read_json, require_version, validated
+from streetveil.files.documents import read_json, require_version, validate
 from streetveil.pipeline import summary
 
 FORMAT_VERSION = 1
@@ -81,7 +81,7 @@ def read_workload(path: Path) -> Workload:
     path = path / "report.json" if path.is_dir() else path
     raw = read_json(path)
     require_version(raw, summary.FORMAT_VERSION, path)
-    report = validated(_Report, raw, path)
+    report = validate(_Report, raw, path)
     count, searched = report.files.get("published"), report.throughput.get("searched_files", 0)
     if not count or searched < _MIN_SEARCHED_SHARE * count:
         raise InputError(

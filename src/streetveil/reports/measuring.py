@@ -8,35 +8,35 @@ from pathlib import Path
 import numpy as np
 
 from streetveil.detect.model import CARD, load_model, model_path
-from streetveil.errors import InputError, UsageError, explained
+from streetveil.errors import InputError, UsageError, wrap_os_errors
 from streetveil.evaluate.calibration import Calibration, Calibrator
-from streetveil.evaluate.classes import Judgement
+from streetveil.evaluate.classes import MatchResult
 from streetveil.evaluate.comparison import (
     Comparison,
     changes_by_labels,
     changes_by_verdicts,
-    disagreements,
+    draw_sample,
+    find_disagreements,
     read_verdicts,
-    with_sample,
 )
-from streetveil.evaluate.evaluation import Criteria, Evaluation, evaluation_of
+from streetveil.evaluate.evaluation import Criteria, Evaluation, evaluate_stages
 from streetveil.evaluate.pairing import (
-    Labelled,
+    LabelledScenes,
+    make_predictions,
     pair_files,
-    paired_images,
-    predictions_of,
+    pair_images,
     read_detections,
     refuse_appeals,
 )
 from streetveil.evaluate.scenes import Predictions
 from streetveil.evaluate.sequences import frame_lengths_s
 from streetveil.files.coco import Coco, parse_coco, read_coco
-from streetveil.files.documents import validated
-from streetveil.files.storage import Location, place_of
+from streetveil.files.documents import validate
+from streetveil.files.storage import Location, parse_location
 from streetveil.kinds import Kind
 from streetveil.pipeline.detection import detect_files
 from streetveil.pipeline.machines import Machines
-from streetveil.reports.predictions import after_tracking, published, recorded
+from streetveil.reports.predictions import published, read_predictions, track_predictions
 from streetveil.settings import Settings, Thresholds
 from streetveil.workspace.folder import WorkFolder
 
@@ -44,27 +44,25 @@ DETECTOR, FINAL = "detector alone", "after association and tracking"
 _ASSUMED_FPS = 30.0
 
 
-def _cutoffs(coco: Coco, settings: Settings) -> tuple[float, float]:
+def _thresholds(coco: Coco, settings: Settings) -> tuple[float, float]:
     """The user's thresholds; or those of the model that wrote the file; or the shipped ones."""
-    own = validated(
-        Thresholds, coco.info.get("thresholds") or {}, coco.source, "info", "thresholds"
-    )
+    own = validate(Thresholds, coco.info.get("thresholds") or {}, coco.source, "info", "thresholds")
     return settings.cutoffs(Settings(thresholds=own).cutoffs(load_model().card.thresholds.pair))
 
 
 def _load(
     labels: Coco | None, detections: Location, settings: Settings, only: Kind | None = None
-) -> tuple[Labelled, dict[str, Predictions], tuple[float, float] | None]:
+) -> tuple[LabelledScenes, dict[str, Predictions], tuple[float, float] | None]:
     """Scenes, the predictions of each known stage, and their thresholds if all share them."""
-    place = place_of(detections)
+    place = parse_location(detections)
     if not place.is_folder():
         coco = read_detections(Path(detections), labels)
         labelled, (scene,) = pair_files(labels or coco, [coco], only, judged=labels is not None)
-        cutoffs = _cutoffs(coco, settings)
+        thresholds = _thresholds(coco, settings)
         return (
             labelled,
-            {DETECTOR: predictions_of(coco, scene, cutoffs, settings.dilation)},
-            cutoffs,
+            {DETECTOR: make_predictions(coco, scene, thresholds, settings.dilation)},
+            thresholds,
         )
     work = WorkFolder(place)
     records = published(work)
@@ -75,7 +73,7 @@ def _load(
     layout = labels or parse_coco(
         {"images": listed, "categories": [], "annotations": []}, str(place)
     )
-    labelled, before, after = recorded(
+    labelled, before, after = read_predictions(
         work, records, layout, settings, only, judged=labels is not None
     )
     used = {settings.cutoffs(record.thresholds) for record in records}
@@ -91,7 +89,7 @@ def _labels(path: Location) -> Coco:
     return labels
 
 
-@explained
+@wrap_os_errors
 def evaluate_files(
     labels: Location,
     detections: Location,
@@ -112,14 +110,14 @@ def evaluate_files(
         before_association: Judge a work folder's detector alone, not what it published.
     """
     settings, criteria, coco = settings or Settings(), criteria or Criteria(), _labels(labels)
-    labelled, stages, cutoffs = _load(coco, detections, settings, only)
+    labelled, stages, thresholds = _load(coco, detections, settings, only)
     notes = [f"Labels of class {name!r} are not judged." for name in coco.other_classes]
     if isinstance(recall := coco.info.get("labelling_recall"), int | float):
         notes.append(f"Every rate here rests on labelling whose own recall is {recall:.3f}.")
     chosen = FINAL if FINAL in stages and not before_association else DETECTOR
-    if FINAL not in stages and place_of(detections).is_folder():
+    if FINAL not in stages and parse_location(detections).is_folder():
         notes.append("The job ran at other thresholds, so its detector is judged alone.")
-    if FINAL not in stages and cutoffs and (coco.frame >= 0).any():
+    if FINAL not in stages and thresholds and (coco.frame >= 0).any():
         lengths_s = frame_lengths_s(labelled, criteria.fps)
         if np.isnan(lengths_s).any():
             notes.append(
@@ -127,23 +125,23 @@ def evaluate_files(
                 " --fps."
             )
         lengths_s = np.nan_to_num(lengths_s, nan=1 / _ASSUMED_FPS)
-        stages["after tracking"] = after_tracking(
-            labelled, stages[DETECTOR], lengths_s, cutoffs, settings
+        stages["after tracking"] = track_predictions(
+            labelled, stages[DETECTOR], lengths_s, thresholds, settings
         )
-    judgements = {name: Judgement.of(labelled, found) for name, found in stages.items()}
+    judgements = {name: MatchResult.of(labelled, found) for name, found in stages.items()}
     notes += _doubts(judgements[chosen])
-    return evaluation_of(
+    return evaluate_stages(
         judgements,
         chosen,
         str(detections),
-        cutoffs,
+        thresholds,
         criteria,
         settings.costs.objects_per_picture,
         notes,
     )
 
 
-def _doubts(judgement: Judgement) -> Iterator[str]:
+def _doubts(judgement: MatchResult) -> Iterator[str]:
     """Signs that the detections are not written as we read them."""
     found, truth = judgement.predictions, judgement.labelled.truth
     if len(found) and (found.score == 1).all():
@@ -161,7 +159,7 @@ def _doubts(judgement: Judgement) -> Iterator[str]:
             )
 
 
-@explained
+@wrap_os_errors
 def calibrate_files(
     labels: Location | None,
     detections: Location,
@@ -180,9 +178,9 @@ def calibrate_files(
         only: One class to calibrate.
     """
     settings, coco = settings or Settings(), _labels(labels) if labels else None
-    labelled, stages, cutoffs = _load(coco, detections, settings, only)
+    labelled, stages, thresholds = _load(coco, detections, settings, only)
     judgement = (
-        Judgement.of(
+        MatchResult.of(
             labelled, replace(stages[DETECTOR], kept=np.ones(len(stages[DETECTOR]), np.bool_))
         )
         if coco
@@ -200,13 +198,13 @@ def calibrate_files(
             f"{streets or detections}: it holds no face or plate candidates. Write them with"
             " `streetveil detect`."
         )
-    defaults = cutoffs or settings.cutoffs(load_model().card.thresholds.pair)
+    defaults = thresholds or settings.cutoffs(load_model().card.thresholds.pair)
     return Calibrator(
         labelled.scenes, labelled.scene_weight, stages[DETECTOR], judgement, settings, defaults
     ).calibration()
 
 
-@explained
+@wrap_os_errors
 def compare_files(
     baseline: Location,
     candidate: Location,
@@ -251,21 +249,21 @@ def compare_files(
             " plate."
         )
     if coco is None:
-        paired_images(sides[1], sides[0].images, baseline)
+        pair_images(sides[1], sides[0].images, baseline)
     layout, scenes = pair_files(coco or sides[0], sides, only, judged=coco is not None)
     kinds = [kind for kind in shared if kind in layout.kinds]
     old, new = (
-        (found := predictions_of(side, scene, _cutoffs(side, own), own.dilation))[
+        (found := make_predictions(side, scene, _thresholds(side, own), own.dilation))[
             np.isin(found.kind, kinds)
         ]
         for side, scene, own in zip(sides, scenes, each, strict=True)
     )
-    listed, agreed = disagreements(layout, old, new)
-    listed, basis, changes = with_sample(listed, sample_size), None, []
+    listed, agreed = find_disagreements(layout, old, new)
+    listed, basis, changes = draw_sample(listed, sample_size), None, []
     if coco:
         basis, changes = (
             "labels",
-            changes_by_labels(Judgement.of(layout, old), Judgement.of(layout, new), slices),
+            changes_by_labels(MatchResult.of(layout, old), MatchResult.of(layout, new), slices),
         )
     elif verdicts:
         basis, changes = (
@@ -294,7 +292,7 @@ def _side(
     path = model_path(source)
     if not (path.is_dir() or path.name == CARD or path.suffix == ".onnx"):
         return read_detections(path, labels)
-    if WorkFolder(place_of(path)).note():
+    if WorkFolder(parse_location(path)).note():
         raise UsageError(f"{source} is a work folder. Give a file from `streetveil detect`.")
     if images is None:
         raise UsageError(f"{source} is a model. Give the imagery to run it on with --images.")

@@ -25,7 +25,7 @@ Spot = tuple[str, float, float]
 
 
 @contextmanager
-def drawing(out: io.BytesIO, width_in: float, height_in: float) -> Iterator[Any]:
+def open_axes(out: io.BytesIO, width_in: float, height_in: float) -> Iterator[Any]:
     """Axes, which are written to `out` when the block ends."""
     import matplotlib as mpl  # noqa: PLC0415
     from matplotlib.figure import Figure  # noqa: PLC0415
@@ -37,12 +37,12 @@ def drawing(out: io.BytesIO, width_in: float, height_in: float) -> Iterator[Any]
         figure.savefig(out, format="svg", metadata={"Date": None})
 
 
-def curves(
+def plot_curves(
     lines: Sequence[Line], spots: Sequence[Spot], x_label: str, y_label: str, log_x: bool = False
 ) -> bytes:
     """Some lines, with some points marked."""
     out = io.BytesIO()
-    with drawing(out, 6.4, 3.4) as axes:
+    with open_axes(out, 6.4, 3.4) as axes:
         for name, xs, ys in lines:
             axes.plot(xs, ys, label=name)
         for (name, x, y), marker in zip(spots, "osD^v", strict=False):
@@ -54,12 +54,12 @@ def curves(
     return out.getvalue()
 
 
-def intervals(
+def plot_intervals(
     rows: Sequence[tuple[str, float, float, float, str]], x_label: str, line_at: float
 ) -> bytes:
     """For each name, a value with its two ends and a tone; and a line to compare them with."""
     out = io.BytesIO()
-    with drawing(out, 8, 0.8 + 0.22 * len(rows)) as axes:
+    with open_axes(out, 8, 0.8 + 0.22 * len(rows)) as axes:
         for at, (_, value, low, high, tone) in enumerate(rows):
             axes.plot([low, high], [at, at], color=COLOURS[tone], linewidth=2, alpha=0.45)
             axes.plot(value, at, "o", color=COLOURS[tone], markersize=4)

@@ -5,17 +5,17 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from streetveil.candidates import Candidates
-from streetveil.decide.threshold import Canvas, passing
-from streetveil.decide.tracking import Moment, tracked
-from streetveil.evaluate.pairing import Labelled, judged_kinds, on_scenes, paired_images
+from streetveil.decide.threshold import Canvas, passes_threshold
+from streetveil.decide.tracking import FrameCandidates, track_objects
+from streetveil.evaluate.pairing import LabelledScenes, lay_out_scenes, pair_images, select_kinds
 from streetveil.evaluate.scenes import Floats, Predictions
-from streetveil.files.coco import Coco, CocoImage, portable_name
+from streetveil.files.coco import Coco, CocoImage, normalise_file_name
 from streetveil.geometry import boxes
 from streetveil.kinds import Kind
 from streetveil.regions import Region
 from streetveil.settings import Settings
 from streetveil.workspace.folder import WorkFolder, frames_of
-from streetveil.workspace.frames import read_regions
+from streetveil.workspace.frames import read_frame_regions
 from streetveil.workspace.records import Record
 
 # Scene, kind, corners, score, whether it is kept, and its rectangle.
@@ -30,26 +30,26 @@ def published(work: WorkFolder) -> list[Record]:
 
 def images_of(records: Sequence[Record]) -> list[CocoImage]:
     """Records as the images of a COCO file."""
-    return [CocoImage(portable_name(record.name), record.size_wh) for record in records]
+    return [CocoImage(normalise_file_name(record.name), record.size_wh) for record in records]
 
 
-def recorded(
+def read_predictions(
     work: WorkFolder,
     records: Sequence[Record],
     labels: Coco,
     settings: Settings,
     only: Kind | None,
     judged: bool = True,
-) -> tuple[Labelled, Predictions, Predictions]:
+) -> tuple[LabelledScenes, Predictions, Predictions]:
     """The labels on their scenes, the detector's candidates, and the automatic regions."""
-    kinds = judged_kinds(labels, frozenset(Kind), work.root, only) if judged else tuple(Kind)
-    records = [records[at] for at in paired_images(labels, images_of(records), work.root)]
+    kinds = select_kinds(labels, frozenset(Kind), work.root, only) if judged else tuple(Kind)
+    records = [records[at] for at in pair_images(labels, images_of(records), work.root)]
     times_s = {
-        at: [one.time_s for one in read_regions(work.regions_of(r.name))]
+        at: [one.time_s for one in read_frame_regions(work.regions_of(r.name))]
         for at, r in enumerate(records)
         if r.frames
     }
-    labelled = on_scenes(
+    labelled = lay_out_scenes(
         labels,
         kinds,
         [one.size_wh for one in records],
@@ -59,21 +59,21 @@ def recorded(
     before, after = [], []
     for record, first in zip(records, labelled.first_scene.tolist(), strict=False):
         labelled.scenes.wraps[first : first + (record.frames or 1)] = record.wraps
-        cutoffs = settings.cutoffs(record.thresholds)
+        thresholds = settings.cutoffs(record.thresholds)
         dilation = (
             settings.dilation
             if "dilation" in settings.model_fields_set
             else record.settings["dilation"]
         )
         for scene, (found, frame) in enumerate(frames_of(work, record), first):
-            kept = passing(found, cutoffs)
+            kept = passes_threshold(found, thresholds)
             columns = (
                 np.full(len(found), scene),
                 found.kind,
                 found.xyxy,
                 found.score,
                 kept,
-                boxes.dilated(found.xyxy, dilation),
+                boxes.dilate(found.xyxy, dilation),
             )
             before.append(np.column_stack(columns))
             after.append(_region_rows(scene, frame.automatic))
@@ -93,11 +93,11 @@ def _predictions(parts: Sequence[Floats]) -> Predictions:
     return Predictions(scene, kind, table[:, 2:6], table[:, 6], table[:, 7] > 0, table[:, 8:])
 
 
-def after_tracking(
-    labelled: Labelled,
+def track_predictions(
+    labelled: LabelledScenes,
     found: Predictions,
     lengths_s: Floats,
-    cutoffs: tuple[float, float],
+    thresholds: tuple[float, float],
     settings: Settings,
 ) -> Predictions:
     """What our tracker makes of a detections file, knowing nothing of cuts or camera motion."""
@@ -108,11 +108,11 @@ def after_tracking(
     for first, end in zip(labelled.first_scene, labelled.first_scene[1:], strict=False):
         width, height = scenes.size_wh[first].tolist()
         moments = (
-            Moment(times_s[at], every[order[starts[at] : starts[at + 1]]])
+            FrameCandidates(times_s[at], every[order[starts[at] : starts[at + 1]]])
             for at in range(first, end)
         )
-        frames = tracked(
-            Canvas("", (width, height), bool(scenes.wraps[first])), moments, cutoffs, settings
+        frames = track_objects(
+            Canvas("", (width, height), bool(scenes.wraps[first])), moments, thresholds, settings
         )
         parts += [_region_rows(scene, regions) for scene, regions in enumerate(frames, first)]
     return _predictions(parts)

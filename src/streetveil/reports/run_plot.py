@@ -11,7 +11,7 @@ import numpy as np
 
 from streetveil.errors import UsageError
 from streetveil.reports.document import Report, Section
-from streetveil.reports.plots import COLOURS, drawing
+from streetveil.reports.plots import COLOURS, open_axes
 from streetveil.workspace.folder import WorkFolder
 from streetveil.workspace.records import Placement
 
@@ -30,7 +30,7 @@ class _Sequence:
         return [identity for identity in self.places if len(self.views[identity]) > 1]
 
 
-def overview(work: WorkFolder, run: str | None) -> Report:
+def plot_runs(work: WorkFolder, run: str | None) -> Report:
     """A plot of each of the first `MAX_SEQUENCES` sequences with poses, of all runs or of one."""
     work.require_note()
     sequences: dict[str, _Sequence] = defaultdict(_Sequence)
@@ -49,8 +49,7 @@ def overview(work: WorkFolder, run: str | None) -> Report:
                 sequence.views[region.identity].append((camera, region.reason))
     if not sequences:
         raise UsageError(
-            f"{work.root}: no picture{f' of {run}' if run else ''} has a pose. Run `blur` with"
-            " --poses."
+            f"{work}: no picture{f' of {run}' if run else ''} has a pose. Run `blur` with --poses."
         )
     sections = [
         Section(
@@ -65,9 +64,7 @@ def overview(work: WorkFolder, run: str | None) -> Report:
         f"{count:,} object{'s' * (count != 1)} linked across views. Without depth, their places are"
         " rough."
     )
-    return Report(
-        "Streetveil: runs from above", verdict, "", {"Work folder": str(work.root)}, sections
-    )
+    return Report("Streetveil: runs from above", verdict, "", {"Work folder": str(work)}, sections)
 
 
 def _plot(sequence: _Sequence) -> bytes:
@@ -78,7 +75,7 @@ def _plot(sequence: _Sequence) -> bytes:
         identity: np.median(sequence.places[identity], axis=0) - origin
         for identity in sequence.linked()
     }
-    with drawing(out, 8, 6) as axes:
+    with open_axes(out, 8, 6) as axes:
         for reason, tone in _TONES.items():
             ends = [
                 point

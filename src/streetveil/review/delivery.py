@@ -8,9 +8,9 @@ from pathlib import Path
 
 from streetveil.candidates import Candidates
 from streetveil.errors import InputError, NotFoundError
-from streetveil.files.storage import Location, Place, place_of
+from streetveil.files.storage import Location, StoragePath, parse_location
 from streetveil.pipeline.inputs import Source, require_private
-from streetveil.pipeline.recording import facts_of
+from streetveil.pipeline.recording import hash_file
 from streetveil.workspace.folder import WorkFolder, frames_of
 from streetveil.workspace.frames import FrameRegions
 from streetveil.workspace.records import Record
@@ -27,21 +27,21 @@ class Delivery:
 
     work: WorkFolder
     store: Store
-    out: Place
-    originals: Place | None = None
+    out: StoragePath
+    originals: StoragePath | None = None
 
     @classmethod
-    def opened(
+    def open(
         cls, work: Location, out: Location | None = None, originals: Location | None = None
     ) -> "Delivery":
         """From a local work folder, or from the output folder that it lies beside."""
-        folder = WorkFolder(place_of(work))
-        beside = WorkFolder(place_of(Path(f"{folder.path}.work")))
+        folder = WorkFolder(parse_location(work))
+        beside = WorkFolder(parse_location(Path(f"{folder.path}.work")))
         folder = beside if not folder.note() and beside.note() else folder
-        published = place_of(out or folder.require_note().out)
+        published = parse_location(out or folder.require_note().out)
         folder.require_note()
-        moved = place_of(originals) if originals else None
-        return cls(folder, Store.opened(folder.path), published, moved)
+        moved = parse_location(originals) if originals else None
+        return cls(folder, Store.open(folder.path), published, moved)
 
     def record(self, name: str) -> Record:
         """The record of a published file. Any other name, or a path that leads out, has none."""
@@ -66,9 +66,9 @@ class Delivery:
         """A file as the input that it was."""
         assert record.input is not None
         root = record.input.location[: -len(record.name) - 1]
-        return Source(record.name, self.originals or place_of(root or "/"))
+        return Source(record.name, self.originals or parse_location(root or "/"))
 
-    def original(self, record: Record) -> Place:
+    def original(self, record: Record) -> StoragePath:
         """Where a file's original is.
 
         Raises:
@@ -78,12 +78,12 @@ class Delivery:
         assert record.input is not None
         if place.stamp() is None:
             raise InputError(f"{place}: the original is gone. Name its folder with --originals.")
-        if facts_of(place, record.input).sha256 != record.input.sha256:
+        if hash_file(place, record.input).sha256 != record.input.sha256:
             raise InputError(f"{place}: it has changed since. Run `streetveil blur` on it again.")
         return place
 
-    def private_folder(self, path: Path) -> Place:
+    def private_folder(self, path: Path) -> StoragePath:
         """Make a folder for what must not be published."""
         require_private(path, str(self.out))
         path.mkdir(mode=0o700, parents=True, exist_ok=True)
-        return place_of(path)
+        return parse_location(path)

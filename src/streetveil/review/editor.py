@@ -1,27 +1,27 @@
-"""A reviewer's desk: what the editor shows, and what saving does."""
+"""A reviewer's editor: what the editor shows, and what saving does."""
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 
-from streetveil.decide.edits import Keyframe, Xywh, edited
-from streetveil.errors import StreetveilError, cause_of
+from streetveil.decide.edits import Keyframe, Xywh, apply_edits
+from streetveil.errors import StreetveilError, describe_error
 from streetveil.kinds import Kind
-from streetveil.pipeline.recording import digest_of
+from streetveil.pipeline.recording import hash_values
 from streetveil.regions import Region
 from streetveil.review.delivery import Delivery
 from streetveil.review.pyramids import Pyramids
-from streetveil.review.queue import Queue, near_misses
-from streetveil.review.republish import revise
+from streetveil.review.queue import Queue, find_near_misses
+from streetveil.review.republish import republish
 from streetveil.workspace import appeals
 from streetveil.workspace.edits import (
     EditSet,
-    edit_set,
     mark_reviewed,
     mark_stale,
+    read_edit_set,
+    read_stale,
     replace_edits,
-    stale,
 )
 from streetveil.workspace.folder import frames_of
 from streetveil.workspace.records import Record
@@ -56,17 +56,17 @@ class Track:
     spans: list[tuple[int, int, bool]]
 
 
-def xywh_of(xyxy: Sequence[float]) -> Xywh:
+def xywh_from_xyxy(xyxy: Sequence[float]) -> Xywh:
     """Corners as a place and a size."""
     x0, y0, x1, y1 = map(float, xyxy)
     return x0, y0, max(x1 - x0, 0.01), max(y1 - y0, 0.01)
 
 
 def _track_id(region: Region) -> str:
-    return digest_of(region.identity)[:12]
+    return hash_values(region.identity)[:12]
 
 
-class Desk:
+class Editor:
     """Shared by all who review one delivery."""
 
     def __init__(self, delivery: Delivery) -> None:
@@ -77,31 +77,37 @@ class Desk:
     def edit_sets(self, record: Record) -> list[EditSet]:
         """The edits for a file, and those for its run."""
         with self.delivery.store.reading() as database:
-            own = edit_set(database, "file", record.name)
+            own = read_edit_set(database, "file", record.name)
             current = tuple(one for one in own.edits if one.sha256 in (None, record.sha256))
-            return [replace(own, edits=current), edit_set(database, "run", record.folder)]
+            return [replace(own, edits=current), read_edit_set(database, "run", record.folder)]
 
     def marks(self, record: Record, number: int) -> list[Mark]:
         """All that a frame shows apart from the reviewers' own edits."""
         (found, frame), canvas = self.delivery.frame(record, number), record.canvas
         edits = [edit for one in self.edit_sets(record) for edit in one.edits]
-        own = {region.identity for region in edited(canvas, [], edits, number)[0]}
+        own = {region.identity for region in apply_edits(canvas, [], edits, number)[0]}
         marks = [
             Mark(
-                "appeal" if one.colour else one.reason, one.label, xywh_of(one.rect),
-                xywh_of(one.box), one.score, _track_id(one), spared,
+                "appeal" if one.colour else one.reason, one.label, xywh_from_xyxy(one.rect),
+                xywh_from_xyxy(one.box), one.score, _track_id(one), spared,
             )
             for regions, spared in ((frame.regions, False), (frame.spared, True))
             for one in regions
             if one.identity not in own
         ]  # fmt: skip
-        weak, dilation = near_misses(record, found, frame), record.settings["dilation"]
+        weak, dilation = find_near_misses(record, found, frame), record.settings["dilation"]
         for xyxy, kind, score in zip(weak.xyxy, weak.kind, weak.score.tolist(), strict=True):
             if grown := canvas.region(xyxy, dilation, Kind(kind).label, "manual", ""):
                 marks.append(
-                    Mark("near miss", grown.label, xywh_of(grown.rect), xywh_of(xyxy), score)
+                    Mark(
+                        "near miss",
+                        grown.label,
+                        xywh_from_xyxy(grown.rect),
+                        xywh_from_xyxy(xyxy),
+                        score,
+                    )
                 )
-        flagged = [(one.cause, xywh_of(one.box)) for one in record.flags]
+        flagged = [(one.cause, xywh_from_xyxy(one.box)) for one in record.flags]
         return marks + [Mark("flag", cause, bbox, bbox) for cause, bbox in flagged]
 
     def _automatic(self, record: Record) -> Iterator[tuple[int, Region]]:
@@ -123,7 +129,7 @@ class Desk:
         """A track's box on each of its frames, from which an edit can remove it whole."""
         own = ((at, one) for at, one in self._automatic(record) if _track_id(one) == track)
         return [
-            Keyframe(frame=at, bbox=xywh_of(next(pairs)[1].box))
+            Keyframe(frame=at, bbox=xywh_from_xyxy(next(pairs)[1].box))
             for at, pairs in groupby(own, lambda pair: pair[0])
         ]
 
@@ -155,12 +161,12 @@ class Desk:
 
     def rule(self, ticket: str, ruling: appeals.Ruling, reviewer: str) -> str | None:
         """Decide an appeal, and publish what follows from that. Returns any warning."""
-        request = appeals.decide(self.delivery.store, ticket, ruling, reviewer)
+        request = appeals.rule_on_appeal(self.delivery.store, ticket, ruling, reviewer)
         return self._revise(request.name) if request.name else None
 
     def _revise(self, name: str) -> str | None:
         self.troubles.pop(name, None)
-        if warning := revise(self.delivery, name):
+        if warning := republish(self.delivery, name):
             self.troubles[name] = warning
         return warning
 
@@ -169,7 +175,7 @@ class Desk:
         tried: dict[str, int] = {}
         while not stop.is_set():
             try:
-                waiting = stale(self.delivery.store)
+                waiting = read_stale(self.delivery.store)
                 tried = {name: mark for name, mark in tried.items() if name in waiting}
                 for name, mark in waiting.items():
                     if tried.get(name) != mark and not stop.is_set():
@@ -177,5 +183,5 @@ class Desk:
                         if warning := self._revise(name):
                             warn(warning)
             except (StreetveilError, OSError) as error:
-                warn(cause_of(error))
+                warn(describe_error(error))
             stop.wait(_IDLE_S)

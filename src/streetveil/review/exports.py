@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from datetime import UTC, datetime
 
-from streetveil.files.tables import table_bytes
-from streetveil.pipeline.user_files import edits_bytes
-from streetveil.workspace.appeals import Appeal, all_appeals
-from streetveil.workspace.edits import log_of
-from streetveil.workspace.store import Store, edits_in
+from streetveil.files.tables import encode_csv
+from streetveil.pipeline.user_files import encode_edits
+from streetveil.workspace.appeals import Appeal, read_appeals
+from streetveil.workspace.edits import read_log
+from streetveil.workspace.store import Store, read_edits_in_force
 
 
 def _when(time_s: float | None) -> str:
@@ -18,14 +18,15 @@ def _when(time_s: float | None) -> str:
 
 def _edits(store: Store) -> bytes:
     with store.reading() as database:
-        return edits_bytes(edits_in(database))
+        return encode_edits(read_edits_in_force(database))
 
 
 def _log(store: Store) -> bytes:
     rows = [
-        [_when(one.time_s), one.reviewer, one.event, one.name, one.detail] for one in log_of(store)
+        [_when(one.time_s), one.reviewer, one.event, one.name, one.detail]
+        for one in read_log(store)
     ]
-    return table_bytes([["time", "reviewer", "event", "file or run", "detail"], *rows])
+    return encode_csv([["time", "reviewer", "event", "file or run", "detail"], *rows])
 
 
 def _appeals(store: Store) -> bytes:
@@ -41,7 +42,7 @@ def _appeals(store: Store) -> bytes:
         "by",
         "decided",
     ]
-    return table_bytes([headings, *map(_appeal_row, all_appeals(store))])
+    return encode_csv([headings, *map(_appeal_row, read_appeals(store))])
 
 
 def _appeal_row(appeal: Appeal) -> list[str]:

@@ -7,8 +7,8 @@ from streetveil.decide.edits import Edit, Keyframe, Xywh
 from streetveil.errors import InputError, NotFoundError, UsageError
 from streetveil.review.delivery import Delivery
 from streetveil.review.republish import paint_over
-from streetveil.workspace.appeals import Limits, Request, file_appeal
-from streetveil.workspace.edits import stale
+from streetveil.workspace.appeals import AppealLimits, AppealRequest, add_appeal
+from streetveil.workspace.edits import read_stale
 from streetveil.workspace.records import Record
 
 
@@ -31,7 +31,7 @@ def place_on(
         bbox=None if keyframes else bbox,
         keyframes=keyframes,
         label="appeal",
-    ).bound_to(record.sha256)
+    ).bind_to(record.sha256)
     xyxy = edit.box_on(record.canvas, keyframes[0].frame if keyframes else 0)
     region = None if xyxy is None else record.canvas.region(xyxy, None, "", "manual", "")
     if region is None:
@@ -39,9 +39,9 @@ def place_on(
     return edit, record.canvas.share([region]) * (kind == "hide")
 
 
-def take(delivery: Delivery, request: Request, client: str, limits: Limits) -> str:
+def take(delivery: Delivery, request: AppealRequest, client: str, limits: AppealLimits) -> str:
     """Store an appeal and, if it asks to hide a place, hide that at once. Returns its ticket."""
-    ticket = file_appeal(delivery.store, request, client, limits)
+    ticket = add_appeal(delivery.store, request, client, limits)
     if request.kind == "hide":
         _hide(delivery, request.name)
     return ticket
@@ -49,7 +49,7 @@ def take(delivery: Delivery, request: Request, client: str, limits: Limits) -> s
 
 def catch_up(delivery: Delivery) -> None:
     """Hide whatever a crash left stored but not painted."""
-    for name in stale(delivery.store):
+    for name in read_stale(delivery.store):
         _hide(delivery, name)
 
 

@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streetveil.errors import NotFoundError
-from streetveil.files.storage import Place
-from streetveil.media.decoding import jpeg_of, upright_rgb
+from streetveil.files.storage import StoragePath
+from streetveil.media.decoding import decode_upright, encode_jpeg
 from streetveil.review.delivery import Delivery
 from streetveil.workspace.records import Record
 
@@ -67,7 +67,7 @@ class Pyramids:
         return _square(levels, level, column, row)
 
     def _levels(
-        self, record: Record, frame: int, place: Place, checked: Callable[[], Place]
+        self, record: Record, frame: int, place: StoragePath, checked: Callable[[], StoragePath]
     ) -> _Levels:
         key = (str(place), place.stamp(), frame)
         # A browser asks for many squares at once, and one decoding serves them all.
@@ -75,7 +75,7 @@ class Pyramids:
             if key not in self._held:
                 time_s = self._delivery.frame(record, frame)[1].time_s
                 self._make_room(4 * math.prod(record.size_wh))
-                self._held[key] = _pyramid(upright_rgb(checked(), frame, time_s))
+                self._held[key] = _pyramid(decode_upright(checked(), frame, time_s))
             self._held.move_to_end(key)
             return self._held[key]
 
@@ -101,5 +101,5 @@ def _square(levels: _Levels, level: int, column: int, row: int) -> bytes:
     if level < len(levels):
         top, left = row * SQUARE_PX, column * SQUARE_PX
         if (part := levels[level][top : top + SQUARE_PX, left : left + SQUARE_PX]).size:
-            return jpeg_of(part, 92)
+            return encode_jpeg(part, 92)
     raise NotFoundError("The picture has no such square.")

@@ -9,7 +9,7 @@ from typing import Literal
 import numpy as np
 
 from streetveil.candidates import Candidates
-from streetveil.decide.threshold import passing, plausible
+from streetveil.decide.threshold import keep_plausible, passes_threshold
 from streetveil.geometry import boxes
 from streetveil.review.delivery import Delivery
 from streetveil.workspace.folder import frames_of
@@ -42,10 +42,10 @@ class Risk:
     blurred_share: float
 
 
-def near_misses(record: Record, found: Candidates, frame: FrameRegions) -> Candidates:
+def find_near_misses(record: Record, found: Candidates, frame: FrameRegions) -> Candidates:
     """The plausible candidates that are neither hidden nor spared on purpose."""
-    weak = plausible(found, record.thresholds)
-    weak = weak[~passing(weak, record.thresholds)]
+    weak = keep_plausible(found, record.thresholds)
+    weak = weak[~passes_threshold(weak, record.thresholds)]
     known = [rect for region in (*frame.regions, *frame.spared) for rect in region.rects]
     rects = np.array(known, float).reshape(-1, 4)
     hidden = [
@@ -54,11 +54,11 @@ def near_misses(record: Record, found: Candidates, frame: FrameRegions) -> Candi
     return weak[np.array(hidden) < _HIDDEN_SHARE * boxes.areas(weak.xyxy)]
 
 
-def risk_of(delivery: Delivery, record: Record) -> Risk:
+def assess_risk(delivery: Delivery, record: Record) -> Risk:
     """Weigh one file."""
     worst = (0.0, 0, 0)
     for number, (found, frame) in enumerate(frames_of(delivery.work, record)):
-        weak = near_misses(record, found, frame)
+        weak = find_near_misses(record, found, frame)
         nearness = weak.score / np.array(record.thresholds)[weak.kind]
         worst = max(worst, (float((nearness**2).sum()), -number, len(weak)))
     (risk, before, count), fallbacks = worst, record.counts.get("reprojected", 0)
@@ -71,7 +71,7 @@ def risk_of(delivery: Delivery, record: Record) -> Risk:
     )  # fmt: skip
 
 
-def chosen(ranked: Iterable[Risk], concern: Concern, text: str) -> list[Risk]:
+def filter_queue(ranked: Iterable[Risk], concern: Concern, text: str) -> list[Risk]:
     """Those that have a concern, and some text in their name or run."""
     return [
         one
@@ -104,7 +104,7 @@ class Queue:
             if old is None or old[0] != stamp:
                 record = self._delivery.work.record_at(place)
                 published = record and record.status == "published"
-                old = stamp, risk_of(self._delivery, record) if record and published else None
+                old = stamp, assess_risk(self._delivery, record) if record and published else None
             known[str(place)] = old
         self._known, self._read_s = known, time.monotonic()
         present = (one for _, one in known.values() if one)

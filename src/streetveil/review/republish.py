@@ -4,14 +4,14 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 
-from streetveil.decide.edits import APPEAL_COLOUR, Edit, edited
+from streetveil.decide.edits import APPEAL_COLOUR, Edit, apply_edits
 from streetveil.detect.detector import Detector
 from streetveil.detect.model import load_model
-from streetveil.errors import InputError, NotFoundError, cause_of
+from streetveil.errors import InputError, NotFoundError, describe_error
 from streetveil.media.formats import read_still
 from streetveil.pipeline.clip import write_redacted
 from streetveil.pipeline.picture import Picture
-from streetveil.pipeline.recording import edits_for, facts_of
+from streetveil.pipeline.recording import edits_for, hash_file
 from streetveil.pipeline.still import StillTask
 from streetveil.pipeline.stopwatch import Stopwatch
 from streetveil.pipeline.tasks import Context, Task
@@ -20,15 +20,15 @@ from streetveil.redact.paint import Brush
 from streetveil.regions import Region
 from streetveil.review.delivery import Delivery
 from streetveil.settings import Settings
-from streetveil.workspace.edits import mark_fresh, stale
+from streetveil.workspace.edits import mark_fresh, read_stale
 from streetveil.workspace.folder import frames_of
-from streetveil.workspace.frames import FrameRegions, read_regions, regions_line, write_lines
+from streetveil.workspace.frames import FrameRegions, read_frame_regions, regions_line, write_lines
 from streetveil.workspace.records import Record
 
 _WITHDRAWN = "It is withdrawn until `streetveil blur` is run again."
 
 
-def revise(delivery: Delivery, name: str) -> str | None:
+def republish(delivery: Delivery, name: str) -> str | None:
     """Redact a stale file again from its original.
 
     Without the original, what is to be hidden is painted over the published file, and the file
@@ -38,7 +38,7 @@ def revise(delivery: Delivery, name: str) -> str | None:
         InputError: It could not be written, and has been withdrawn.
     """
     with delivery.work.publishing(name):
-        mark = stale(delivery.store, [name]).get(name)
+        mark = read_stale(delivery.store, [name]).get(name)
         if mark is None:
             return None
         try:
@@ -55,12 +55,12 @@ def revise(delivery: Delivery, name: str) -> str | None:
                 f"{name} was taken out of the published folder, and stays out until the next job."
             )
         try:
-            facts = facts_of(delivery.original(record), record.input)
+            facts = hash_file(delivery.original(record), record.input)
             key = delivery.work.key(delivery.work.require_note().key_file)
         except Exception as error:
             with _withdrawn_on_error(delivery, record):
                 _paint_over(delivery, record)
-            return f"{cause_of(error)} Until then, edits can hide more, but restore nothing."
+            return f"{describe_error(error)} Until then, edits can hide more, but restore nothing."
         with _withdrawn_on_error(delivery, record):
             _redact_again(delivery, record.model_copy(update={"input": facts}), key)
         mark_fresh(delivery.store, name, mark)
@@ -84,7 +84,7 @@ def _withdrawn_on_error(delivery: Delivery, record: Record) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        cause = cause_of(error)
+        cause = describe_error(error)
         (delivery.out / record.name).remove()
         with suppress(OSError):
             failed = Record(name=record.name, run=record.run, status="failed", cause=cause)
@@ -111,7 +111,7 @@ def _lacking(delivery: Delivery, record: Record, edits: Sequence[Edit]) -> Itera
         spared = [
             replace(one, reason="manual", identity=f"manual#{one.identity}") for one in frame.spared
         ]
-        wanted, _ = edited(record.canvas, spared, edits, number)
+        wanted, _ = apply_edits(record.canvas, spared, edits, number)
         yield [replace(one, colour=APPEAL_COLOUR) for one in wanted if one.identity not in present]
 
 
@@ -125,7 +125,9 @@ def _paint_over(delivery: Delivery, record: Record) -> None:
         timeline = work.regions_of(record.name)
 
         def frames(with_old: bool) -> Iterator[FrameRegions]:
-            pairs = zip(read_regions(timeline), _lacking(delivery, record, edits), strict=True)
+            pairs = zip(
+                read_frame_regions(timeline), _lacking(delivery, record, edits), strict=True
+            )
             return (replace(old, regions=old.regions * with_old + new) for old, new in pairs)
 
         with target.staged() as path:
@@ -135,8 +137,8 @@ def _paint_over(delivery: Delivery, record: Record) -> None:
         (added,) = _lacking(delivery, record, edits)
         picture = Picture(lambda: read_still(target), settings, Stopwatch())
         picture.stored = picture.stored.at_bits(record.bits)
-        target.write(picture.redacted(added, Brush(record.style, {}), record.wraps).data)
+        target.write(picture.redact(added, Brush(record.style, {}), record.wraps).data)
         regions = [*regions, *added]
     # With no rendering to its name, it is made again from the original when that is next at hand.
-    update = {"regions": regions, "output": facts_of(target), "rendering": ""}
+    update = {"regions": regions, "output": hash_file(target), "rendering": ""}
     work.save_record(record.model_copy(update=update))

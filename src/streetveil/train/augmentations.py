@@ -31,7 +31,7 @@ class _Scene:
     rng: np.random.Generator
 
 
-def roughened(
+def augment(
     patch: Patch,
     scenery: Callable[[int], NDArray[np.uint8] | None],
     hardship: float,
@@ -53,7 +53,7 @@ def roughened(
     return np.asarray(rgb, np.uint8)
 
 
-def darkened(rgb: MatLike, stops: float, full_well: float, rng: np.random.Generator) -> MatLike:
+def darken(rgb: MatLike, stops: float, full_well: float, rng: np.random.Generator) -> MatLike:
     """Less light, with the shot and read noise of a sensor that holds `full_well` electrons."""
     light = _LINEAR * 2.0**-stops
     spread = np.sqrt(light / full_well + (2.0 / full_well) ** 2)
@@ -188,7 +188,7 @@ def _blown_out(rgb: MatLike, scene: _Scene) -> MatLike:
 
 def _in_shadow(rgb: MatLike, scene: _Scene) -> MatLike:
     rng = scene.rng
-    dark = darkened(rgb, rng.uniform(0.5, 4.5), log_uniform(rng, 600, 20_000), rng)
+    dark = darken(rgb, rng.uniform(0.5, 4.5), log_uniform(rng, 600, 20_000), rng)
     # A camera's own gain, or our tone mapping, brightens the noise along with the picture.
     return cv2.convertScaleAbs(dark, alpha=rng.uniform(1, 2.5)) if rng.random() < 0.3 else dark
 

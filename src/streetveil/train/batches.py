@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from streetveil.kinds import Kind
 from streetveil.train import painting
-from streetveil.train.augmentations import roughened
+from streetveil.train.augmentations import augment
 from streetveil.train.corpus import PhotoPool, TrainingSet
 from streetveil.train.patches import (
     Aim,
@@ -16,7 +16,7 @@ from streetveil.train.patches import (
     aim_anywhere,
     aim_at_width,
     choose_aim,
-    cut,
+    cut_patch,
     turn_patch,
 )
 from streetveil.train.recipe import Recipe
@@ -88,7 +88,7 @@ class Batches:
         rgb, marks = np.empty((CANVAS_PX, CANVAS_PX, 3), np.uint8), []
         for left, top, side in self._squares(0, 0, CANVAS_PX):
             patch = self._patch(side)
-            pixels = roughened(patch, self._scenery_by_side.get, self._recipe.hardship, rng)
+            pixels = augment(patch, self._scenery_by_side.get, self._recipe.hardship, rng)
             rgb[top : top + side, left : left + side] = pixels
             for mark in patch.marks:
                 x0, y0, x1, y1 = mark.xyxy
@@ -109,7 +109,7 @@ class Batches:
         aim = self._aim(self._sets[at], self._pools[at], side_px)
         if aim.kind is Kind.PLATE and rng.random() < _PAINTED_PLATE_CHANCE:
             aim = painting.paint_plates(aim, fonts, rng)
-        patch = cut(aim, side_px, rng)
+        patch = cut_patch(aim, side_px, rng)
         if self._sets[at].is_background:
             if rng.random() < _SIGN_CHANCE:
                 painting.paint_signs(patch.rgb, fonts, rng)

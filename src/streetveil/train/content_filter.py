@@ -10,14 +10,14 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from streetveil.detect.cells import Network as Runner
-from streetveil.train.filter_labels import Lesson, blank_picture, nearby
-from streetveil.train.network import conv_relu, standardised
+from streetveil.train.filter_labels import FilterBatch, blank_picture, dilate_cells
+from streetveil.train.network import conv_relu, standardise
 from streetveil.train.optimiser import Optimiser
 
 #: The share of the detector's finds that the gate must let through.
 GATE_RECALL = 0.9999
 #: Its logits are halved to pass through a byte, and doubled again.
-GATE_GAINS = ((0.5, 0.5),)
+FILTER_GAINS = ((0.5, 0.5),)
 _RATE = 0.012
 _STEPS_PER_LESSON, _MAX_LESSONS = 8, 400
 # Blank views are most of what can be skipped, so they must score below even the oddest object.
@@ -25,7 +25,7 @@ _BLANK_LOGIT, _BLANK_WEIGHT = -8.0, 0.02
 _SQUARES = 4  # On each side of a picture.
 
 
-class GateNetwork(nn.Module):
+class FilterNetwork(nn.Module):
     """One logit for each cell of a shrunken picture: whether any object may be near it."""
 
     def __init__(self) -> None:
@@ -41,14 +41,16 @@ class GateNetwork(nn.Module):
 
     def forward(self, rgb: Tensor) -> list[Tensor]:
         """From B x 3 x height x width levels to one B x 1 x rows x columns grid."""
-        return self.from_standardised(standardised(rgb))
+        return self.from_standardised(standardise(rgb))
 
     def from_standardised(self, features: Tensor) -> list[Tensor]:
         """The part of `forward` that is exported."""
         return [self.heads[0](self.stages[0](features))]
 
 
-def train_gate(gate: GateNetwork, lessons: Iterator[Lesson], steps: int) -> Iterator[float]:
+def train_filter(
+    gate: FilterNetwork, lessons: Iterator[FilterBatch], steps: int
+) -> Iterator[float]:
     """Train in place, yielding each step's loss."""
     optimiser = Optimiser(gate, decay=0.02)
     # A lesson costs far more to make than to learn, and so small a network memorises none.
@@ -61,7 +63,7 @@ def train_gate(gate: GateNetwork, lessons: Iterator[Lesson], steps: int) -> Iter
         (every,) = gate(torch.from_numpy(rgb).permute(0, 3, 1, 2).float())
         logits, blank = every[:-1], every[-1]
         # Only the worst of the objects matter, so their loss is steeper than the usual one.
-        missing = functional.softplus(-nearby(logits)[lesson.objects])
+        missing = functional.softplus(-dilate_cells(logits)[lesson.objects])
         # One high cell keeps a view, so each empty square answers for its highest. Busy squares can
         # never be ruled out, and their loss is flatter.
         highest = functional.adaptive_max_pool2d(logits.masked_fill(~lesson.empty, -30), _SQUARES)
@@ -74,7 +76,7 @@ def train_gate(gate: GateNetwork, lessons: Iterator[Lesson], steps: int) -> Iter
     gate.eval()
 
 
-def gate_threshold(gate: Runner, lessons: Iterable[Lesson]) -> float | None:
+def choose_filter_threshold(gate: Runner, lessons: Iterable[FilterBatch]) -> float | None:
     """The logit that lets `GATE_RECALL` of the detector's true finds through, each on its own.
 
     None if the detector finds nothing, so that there is no way to tell.

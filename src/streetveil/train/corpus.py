@@ -15,7 +15,7 @@ from streetveil.files.coco import Coco, read_coco
 from streetveil.geometry import boxes
 from streetveil.kinds import MIN_WIDTH_PX, Kind
 from streetveil.train.recipe import SetChoice
-from streetveil.train.sampling import emphasis_of
+from streetveil.train.sampling import weigh_objects
 
 # Decoding costs as much as cutting ten patches, so each photo serves several before it goes.
 _DRAWS_PER_DECODE = 14
@@ -66,7 +66,7 @@ class TrainingSet:
             if choice.labels.stem == "labels"
             else choice.labels.stem
         )
-        self._emphasis = emphasis_of(self.coco, weak)
+        self._emphasis = weigh_objects(self.coco, weak)
         if (self.coco.frame >= 0).any():
             raise InputError(
                 f"{choice.labels}: it labels video. Cut stills from it with `streetveil dataset"
@@ -78,7 +78,7 @@ class TrainingSet:
         labelled = self.coco.kinds if complete else frozenset()
         self._unsure = frozenset() if self.is_background else frozenset(Kind) - labelled
 
-    def stress(self, factors: NDArray[np.float64]) -> None:
+    def oversample(self, factors: NDArray[np.float64]) -> None:
         """Draw each of the set's boxes so many times more often."""
         self._emphasis *= factors
 

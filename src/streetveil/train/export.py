@@ -13,26 +13,26 @@ import torch
 from numpy.typing import NDArray
 
 from streetveil.detect import model as files
-from streetveil.detect.content_filter import shrunk
+from streetveil.detect.content_filter import shrink_batch
 from streetveil.detect.model import Card, ClassScores, DataCredit
 from streetveil.detect.runtime import Graph
 from streetveil.detect.search import Searcher
-from streetveil.evaluate.classes import Judgement
-from streetveil.evaluate.pairing import on_scenes
+from streetveil.evaluate.classes import MatchResult
+from streetveil.evaluate.pairing import lay_out_scenes
 from streetveil.evaluate.scenes import Predictions
-from streetveil.files.storage import place_of
+from streetveil.files.storage import parse_location
 from streetveil.geometry import boxes
 from streetveil.kinds import Kind
 from streetveil.train import onnx_graph
 from streetveil.train.batches import CROPS_PER_BATCH, Batches
 from streetveil.train.content_filter import (
-    GATE_GAINS,
-    GateNetwork,
-    gate_threshold,
-    train_gate,
+    FILTER_GAINS,
+    FilterNetwork,
+    choose_filter_threshold,
+    train_filter,
 )
 from streetveil.train.corpus import TrainingSet
-from streetveil.train.filter_labels import lessons_from
+from streetveil.train.filter_labels import label_batches
 from streetveil.train.network import OUTPUT_GAINS, Network
 from streetveil.train.recipe import Recipe
 from streetveil.train.weights import FORMAT_VERSION
@@ -46,7 +46,7 @@ _STAND_IN_PHOTOS = 60
 
 
 @dataclass(frozen=True)
-class Heritage:
+class ParentModels:
     """What a model owes to the one that it started from, and to its teacher."""
 
     card: Card | None = None
@@ -68,7 +68,7 @@ class Heritage:
         return self.card.size_penalty if self.card else 0.0
 
 
-def recalls(
+def measure_recalls(
     graph: bytes, sets: Sequence[TrainingSet], photos: int | None = None
 ) -> dict[str, dict[str, Any]]:
     """By set and class: the objects, and the recall at one false box a megapixel."""
@@ -84,7 +84,7 @@ def recalls(
             np.concatenate([getattr(part, name) for part in found])
             for name in ("kind", "xyxy", "score")
         )
-        labelled = on_scenes(
+        labelled = lay_out_scenes(
             coco,
             tuple(coco.kinds),
             [image.size_wh for image in coco.images],
@@ -94,14 +94,14 @@ def recalls(
         labelled.truth.counted[~np.isin(labelled.truth.scene, picked)] = False
         # A photo that was not searched has no area in which a box could be false.
         labelled.scenes.size_wh[np.setdiff1d(np.arange(len(coco.images)), picked)] = 1
-        judgement = Judgement.of(
-            labelled, Predictions(scene, kind, xyxy, score, score > 0, boxes.dilated(xyxy))
+        judgement = MatchResult.of(
+            labelled, Predictions(scene, kind, xyxy, score, score > 0, boxes.dilate(xyxy))
         )
         for label in Kind:
             if objects := int((labelled.truth.counted & (coco.kind == label)).sum()):
                 measured[f"{one.name}, {label.label}"] = {
                     "objects": objects,
-                    "recall": judgement.yardstick(label)["all"],
+                    "recall": judgement.recall_at_false_rate(label)["all"],
                 }
     return measured
 
@@ -109,12 +109,12 @@ def recalls(
 def export(
     folder: Path,
     network: Network,
-    gate: GateNetwork | None,
+    gate: FilterNetwork | None,
     recipe: Recipe,
     sets: Sequence[TrainingSet],
     validation: Sequence[TrainingSet],
     crops: int,
-    heritage: Heritage,
+    heritage: ParentModels,
     on_gate_step: Callable[[int, float], None],
 ) -> Card:
     """Write a model into a folder, after training any gate on what the exported detector finds.
@@ -132,7 +132,7 @@ def export(
     samples = [batch.rgb for batch in islice(batches, min(_NORM_BATCHES, crops // 64 + 2))]
     _refresh_norms(network, samples)
     ranges = [picture[None] for batch in samples[:_RANGE_BATCHES] for picture in batch]
-    core = onnx_graph.traced(network, OUTPUT_GAINS)
+    core = onnx_graph.trace_network(network, OUTPUT_GAINS)
     exact = onnx_graph.float_graph(core, OUTPUT_GAINS).SerializeToString()
     quick = onnx_graph.int8_graph(core, OUTPUT_GAINS, ranges).SerializeToString()
     # Rounding harms seen and unseen photos alike, so without validation, training photos can tell.
@@ -141,7 +141,7 @@ def export(
         if validation
         else ([one for one in sets if not one.is_background], _STAND_IN_PHOTOS)
     )
-    before, after = recalls(exact, *judged), recalls(quick, *judged)
+    before, after = measure_recalls(exact, *judged), measure_recalls(quick, *judged)
     objects = sum(one["objects"] for one in before.values())
     loss = sum(
         (one["recall"] - after[name]["recall"]) * one["objects"] for name, one in before.items()
@@ -156,13 +156,18 @@ def export(
     threshold = None
     if gate is not None:
         detector, shrink = Graph(graphs[files.DETECTOR]), recipe.gate_shrink
-        lessons = lessons_from(batches, detector, heritage.thresholds.pair, shrink)
+        lessons = label_batches(batches, detector, heritage.thresholds.pair, shrink)
         steps = recipe.gate_crops // CROPS_PER_BATCH
-        for step, gate_loss in enumerate(train_gate(gate, lessons, steps), 1):
+        for step, gate_loss in enumerate(train_filter(gate, lessons, steps), 1):
             on_gate_step(step * CROPS_PER_BATCH, gate_loss)
-        core, seen = onnx_graph.traced(gate, GATE_GAINS), [shrunk(one, shrink) for one in ranges]
-        small = onnx_graph.int8_graph(core, GATE_GAINS, seen).SerializeToString()
-        threshold = gate_threshold(Graph(small), islice(lessons, min(_GATE_BATCHES, steps + 1)))
+        core, seen = (
+            onnx_graph.trace_network(gate, FILTER_GAINS),
+            [shrink_batch(one, shrink) for one in ranges],
+        )
+        small = onnx_graph.int8_graph(core, FILTER_GAINS, seen).SerializeToString()
+        threshold = choose_filter_threshold(
+            Graph(small), islice(lessons, min(_GATE_BATCHES, steps + 1))
+        )
         graphs |= {} if threshold is None else {files.GATE: small}
     graphs[files.WEIGHTS] = _weights(network, gate)
     credits_ = tuple({one.name: one for one in (*heritage.data, *map(_credit, sets))}.values())
@@ -189,7 +194,7 @@ def export(
         },
     )
     for name, data in (*graphs.items(), (files.CARD, card.to_bytes())):
-        place_of(folder / name).write(data)
+        parse_location(folder / name).write(data)
     return card
 
 
@@ -200,7 +205,7 @@ def _refresh_norms(network: Network, samples: Sequence[NDArray[np.uint8]]) -> No
     network.eval()
 
 
-def _weights(network: Network, gate: GateNetwork | None) -> bytes:
+def _weights(network: Network, gate: FilterNetwork | None) -> bytes:
     def halved(module: torch.nn.Module) -> dict[str, torch.Tensor]:
         return {
             name: (one.half() if one.ndim == 4 else one).cpu()

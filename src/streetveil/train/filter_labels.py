@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from streetveil.detect.cells import Network as Runner
-from streetveil.detect.content_filter import shrunk
+from streetveil.detect.content_filter import shrink_batch
 from streetveil.detect.grid import STRIDES_PX
 from streetveil.kinds import Kind
 from streetveil.train.batches import CANVAS_PX, Batch
@@ -36,13 +36,13 @@ def _on_gate_grid(marked: NDArray[np.bool_], shrink: int) -> Tensor:
     return torch.stack(grids).amax(0) > 0
 
 
-def nearby(logits: Tensor) -> Tensor:
+def dilate_cells(logits: Tensor) -> Tensor:
     """A view is kept for its best cell, so any cell near an object may be the one that saves it."""
     return functional.max_pool2d(logits, 3, 1, 1)
 
 
 @dataclass(frozen=True, eq=False)
-class Lesson:
+class FilterBatch:
     """B shrunken pictures, and which cells hold what the detector finds, or are near nothing.
 
     Attributes:
@@ -55,11 +55,11 @@ class Lesson:
     spans: NDArray[np.intp]
 
 
-def lessons_from(
-    batches: Iterable[Batch], detector: Runner, cutoffs: tuple[float, float], shrink: int
-) -> Iterator[Lesson]:
+def label_batches(
+    batches: Iterable[Batch], detector: Runner, thresholds: tuple[float, float], shrink: int
+) -> Iterator[FilterBatch]:
     """An object that the detector would miss anyway is nothing for the gate to keep."""
-    least = [math.log(one / (1 - one)) for one in cutoffs]
+    least = [math.log(one / (1 - one)) for one in thresholds]
     rng = np.random.default_rng(0)
     for batch in batches:
         rgb = batch.rgb.copy()
@@ -71,10 +71,10 @@ def lessons_from(
         found = (sure & (batch.state == POSITIVE)).any(2)
         picture, cell = found[:, :_GUARDED_CELLS].nonzero()
         corners = (batch.xyxy[picture, cell] // (shrink * _STRIDE_PX) + (-1, -1, 2, 2)).clip(0)
-        yield Lesson(
-            shrunk(rgb, shrink),
+        yield FilterBatch(
+            shrink_batch(rgb, shrink),
             _on_gate_grid(found, shrink),
-            nearby(_on_gate_grid(taken, shrink).float()) == 0,
+            dilate_cells(_on_gate_grid(taken, shrink).float()) == 0,
             np.unique(np.column_stack([picture, corners]).astype(np.intp), axis=0),
         )
 

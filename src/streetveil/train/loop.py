@@ -15,7 +15,7 @@ from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 from streetveil.errors import StreetveilError
 from streetveil.train.batches import CANVAS_PX, CROPS_PER_CANVAS, Batches
 from streetveil.train.corpus import TrainingSet
-from streetveil.train.loss import flattened, total_loss
+from streetveil.train.loss import flatten_levels, total_loss
 from streetveil.train.network import Network
 from streetveil.train.optimiser import Optimiser, fast_dtype
 from streetveil.train.recipe import Recipe
@@ -117,7 +117,7 @@ class Trainer:
         """From B x side x side x 3 levels to flattened outputs."""
         is_reduced = self._dtype != torch.float32
         with torch.autocast(self.device.type, self._dtype, is_reduced, cache_enabled=False):
-            return flattened(network(rgb.permute(0, 3, 1, 2).float()))
+            return flatten_levels(network(rgb.permute(0, 3, 1, 2).float()))
 
     @torch.no_grad()
     def _with_teacher(self, batch: Sequence[Tensor]) -> list[Tensor]:

@@ -34,7 +34,7 @@ _POSITIVES_PER_PICTURE = 60
 _MIN_LOG_SIZE = -5
 
 
-def flattened(levels: list[Tensor]) -> Tensor:
+def flatten_levels(levels: list[Tensor]) -> Tensor:
     """The network's levels as B x C x (K + 4), in the order of `cell_layout`."""
     return torch.cat([level.permute(0, 2, 3, 1).flatten(1, 2) for level in levels], dim=1).float()
 

@@ -9,14 +9,14 @@ import torch
 
 from streetveil.detect.detector import Detector
 from streetveil.errors import InputError
-from streetveil.files.storage import LocalPlace
-from streetveil.pipeline.recording import digest_of
+from streetveil.files.storage import LocalPath
+from streetveil.pipeline.recording import hash_values
 from streetveil.train.corpus import TrainingSet
-from streetveil.train.sampling import difficulty
+from streetveil.train.sampling import measure_difficulty
 from streetveil.train.weights import read_state, write_state
 
 
-def stress_misses(
+def oversample_misses(
     sets: Sequence[TrainingSet],
     detector: Detector,
     most: float,
@@ -40,16 +40,18 @@ def stress_misses(
             for index, rows in enumerate(coco.rows_by_image):
                 if not coco.ignored[rows].all():
                     found = searcher.search(one.upright(index), None)
-                    factors[rows] = difficulty(coco.xyxy[rows], coco.kind[rows], found, most)
+                    factors[rows] = measure_difficulty(
+                        coco.xyxy[rows], coco.kind[rows], found, most
+                    )
                 on_photo(done + index + 1, total)
             write_state(kept, {"factors": torch.from_numpy(factors)})
-        one.stress(factors)
+        one.oversample(factors)
         done += len(coco.images)
 
 
 def _key(photos: TrainingSet, detector: Detector, most: float) -> str:
     """Names all that a search depends on, with the labels as read: their file may have changed."""
     coco = photos.coco
-    stamps = [(one.name, LocalPlace(photos.folder / one.name).stamp()) for one in coco.images]
+    stamps = [(one.name, LocalPath(photos.folder / one.name).stamp()) for one in coco.images]
     columns = [one.tobytes() for one in (coco.image, coco.xyxy, coco.kind, coco.ignored)]
-    return digest_of(detector.fingerprint, most, stamps, columns)
+    return hash_values(detector.fingerprint, most, stamps, columns)

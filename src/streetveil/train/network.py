@@ -36,7 +36,7 @@ def conv_relu(inputs: int, outputs: int, size: int = 3, stride: int = 1) -> nn.S
     return conv_norm(inputs, outputs, size, stride).append(nn.ReLU(inplace=True))
 
 
-def standardised(rgb: Tensor) -> Tensor:
+def standardise(rgb: Tensor) -> Tensor:
     """Centre levels 0 to 255 on zero, so that a convolution's padding is mid-grey."""
     return (rgb - LEVEL_ZERO) * LEVEL_SCALE
 
@@ -95,7 +95,7 @@ class Network(nn.Module):
 
     def forward(self, rgb: Tensor) -> list[Tensor]:
         """From B x 3 x height x width levels, sides divisible by 64, to B x (K + 4) x H x W."""
-        return self.from_standardised(standardised(rgb))
+        return self.from_standardised(standardise(rgb))
 
     def from_standardised(self, features: Tensor) -> list[Tensor]:
         """The part of `forward` that is exported."""

@@ -134,7 +134,7 @@ def _quiet() -> Iterator[None]:
         logging.disable(logging.NOTSET)
 
 
-def traced(network: nn.Module, gains: Gains) -> onnx.ModelProto:
+def trace_network(network: nn.Module, gains: Gains) -> onnx.ModelProto:
     """The core from which both kinds of graph are made. This is the slow part of an export."""
     core = _Core(network, gains).eval()
     example = torch.zeros(2, core.channels, 128, 192 * 3 // core.channels)

@@ -15,7 +15,7 @@ _ADAM_SHARE_OF_RATE = 0.25
 _MAX_GRADIENT = 2.0
 
 
-def orthogonalised(matrices: Tensor) -> Tensor:
+def orthogonalise(matrices: Tensor) -> Tensor:
     """N matrices with the same singular vectors, and singular values close to 1."""
     tall = matrices.shape[1] > matrices.shape[2]
     x = matrices.mT if tall else matrices
@@ -51,7 +51,7 @@ class Muon:
         for group in by_shape.values():
             # Channels come last in memory, so this order stacks without a transposition.
             stack = torch.stack([ahead[at].permute(0, 2, 3, 1) for at in group])
-            update = orthogonalised(stack.flatten(2).to(dtype)).reshape(stack.shape).float() * rate
+            update = orthogonalise(stack.flatten(2).to(dtype)).reshape(stack.shape).float() * rate
             torch._foreach_sub_(
                 [self._weights[at] for at in group], list(update.permute(0, 1, 4, 2, 3))
             )

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from streetveil.detect.close_ups import CLOSE_UP_OBJECT_PX, MAX_CLOSE_UP_ZOOM
 from streetveil.detect.views import GREY
-from streetveil.detect.warp import warped
+from streetveil.detect.warp import warp_square
 from streetveil.kinds import Kind
 from streetveil.train.corpus import Photo
 from streetveil.train.targets import IGNORED, MARGINAL, POSITIVE, UNSURE, Mark
@@ -121,7 +121,7 @@ def choose_aim(photo: Photo, side_px: int, rng: np.random.Generator) -> Aim:
     return Aim(photo, ((x0 + x1) / 2, (y0 + y1) / 2), scale, kind)
 
 
-def cut(aim: Aim, side_px: int, rng: np.random.Generator) -> Patch:
+def cut_patch(aim: Aim, side_px: int, rng: np.random.Generator) -> Patch:
     """Warp the surroundings of an aim into a patch."""
     photo = aim.photo
     linear = _distortion(aim.kind, rng) * aim.scale
@@ -133,7 +133,7 @@ def cut(aim: Aim, side_px: int, rng: np.random.Generator) -> Patch:
     patch_from_photo = np.column_stack([linear, side_px / 2 - linear @ centre])
     sampling = cv2.INTER_CUBIC if rng.random() < 0.5 else cv2.INTER_LINEAR
     outside = GREY if rng.random() < 0.6 else rng.uniform(0, 255)
-    rgb = warped(photo.rgb, patch_from_photo, side_px, sampling, outside)
+    rgb = warp_square(photo.rgb, patch_from_photo, side_px, sampling, outside)
     return Patch(rgb, _marks(photo, patch_from_photo, side_px))
 
 

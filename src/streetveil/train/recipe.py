@@ -8,7 +8,7 @@ from pydantic import Field, ValidationError, model_validator
 
 from streetveil.detect.architecture import ModelName
 from streetveil.errors import UsageError
-from streetveil.files.documents import Strict, describe, read_toml, validated
+from streetveil.files.documents import Strict, describe_invalid_field, read_toml, validate
 
 #: What differs when training starts from nothing.
 FROM_SCRATCH = {"start": "scratch", "crops": 200_000, "rate": 0.01, "gate_crops": 100_000}
@@ -101,7 +101,7 @@ def read_recipe(
     """
     values = read_toml(path) if path else {}
     root = data_folder or (path.parent if path else Path())
-    listed = validated(list[SetChoice], values.pop("sets", []), path, "sets")
+    listed = validate(list[SetChoice], values.pop("sets", []), path, "sets")
     sets = [
         one.model_copy(
             update={"labels": root / one.labels, "images": one.images and root / one.images}
@@ -121,4 +121,4 @@ def read_recipe(
             | {"sets": [*sets, *more]}
         )
     except ValidationError as error:
-        raise UsageError(f"{path or 'the recipe'}: {describe(error)}") from error
+        raise UsageError(f"{path or 'the recipe'}: {describe_invalid_field(error)}") from error

@@ -18,7 +18,7 @@ _EASY_SCORE = 0.8
 _STRESSED_WIDTHS_PX = (6.0, 20.0)
 
 
-def emphasis_of(coco: Coco, weak: Sequence[WeakCell]) -> NDArray[np.float64]:
+def weigh_objects(coco: Coco, weak: Sequence[WeakCell]) -> NDArray[np.float64]:
     """For each box, how many times more often than usual it is drawn."""
     axes = {"class": slices.class_axis(coco.kind), "size": slices.size_axis(coco.xyxy)}
     cells = [*weak, *((key, MAX_EMPHASIS) for key in _RARE)]
@@ -39,7 +39,7 @@ def emphasis_of(coco: Coco, weak: Sequence[WeakCell]) -> NDArray[np.float64]:
     return emphasis
 
 
-def difficulty(
+def measure_difficulty(
     xyxy: boxes.Boxes, kind: NDArray[np.int64], found: Candidates, most: float
 ) -> NDArray[np.float64]:
     """For each object of a photo: 1 if it is surely found, and up to `most` if it is missed."""

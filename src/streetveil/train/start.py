@@ -9,7 +9,7 @@ from safetensors.torch import load_file
 from torch import nn
 
 from streetveil.detect.architecture import ARCHITECTURES
-from streetveil.detect.model import DEFAULT_MODEL, WEIGHTS, Model, checked_file
+from streetveil.detect.model import DEFAULT_MODEL, WEIGHTS, Model, read_model_file
 from streetveil.errors import InputError
 from streetveil.train.network import Network
 from streetveil.train.recipe import Recipe
@@ -36,7 +36,7 @@ _RESNET_NAMES = (
 
 def load_network(model: Model) -> Network:
     """A model's trainable network."""
-    checked_file(model.folder, model.card, WEIGHTS)
+    read_model_file(model.folder, model.card, WEIGHTS)
     network = Network(model.card.architecture)
     try:
         network.load_state_dict(read_state(model.folder / WEIGHTS)["average"])

@@ -12,15 +12,15 @@ from streetveil.errors import InputError, UsageError
 from streetveil.evaluate.pairing import refuse_appeals
 from streetveil.evaluate.weak_cells import read_weak_cells
 from streetveil.files.locks import job_lock
-from streetveil.files.storage import place_of
+from streetveil.files.storage import parse_location
 from streetveil.labelling.leaks import refuse_shared_runs
 from streetveil.settings import Settings
 from streetveil.train.batches import CROPS_PER_BATCH
-from streetveil.train.content_filter import GateNetwork
+from streetveil.train.content_filter import FilterNetwork
 from streetveil.train.corpus import TrainingSet
-from streetveil.train.export import Heritage, export
+from streetveil.train.export import ParentModels, export
 from streetveil.train.loop import Trainer
-from streetveil.train.misses import stress_misses
+from streetveil.train.misses import oversample_misses
 from streetveil.train.recipe import Recipe, SetChoice
 from streetveil.train.start import load_network, new_network
 from streetveil.train.weights import read_state
@@ -63,7 +63,7 @@ def train(
     torch.manual_seed(recipe.seed)
     network = load_network(start) if start else new_network(recipe)
     trainer = Trainer(recipe, network, load_network(teacher) if teacher else None)
-    gate = GateNetwork().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    gate = FilterNetwork().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
     if start and start.card.gate and start.card.gate.shrink == recipe.gate_shrink:
         gate.load_state_dict(read_state(start.folder / WEIGHTS)["gate"] or gate.state_dict())
     # A GPU waits for its batches; a CPU spends a fifth of its time on them.
@@ -71,12 +71,12 @@ def train(
     torch.set_num_threads(max(cores - loaders, 1))
     cv2.setNumThreads(0)
     folder.mkdir(parents=True, exist_ok=True)
-    with job_lock(place_of(folder)):
-        for partial in place_of(folder).partials():
+    with job_lock(parse_location(folder)):
+        for partial in parse_location(folder).partials():
             partial.remove()
         if start and recipe.hard_objects > 1:
             detector = Detector(start, Settings(gate=False), threads=cores)
-            stress_misses(
+            oversample_misses(
                 sets,
                 detector,
                 recipe.hard_objects,
@@ -95,7 +95,7 @@ def train(
         except KeyboardInterrupt:
             trainer.save(checkpoint)
             raise
-        heritage = Heritage(start.card if start else None, teacher.card if teacher else None)
+        heritage = ParentModels(start.card if start else None, teacher.card if teacher else None)
         return export(
             folder,
             trainer.average,

@@ -7,14 +7,14 @@ from typing import Any
 import torch
 
 from streetveil.errors import InputError
-from streetveil.files.storage import LocalPlace
+from streetveil.files.storage import LocalPath
 
 FORMAT_VERSION = 1
 
 
 def write_state(path: Path, state: dict[str, Any]) -> None:
     """Replace `path` in one step, so that an interrupted save loses nothing."""
-    with LocalPlace(path).staged() as partial:
+    with LocalPath(path).staged() as partial:
         torch.save({"format_version": FORMAT_VERSION, **state}, partial)
 
 

@@ -10,17 +10,17 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from streetveil.files.storage import Place
+from streetveil.files.storage import StoragePath
 from streetveil.geometry.boxes import Rect
 from streetveil.media.formats import open_still, read_still
 from streetveil.media.raster import Raster
 from streetveil.media.video.planes import Planes, as_planar, planar_format
 from streetveil.media.video.reader import TIME_TOLERANCE_S, Clip, open_clip
-from streetveil.pipeline.picture import expected_of, surviving
-from streetveil.redact.paint import Brush, paint
-from streetveil.redact.residue import brightness, expectations, survives
+from streetveil.pipeline.picture import find_exposed, predict_regions
+from streetveil.redact.paint import Brush, plan_fills
+from streetveil.redact.residue import brightness, is_exposed, predict_patches
 from streetveil.regions import Region
-from streetveil.workspace.frames import read_regions
+from streetveil.workspace.frames import read_frame_regions
 from streetveil.workspace.records import Record
 
 #: A kind of fault, and what exactly is wrong.
@@ -31,7 +31,7 @@ _STRIP_ROWS = 512
 _PATCH_PX, _PATCH_LEVELS = 16, 10
 
 
-def still_faults(original: Place, output: Place, record: Record) -> Iterator[Fault]:
+def compare_still(original: StoragePath, output: StoragePath, record: Record) -> Iterator[Fault]:
     """What is wrong with a published still."""
     before, after = open_still(read_still(original)), open_still(read_still(output))
     if after.removed:
@@ -46,9 +46,9 @@ def still_faults(original: Place, output: Place, record: Record) -> Iterator[Fau
     old, new = (
         one.decode().at_bits(record.bits).upright(one.tags.orientation) for one in (before, after)
     )
-    fills = paint(old, record.regions, record.brush, record.wraps)
-    for left in surviving(
-        expected_of(old, record.regions, fills, record.wraps), new, after.coding.error_levels
+    fills = plan_fills(old, record.regions, record.brush, record.wraps)
+    for left in find_exposed(
+        predict_regions(old, record.regions, fills, record.wraps), new, after.coding.error_levels
     ):
         yield "exposed", f"the region at {list(left.rect)} is not destroyed"
     rects = [fill.rect for fill in fills]
@@ -125,8 +125,8 @@ def _patch_changed(
     return (int(x), int(y)) if worst[y, x] > levels else None
 
 
-def video_faults(
-    original: Place, output: Place, record: Record, timeline: Place
+def compare_video(
+    original: StoragePath, output: StoragePath, record: Record, timeline: StoragePath
 ) -> Iterator[Fault]:
     """What is wrong with a published video. Each kind of fault is told for its first frame."""
     stripped, video = record.settings["strip_metadata"], record.settings["video"]
@@ -151,7 +151,7 @@ def video_faults(
         frames = zip_longest(
             _planes(before, streams, old_digests),
             _planes(after, (*after.audio, *after.telemetry), new_digests),
-            read_regions(timeline),
+            read_frame_regions(timeline),
         )
         told, brush = set[str](), None
         for number, (old, new, planned) in enumerate(frames):
@@ -163,7 +163,7 @@ def video_faults(
             ):
                 yield "changed", f"its frames or times are not the original's, from frame {number}"
                 return
-            brush = Brush(record.style, planned.noise_seeds).steadied(
+            brush = Brush(record.style, planned.noise_seeds).keep_colours(
                 old[1], planned.regions, record.wraps, brush
             )
             for kind, detail in _frame_faults(old[1], new[1], planned.regions, brush, record):
@@ -192,9 +192,9 @@ def _frame_faults(
     # An encoder's step doubles with every six points of its quality scale.
     error_levels = max(12 * 2 ** ((record.settings["video"]["quality"] - 17) / 12), 8)
     rects = [part for one in regions for part in one.pieces(record.size_wh, record.wraps)]
-    fills = paint(old, regions, brush, record.wraps)
-    for expected in expectations(rects, [old.brightness(rect) for rect in rects], fills):
-        if survives(expected, new.brightness(expected.rect), error_levels):
+    fills = plan_fills(old, regions, brush, record.wraps)
+    for expected in predict_patches(rects, [old.brightness(rect) for rect in rects], fills):
+        if is_exposed(expected, new.brightness(expected.rect), error_levels):
             yield "exposed", f"the region at {list(expected.rect)} is not destroyed"
     whole = (0, 0, *record.size_wh)
     if changed := _patch_changed(old.brightness(whole), new.brightness(whole), rects, error_levels):

@@ -12,29 +12,35 @@ from typing import Any
 import numpy as np
 
 from streetveil.candidates import Candidates
-from streetveil.decide.threshold import passing
+from streetveil.decide.threshold import passes_threshold
 from streetveil.detect.detector import Detector
-from streetveil.detect.search import Effort
-from streetveil.errors import InputError, UnreachableError, UsageError, cause_of, explained
-from streetveil.files.storage import Location, Place, place_of
+from streetveil.detect.search import ViewCounts
+from streetveil.errors import (
+    InputError,
+    UnreachableError,
+    UsageError,
+    describe_error,
+    wrap_os_errors,
+)
+from streetveil.files.storage import Location, StoragePath, parse_location
 from streetveil.geometry import boxes
 from streetveil.kinds import Kind
 from streetveil.media.formats import read_still
 from streetveil.media.video.reader import open_clip
-from streetveil.pipeline.clip import searched_moments
+from streetveil.pipeline.clip import search_frames
 from streetveil.pipeline.engines.pool import Pool
-from streetveil.pipeline.inputs import Source, find_sources, places_of
+from streetveil.pipeline.inputs import Source, find_sources, parse_inputs
 from streetveil.pipeline.machines import Machines, Progress
 from streetveil.pipeline.picture import Picture
-from streetveil.pipeline.recording import facts_of
+from streetveil.pipeline.recording import hash_file
 from streetveil.pipeline.stopwatch import Stopwatch
 from streetveil.pipeline.summary import Failure
 from streetveil.pipeline.worker import CRASHED
 from streetveil.regions import Region
 from streetveil.settings import Settings
-from streetveil.verify.comparison import Fault, still_faults, video_faults
+from streetveil.verify.comparison import Fault, compare_still, compare_video
 from streetveil.workspace.folder import WorkFolder
-from streetveil.workspace.frames import read_regions
+from streetveil.workspace.frames import read_frame_regions
 from streetveil.workspace.records import Record
 
 FORMAT_VERSION = 1
@@ -77,7 +83,7 @@ class Verdict:
 
 @dataclass(frozen=True)
 class _Delivery:
-    out: Place
+    out: StoragePath
     work: WorkFolder
     allow_means: bool
     rescanner: Detector | None
@@ -91,7 +97,7 @@ class _Checked:
     sha256: str = ""
 
 
-@explained
+@wrap_os_errors
 def verify_files(
     originals: Location | Sequence[Location],
     out: Location,
@@ -104,10 +110,10 @@ def verify_files(
     progress: Progress | None = None,
 ) -> Verdict:
     """Check a delivery, as `streetveil verify` does. Each argument is that command's option."""
-    target, machines = place_of(out), machines or Machines()
+    target, machines = parse_location(out), machines or Machines()
     folder = WorkFolder.beside(target, work)
     folder.require_note()
-    sources = find_sources(places_of(originals), ours=(target, folder.root))
+    sources = find_sources(parse_inputs(originals), ours=(target, folder.root))
     rescanner = machines.detector(model, Settings(gate=False), len(sources)) if rescan else None
     checked, withheld, findings, strangers = 0, [], [], set(target.walk(with_loops=True))
     passed: dict[str, str] = {}
@@ -135,7 +141,7 @@ def verify_files(
     about = {
         "time": f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}",
         "streetveil": version("streetveil"),
-        "originals": [place.real() for place in places_of(originals)],
+        "originals": [place.real() for place in parse_inputs(originals)],
         "out": target.real(),
         "allow_means": allow_means,
         "rescan": rescan,
@@ -168,41 +174,45 @@ def _check(delivery: _Delivery, source: Source) -> _Checked | Failure | None:
     except UnreachableError:
         raise
     except Exception as error:
-        return _Checked([*faults, ("unreadable", cause_of(error))])
+        return _Checked([*faults, ("unreadable", describe_error(error))])
     return _Checked(faults, record.output.sha256 if record.output else "")
 
 
-def _faults(delivery: _Delivery, original: Place, output: Place, record: Record) -> Iterator[Fault]:
+def _faults(
+    delivery: _Delivery, original: StoragePath, output: StoragePath, record: Record
+) -> Iterator[Fault]:
     if not record.input or not record.output:
         raise InputError("its record is incomplete. Run `streetveil blur` again.")
     if record.style == "means" and not delivery.allow_means:
         yield "weak", "it is in the style 'means', which can identify people. See --allow-means"
-    if facts_of(original).sha256 != record.input.sha256:
+    if hash_file(original).sha256 != record.input.sha256:
         yield "original", "the original is not the one that was redacted"
-    if facts_of(output).sha256 != record.output.sha256:
+    if hash_file(output).sha256 != record.output.sha256:
         yield "altered", "it is not the file that was published"
     if record.frames is None:
-        yield from still_faults(original, output, record)
+        yield from compare_still(original, output, record)
     else:
-        yield from video_faults(original, output, record, delivery.work.regions_of(record.name))
+        yield from compare_video(original, output, record, delivery.work.regions_of(record.name))
     if delivery.rescanner:
         yield from _rescanned(delivery, delivery.rescanner, output, record)
 
 
 def _rescanned(
-    delivery: _Delivery, detector: Detector, output: Place, record: Record
+    delivery: _Delivery, detector: Detector, output: StoragePath, record: Record
 ) -> Iterator[Fault]:
     if record.frames is None:
         found = (
             Picture(lambda: read_still(output), detector.settings, Stopwatch())
-            .searched(detector)
+            .search(detector)
             .found
         )
         yield from _uncovered(found, [*record.regions, *record.spared], detector, record, "")
         return
     with open_clip(output) as clip:
-        moments = searched_moments(clip, detector, Effort(), Stopwatch())
-        frames = zip(moments, read_regions(delivery.work.regions_of(record.name)), strict=False)
+        moments = search_frames(clip, detector, ViewCounts(), Stopwatch())
+        frames = zip(
+            moments, read_frame_regions(delivery.work.regions_of(record.name)), strict=False
+        )
         for number, (moment, frame) in enumerate(frames):
             yield from _uncovered(
                 moment.found,
@@ -218,7 +228,7 @@ def _uncovered(
 ) -> Iterator[Fault]:
     outer = np.array([region.rect for region in known], np.float64).reshape(-1, 4)
     exact = np.array([rect for region in known for rect in region.rects], np.float64).reshape(-1, 4)
-    found = found[passing(found, detector.cutoffs)]
+    found = found[passes_threshold(found, detector.thresholds)]
     for row, (*corners, score, kind) in enumerate(found.rows()):
         # An object with an outline fills little of its box, so it is compared box to box.
         xyxy, rects = np.array(corners), outer if row in found.outlines else exact

@@ -5,18 +5,18 @@ from typing import Any
 
 from fastapi import APIRouter
 
-from streetveil.web.reviewer import Reviewer, TheDesk
-from streetveil.web.serving import shown, url_key
-from streetveil.workspace.appeals import DEADLINE_S, Appeal, Ruling, all_appeals
+from streetveil.web.reviewer import CurrentEditor, Reviewer
+from streetveil.web.serving import to_unicode, url_key
+from streetveil.workspace.appeals import DEADLINE_S, Appeal, Ruling, read_appeals
 
 router = APIRouter()
 _MAX_DECIDED = 200
 
 
 @router.get("/appeals")
-def appeals(desk: TheDesk) -> list[dict[str, Any]]:
+def appeals(editor: CurrentEditor) -> list[dict[str, Any]]:
     """All open appeals, oldest first, and the latest that were decided."""
-    every = all_appeals(desk.delivery.store)
+    every = read_appeals(editor.delivery.store)
     return [_row(one) for one in every[: sum(one.status == "open" for one in every) + _MAX_DECIDED]]
 
 
@@ -26,7 +26,7 @@ def _row(appeal: Appeal) -> dict[str, Any]:
         "ticket": appeal.ticket,
         "kind": request.kind,
         "status": appeal.status,
-        "name": shown(request.name),
+        "name": to_unicode(request.name),
         "key": url_key(request.name),
         "place": request.place.model_dump(exclude_none=True, exclude={"file"}),
         "message": request.message,
@@ -38,7 +38,9 @@ def _row(appeal: Appeal) -> dict[str, Any]:
 
 
 @router.put("/appeals/{ticket}")
-def rule(desk: TheDesk, ticket: str, ruling: Ruling, reviewer: Reviewer) -> dict[str, str | None]:
+def rule(
+    editor: CurrentEditor, ticket: str, ruling: Ruling, reviewer: Reviewer
+) -> dict[str, str | None]:
     """Decide one. By the time this answers, the published file follows the decision."""
-    warning = desk.rule(ticket, ruling, reviewer)
-    return {"warning": warning and shown(warning)}
+    warning = editor.rule(ticket, ruling, reviewer)
+    return {"warning": warning and to_unicode(warning)}

@@ -16,9 +16,9 @@ from starlette.requests import ClientDisconnect
 
 from streetveil.errors import StreetveilError
 from streetveil.pipeline.engines.pool import Pool
-from streetveil.pipeline.uploads import Reply, Service, crashed, redact_upload
+from streetveil.pipeline.uploads import RedactedUpload, UploadService, redact_upload, report_crash
 from streetveil.regions import Region
-from streetveil.web.serving import Bounded, new_app, refusal
+from streetveil.web.serving import BodyLimit, error_response, new_app
 
 _UPLOAD_S = 120
 # More would outgrow the 4 kB that proxies allow a reply's headers.
@@ -47,7 +47,7 @@ class Capacity:
     max_bytes: int
 
 
-def blur_app(service: Service, capacity: Capacity) -> FastAPI:
+def blur_app(service: UploadService, capacity: Capacity) -> FastAPI:
     """The API."""
     pool, admitted = Pool(service, capacity.workers), 0
     working = anyio.CapacityLimiter(capacity.workers)
@@ -62,7 +62,7 @@ def blur_app(service: Service, capacity: Capacity) -> FastAPI:
             yield
 
     app = new_app("Streetveil blur API", lifespan=lifespan)
-    app.add_middleware(Bounded, max_bytes=capacity.max_bytes)
+    app.add_middleware(BodyLimit, max_bytes=capacity.max_bytes)
 
     @app.get("/")
     async def about() -> dict[str, str]:
@@ -83,14 +83,18 @@ def blur_app(service: Service, capacity: Capacity) -> FastAPI:
         """Redact a picture. `keep=1` is accepted, but nothing is ever kept."""
         nonlocal admitted
         if keep == 2:
-            return refusal(422, "keep=2 asks for a picture that is not blurred. Leave it out.")
+            return error_response(
+                422, "keep=2 asks for a picture that is not blurred. Leave it out."
+            )
         if admitted >= capacity.workers + capacity.queue:
-            return refusal(503, "The queue is full. Send it again shortly.", {"Retry-After": "5"})
+            return error_response(
+                503, "The queue is full. Send it again shortly.", {"Retry-After": "5"}
+            )
         admitted += 1
         try:
             data = await _picture_in(request, capacity.max_bytes)
             result = await anyio.to_thread.run_sync(
-                pool.call, redact_upload, data, crashed, limiter=working
+                pool.call, redact_upload, data, report_crash, limiter=working
             )
         finally:
             admitted -= 1
@@ -137,7 +141,7 @@ def _described(regions: Sequence[Region]) -> dict[str, Any]:
     return {"info": info, "count": len(regions)}
 
 
-def _in_parts(reply: Reply, model: dict[str, str]) -> Response:
+def _in_parts(reply: RedactedUpload, model: dict[str, str]) -> Response:
     """Panoramax publishes annotations, so the places of faces are not among them."""
     metadata = {"service_name": "Streetveil", "annotations": [], "model": model}
     boundary, body = secrets.token_hex(16), []

@@ -9,7 +9,7 @@ from fastapi import Request
 from fastapi.responses import RedirectResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from streetveil.web.serving import refusal
+from streetveil.web.serving import error_response
 
 
 class Guard:
@@ -27,9 +27,11 @@ class Guard:
     def _reply(self, request: Request) -> Response | None:
         host, origin = request.headers.get("host", ""), request.headers.get("origin")
         if not self._is_ours(host):
-            return refusal(403, "This host name is not known here. Start with --allow-host NAME.")
+            return error_response(
+                403, "This host name is not known here. Start with --allow-host NAME."
+            )
         if origin is not None and origin.partition("://")[2].casefold() != host.casefold():
-            return refusal(403, "Other sites may not use these pages.")
+            return error_response(403, "Other sites may not use these pages.")
         # Cookies are shared by all ports of a host, so each server's has a name of its own.
         cookie = f"streetveil-{request.scope['server'][1]}"
         if self._is_token(request.query_params.get("token", "")):
@@ -40,7 +42,9 @@ class Guard:
         bearer = request.headers.get("authorization", "").removeprefix("Bearer ")
         if self._is_token(bearer) or self._is_token(request.cookies.get(cookie, "")):
             return None
-        return refusal(401, "Open the address, with its token, that `streetveil review` printed.")
+        return error_response(
+            401, "Open the address, with its token, that `streetveil review` printed."
+        )
 
     def _is_token(self, text: str) -> bool:
         return secrets.compare_digest(text.encode(errors="replace"), self._token.encode())

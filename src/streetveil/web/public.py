@@ -11,14 +11,14 @@ from fastapi.responses import Response
 from pydantic import Field
 
 from streetveil.decide.edits import Xywh
-from streetveil.decide.hidden_places import Standing
+from streetveil.decide.hidden_places import HiddenPlace
 from streetveil.files.documents import Strict
 from streetveil.review.delivery import Delivery
 from streetveil.review.intake import catch_up, place_on, take
 from streetveil.review.pyramids import Pyramids, Shape
-from streetveil.web.serving import Bounded, Index, Name, add_pages, jpeg, new_app, url_key
+from streetveil.web.serving import BodyLimit, Index, Name, add_pages, jpeg, new_app, url_key
 from streetveil.workspace import appeals
-from streetveil.workspace.appeals import Limits
+from streetveil.workspace.appeals import AppealLimits
 
 _MAX_BYTES = 1 << 16
 _Frame = Annotated[int, Field(ge=0, lt=2**31)]
@@ -42,7 +42,7 @@ class PlaceAppeal(_Letter):
 class StandingRequest(_Letter):
     """A house or vehicle to hide in all later runs, once a reviewer has confirmed it."""
 
-    place: Standing
+    place: HiddenPlace
 
 
 def _client(request: Request) -> str:
@@ -54,11 +54,11 @@ def _client(request: Request) -> str:
     return host
 
 
-def public_app(delivery: Delivery, limits: Limits) -> FastAPI:
+def public_app(delivery: Delivery, limits: AppealLimits) -> FastAPI:
     """The page and its API."""
     catch_up(delivery)
     app, pyramids = new_app("Streetveil appeals", tells_causes=False), Pyramids(delivery)
-    app.add_middleware(Bounded, max_bytes=_MAX_BYTES)
+    app.add_middleware(BodyLimit, max_bytes=_MAX_BYTES)
     add_pages(app, {"/": "public.html"} | {f"/{name}": name for name in _SHARED})
 
     @app.get("/api/picture")
@@ -75,20 +75,20 @@ def public_app(delivery: Delivery, limits: Limits) -> FastAPI:
     def appeal(body: PlaceAppeal, request: Request) -> dict[str, str]:
         """A place to hide is hidden by the time this answers."""
         edit, share = place_on(delivery.record(body.picture), body.kind, body.bbox, body.frames)
-        wish = appeals.Request(body.kind, edit, share, body.message, body.contact)
+        wish = appeals.AppealRequest(body.kind, edit, share, body.message, body.contact)
         return {"ticket": take(delivery, wish, _client(request), limits)}
 
     @app.post("/api/standing-requests", status_code=201)
     def standing(body: StandingRequest, request: Request) -> dict[str, str]:
         """Ask for a place in the world to be hidden from now on."""
-        wish = appeals.Request("standing", body.place, 0, body.message, body.contact)
+        wish = appeals.AppealRequest("standing", body.place, 0, body.message, body.contact)
         return {"ticket": take(delivery, wish, _client(request), limits)}
 
     @app.get("/api/tickets/{ticket}")
     def status(ticket: Annotated[str, InPath(max_length=64)]) -> dict[str, str]:
         """What has become of a request."""
         with delivery.store.reading() as database:
-            found = appeals.with_ticket(database, ticket.strip().lower())
+            found = appeals.find_appeal(database, ticket.strip().lower())
         return {"kind": found.request.kind, "status": found.status}
 
     return app

@@ -7,10 +7,10 @@ from contextlib import asynccontextmanager
 from fastapi import FastAPI
 
 from streetveil.review.delivery import Delivery
-from streetveil.review.editor import Desk
+from streetveil.review.editor import Editor
 from streetveil.web import appeal_routes, editor_routes, round_routes
 from streetveil.web.guard import Guard
-from streetveil.web.serving import STATIC, Bounded, add_pages, new_app
+from streetveil.web.serving import STATIC, BodyLimit, add_pages, new_app
 
 _MAX_BYTES = 16 << 20
 
@@ -19,20 +19,20 @@ def review_app(
     delivery: Delivery, token: str, hosts: Collection[str], warn: Callable[[str], None]
 ) -> FastAPI:
     """The pages and their API."""
-    desk, stop = Desk(delivery), threading.Event()
+    editor, stop = Editor(delivery), threading.Event()
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        keeper = threading.Thread(target=desk.keep_up, args=(stop, warn), daemon=True)
+        keeper = threading.Thread(target=editor.keep_up, args=(stop, warn), daemon=True)
         keeper.start()
         yield
         stop.set()
         keeper.join()
 
     app = new_app("Streetveil review", lifespan=lifespan)
-    app.state.desk = desk
+    app.state.editor = editor
     app.add_middleware(Guard, token=token, hosts=hosts)
-    app.add_middleware(Bounded, max_bytes=_MAX_BYTES)
+    app.add_middleware(BodyLimit, max_bytes=_MAX_BYTES)
     add_pages(app, {"/": "review.html"} | {f"/{one.name}": one.name for one in STATIC.iterdir()})
     for routes in (editor_routes, appeal_routes, round_routes):
         app.include_router(routes.router, prefix="/api")

@@ -6,28 +6,28 @@ from urllib.parse import unquote
 from fastapi import Depends, Header, Request
 from fastapi.responses import Response
 
-from streetveil.review.editor import Desk
+from streetveil.review.editor import Editor
 from streetveil.web.serving import Name
 from streetveil.workspace.records import Record
 
 
-def _desk(request: Request) -> Desk:
-    desk: Desk = request.app.state.desk
-    return desk
+def _editor(request: Request) -> Editor:
+    editor: Editor = request.app.state.editor
+    return editor
 
 
-TheDesk = Annotated[Desk, Depends(_desk)]
+CurrentEditor = Annotated[Editor, Depends(_editor)]
 
 
-def _record(desk: TheDesk, name: Name) -> Record:
-    return desk.delivery.record(name)
+def _record(editor: CurrentEditor, name: Name) -> Record:
+    return editor.delivery.record(name)
 
 
 def _reviewer(x_reviewer: Annotated[str, Header(max_length=600)] = "") -> str:
     return unquote(x_reviewer).strip() or "unnamed"
 
 
-TheRecord = Annotated[Record, Depends(_record)]
+CurrentRecord = Annotated[Record, Depends(_record)]
 #: As they give it themselves: it is for the log, and grants nothing.
 Reviewer = Annotated[str, Depends(_reviewer)]
 

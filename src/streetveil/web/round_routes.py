@@ -9,13 +9,13 @@ from pydantic import Field
 
 from streetveil.evaluate.evaluation import Criteria
 from streetveil.files.documents import Strict
-from streetveil.labelling.audit import audit_of
+from streetveil.labelling.audit import compute_audit
 from streetveil.labelling.audit_report import audit_report
 from streetveil.labelling.exchange import proposed_labels
-from streetveil.labelling.sampling import MAX_TILES, Drawn, draw_audit, mine_tiles
+from streetveil.labelling.sampling import MAX_TILES, DrawnRound, draw_audit, mine_tiles
 from streetveil.review.pyramids import Shape
-from streetveil.web.reviewer import Reviewer, TheDesk
-from streetveil.web.serving import Index, shown, url_key
+from streetveil.web.reviewer import CurrentEditor, Reviewer
+from streetveil.web.serving import Index, to_unicode, url_key
 from streetveil.workspace import rounds
 from streetveil.workspace.rounds import Purpose, Round
 from streetveil.workspace.tiles import Label
@@ -34,30 +34,30 @@ class _Labelling(Strict):
 
 
 @router.get("/rounds")
-def listed(desk: TheDesk) -> list[Round]:
+def listed(editor: CurrentEditor) -> list[Round]:
     """Every round, with its progress."""
-    return rounds.all_rounds(desk.delivery.store)
+    return rounds.read_rounds(editor.delivery.store)
 
 
 @router.post("/rounds", status_code=201)
-def draw(desk: TheDesk, body: _NewRound) -> Drawn:
+def draw(editor: CurrentEditor, body: _NewRound) -> DrawnRound:
     """Draw an audit, or mine tiles to train on."""
     if body.purpose == "audit":
-        return draw_audit(desk.delivery, body.tiles, 0, None)
-    return mine_tiles(desk.delivery, body.tiles, None, None)
+        return draw_audit(editor.delivery, body.tiles, 0, None)
+    return mine_tiles(editor.delivery, body.tiles, None, None)
 
 
 @router.get("/rounds/{number}/next")
-def next_job(desk: TheDesk, number: Index) -> dict[str, Any]:
+def next_job(editor: CurrentEditor, number: Index) -> dict[str, Any]:
     """A tile to label, if any is left. Of a blind one, nothing that the detector saw is sent."""
-    round_, job = rounds.round_of(desk.delivery.store, number), None
-    if found := rounds.next_job(desk.delivery.store, number):
+    round_, job = rounds.find_round(editor.delivery.store, number), None
+    if found := rounds.pick_next_tile(editor.delivery.store, number):
         (entry, blind), tile = found, found[0].tile
-        job = asdict(Shape.of(desk.delivery.record(tile.name))) | {
+        job = asdict(Shape.of(editor.delivery.record(tile.name))) | {
             "id": entry.id,
             "blind": blind,
             "key": url_key(tile.name),
-            "name": shown(tile.name),
+            "name": to_unicode(tile.name),
             "frame": tile.frame or 0,
             "window": tile.window,
             "proposals": [] if blind else proposed_labels(tile),
@@ -67,7 +67,7 @@ def next_job(desk: TheDesk, number: Index) -> dict[str, Any]:
 
 
 @router.put("/tiles/{number}", status_code=204)
-def label(desk: TheDesk, number: Index, body: _Labelling, reviewer: Reviewer) -> None:
+def label(editor: CurrentEditor, number: Index, body: _Labelling, reviewer: Reviewer) -> None:
     """Store a tile's labels. A proposal that a person has kept counts as assisted."""
     labels = [
         one.model_copy(
@@ -75,16 +75,16 @@ def label(desk: TheDesk, number: Index, body: _Labelling, reviewer: Reviewer) ->
         )
         for one in body.labels
     ]
-    rounds.add_labels(desk.delivery.store, [(number, body.blind, labels)], reviewer)
+    rounds.add_labels(editor.delivery.store, [(number, body.blind, labels)], reviewer)
 
 
 @router.get("/rounds/{number}/report")
-def report(desk: TheDesk, number: Index) -> HTMLResponse:
+def report(editor: CurrentEditor, number: Index) -> HTMLResponse:
     """An audit's report."""
-    store = desk.delivery.store
-    round_ = rounds.round_of(store, number, "audit")
-    audit = audit_of(round_, rounds.entries_of(store, number), Criteria())
+    store = editor.delivery.store
+    round_ = rounds.find_round(store, number, "audit")
+    audit = compute_audit(round_, rounds.read_entries(store, number), Criteria())
     policy = {"Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'"}
     return HTMLResponse(
-        audit_report(audit, rounds.provenance(store, round_)).html(), headers=policy
+        audit_report(audit, rounds.describe_round(store, round_)).html(), headers=policy
     )

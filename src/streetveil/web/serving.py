@@ -38,12 +38,12 @@ _HEADERS = {
 Index = Annotated[int, InPath(ge=0, lt=2**31)]
 
 
-def refusal(status: int, detail: str, headers: Mapping[str, str] | None = None) -> Response:
+def error_response(status: int, detail: str, headers: Mapping[str, str] | None = None) -> Response:
     """An error as JSON."""
-    return JSONResponse({"detail": shown(detail)}, status, headers)
+    return JSONResponse({"detail": to_unicode(detail)}, status, headers)
 
 
-def shown(name: str) -> str:
+def to_unicode(name: str) -> str:
     """A name as Unicode, which not every file name is."""
     return name.encode(errors="replace").decode()
 
@@ -72,15 +72,17 @@ def new_app(title: str, tells_causes: bool = True, **options: Any) -> FastAPI:
 
     def explain(_: Request, error: Exception) -> Response:
         if status := _STATUSES.get(type(error)):
-            return refusal(status, str(error), {"Retry-After": "3600"} if status == 429 else None)
+            return error_response(
+                status, str(error), {"Retry-After": "3600"} if status == 429 else None
+            )
         if tells_causes:
-            return refusal(422, errors.cause_of(error))
-        return refusal(503, "This cannot be done just now. Try again later.")
+            return error_response(422, errors.describe_error(error))
+        return error_response(503, "This cannot be done just now. Try again later.")
 
     def invalid(_: Request, error: Exception) -> Response:
         assert isinstance(error, RequestValidationError)
         first = error.errors()[0]
-        return refusal(422, f"{'.'.join(map(str, first['loc']))}: {first['msg']}.")
+        return error_response(422, f"{'.'.join(map(str, first['loc']))}: {first['msg']}.")
 
     app.add_exception_handler(errors.StreetveilError, explain)
     app.add_exception_handler(OSError, explain)
@@ -103,7 +105,7 @@ def jpeg(data: bytes) -> Response:
     return Response(data, media_type="image/jpeg")
 
 
-class Bounded:
+class BodyLimit:
     """Refuses a body over a limit without reading on, and keeps replies out of caches."""
 
     def __init__(self, app: ASGIApp, max_bytes: int) -> None:
@@ -131,7 +133,7 @@ class Bounded:
             await send(message)
 
         announced = int(Headers(scope=scope).get("content-length", 0))
-        app = refusal(413, detail) if announced > self._max_bytes else self._app
+        app = error_response(413, detail) if announced > self._max_bytes else self._app
         return await app(scope, counted, with_headers)
 
 

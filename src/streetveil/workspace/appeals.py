@@ -8,10 +8,10 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from streetveil.decide.edits import Edit, Xywh
-from streetveil.decide.hidden_places import Standing
+from streetveil.decide.hidden_places import HiddenPlace
 from streetveil.errors import ConflictError, LimitError, NotFoundError, TooOftenError
-from streetveil.workspace.edits import edit_set, mark_stale, note, replace_edits
-from streetveil.workspace.store import Store, stored_name
+from streetveil.workspace.edits import add_log_entry, mark_stale, read_edit_set, replace_edits
+from streetveil.workspace.store import Store, encode_name
 
 #: `hide` acts at once. A `standing` request, and a complaint of too much `blur`, wait for review.
 AppealKind = Literal["hide", "standing", "blur"]
@@ -22,7 +22,7 @@ _HOUR_S = 3600
 
 
 @dataclass(frozen=True)
-class Limits:
+class AppealLimits:
     """What keeps anyone from blanking a collection. Shares are of one picture."""
 
     per_client_per_hour: int = 20
@@ -32,11 +32,11 @@ class Limits:
 
 
 @dataclass(frozen=True)
-class Request:
+class AppealRequest:
     """An appeal as it arrives. `share` is how much of its picture it would hide at once."""
 
     kind: AppealKind
-    place: Edit | Standing
+    place: Edit | HiddenPlace
     share: float
     message: str
     contact: str
@@ -55,14 +55,14 @@ class Appeal:
     ticket: str
     status: Status
     time_s: float
-    request: Request
+    request: AppealRequest
     label: str | None
     object_box: Xywh | None
     reviewer: str | None
     decided_s: float | None
 
 
-def file_appeal(store: Store, request: Request, client: str, limits: Limits) -> str:
+def add_appeal(store: Store, request: AppealRequest, client: str, limits: AppealLimits) -> str:
     """Store an appeal, and return its ticket.
 
     Raises:
@@ -83,7 +83,7 @@ def file_appeal(store: Store, request: Request, client: str, limits: Limits) -> 
             raise TooOftenError("There have been too many requests. Try again in an hour.")
         (open_share,) = database.execute(
             "SELECT total(share) FROM appeals WHERE name = ? AND status = 'open'",
-            (stored_name(request.name),),
+            (encode_name(request.name),),
         ).fetchone()
         if request.share and open_share + request.share > limits.open_share:
             raise TooOftenError(
@@ -96,7 +96,7 @@ def file_appeal(store: Store, request: Request, client: str, limits: Limits) -> 
         database.execute(
             "INSERT INTO appeals (ticket, kind, status, time_s, client, name, request, share,"
             " message, contact) VALUES (?, ?, 'open', ?, ?, ?, ?, ?, ?, ?)",
-            (ticket, request.kind, now_s, client, stored_name(request.name), text, request.share,
+            (ticket, request.kind, now_s, client, encode_name(request.name), text, request.share,
              request.message, request.contact),
         )  # fmt: skip
         mark_stale(database, [request.name] * (request.kind == "hide"))
@@ -104,8 +104,8 @@ def file_appeal(store: Store, request: Request, client: str, limits: Limits) -> 
 
 
 def _appeal(row: sqlite3.Row) -> Appeal:
-    read = Standing.model_validate_json if row["kind"] == "standing" else Edit.from_text
-    request = Request(
+    read = HiddenPlace.model_validate_json if row["kind"] == "standing" else Edit.from_text
+    request = AppealRequest(
         row["kind"], read(row["request"]), row["share"], row["message"], row["contact"]
     )
     box = row["object_box"] and tuple(json.loads(row["object_box"]))
@@ -115,14 +115,14 @@ def _appeal(row: sqlite3.Row) -> Appeal:
     )  # fmt: skip
 
 
-def all_appeals(store: Store) -> list[Appeal]:
+def read_appeals(store: Store) -> list[Appeal]:
     """The open ones, oldest first, and then the others, latest first."""
     order = "status != 'open', CASE status WHEN 'open' THEN id ELSE -decided_s END"
     with store.reading() as database:
         return [_appeal(row) for row in database.execute(f"SELECT * FROM appeals ORDER BY {order}")]
 
 
-def with_ticket(database: sqlite3.Connection, ticket: str) -> Appeal:
+def find_appeal(database: sqlite3.Connection, ticket: str) -> Appeal:
     """One appeal."""
     for row in database.execute("SELECT * FROM appeals WHERE ticket = ?", (ticket,)):
         return _appeal(row)
@@ -139,14 +139,14 @@ class Ruling:
     object_box: Xywh | None = None
 
 
-def decide(store: Store, ticket: str, ruling: Ruling, reviewer: str) -> Request:
+def rule_on_appeal(store: Store, ticket: str, ruling: Ruling, reviewer: str) -> AppealRequest:
     """Confirm or reject an appeal, or change an earlier decision.
 
     Raises:
         ConflictError: Someone else has decided it meanwhile.
     """
     with store.transaction() as database:
-        appeal = with_ticket(database, ticket)
+        appeal = find_appeal(database, ticket)
         request, confirmed = appeal.request, ruling.status == "confirmed"
         if appeal.status != ruling.was:
             raise ConflictError(
@@ -161,9 +161,9 @@ def decide(store: Store, ticket: str, ruling: Ruling, reviewer: str) -> Request:
         was_hiding = request.kind == "hide" or appeal.status == "confirmed"
         unhides = request.kind != "blur" and was_hiding and not confirmed
         detail = f"{ruling.status} the request {ticket} ({request.kind})"
-        note(database, reviewer, "unhide" if unhides else "ruling", request.name, detail)
+        add_log_entry(database, reviewer, "unhide" if unhides else "ruling", request.name, detail)
         if request.kind == "blur" and isinstance(request.place, Edit):
-            edits = edit_set(database, "file", request.name)
+            edits = read_edit_set(database, "file", request.name)
             others = tuple(edit for edit in edits.edits if edit != request.place)
             wanted = replace(edits, edits=others + (request.place,) * confirmed)
             replace_edits(database, wanted, reviewer)

@@ -9,7 +9,7 @@ from typing import Literal
 
 from streetveil.decide.edits import Edit
 from streetveil.errors import ConflictError
-from streetveil.workspace.store import Store, stored_name
+from streetveil.workspace.store import Store, encode_name
 
 Scope = Literal["file", "run"]
 
@@ -35,9 +35,9 @@ class LogEntry:
     detail: str
 
 
-def edit_set(database: sqlite3.Connection, scope: Scope, name: str) -> EditSet:
+def read_edit_set(database: sqlite3.Connection, scope: Scope, name: str) -> EditSet:
     """The edits for a file or a run."""
-    where, key = "WHERE scope = ? AND name = ?", (scope, stored_name(name))
+    where, key = "WHERE scope = ? AND name = ?", (scope, encode_name(name))
     # One statement, so that the revision is that of these very edits.
     rows = database.execute(
         f"SELECT revision, edit FROM edit_sets LEFT JOIN edits USING (scope, name) {where}"
@@ -54,7 +54,7 @@ def replace_edits(database: sqlite3.Connection, new: EditSet, reviewer: str) -> 
     Raises:
         ConflictError: That is no longer the stored revision.
     """
-    old, key = edit_set(database, new.scope, new.name), (new.scope, stored_name(new.name))
+    old, key = read_edit_set(database, new.scope, new.name), (new.scope, encode_name(new.name))
     if old.revision != new.revision:
         raise ConflictError(
             f"{new.name}: someone else has saved edits since you opened it. "
@@ -67,7 +67,7 @@ def replace_edits(database: sqlite3.Connection, new: EditSet, reviewer: str) -> 
     ]
     for change, edit in changes:
         hides = (edit.action in ("hide", "appeal")) == (change == "added")
-        note(
+        add_log_entry(
             database,
             reviewer,
             "hide" if hides else "unhide",
@@ -83,15 +83,17 @@ def replace_edits(database: sqlite3.Connection, new: EditSet, reviewer: str) -> 
     return bool(changes)
 
 
-def note(database: sqlite3.Connection, reviewer: str, event: str, name: str, detail: str) -> None:
+def add_log_entry(
+    database: sqlite3.Connection, reviewer: str, event: str, name: str, detail: str
+) -> None:
     """Add to the log, in the same transaction as the deed."""
     database.execute(
         "INSERT INTO log VALUES (NULL, ?, ?, ?, ?, ?)",
-        (time.time(), reviewer, event, stored_name(name), detail),
+        (time.time(), reviewer, event, encode_name(name), detail),
     )
 
 
-def log_of(store: Store) -> list[LogEntry]:
+def read_log(store: Store) -> list[LogEntry]:
     """The whole log, oldest first."""
     with store.reading() as database:
         rows = database.execute("SELECT time_s, reviewer, event, name, detail FROM log ORDER BY id")
@@ -102,7 +104,7 @@ def mark_reviewed(database: sqlite3.Connection, name: str, sha256: str, reviewer
     """Take a file off the queue, for as long as its original stays the same."""
     database.execute(
         "REPLACE INTO reviewed VALUES (?, ?, ?, ?)",
-        (stored_name(name), sha256, reviewer, time.time()),
+        (encode_name(name), sha256, reviewer, time.time()),
     )
 
 
@@ -117,19 +119,19 @@ def mark_stale(database: sqlite3.Connection, names: Iterable[str]) -> None:
     """Note that some outputs must be made again. The note outlives a crash."""
     database.executemany(
         "INSERT INTO stale VALUES (?, 1) ON CONFLICT (name) DO UPDATE SET mark = mark + 1",
-        ((stored_name(name),) for name in names),
+        ((encode_name(name),) for name in names),
     )
 
 
-def stale(store: Store, only: Sequence[str] = ()) -> dict[str, int]:
+def read_stale(store: Store, only: Sequence[str] = ()) -> dict[str, int]:
     """The files whose outputs lag behind the store, each with its mark: all, or some of them."""
     where = f" WHERE name IN ({','.join('?' * len(only))})" if only else ""
     with store.reading() as database:
-        rows = database.execute(f"SELECT name, mark FROM stale{where}", [*map(stored_name, only)])
+        rows = database.execute(f"SELECT name, mark FROM stale{where}", [*map(encode_name, only)])
         return {os.fsdecode(name): mark for name, mark in rows}
 
 
 def mark_fresh(store: Store, name: str, mark: int) -> None:
     """Note that an output was made again, unless it has been marked once more meanwhile."""
     with store.transaction() as database:
-        database.execute("DELETE FROM stale WHERE name = ? AND mark = ?", (stored_name(name), mark))
+        database.execute("DELETE FROM stale WHERE name = ? AND mark = ?", (encode_name(name), mark))

@@ -9,8 +9,8 @@ from itertools import islice
 from pydantic import TypeAdapter
 
 from streetveil.candidates import Candidates, Outline
-from streetveil.decide.tracking import Moment
-from streetveil.files.storage import Place
+from streetveil.decide.tracking import FrameCandidates
+from streetveil.files.storage import StoragePath
 from streetveil.regions import Region
 
 
@@ -33,7 +33,7 @@ _FRAME_REGIONS = TypeAdapter(FrameRegions)
 _OUTLINES = TypeAdapter(dict[int, Outline])
 
 
-def write_lines(place: Place, lines: Iterable[object]) -> int:
+def write_lines(place: StoragePath, lines: Iterable[object]) -> int:
     """Replace a file with some values as JSON, one to a line, and count them."""
     count = 0
     with place.staged() as path, path.open("w") as file:
@@ -43,18 +43,18 @@ def write_lines(place: Place, lines: Iterable[object]) -> int:
     return count
 
 
-def moment_line(moment: Moment) -> dict[str, object]:
+def moment_line(moment: FrameCandidates) -> dict[str, object]:
     """One frame's candidates as plain values."""
     return vars(moment) | {"found": moment.found.rows(), "outlines": moment.found.outlines}
 
 
-def read_moments(place: Place, start: int = 0) -> Iterator[Moment]:
+def read_frame_candidates(place: StoragePath, start: int = 0) -> Iterator[FrameCandidates]:
     """Each frame's candidates, from `start` on."""
     with place.open() as file:
         for line in map(json.loads, islice(file, start, None)):
             outlines = _OUTLINES.validate_python(line.get("outlines", {}))
             found, shift_xy = Candidates.from_rows(line["found"], outlines), tuple(line["shift_xy"])
-            yield Moment(line["time_s"], found, shift_xy, line["cut"])
+            yield FrameCandidates(line["time_s"], found, shift_xy, line["cut"])
 
 
 def regions_line(frame: FrameRegions) -> object:
@@ -62,14 +62,14 @@ def regions_line(frame: FrameRegions) -> object:
     return _FRAME_REGIONS.dump_python(frame)
 
 
-def read_regions(place: Place, start: int = 0) -> Iterator[FrameRegions]:
+def read_frame_regions(place: StoragePath, start: int = 0) -> Iterator[FrameRegions]:
     """Each frame's regions, from `start` on."""
     with place.open() as file:
         for line in islice(file, start, None):
             yield _FRAME_REGIONS.validate_python(json.loads(line))
 
 
-def count_lines(place: Place) -> int:
+def count_lines(place: StoragePath) -> int:
     """The whole lines of a file; 0 if it is gone."""
     with suppress(FileNotFoundError), place.open() as file:
         return sum(line.endswith(b"\n") for line in file)

@@ -12,16 +12,16 @@ from pydantic import BaseModel, ConfigDict
 from streetveil.candidates import Candidates, Outline
 from streetveil.decide.edits import Edit
 from streetveil.decide.threshold import Canvas
-from streetveil.detect.search import Effort
+from streetveil.detect.search import ViewCounts
 from streetveil.files.documents import require_version
-from streetveil.files.storage import Place
+from streetveil.files.storage import StoragePath
 from streetveil.geometry.sphere import Sphere
 from streetveil.redact.paint import Brush
 from streetveil.regions import Flag, Region
 from streetveil.settings import Style
 
 FORMAT_VERSION = 1
-D = TypeVar("D", bound="Stored")
+D = TypeVar("D", bound="Document")
 
 CandidateRow = tuple[float, float, float, float, float, int]
 
@@ -32,7 +32,7 @@ class Part(BaseModel):
     model_config = ConfigDict(frozen=True)
 
 
-class Stored(Part):
+class Document(Part):
     """A versioned document of the work folder."""
 
     format_version: int = FORMAT_VERSION
@@ -54,8 +54,8 @@ class Stored(Part):
         return None
 
 
-class FileFacts(Part):
-    """A file's checksum, and the `Place.stamp` that it had when that was taken."""
+class FileInfo(Part):
+    """A file's checksum, and the `StoragePath.stamp` that it had when that was taken."""
 
     location: str
     sha256: str
@@ -63,7 +63,7 @@ class FileFacts(Part):
     stamp: str
 
     @classmethod
-    def of(cls, place: Place, data: builtins.bytes, stamp: str | None) -> "FileFacts":
+    def of(cls, place: StoragePath, data: builtins.bytes, stamp: str | None) -> "FileInfo":
         """From a file's content."""
         sha256 = hashlib.sha256(data).hexdigest()
         return cls(location=str(place), sha256=sha256, bytes=len(data), stamp=stamp or "")
@@ -76,7 +76,7 @@ class ModelName(Part):
     sha256: str
 
 
-class Sighting(Stored):
+class SearchResult(Document):
     """What the detector saw in some content. A video's candidates lie in a file of their own."""
 
     size_wh: tuple[int, int]
@@ -86,7 +86,7 @@ class Sighting(Stored):
     candidates: list[CandidateRow] = []
     outlines: dict[int, Outline] = {}
     frames: int | None = None
-    effort: Effort = Effort()
+    effort: ViewCounts = ViewCounts()
 
     def canvas(self, name: str) -> Canvas:
         """The picture as decisions see it."""
@@ -108,15 +108,15 @@ class Placement(Part):
     heading_deg: float
 
 
-class Record(Stored):
+class Record(Document):
     """The account of one input file."""
 
     name: str
     run: str
     status: Literal["published", "failed"]
     cause: str | None = None
-    input: FileFacts | None = None
-    output: FileFacts | None = None
+    input: FileInfo | None = None
+    output: FileInfo | None = None
     format: str | None = None
     size_wh: tuple[int, int] = (0, 0)
     wraps: bool = False
@@ -157,7 +157,7 @@ class Record(Stored):
     @property
     def folder(self) -> str:
         """The run of its folder, whose zones apply to a video too."""
-        return folder_of(self.name, self.input.location if self.input else self.name)
+        return run_name(self.name, self.input.location if self.input else self.name)
 
     @property
     def model_label(self) -> str:
@@ -176,7 +176,7 @@ class Record(Stored):
         return Brush(self.style, self.noise_seeds)
 
 
-class JobNote(Stored):
+class JobInfo(Document):
     """Where the latest job of a work folder wrote, and which key it used."""
 
     out: str
@@ -184,6 +184,6 @@ class JobNote(Stored):
     edits_file: str | None = None
 
 
-def folder_of(name: str, location: str) -> str:
+def run_name(name: str, location: str) -> str:
     """An input's folder, by a name that does not depend on the machine."""
     return name.rpartition("/")[0] or PurePosixPath(location.replace(os.sep, "/")).parent.name

@@ -86,7 +86,7 @@ def add_round(
     return number or 0
 
 
-def all_rounds(store: Store) -> list[Round]:
+def read_rounds(store: Store) -> list[Round]:
     """Every round, oldest first."""
     with store.reading() as database:
         rows = database.execute(
@@ -107,7 +107,7 @@ def _round(
     return Round(number, purpose, time_s, plan["least_probability"], int(jobs), done, models)
 
 
-def provenance(store: Store, round_: Round) -> dict[str, str]:
+def describe_round(store: Store, round_: Round) -> dict[str, str]:
     """What ties a round's report to a job and to people."""
     with store.reading() as database:
         names = database.execute(
@@ -124,9 +124,9 @@ def provenance(store: Store, round_: Round) -> dict[str, str]:
     }
 
 
-def round_of(store: Store, number: int | None, purpose: Purpose | None = None) -> Round:
+def find_round(store: Store, number: int | None, purpose: Purpose | None = None) -> Round:
     """A round by its number, or else the latest."""
-    for one in reversed(all_rounds(store)):
+    for one in reversed(read_rounds(store)):
         if number in (None, one.id) and purpose in (None, one.purpose):
             return one
     command = "dataset mine" if purpose == "training" else "audit draw"
@@ -151,13 +151,13 @@ def _labels(text: str | None) -> tuple[Label, ...] | None:
     return None if text is None else tuple(Label(**one) for one in json.loads(text))
 
 
-def entries_of(store: Store, number: int) -> list[Entry]:
+def read_entries(store: Store, number: int) -> list[Entry]:
     """A round's tiles, in its order."""
     with store.reading() as database:
         return _entries(database, "round = ? ORDER BY id", number)
 
 
-def next_job(store: Store, number: int) -> tuple[Entry, bool] | None:
+def pick_next_tile(store: Store, number: int) -> tuple[Entry, bool] | None:
     """A tile that awaits labels, and whether blind. None if the round is done.
 
     A tile is labelled blind before anyone has seen its proposals. The choice is random, so that

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from streetveil.decide.edits import Edit
-from streetveil.decide.hidden_places import Standing
+from streetveil.decide.hidden_places import HiddenPlace
 from streetveil.errors import InputError
-from streetveil.files.storage import LocalPlace, Place
+from streetveil.files.storage import LocalPath, StoragePath
 
 FILE_NAME = "review.sqlite"
 _BUSY_S = 60
@@ -57,7 +57,7 @@ class Store:
     path: Path
 
     @classmethod
-    def opened(cls, work_folder: Path) -> "Store":
+    def open(cls, work_folder: Path) -> "Store":
         """The store of a work folder, made or brought up to date if need be."""
         store = cls(work_folder / FILE_NAME)
         store.path.touch(mode=0o600)
@@ -104,16 +104,18 @@ def _migrate(database: sqlite3.Connection, source: object) -> None:
         database.execute(f"PRAGMA user_version = {number}")
 
 
-def stored_name(name: str) -> bytes:
+def encode_name(name: str) -> bytes:
     """A file's or run's name as it is stored."""
     return os.fsencode(name)
 
 
-def edits_in(database: sqlite3.Connection, about: tuple[str, str] | None = None) -> list[Edit]:
+def read_edits_in_force(
+    database: sqlite3.Connection, about: tuple[str, str] | None = None
+) -> list[Edit]:
     """Reviewers' edits and the appeals in force: all of them, or those for a file and its run."""
     edits = "SELECT edit FROM edits"
     appeals = "SELECT request FROM appeals WHERE kind = 'hide' AND status != 'rejected'"
-    names = [stored_name(name) for name in about or ()]
+    names = [encode_name(name) for name in about or ()]
     if about:
         edits += " WHERE (scope = 'file' AND name = ?) OR (scope = 'run' AND name = ?)"
         appeals += " AND name = ?"
@@ -124,15 +126,15 @@ def edits_in(database: sqlite3.Connection, about: tuple[str, str] | None = None)
     return [Edit.from_text(text) for (text,) in rows]
 
 
-def stored_edits(work_root: Place, name: str, run: str) -> list[Edit]:
+def stored_edits(work_root: StoragePath, name: str, run: str) -> list[Edit]:
     """The edits for one file at this moment. A remote store is read once, by `standing`."""
-    if not isinstance(work_root, LocalPlace) or not (work_root.path / FILE_NAME).exists():
+    if not isinstance(work_root, LocalPath) or not (work_root.path / FILE_NAME).exists():
         return []
     with Store(work_root.path / FILE_NAME).reading() as database:
-        return edits_in(database, (name, run))
+        return read_edits_in_force(database, (name, run))
 
 
-def standing(work_root: Place) -> tuple[list[Standing], list[Edit]]:
+def standing(work_root: StoragePath) -> tuple[list[HiddenPlace], list[Edit]]:
     """What a job reads once: confirmed standing requests and, if the store is remote, all edits."""
     place, query = (
         work_root / FILE_NAME,
@@ -140,13 +142,13 @@ def standing(work_root: Place) -> tuple[list[Standing], list[Edit]]:
     )
     if place.stamp() is None:
         return [], []
-    local = isinstance(work_root, LocalPlace)
+    local = isinstance(work_root, LocalPath)
     with _connected(
-        Store.opened(work_root.path).path if isinstance(work_root, LocalPlace) else ":memory:",
+        Store.open(work_root.path).path if isinstance(work_root, LocalPath) else ":memory:",
         place,
     ) as database:
         if not local:
             database.deserialize(place.read())
             _migrate(database, place)
-        requests = [Standing.model_validate_json(text) for (text,) in database.execute(query)]
-        return requests, [] if local else edits_in(database)
+        requests = [HiddenPlace.model_validate_json(text) for (text,) in database.execute(query)]
+        return requests, [] if local else read_edits_in_force(database)

@@ -87,7 +87,7 @@ class Tile(Strict):
         return list((x0 <= x) & (x < x1) & (y0 <= y) & (y < y1))
 
 
-def corners_of(labels: Sequence[Label]) -> Boxes:
+def label_corners(labels: Sequence[Label]) -> Boxes:
     """N labels as N x 4 corners."""
     xywh = np.array([one.bbox for one in labels], np.float64).reshape(-1, 4)
     return np.hstack([xywh[:, :2], xywh[:, :2] + xywh[:, 2:]])

@@ -13,8 +13,8 @@ from PIL import Image, JpegImagePlugin
 from streetveil.media.jpeg import segments
 from streetveil.media.jpeg.frame import ZIGZAG, read_frame
 from streetveil.media.jpeg.metadata import metadata_segments, read_metadata
-from streetveil.media.jpeg.splice import spliced
-from streetveil.media.limits import damaged
+from streetveil.media.jpeg.splice import splice_fills
+from streetveil.media.limits import damaged_error
 from streetveil.media.raster import LUMA, Colours, Raster, ycc_from_rgb
 from streetveil.media.still import Coding, Still
 from streetveil.media.tags import Tags
@@ -39,7 +39,7 @@ class JpegFile(Still):
         self.frame = frame = read_frame([one for one in parts if not one.is_metadata])
         if frame.arithmetic and not ended:
             # Its decoder takes the end of the data for zeros, and would notice nothing.
-            raise damaged("it has no end marker")
+            raise damaged_error("it has no end marker")
         self.stored_wh = frame.size_wh
         # Rounding is off by half a step at most, and smooth upsampling reaches one sample on.
         error = max(np.sqrt(np.mean(np.square(one.quantiser))) for one in frame.components) / 2
@@ -55,7 +55,7 @@ class JpegFile(Still):
             samples = self._decoded(colours)
         except ValueError as error:
             if self.frame.arithmetic:
-                raise damaged(error) from error
+                raise damaged_error(error) from error
             samples = self._decoded_with_care(colours)
         # Like every other reader, we take four components to be Adobe's inverted inks.
         return Raster(np.invert(samples, out=samples) if colours == "cmyk" else samples, colours)
@@ -71,28 +71,28 @@ class JpegFile(Still):
 
         Our own walk vouches for every block first, since Pillow would pad a cut file with grey.
         """
-        self.frame = read_frame(spliced(self.frame, *_NO_FILLS))
+        self.frame = read_frame(splice_fills(self.frame, *_NO_FILLS))
         try:
             samples = np.array(JpegImagePlugin.JpegImageFile(io.BytesIO(self._plain())))
         except (OSError, SyntaxError) as error:
-            raise damaged(error) from error
+            raise damaged_error(error) from error
         return ~samples if colours == "cmyk" else samples.reshape(*samples.shape[:2], -1)
 
     def _write(self, stored: Raster, fills: Sequence[Fill], tags: Tags) -> bytes:
         hints, picture = self._hints, list(self.frame.segments)
         if self.frame.arithmetic:
             stored.fill(fills)
-            again = JpegFile(self.encoded_alike(stored))
+            again = JpegFile(self.encode_alike(stored))
             hints = replace(again._hints, jfif=again._hints.jfif and hints.jfif)
             picture = list(again.frame.segments)
         elif fills:
             rects = np.array([fill.rect for fill in fills], np.int64)
-            picture = spliced(
+            picture = splice_fills(
                 self.frame, rects, self._levels(np.array([f.rgb for f in fills], float))
             )
         return segments.join([*metadata_segments(tags, hints), *picture])
 
-    def encoded_alike(self, raster: Raster) -> bytes:
+    def encode_alike(self, raster: Raster) -> bytes:
         """Other pixels as a baseline JPEG of this one's quality and, where it can be, sampling."""
         tables = np.empty((len(self.frame.components), 64), int)
         tables[:, ZIGZAG] = [one.quantiser for one in self.frame.components]

@@ -23,7 +23,7 @@ from streetveil.media.jpeg.segments import (
     SOS,
     Segment,
 )
-from streetveil.media.limits import damaged, require_size
+from streetveil.media.limits import damaged_error, require_size
 
 # Each scan is a pass over the picture, and encoders write about ten.
 MAX_SCANS = 100
@@ -141,10 +141,10 @@ def read_frame(segments: Sequence[Segment]) -> Frame:
             kept.append(mended)
             continue
         elif segment.marker != DAC:
-            raise damaged(f"marker {segment.marker:#x} is out of place")
+            raise damaged_error(f"marker {segment.marker:#x} is out of place")
         kept.append(segment)
     if frame is None or not scans:
-        raise damaged("it holds no picture")
+        raise damaged_error("it holds no picture")
     # Tables after the last scan code nothing.
     last = max(at for at, segment in enumerate(kept) if segment.marker == SOS)
     frame = replace(frame, scans=tuple(scans), segments=tuple(kept[: last + 1]))
@@ -155,7 +155,7 @@ def read_frame(segments: Sequence[Segment]) -> Frame:
 def _read_header(segment: Segment) -> Frame:
     body = segment.body
     if len(body) < 6 or len(body) != 6 + 3 * body[5]:
-        raise damaged("the frame header is wrong")
+        raise damaged_error("the frame header is wrong")
     precision, height, width, count = struct.unpack_from(">BHHB", body)
     if precision != 8:
         raise InputError(
@@ -171,7 +171,7 @@ def _read_header(segment: Segment) -> Frame:
         components.append(Component(id_, across, down, blocks, quantiser_id))
         blocks += across * down
         if not (1 <= across <= 4 and 1 <= down <= 4 and blocks <= _MAX_BLOCKS_PER_MCU):
-            raise damaged("its sampling factors are wrong")
+            raise damaged_error("its sampling factors are wrong")
     return Frame(segment.marker, (width, height), tuple(components))
 
 
@@ -180,7 +180,7 @@ def _read_quantisers(body: bytes) -> dict[int, tuple[int, ...]]:
     while at < len(body):
         layout = ">64H" if body[at] >> 4 else "64B"
         if at + 1 + struct.calcsize(layout) > len(body):
-            raise damaged("a quantisation table is incomplete")
+            raise damaged_error("a quantisation table is incomplete")
         quantisers[body[at] & 15] = struct.unpack_from(layout, body, at + 1)
         at += 1 + struct.calcsize(layout)
     return quantisers
@@ -189,7 +189,7 @@ def _read_quantisers(body: bytes) -> dict[int, tuple[int, ...]]:
 def _mended_scan_header(frame: Frame, segment: Segment) -> Segment:
     body = bytearray(segment.body)
     if not body or not 1 <= body[0] <= len(frame.components) or len(body) != 4 + 2 * body[0]:
-        raise damaged("a scan header is wrong")
+        raise damaged_error("a scan header is wrong")
     ids = bytes(one.id for one in frame.components)
     if body[0] == len(ids) and sorted(body[1:-3:2]) != sorted(ids):
         body[1:-3:2] = ids
@@ -207,14 +207,14 @@ def _read_scan(
     for id_, selectors in struct.iter_unpack("BB", segment.body[1:-3]):
         index = next((index for index in unused if unused[index] == id_), None)
         if index is None or selectors & 0xCC:
-            raise damaged("a scan names a wrong component or table")
+            raise damaged_error("a scan names a wrong component or table")
         del unused[index]
         components.append(index)
         slots.append((selectors >> 4, huffman.AC + (selectors & 3)))
     first, last, bits = segment.body[-3:]
     good_band = last == 0 if first == 0 else first <= last <= 63 and len(components) == 1
     if frame.progressive and not (good_band and bits & 15 <= 13):
-        raise damaged("a progressive scan is wrong")
+        raise damaged_error("a progressive scan is wrong")
     return Scan(
         tuple(components), tuple(slots), (first, last), bits > 15, bits & 15, tables,
         restart_interval, segment.compressed,
@@ -228,7 +228,7 @@ def _with_quantisers(frame: Frame, scan: Scan, quantisers: dict[int, tuple[int, 
         one = components[index]
         quantiser = one.quantiser or quantisers.get(one.quantiser_id, (0,))
         if not all(quantiser):
-            raise damaged("a quantisation table is missing or holds a zero")
+            raise damaged_error("a quantisation table is missing or holds a zero")
         components[index] = replace(one, quantiser=quantiser)
     return replace(frame, components=tuple(components))
 
@@ -239,7 +239,7 @@ def _require_whole(frame: Frame) -> None:
     for scan in frame.scans:
         finished[scan.components, scan.band[0] : scan.band[1] + 1] |= scan.shift == 0
     if not finished.all():
-        raise damaged("some scans are missing")
+        raise damaged_error("some scans are missing")
     blocks = sum(math.prod(frame.blocks_wh(one)) for one in frame.components)
     if not frame.arithmetic and 8 * sum(len(scan.compressed) for scan in frame.scans) < blocks:
-        raise damaged("far too little data for its size")
+        raise damaged_error("far too little data for its size")

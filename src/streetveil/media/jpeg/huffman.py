@@ -8,7 +8,7 @@ import simplejpeg
 from numpy.typing import NDArray
 
 from streetveil.media.jpeg.segments import DHT, split
-from streetveil.media.limits import damaged
+from streetveil.media.limits import damaged_error
 
 #: A table's slot is 4 * class + id, where the class is 0 for DC and 1 for AC.
 SLOTS = 8
@@ -36,7 +36,7 @@ def read_tables(body: bytes) -> dict[int, Table]:
         table = Table(counts, body[at + 17 : at + 17 + sum(counts)])
         at += 17 + sum(counts)
         if at > len(body) or kind & 0xEC or (1 << 16 >> table.lengths()).sum() > 1 << 16:
-            raise damaged("a Huffman table is wrong")
+            raise damaged_error("a Huffman table is wrong")
         tables[(kind >> 4) * AC + (kind & 3)] = table
     return tables
 
@@ -56,7 +56,7 @@ def standard_tables() -> dict[int, Table]:
     return read_tables(b"".join(one.body for one in segments if one.marker == DHT))
 
 
-def decoding(tables: dict[int, Table]) -> tuple[NDArray[np.uint16], NDArray[np.uint16]]:
+def build_decode_table(tables: dict[int, Table]) -> tuple[NDArray[np.uint16], NDArray[np.uint16]]:
     """By slot, length << 8 | symbol for the next `QUICK_BITS` bits and for the next 16; 0 if none.
 
     The short table answers nearly every time, and fits in the processor's first cache.
@@ -72,7 +72,7 @@ def decoding(tables: dict[int, Table]) -> tuple[NDArray[np.uint16], NDArray[np.u
     return quick, full
 
 
-def encoding(tables: dict[int, Table]) -> NDArray[np.int64]:
+def build_encode_table(tables: dict[int, Table]) -> NDArray[np.int64]:
     """By slot and symbol, code << 8 | length; 0 for a symbol that the table lacks."""
     codes = np.zeros((SLOTS, 256), np.int64)
     for slot, table in tables.items():

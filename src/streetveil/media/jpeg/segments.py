@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from streetveil.errors import InputError
-from streetveil.media.limits import damaged
+from streetveil.media.limits import damaged_error
 
 SOF0, SOF1, SOF2, DHT, SOF9, SOF10, DAC = 0xC0, 0xC1, 0xC2, 0xC4, 0xC9, 0xCA, 0xCC
 SOI, EOI, SOS, DQT, DRI = 0xD8, 0xD9, 0xDA, 0xDB, 0xDD
@@ -45,7 +45,7 @@ def split(data: bytes, removed: list[str]) -> tuple[list[Segment], bool]:
             return segments, True
         size = int.from_bytes(data[at : at + 2])
         if marker == SOI or size < 2 or at + size > len(data):
-            raise damaged("a segment is incomplete")
+            raise damaged_error("a segment is incomplete")
         if len(segments) == _MAX_SEGMENTS:
             raise InputError(f"over {_MAX_SEGMENTS} segments. Save it again as a plain JPEG.")
         body, start = data[at + 2 : at + size], at + size

@@ -11,7 +11,7 @@ from streetveil.media.jpeg import decoder, encoder, huffman
 from streetveil.media.jpeg.blocks import fill_blocks, touched_mcus
 from streetveil.media.jpeg.frame import Frame, Scan
 from streetveil.media.jpeg.segments import DHT, DQT, DRI, SOF0, SOF1, SOS, Segment
-from streetveil.media.limits import damaged
+from streetveil.media.limits import damaged_error
 
 _CORRUPT = "its compressed picture is corrupt or incomplete"
 
@@ -41,7 +41,9 @@ class Mcus:
         )
 
 
-def spliced(frame: Frame, rects: NDArray[np.int64], levels: NDArray[np.float64]) -> list[Segment]:
+def splice_fills(
+    frame: Frame, rects: NDArray[np.int64], levels: NDArray[np.float64]
+) -> list[Segment]:
     """The picture's segments, with N x 4 rectangles filled by N x components levels."""
     if len(frame.scans) == 1 and not frame.progressive:
         scan, wanted = frame.scans[0], touched_mcus(frame, rects)
@@ -89,16 +91,16 @@ def _read_scan(frame: Frame, scan: Scan, mcus: Mcus) -> tuple[decoder.Words, NDA
     ends = np.zeros(intervals + 1, np.int64)
     count = decoder.unstuff(np.frombuffer(scan.compressed, np.uint8), stream, ends)
     if count < intervals or (count > intervals and ends[-1] > ends[-2]):
-        raise damaged(_CORRUPT)
+        raise damaged_error(_CORRUPT)
     words = stream.view(">u4").byteswap(inplace=True).view("<u4").astype(np.uint32, copy=False)
     starts, ends = np.concatenate([[0], ends[: intervals - 1]]), ends[:intervals]
     facts = np.array(
         [_mode(frame, scan), *scan.band, scan.shift, units, interval, *alone], np.int64
     )
     arrays = (mcus.rows, mcus.coefficients, mcus.spans, mcus.predictions)
-    quick, full = huffman.decoding(scan.tables)
+    quick, full = huffman.build_decode_table(scan.tables)
     if not decoder.walk(words, ends, quick, full, facts, plan, *arrays):
-        raise damaged(_CORRUPT)
+        raise damaged_error(_CORRUPT)
     return words, np.column_stack([starts, ends])
 
 
@@ -106,7 +108,10 @@ def _written(
     frame: Frame, scan: Scan, mcus: Mcus, words: decoder.Words, extents: NDArray[np.int64]
 ) -> memoryview | None:
     """A scan's compressed data, or None if its tables lack a symbol."""
-    plan, codes = frame.block_plan(scan.components, scan.slots), huffman.encoding(scan.tables)
+    plan, codes = (
+        frame.block_plan(scan.components, scan.slots),
+        huffman.build_encode_table(scan.tables),
+    )
     arrays = (mcus.rows.ravel(), mcus.coefficients, mcus.spans, mcus.predictions)
     interval = scan.restart_interval or mcus.rows.size
     room = sum(len(one.compressed) for one in frame.scans) * 5 // 4 + (1 << 16)
@@ -127,7 +132,7 @@ def _as_one_scan(frame: Frame, mcus: Mcus) -> list[Segment]:
     extents = np.zeros((math.ceil(mcus.rows.size / (interval or mcus.rows.size)), 2), np.int64)
     compressed = _written(frame, scan, mcus, np.zeros(2, np.uint32), extents)
     if compressed is None:
-        raise damaged("a coefficient is out of range")
+        raise damaged_error("a coefficient is out of range")
 
     quantisers = list(dict.fromkeys(one.quantiser for one in frame.components))
     wide = max(map(max, quantisers)) > 255

@@ -70,7 +70,7 @@ class Exif:
         values = self.numbers(self.main, Base.Orientation)
         return int(values[0]) if values and values[0] in range(1, 9) else 1
 
-    def turned_upright(self, size_wh: tuple[int, int]) -> "Exif":
+    def turn_upright(self, size_wh: tuple[int, int]) -> "Exif":
         """The tags of a copy whose pixels have been turned as the orientation said."""
         sizes = {Base.ImageWidth: 0, Base.ImageLength: 1}
         sizes |= {Base.ExifImageWidth: 0, Base.ExifImageHeight: 1}

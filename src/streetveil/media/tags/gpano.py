@@ -1,6 +1,6 @@
 """Whether a picture is a panorama, by the user's word, its GPano tags, or its shape."""
 
-from streetveil.geometry.sphere import Sphere, sphere_by_shape
+from streetveil.geometry.sphere import Sphere, guess_sphere
 from streetveil.media.tags.xmp import Xmp
 from streetveil.settings import Projection
 
@@ -15,19 +15,19 @@ _CROP = (
 _MAX_FULL_PX = 1 << 18
 
 
-def sphere_of(size_wh: tuple[int, int], xmp: Xmp, projection: Projection) -> Sphere | None:
+def find_sphere(size_wh: tuple[int, int], xmp: Xmp, projection: Projection) -> Sphere | None:
     """Where the upright picture lies on the sphere, or None if it is flat."""
     tagged = xmp.text("GPano:ProjectionType").casefold()
     if projection == "flat" or (projection == "auto" and tagged not in ("", "equirectangular")):
         return None
     if cropped := _from_crop_tags(size_wh, xmp):
         return cropped
-    if projection == "panorama" or (tagged and sphere_by_shape(size_wh)):
+    if projection == "panorama" or (tagged and guess_sphere(size_wh)):
         width, height = size_wh
         # A strip without crop tags is taken to go all the way round, centred on the horizon.
         full_height = max(width / 2, height)
         return Sphere((width, full_height), (0, (full_height - height) / 2))
-    return sphere_by_shape(size_wh)
+    return guess_sphere(size_wh)
 
 
 def _from_crop_tags(size_wh: tuple[int, int], xmp: Xmp) -> Sphere | None:

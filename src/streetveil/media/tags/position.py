@@ -13,7 +13,7 @@ _FULL_FRAME_DIAGONAL_MM = 43.27
 
 
 @dataclass(frozen=True)
-class Whence:
+class CaptureTags:
     """None wherever the tags say nothing usable. Times are seconds since 1970, in UTC if known."""
 
     lon_lat: tuple[float, float] | None = None
@@ -24,7 +24,7 @@ class Whence:
     roll_deg: float | None = None
 
 
-def whence(tags: Tags) -> Whence:
+def read_capture_tags(tags: Tags) -> CaptureTags:
     """Read EXIF and GPano."""
     exif = tags.exif
     lon = _degrees(exif, GPS.GPSLongitude, GPS.GPSLongitudeRef, "W")
@@ -42,7 +42,7 @@ def whence(tags: Tags) -> Whence:
         for one in exif.numbers(exif.gps, tag)[:1]
     ]
     headings = [one for one in (angles[0], *compass) if one is not None]
-    return Whence(
+    return CaptureTags(
         (lon or 0.0, lat or 0.0) if placed else None,
         _camera_time_s(exif),
         _gps_time_s(exif),

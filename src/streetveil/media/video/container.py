@@ -7,7 +7,7 @@ know, though dashcams keep GPS in them.
 from collections.abc import Iterator
 from typing import BinaryIO, Literal
 
-from streetveil.media.limits import MAX_PARTS, damaged
+from streetveil.media.limits import MAX_PARTS, damaged_error
 
 Muxer = Literal["mp4", "mov", "matroska", "webm", "avi"]
 
@@ -39,7 +39,7 @@ def inspect(file: BinaryIO) -> tuple[Muxer, list[str]]:
 
 def _beyond(end: int, size: int) -> list[str]:
     if end > size:
-        raise damaged("it ends before its header says")
+        raise damaged_error("it ends before its header says")
     return ["trailer"] if end + 1 < size else []
 
 
@@ -60,7 +60,7 @@ def _matroska_end(file: BinaryIO, size: int) -> int:
         header = file.read(12).ljust(12, b"\0")
         name = header[: 9 - header[0].bit_length()]
         if len(name) > 4 or not header[len(name)]:
-            raise damaged("an element is broken")
+            raise damaged_error("an element is broken")
         width = 9 - header[len(name)].bit_length()
         open_length = (1 << 7 * width) - 1
         length = int.from_bytes(header[len(name) : len(name) + width]) & open_length
@@ -84,10 +84,10 @@ def _foreign_boxes(file: BinaryIO, at: int, end: int, depth: int) -> Iterator[st
         size = int.from_bytes(header[8:16]) if size == 1 else size or end - at
         fragmented |= kind == b"moof"
         if fragmented and not any(kind):
-            raise damaged("a fragment is blank")
+            raise damaged_error("a fragment is blank")
         if size < body or at + size > end:
             if kind in _PLAIN | _NESTED:
-                raise damaged("a box is incomplete")
+                raise damaged_error("a box is incomplete")
             yield "trailer"
             return
         if kind in _NESTED and depth < 2:

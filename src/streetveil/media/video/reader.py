@@ -19,13 +19,13 @@ from av.video.reformatter import VideoReformatter
 from numpy.typing import NDArray
 
 from streetveil.errors import InputError
-from streetveil.files.storage import Place
-from streetveil.geometry.sphere import Sphere, sphere_by_shape
-from streetveil.media.limits import damaged, require_size
+from streetveil.files.storage import StoragePath
+from streetveil.geometry.sphere import Sphere, guess_sphere
+from streetveil.media.limits import damaged_error, require_size
 from streetveil.media.orientation import upright_from_stored, upright_size
 from streetveil.media.raster import Raster
 from streetveil.media.tags.embedded import is_harmless
-from streetveil.media.tags.gpano import sphere_of
+from streetveil.media.tags.gpano import find_sphere
 from streetveil.media.tags.xmp import Xmp
 from streetveil.media.video.container import inspect
 from streetveil.media.video.planes import is_ycc
@@ -64,7 +64,7 @@ _STILL_PICTURES = Disposition.attached_pic | Disposition.timed_thumbnails
 
 
 @dataclass(frozen=True)
-class Look:
+class FrameFormat:
     """How a clip's frames are to be shown, as its first one says."""
 
     stored_wh: tuple[int, int]
@@ -87,8 +87,8 @@ class Look:
         """Where the upright picture lies on the sphere, if it is a panorama."""
         if projection == "auto" and self.spherical is not None:
             flat = struct.unpack_from("i", self.spherical)[0] != _EQUIRECTANGULAR
-            projection = "flat" if flat or not sphere_by_shape(self.size_wh) else "panorama"
-        return sphere_of(self.size_wh, Xmp(), projection)
+            projection = "flat" if flat or not guess_sphere(self.size_wh) else "panorama"
+        return find_sphere(self.size_wh, Xmp(), projection)
 
 
 class Clip:
@@ -113,12 +113,12 @@ class Clip:
         self.telemetry = [one for one in self.container.streams.data if one.index in telemetry]
         for stream in self.container.streams:
             if stream.type != "video" and stream not in (*self.audio, *self.telemetry):
-                handler = tags_of(stream).get("handler_name", "").strip("\0\t\x0b ")
+                handler = read_tags(stream).get("handler_name", "").strip("\0\t\x0b ")
                 self.removed.append(
                     f"{stream.type} stream {handler!r}" if handler else f"{stream.type} stream"
                 )
         self.tags = {}
-        for key, value in tags_of(self.container).items():
+        for key, value in read_tags(self.container).items():
             if _KEPT_TAGS.fullmatch(key) and is_harmless(value.encode()):
                 self.tags[key] = value
             elif not _MUXER_TAGS.fullmatch(key):
@@ -151,7 +151,7 @@ class Clip:
         packets = 0
         for packet in self.container.demux(self.video, *copied):
             if packet.is_corrupt:
-                raise damaged("a packet is incomplete")
+                raise damaged_error("a packet is incomplete")
             if packet.stream.type != "video":
                 yield from [packet] if packet.size else []
                 continue
@@ -160,14 +160,14 @@ class Clip:
                 packets += 1
             for frame in self.video.decode(packet):
                 if frame.is_corrupt:
-                    raise damaged("a frame is corrupt")
+                    raise damaged_error("a frame is corrupt")
                 if (frame.width, frame.height) != self.look.stored_wh:
                     raise InputError("its size changes part of the way through. Split it there.")
                 frame.pts = ticks.popleft() if ticks else frame.pts
                 frame.time_base = self.time_base
                 yield frame
         if self.muxer == "avi" and packets < len(self.video.index_entries):
-            raise damaged("its index lists frames that are not there")
+            raise damaged_error("its index lists frames that are not there")
 
     def frames(self) -> Iterator[av.VideoFrame]:
         """Every frame."""
@@ -201,7 +201,7 @@ class Clip:
 
 
 @contextmanager
-def open_clip(place: Place) -> Iterator[Clip]:
+def open_clip(place: StoragePath) -> Iterator[Clip]:
     """Open a clip. Whatever FFmpeg finds wrong with it, then or later, becomes an `InputError`."""
     with place.open() as file:
         try:
@@ -211,7 +211,7 @@ def open_clip(place: Place) -> Iterator[Clip]:
         except av.FFmpegError as error:
             if isinstance(error, OSError | MemoryError):
                 raise
-            raise damaged(error.strerror) from error
+            raise damaged_error(error.strerror) from error
 
 
 def _opened(file: BinaryIO, muxer: str) -> InputContainer:
@@ -221,7 +221,7 @@ def _opened(file: BinaryIO, muxer: str) -> InputContainer:
     return container
 
 
-def tags_of(holder: InputContainer | Stream) -> dict[str, str]:
+def read_tags(holder: InputContainer | Stream) -> dict[str, str]:
     """A container's or stream's tags, with a replacement mark for each byte that is not UTF-8."""
 
     def mended(text: str) -> str:
@@ -265,10 +265,10 @@ def _only_video(container: InputContainer, removed: list[str]) -> av.VideoStream
     return moving[0]
 
 
-def _look_of(stream: av.VideoStream, container: InputContainer) -> Look:
+def _look_of(stream: av.VideoStream, container: InputContainer) -> FrameFormat:
     frame = next(container.decode(stream), None)
     if frame is None:
-        raise damaged("it holds no frame")
+        raise damaged_error("it holds no frame")
     listed: Any = frame.side_data.values()
     sides = {side.type.name: bytes(side) for side in listed}
     matrix = struct.unpack("9i", sides["DISPLAYMATRIX"]) if "DISPLAYMATRIX" in sides else None
@@ -281,7 +281,9 @@ def _look_of(stream: av.VideoStream, container: InputContainer) -> Look:
     stereo = any(sides.get("STEREO3D", b"")[:4]) and "SPHERICAL" not in sides
     lost = ("field order",) * frame.interlaced_frame + ("stereo layout",) * stereo
     spherical = sides.get("SPHERICAL")
-    return Look(size_wh, frame.format.name, matrix, orientation, spherical, colours, hdr, lost)
+    return FrameFormat(
+        size_wh, frame.format.name, matrix, orientation, spherical, colours, hdr, lost
+    )
 
 
 def _adpcm_bit_rates(container: InputContainer) -> dict[int, int]:

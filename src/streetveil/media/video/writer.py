@@ -10,7 +10,7 @@ from av.container import OutputContainer
 
 from streetveil.errors import InputError
 from streetveil.media.video.planes import RANGE_AND_MATRIX, as_planar, is_ycc, planar_format
-from streetveil.media.video.reader import Clip, Look, tags_of
+from streetveil.media.video.reader import Clip, FrameFormat, read_tags
 from streetveil.settings import Video
 
 _ENCODERS = {"h264": "libx264", "hevc": "libx265", "vp9": "libvpx-vp9"}
@@ -19,7 +19,7 @@ _FRAMED_SOUND = ("aac", "ac3", "mp2", "mp3")
 _MP4_LIKE = ("mp4", "mov")
 
 
-def codec_for(clip: Clip, settings: Video) -> str:
+def choose_codec(clip: Clip, settings: Video) -> str:
     """The codec that was asked for; or the clip's own, or else its container's usual one."""
     own = clip.video.codec_context.name
     usual = "vp9" if clip.muxer == "webm" else "h264"
@@ -35,7 +35,7 @@ def codec_for(clip: Clip, settings: Video) -> str:
     return codec
 
 
-def pixel_format_for(clip: Clip, codec: str) -> str:
+def choose_pixel_format(clip: Clip, codec: str) -> str:
     """The clip's own, unless the encoder cannot take it."""
     name = planar_format(clip.look.pixel_format)
     width, height = clip.look.stored_wh
@@ -55,7 +55,7 @@ def transcode(
     change: Callable[[av.VideoFrame], None],
 ) -> None:
     """Write `clip` to `path`, after `change` has had each frame, writable and planar, in order."""
-    codec = codec_for(clip, settings)
+    codec = choose_codec(clip, settings)
     with av.open(str(path), "w", format=clip.muxer, container_options=_muxing(clip)) as out:
         video = _add_video(out, clip, codec, settings.quality)
         copied = (*clip.audio * settings.audio, *clip.telemetry * with_tags)
@@ -118,7 +118,7 @@ def _add_video(out: OutputContainer, clip: Clip, codec: str, quality: int) -> av
         encoder.framerate = rate
         encoder.flags = av.codec.context.Flags.global_header * (clip.muxer != "avi")
     encoder.width, encoder.height = look.stored_wh
-    encoder.pix_fmt = pixel_format_for(clip, codec)
+    encoder.pix_fmt = choose_pixel_format(clip, codec)
     video.time_base = encoder.time_base = clip.time_base
     if source.sample_aspect_ratio:
         encoder.sample_aspect_ratio = source.sample_aspect_ratio
@@ -146,7 +146,7 @@ def _add_video(out: OutputContainer, clip: Clip, codec: str, quality: int) -> av
     return stream
 
 
-def _hdr_options(look: Look, display_option: str, light_option: str) -> str:
+def _hdr_options(look: FrameFormat, display_option: str, light_option: str) -> str:
     """HDR10's figures, as the encoders take them."""
     (display, light), options = look.hdr, ""
     if display:
@@ -190,5 +190,5 @@ def _add_copy(out: OutputContainer, stream: Any, clip: Clip) -> Any:
     copy.disposition = stream.disposition
     kept = ("language", "handler_name") if stream.type == "data" else ("language",)
     copy.metadata.clear()
-    copy.metadata.update({key: value for key, value in tags_of(stream).items() if key in kept})
+    copy.metadata.update({key: value for key, value in read_tags(stream).items() if key in kept})
     return copy

@@ -11,19 +11,19 @@ import numpy as np
 
 from streetveil.decide.association import Associator
 from streetveil.decide.edits import Edit
-from streetveil.decide.hidden_places import standing_edit
+from streetveil.decide.hidden_places import project_hidden_place
 from streetveil.decide.matching import PosedView
 from streetveil.geometry.cameras import Camera, Lens
 from streetveil.geometry.depth import ranges_from_points
 from streetveil.geometry.poses import Pose
 from streetveil.pipeline.engines.pool import Pool
 from streetveil.pipeline.runs import Step
-from streetveil.pipeline.tasks import Context, Outcome, Seen, Task
-from streetveil.pipeline.worker import fail, perform
+from streetveil.pipeline.tasks import Context, Outcome, SearchedStill, Task
+from streetveil.pipeline.worker import fail_task, run_task
 from streetveil.poses.geodesy import offset_m
-from streetveil.poses.sequences import Station
+from streetveil.poses.sequences import PosedPhoto
 from streetveil.settings import Poses
-from streetveil.workspace.records import Placement, Sighting
+from streetveil.workspace.records import Placement, SearchResult
 
 Warn = Callable[[str], None]
 
@@ -31,29 +31,29 @@ Warn = Callable[[str], None]
 _QUARTER_TURNS = {1: 0, 6: 1, 3: 2, 8: 3}
 
 
-def outcomes(
+def run_steps(
     context: Context, pool: Pool[Context], steps: Iterable[Step], warn: Warn
 ) -> Iterator[Outcome]:
     """Each step's outcome, as it is published. Steps are drawn only as workers come free."""
     steps, sent = tee(steps)
-    searched = zip(steps, pool.map(perform, (step.task for step in sent), fail), strict=True)
+    searched = zip(steps, pool.map(run_task, (step.task for step in sent), fail_task), strict=True)
     decided, resent = tee(_decided(context, searched, warn))
     tasks = (item if isinstance(item, Task) else None for item in resent)
-    for item, result in zip(decided, pool.map(perform, tasks, fail), strict=True):
+    for item, result in zip(decided, pool.map(run_task, tasks, fail_task), strict=True):
         outcome = result or item
         assert isinstance(outcome, Outcome)
         yield outcome
 
 
 def _decided(
-    context: Context, searched: Iterable[tuple[Step, Outcome | Seen | None]], warn: Warn
+    context: Context, searched: Iterable[tuple[Step, Outcome | SearchedStill | None]], warn: Warn
 ) -> Iterator[Task | Outcome]:
     for _, sequence in groupby(searched, lambda pair: pair[0].sequence):
         yield from _decided_sequence(context, sequence, warn)
 
 
 def _decided_sequence(
-    context: Context, searched: Iterable[tuple[Step, Outcome | Seen | None]], warn: Warn
+    context: Context, searched: Iterable[tuple[Step, Outcome | SearchedStill | None]], warn: Warn
 ) -> Iterator[Task | Outcome]:
     associator, waiting = Associator(context.settings), deque[Task]()
     for step, result in searched:
@@ -62,7 +62,7 @@ def _decided_sequence(
             continue
         assert result is not None
         assert step.station is not None
-        task = replace(step.task, seen=result, waits=False)
+        task = replace(step.task, searched=result, search_only=False)
         view = _view(task, result, step.station, context.settings.poses)
         if view is None:
             warn(
@@ -78,7 +78,7 @@ def _decided_sequence(
     yield from (replace(waiting.popleft(), decision=one) for one in associator.finish())
 
 
-def _placement(task: Task, station: Station) -> Placement:
+def _placement(task: Task, station: PosedPhoto) -> Placement:
     east, north, _ = station.pose.position_m
     sequence = f"{task.source.run}#{station.sequence}"
     heading = station.pose.heading_deg
@@ -87,7 +87,9 @@ def _placement(task: Task, station: Station) -> Placement:
     )
 
 
-def _view(task: Task, seen: Seen, station: Station, settings: Poses) -> PosedView | None:
+def _view(
+    task: Task, seen: SearchedStill, station: PosedPhoto, settings: Poses
+) -> PosedView | None:
     sighting, depth = seen.sighting, station.fix.depth
     aimed = _camera(sighting, station, settings)
     if aimed is None:
@@ -98,11 +100,13 @@ def _view(task: Task, seen: Seen, station: Station, settings: Poses) -> PosedVie
         ranges = ranges_from_points(depth, pose, camera, sighting.size_wh)
     canvas = sighting.canvas(task.source.name)
     return PosedView(
-        canvas, station.time_s, pose, station.error, camera, sighting.found, seen.cutoffs, ranges
+        canvas, station.time_s, pose, station.error, camera, sighting.found, seen.thresholds, ranges
     )
 
 
-def _camera(sighting: Sighting, station: Station, settings: Poses) -> tuple[Camera, Pose] | None:
+def _camera(
+    sighting: SearchResult, station: PosedPhoto, settings: Poses
+) -> tuple[Camera, Pose] | None:
     """The camera of the upright picture: calibrated, or else a panorama, or else by its tags."""
     fix, pose, size_wh, fisheye = (
         station.fix,
@@ -117,7 +121,7 @@ def _camera(sighting: Sighting, station: Station, settings: Poses) -> tuple[Came
             turns = 0
         for _ in range(turns):
             lens = lens.turned()
-        return lens.resized(size_wh), replace(pose, roll_deg=pose.roll_deg - 90 * turns)
+        return lens.resize(size_wh), replace(pose, roll_deg=pose.roll_deg - 90 * turns)
     if fix.pinhole_px:
         focal, x, y = fix.pinhole_px
         centre = (size_wh[0] / 2 if x is None else x, size_wh[1] / 2 if y is None else y)
@@ -138,7 +142,7 @@ def _camera(sighting: Sighting, station: Station, settings: Poses) -> tuple[Came
 def _standing_edits(context: Context, view: PosedView, step: Step, warn: Warn) -> Iterator[Edit]:
     assert step.station is not None
     lon_lat, (east, north, _) = step.station.fix.lon_lat, step.station.pose.position_m
-    for request in context.standing:
+    for request in context.hidden_places:
         if lon_lat and request.longitude is not None and request.latitude is not None:
             offset = offset_m(lon_lat, (request.longitude, request.latitude))
         elif not lon_lat and request.east_m is not None and request.north_m is not None:
@@ -150,5 +154,7 @@ def _standing_edits(context: Context, view: PosedView, step: Step, warn: Warn) -
                 " poses.crs."
             )
             continue
-        if edit := standing_edit(request, offset, view.canvas, view.pose, view.error, view.camera):
+        if edit := project_hidden_place(
+            request, offset, view.canvas, view.pose, view.error, view.camera
+        ):
             yield edit

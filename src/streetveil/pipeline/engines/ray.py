@@ -14,7 +14,7 @@ from streetveil.pipeline.engines.pool import Pool
 from streetveil.pipeline.runs import Step
 from streetveil.pipeline.summary import Tally
 from streetveil.pipeline.tasks import Context, Cost, Outcome
-from streetveil.pipeline.worker import fail, perform
+from streetveil.pipeline.worker import fail_task, run_task
 
 os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
 with needs_extra("ray", "--engine ray"):
@@ -36,7 +36,7 @@ def _pool(job: str, context: Context) -> Pool[Context]:
 
 def _search(job: str, context: Context, steps: Sequence[Step]) -> list[Cost]:
     """Store some steps' candidates in the work folder, where their shard will find them."""
-    results = _pool(job, context).map(perform, (step.task for step in steps), fail)
+    results = _pool(job, context).map(run_task, (step.task for step in steps), fail_task)
     return [result.cost for result in results if result]
 
 
@@ -44,7 +44,7 @@ def _publish(
     job: str, context: Context, steps: Sequence[Step], *searched: list[Cost]
 ) -> tuple[list[Outcome], list[str], list[Cost]]:
     warnings: dict[str, None] = {}
-    done = list(local.outcomes(context, _pool(job, context), steps, warnings.setdefault))
+    done = list(local.run_steps(context, _pool(job, context), steps, warnings.setdefault))
     return done, list(warnings), [cost for part in searched for cost in part]
 
 
@@ -89,7 +89,7 @@ def _shards(steps: Iterable[Step], part_files: int) -> Iterator[list[Step]]:
             yield shard
 
 
-def outcomes(
+def run_on_ray(
     context: Context,
     steps: Iterable[Step],
     count: int,
