@@ -6,6 +6,8 @@ from contextlib import contextmanager
 from functools import wraps
 from typing import ParamSpec, TypeVar
 
+from streetveil.logs import LOG
+
 P = ParamSpec("P")
 R = TypeVar("R")
 
@@ -45,7 +47,7 @@ class TooOftenError(LimitError):
 
 
 def describe_error(error: BaseException) -> str:
-    """The cause and remedy that a user is told, for any error that befalls one file."""
+    """Word an error for a user, with its remedy. The traceback of a bug goes to the log."""
     if isinstance(error, StreetveilError):
         return str(error)
     if isinstance(error, MemoryError):
@@ -54,7 +56,11 @@ def describe_error(error: BaseException) -> str:
         remedy = "Free some space" if error.errno in _FULL else "Check the path and its rights"
         where = f" ({error.filename})" if error.filename else ""
         return f"{error.strerror or error}{where}. {remedy}, then run the command again."
-    return f"unexpected {type(error).__name__}: {error}. Please report this as a bug."
+    LOG.error("Unexpected error", exc_info=error)
+    return (
+        f"unexpected {type(error).__name__}: {error}. Please report this as a bug, with the"
+        " traceback from --verbose or from streetveil.log in the work folder."
+    )
 
 
 @contextmanager

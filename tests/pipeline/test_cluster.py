@@ -8,7 +8,6 @@ from contextlib import contextmanager
 import boto3
 import psutil
 import pytest
-from ray.cluster_utils import Cluster
 from support import (
     COMMAND,
     KEY,
@@ -24,7 +23,7 @@ from support import (
 )
 
 from streetveil import demo
-from streetveil.pipeline.engines.ray import kept_to_loopback
+from streetveil.pipeline.engines.ray_session import private_ray_environment
 from streetveil.pipeline.inputs import find_sources, parse_inputs
 
 
@@ -101,13 +100,16 @@ def test_a_server_that_goes_away_stops_the_job_with_a_message(tmp_path):
 @contextmanager
 def ray_of_two_nodes():
     node = {"num_cpus": 1, "object_store_memory": 100 << 20}
-    with kept_to_loopback():
+    with private_ray_environment():
+        from ray.cluster_utils import Cluster  # noqa: PLC0415 (it reads that environment)
+
         cluster = Cluster(initialize_head=True, head_node_args=node | {"include_dashboard": False})
         try:
             cluster.add_node(**node)
             assert cluster.address.startswith("127.0.0.1:")
             started = psutil.Process().children(recursive=True)
-            assert not any("dashboard.py" in " ".join(_title(one)) for one in started)
+            (reporter,) = (one for one in started if "dashboard.py" in " ".join(_title(one)))
+            assert reporter.environ()["http_proxy"].startswith("http://127.0.0.1:")
             yield cluster.address
         finally:
             cluster.shutdown()

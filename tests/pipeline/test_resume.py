@@ -97,7 +97,7 @@ def test_a_job_stopped_at_any_moment_resumes_to_the_same_bytes(tmp_path):
 def test_two_jobs_cannot_share_a_work_folder(tmp_path):
     demo.write_demo(tmp_path / "in")
     with (
-        WorkFolder(parse_location(tmp_path / "out.work")).claimed(),
+        WorkFolder(parse_location(tmp_path / "out.work")).lock_for_job(),
         pytest.raises(UsageError, match="another job"),
     ):
         blur_files(tmp_path / "in", tmp_path / "out")
@@ -106,9 +106,9 @@ def test_two_jobs_cannot_share_a_work_folder(tmp_path):
 def test_a_job_spares_the_file_that_a_reviewer_is_saving(tmp_path):
     out, work = parse_location(tmp_path / "out"), WorkFolder(parse_location(tmp_path / "out.work"))
     put(tmp_path / "out/.streetveil-0123456789abcdef.part", b"left by a killed job")
-    with ThreadPoolExecutor() as job, work.publishing("a.jpg"), (out / "a.jpg").staged() as path:
+    with ThreadPoolExecutor() as job, work.lock_output("a.jpg"), (out / "a.jpg").staged() as path:
         path.write_bytes(b"edited")
-        sweeping = job.submit(work.sweep, out)
+        sweeping = job.submit(work.remove_partials, out)
         assert not wait([sweeping], 0.3).done
     sweeping.result()
     assert files_in(tmp_path / "out") == {"a.jpg": b"edited"}

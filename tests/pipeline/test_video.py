@@ -27,7 +27,7 @@ from streetveil import Machines, blur_files, demo, read_settings, verify_files
 from streetveil.decide.edits import Edit
 from streetveil.files.storage import parse_location
 from streetveil.media.video.reader import open_clip
-from streetveil.pipeline import clip as videos
+from streetveil.pipeline import video
 from streetveil.review.delivery import Delivery
 from streetveil.review.republish import paint_over, republish
 from streetveil.workspace.edits import EditSet, mark_stale, replace_edits
@@ -101,7 +101,7 @@ def test_a_clip_that_is_stopped_while_it_is_written_still_lacks_its_edit(tmp_pat
         replace_edits(database, EditSet("file", "a.mp4", 0, edits), "")
         mark_stale(database, ["a.mp4"])
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(videos, "write_redacted", Mock(side_effect=KeyboardInterrupt))
+        patch.setattr(video, "write_redacted", Mock(side_effect=KeyboardInterrupt))
         republish(delivery, "a.mp4")
     paint_over(delivery, "a.mp4")
     assert detail_left(frames_of(clip)[0], frames_of(tmp_path / "out/a.mp4")[0], place) < 0.15

@@ -76,7 +76,8 @@ def review(
     app = review.review_app(delivery, token, [host, *(allow_host or ())], warn)
     listener, url = serving.listen(host, port)
     echo(f"The review pages show originals. Open them at {url}/?token={token}")
-    serving.run(app, listener)
+    with delivery.work.keep_log():
+        serving.run(app, listener)
 
 
 def appeals(
@@ -98,7 +99,9 @@ def appeals(
     with needs_extra("web", "appeals"):
         from streetveil.web import public, serving  # noqa: PLC0415 (an extra)
     limits = AppealLimits(per_client, per_hour, max_share, max(AppealLimits.open_share, max_share))
-    app = public.public_app(Delivery.open(work, published), limits)
+    delivery = Delivery.open(work, published)
+    app = public.public_app(delivery, limits)
     listener, url = serving.listen(host, port)
     echo(f"The public page is at {url}")
-    serving.run(app, listener)
+    with delivery.work.keep_log():
+        serving.run(app, listener)

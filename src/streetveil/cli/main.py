@@ -1,15 +1,18 @@
 """The command's entry point, and the one place where errors become messages and exit statuses."""
 
+import logging
 import signal
 import sys
 from importlib import import_module
 from importlib.metadata import version
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from streetveil.cli.console import print_error
-from streetveil.errors import StreetveilError, UsageError, describe_error
+from streetveil.errors import UsageError, describe_error
+from streetveil.logs import LOG
 
 _PANELS = {
     "Redact": ("blur", "verify", "serve", "demo"),
@@ -25,6 +28,29 @@ def _show_version(wanted: bool) -> None:
     if wanted:
         typer.echo(f"streetveil {version('streetveil')}")
         raise typer.Exit
+
+
+class _Command(TyperCommand):
+    """A command that also takes the options of `_common_options`."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        common = typer.Typer(add_completion=False)
+        common.command()(_common_options)
+        self.params += typer.main.get_command(common).params
+
+
+def _show_log(wanted: bool) -> None:
+    if wanted:
+        LOG.addHandler(logging.StreamHandler())
+
+
+_VERBOSE = typer.Option(
+    "--verbose", "-v", callback=_show_log, expose_value=False, help="Print the log as it grows."
+)
+
+
+def _common_options(_: Annotated[bool, _VERBOSE] = False) -> None: ...
 
 
 def _options(
@@ -43,9 +69,11 @@ def build_app(wanted: str | None = None) -> typer.Typer:
     for name in [wanted] if wanted in panels else panels:
         module = import_module(f"streetveil.cli.{'listeners' if name in _LISTENERS else name}")
         if hasattr(module, "app"):
+            for command in module.app.registered_commands:
+                command.cls = _Command
             app.add_typer(module.app, name=name, rich_help_panel=panels[name])
         else:
-            app.command(rich_help_panel=panels[name])(getattr(module, name))
+            app.command(cls=_Command, rich_help_panel=panels[name])(getattr(module, name))
     return app
 
 
@@ -53,8 +81,9 @@ def main() -> None:
     """Run the command. Exit with 1 if an input or a gate failed, and with 2 for wrong usage."""
     # A scheduler's request to stop deserves the same tidy end as Ctrl-C.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    LOG.setLevel(logging.INFO)
     try:
         build_app(sys.argv[1] if sys.argv[1:] else None)(prog_name="streetveil")
-    except (StreetveilError, OSError, MemoryError) as error:
+    except Exception as error:
         print_error(describe_error(error))
         sys.exit(2 if isinstance(error, UsageError) else 1)

@@ -15,8 +15,8 @@ from streetveil.labelling.exchange import LABELS, Crop, write_set
 from streetveil.review.delivery import Delivery
 from streetveil.workspace import rounds
 from streetveil.workspace.appeals import read_appeals
+from streetveil.workspace.edits import read_all_edits
 from streetveil.workspace.records import Record
-from streetveil.workspace.store import read_edits_in_force
 from streetveil.workspace.tiles import Label, LabelSource, label_corners
 
 _CONTEXT_PX = 256
@@ -56,10 +56,9 @@ def _from_people(delivery: Delivery) -> Iterator[_Miss]:
         place = appeal.request.place
         if appeal.status == "confirmed" and isinstance(place, Edit) and place.action == "appeal":
             yield from _misses(place, appeal.label, "appeal", appeal.object_box)
-    with delivery.store.reading() as database:
-        for edit in read_edits_in_force(database):
-            if edit.action == "hide":
-                yield from _misses(edit, edit.label, "drawn", None)
+    for edit in read_all_edits(delivery.store):
+        if edit.action == "hide":
+            yield from _misses(edit, edit.label, "drawn", None)
 
 
 def _misses(

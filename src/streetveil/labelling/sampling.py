@@ -26,7 +26,6 @@ from streetveil.labelling.tiling import (
 from streetveil.regions import Region
 from streetveil.review.delivery import Delivery
 from streetveil.workspace import rounds
-from streetveil.workspace.folder import frames_of
 from streetveil.workspace.records import Record
 from streetveil.workspace.rounds import Purpose
 from streetveil.workspace.tiles import Proposal, Tile
@@ -129,7 +128,7 @@ def _maker(record: Record) -> str:
 
 
 def _spots(delivery: Delivery, record: Record) -> Iterator[_Spot]:
-    for number, (found, frame) in enumerate(frames_of(delivery.work, record)):
+    for number, (found, frame) in enumerate(delivery.work.frames(record)):
         likely = keep_plausible(found, record.thresholds)
         added = [region for region in frame.automatic if region.reason != "detected"]
         at = number if record.frames else None

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from itertools import zip_longest
 from pathlib import Path
+from typing import Any
 
 import av
 import numpy as np
@@ -71,11 +72,11 @@ def write_redacted(
     settings: Settings,
     wraps: bool,
     clock: Stopwatch,
-) -> tuple[str, list[str], list[str]]:
+) -> dict[str, Any]:
     """Write a clip without its regions, then decode that and check it.
 
     Returns:
-        Its format, what was removed from it, and notes for the user.
+        The fields of its record that say how it was written.
     """
     frames, brush = iter(timeline()), None
 
@@ -100,7 +101,7 @@ def write_redacted(
     return description
 
 
-def _description(clip: Clip, settings: Settings) -> tuple[str, list[str], list[str]]:
+def _description(clip: Clip, settings: Settings) -> dict[str, Any]:
     codec, own = choose_codec(clip, settings.video), clip.video.codec_context.name
     pixels = choose_pixel_format(clip, codec)
     removed, notes = list(dict.fromkeys(clip.removed)), []
@@ -111,7 +112,7 @@ def _description(clip: Clip, settings: Settings) -> tuple[str, list[str], list[s
     notes += [f"video written without its {one}" for one in clip.look.lost]
     removed += ["sound"] * (bool(clip.audio) and not settings.video.audio)
     removed += ["all tags and telemetry"] * settings.strip_metadata
-    return f"{clip.muxer} {codec}", removed, notes
+    return {"format": f"{clip.muxer} {codec}", "removed": removed, "notes": notes}
 
 
 def _check(path: Path, look: FrameFormat, sound_streams: int, times_s: Iterable[float]) -> None:

@@ -26,7 +26,7 @@ from streetveil.pipeline.stopwatch import Stopwatch
 from streetveil.pipeline.summary import Failure
 from streetveil.pipeline.worker import CRASHED
 from streetveil.settings import Settings
-from streetveil.workspace.frames import moment_line, read_frame_candidates, write_lines
+from streetveil.workspace.frames import read_frame_candidates, write_frame_candidates
 
 
 @dataclass(frozen=True)
@@ -122,7 +122,7 @@ def _search(context: tuple[Detector, Path], source: Source) -> _Searched | Failu
         path = Path(tempfile.mkdtemp(dir=scratch)) / "candidates.jsonl"
         with open_clip(source.place) as clip:
             moments = search_frames(clip, detector, ViewCounts(), Stopwatch())
-            write_lines(parse_location(path), map(moment_line, moments))
+            write_frame_candidates(path, moments)
         return _Searched(clip.look.size_wh, path)
     except UnreachableError:
         raise

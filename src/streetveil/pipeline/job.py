@@ -1,6 +1,5 @@
 """The main job: redact some inputs into an output folder."""
 
-import json
 import time
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing, suppress
@@ -9,8 +8,10 @@ from pathlib import Path
 
 from streetveil.errors import UsageError, wrap_os_errors
 from streetveil.files.storage import LocalPath, Location, StoragePath, parse_location
+from streetveil.logs import LOG
 from streetveil.pipeline.engines.local import run_steps
 from streetveil.pipeline.engines.pool import Pool
+from streetveil.pipeline.engines.ray_session import connect_ray
 from streetveil.pipeline.inputs import (
     Source,
     check_layout,
@@ -28,7 +29,6 @@ from streetveil.redact.paint import MEANS_WARNING
 from streetveil.settings import Settings
 from streetveil.workspace.folder import WorkFolder, read_key
 from streetveil.workspace.records import JobInfo
-from streetveil.workspace.store import standing
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ def blur_files(
     started_s, tally = time.monotonic(), Tally()
     settings, machines, target = settings or Settings(), machines or Machines(), parse_location(out)
     places, folder = parse_inputs(inputs), WorkFolder.beside(target, work)
-    check_layout(places, target, folder.root, work_is_new=folder.note() is None)
+    check_layout(places, target, folder.root, work_is_new=folder.job_info() is None)
     sources = find_sources(places, ours=(target, folder.root))
     check_targets(sources, target)
     _refuse_swapped(places, target)
@@ -78,8 +78,7 @@ def blur_files(
     given = Detections(Path(detections)) if detections else None
     supplied = read_edits(Path(edits)) if edits else []
     key = read_key(Path(key_file)) if key_file else None
-    requests, remote_edits = standing(folder.root)
-    index = EditIndex([*supplied, *remote_edits])
+    requests, index = folder.hidden_places(), EditIndex(supplied)
 
     def task_for(source: Source) -> Task:
         return Task(source, given.about(source) if given else None, index.about(source))
@@ -89,10 +88,8 @@ def blur_files(
     steps = Planner(settings, task_for, tally.warn, pose_source, poses, bool(requests)).steps(
         sources
     )
-    unused = [
-        f"{edits}: no input is named {name!r}" for name in EditIndex(supplied).unused(sources)
-    ]
-    note = folder.note()
+    unused = [f"{edits}: no input is named {name!r}" for name in index.unused(sources)]
+    note = folder.job_info()
     if note and note.edits_file and not edits:
         unused.append(f"the last job here had --edits {note.edits_file}, and this one undoes them")
     for warning in (
@@ -103,8 +100,9 @@ def blur_files(
     ):
         tally.warn(warning)
 
-    with folder.claimed():
-        folder.save_note(
+    with folder.lock_for_job(), folder.keep_log():
+        LOG.info("Redacting %d files into %s", len(sources), target)
+        folder.save_job_info(
             JobInfo(
                 out=str(target),
                 key_file=key_file and str(Path(key_file).absolute()),
@@ -130,7 +128,7 @@ def blur_files(
         summary = tally.summary(time.monotonic() - started_s, machines.cores)
         # A full disk has failed its files already, and their causes must still reach the user.
         with suppress(OSError):
-            (folder.root / "report.json").write(json.dumps(summary.report, indent=1).encode())
+            folder.save_report(summary.report)
     return summary
 
 
@@ -160,17 +158,16 @@ def _strangers(sources: Sequence[Source], out: StoragePath) -> list[str]:
 def _outcomes(
     context: Context, steps: Iterator[Step], count: int, machines: Machines, tally: Tally
 ) -> Generator[Outcome, None, None]:
-    context.work.sweep(context.out)
+    context.work.remove_partials(context.out)
     try:
         if machines.engine == "ray":
-            from streetveil.pipeline.engines import ray  # noqa: PLC0415 (an extra)
+            with connect_ray(machines.address, machines.cores):
+                from streetveil.pipeline.engines.ray import run_on_ray  # noqa: PLC0415 (an extra)
 
-            yield from ray.run_on_ray(
-                context, steps, count, machines.address, machines.cores, tally
-            )
+                yield from run_on_ray(context, steps, count, tally)
         else:
             with closing(Pool(context, machines.cores)) as pool:
                 yield from run_steps(context, pool, steps, tally.warn)
     finally:
         # A worker that was killed, by us or by the system, leaves what it was writing.
-        context.work.sweep(context.out, context.work.root)
+        context.work.remove_partials(context.out, context.work.root)

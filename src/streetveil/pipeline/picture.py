@@ -1,8 +1,8 @@
 """A still picture's way from bytes to checked, redacted bytes."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 from streetveil.candidates import Candidates
 from streetveil.detect.detector import Detector
@@ -22,27 +22,23 @@ from streetveil.settings import Settings
 from streetveil.workspace.records import SearchResult
 
 
-@dataclass(frozen=True)
-class Rendered:
-    """A redacted file, and what a user should know of it."""
-
-    data: bytes
-    removed: list[str]
-    notes: list[str]
-    bits: int | None
-
-
 class Picture:
     """A still that is read and decoded only if some stage needs it, and then only once."""
 
     def __init__(self, read: Callable[[], bytes], settings: Settings, clock: Stopwatch) -> None:
-        self._read, self._settings, self._clock = read, settings, clock
+        self._read, self.settings, self._clock = read, settings, clock
+
+    @cached_property
+    def data(self) -> bytes:
+        """The file's bytes."""
+        with self._clock("read"):
+            return self._read()
 
     @cached_property
     def still(self) -> Still:
         """Its header and tags."""
         with self._clock("read"):
-            return open_still(self._read())
+            return open_still(self.data)
 
     @cached_property
     def stored(self) -> Raster:
@@ -59,9 +55,9 @@ class Picture:
     @property
     def sphere(self) -> Sphere | None:
         """Its place on the sphere, if it is a panorama."""
-        return find_sphere(self.still.size_wh, self.still.tags.xmp, self._settings.projection)
+        return find_sphere(self.still.size_wh, self.still.tags.xmp, self.settings.projection)
 
-    def sighting(self, found: Candidates, effort: ViewCounts | None = None) -> SearchResult:
+    def describe(self, found: Candidates, effort: ViewCounts | None = None) -> SearchResult:
         """Candidates, with all else that a decision needs to know of the picture."""
         still = self.still
         return SearchResult(
@@ -78,17 +74,22 @@ class Picture:
         """Run the network on it."""
         upright, effort = self.upright, ViewCounts()
         with self._clock("detect"):
-            return self.sighting(
+            return self.describe(
                 detector.searcher.search(upright.rgb(), self.sphere, effort), effort
             )
 
-    def redact(self, regions: Sequence[Region], brush: Brush, wraps: bool) -> Rendered:
+    def redact(
+        self, regions: Sequence[Region], brush: Brush, wraps: bool
+    ) -> tuple[bytes, dict[str, Any]]:
         """Write the picture without its regions, then read that back and check it.
+
+        Returns:
+            The file, and the fields of its record that say how it was written.
 
         Raises:
             InputError: The file is damaged, or what was written fails the check.
         """
-        still, stripped = self.still, self._settings.strip_metadata
+        still, stripped = self.still, self.settings.strip_metadata
         tags = still.tags.for_display() if stripped else still.tags
         with self._clock("redact"):
             fills = plan_fills(self.upright, regions, brush, wraps)
@@ -107,7 +108,8 @@ class Picture:
                 raise InputError("the redacted file failed its check. Please report this as a bug.")
         removed = [*still.removed, *(["all tags but those for display"] if stripped else [])]
         notes = [still.coding.note] if still.coding.note else []
-        return Rendered(data, list(dict.fromkeys(removed)), notes, bits)
+        removed = list(dict.fromkeys(removed))
+        return data, {"format": still.format, "removed": removed, "notes": notes, "bits": bits}
 
 
 def predict_regions(

@@ -1,63 +1,41 @@
 """The parts of doing a file that stills and videos share: hashing it, and accounting for it."""
 
 import hashlib
+import io
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-from streetveil.decide.edits import Edit
 from streetveil.decide.threshold import Canvas
 from streetveil.detect.detector import Detector
 from streetveil.errors import InputError
-from streetveil.files.storage import StoragePath
+from streetveil.files.storage import StoragePath, parse_location
 from streetveil.pipeline.tasks import Context, SuppliedCandidates, Task
 from streetveil.regions import Region
-from streetveil.workspace.folder import WorkFolder
-from streetveil.workspace.records import FileInfo, ModelName, Record
-from streetveil.workspace.store import stored_edits
+from streetveil.workspace.records import FileInfo, ModelName
 
 _ADDED = ("promoted", "reprojected", "tracked", "manual")
 
 
-def hash_file(place: StoragePath, known: FileInfo | None = None) -> FileInfo:
-    """A file's checksum. It is not read if its stamp shows it to be the `known` one."""
-    stamp = place.stamp() or ""
-    if known and stamp and (known.location, known.stamp) == (str(place), stamp):
-        return known
-    with place.open() as file:
-        sha256 = hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
-        return FileInfo(location=str(place), sha256=sha256, bytes=file.tell(), stamp=stamp)
+def hash_file(
+    file: StoragePath, known: FileInfo | None = None, read: Callable[[], bytes] | None = None
+) -> FileInfo:
+    """Checksum a file, unless its stamp shows it to be the `known` one.
 
-
-def require_unchanged(place: StoragePath, facts: FileInfo) -> None:
-    """Regions are only right for the content that they were decided on."""
-    if place.stamp() != facts.stamp:
-        raise InputError("it changed while it was being redacted. Run the command again.")
-
-
-def intact_output(
-    context: Context, previous: Record | None, rendering: str
-) -> dict[str, Any] | None:
-    """What a record says of its output, if that is still there and is this `rendering`."""
-    if not previous or not previous.output or previous.rendering != rendering:
-        return None
-    place = context.out / previous.name
-    if place.stamp() is None:
-        return None
-    facts = hash_file(place, previous.output)
-    if facts.sha256 != previous.output.sha256:
-        return None
-    return previous.model_dump(include={"format", "removed", "notes", "bits"}) | {"output": facts}
-
-
-def edits_for(work: WorkFolder, draft: Record) -> tuple[list[Edit], tuple[Edit, ...]]:
-    """All edits for a file at this moment, and those of them that the review store does not hold.
-
-    A record keeps only the latter, so that what a reviewer withdraws from the store is gone.
+    A caller that needs the bytes anyway passes its own `read`, so that the file is read once.
     """
-    stored = stored_edits(work.root, draft.name, draft.folder)
-    given = tuple(edit for edit in draft.edits if edit not in stored)
-    return [edit for edit in (*given, *stored) if edit.sha256 in (None, draft.sha256)], given
+    stamp = file.stamp() or ""
+    if known and stamp and (known.location, known.stamp) == (str(file), stamp):
+        return known
+    with io.BytesIO(read()) if read else file.open() as reader:
+        sha256 = hashlib.file_digest(reader, "sha256").hexdigest()  # type: ignore[call-overload]
+        return FileInfo(location=str(file), sha256=sha256, bytes=reader.seek(0, 2), stamp=stamp)
+
+
+def require_unchanged(original: FileInfo | None) -> None:
+    """Refuse an input that has changed since it was hashed: its regions would be wrong."""
+    if not original or parse_location(original.location).stamp() != original.stamp:
+        raise InputError("it changed while it was being redacted. Run the command again.")
 
 
 def paint_inputs(regions: Iterable[Region], seeds: Mapping[str, str]) -> list[object]:

@@ -1,19 +1,22 @@
-"""Doing one still, and no more of it than has changed since its last record."""
+"""One still in a worker: search it unless that is stored, decide its regions, and publish it."""
 
-from functools import cached_property
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
 from typing import Any
 
-from streetveil.decide.edits import apply_edits
+from streetveil.decide.edits import Edit, apply_edits
 from streetveil.decide.threshold import Decision, apply_thresholds
 from streetveil.media.formats import read_still
 from streetveil.pipeline.picture import Picture
+from streetveil.pipeline.publish import Redaction, publish
 from streetveil.pipeline.recording import (
     choose_detector,
     count_regions,
     describe_task,
-    edits_for,
+    hash_file,
     hash_values,
-    intact_output,
     measure_shares,
     paint_inputs,
     require_listed,
@@ -21,129 +24,88 @@ from streetveil.pipeline.recording import (
 )
 from streetveil.pipeline.stopwatch import Stopwatch
 from streetveil.pipeline.tasks import Context, Cost, Outcome, SearchedStill, Task
-from streetveil.redact.paint import Brush, make_brush
+from streetveil.redact.paint import make_brush
 from streetveil.regions import Region
-from streetveil.workspace.records import FileInfo, Record
+from streetveil.workspace.records import Record
 
 
-class StillTask:
-    """One still in a worker."""
+def process_still(context: Context, task: Task, clock: Stopwatch) -> Outcome | SearchedStill:
+    """Search a still and, unless it must wait for its neighbours, publish it."""
+    source, settings = task.source, context.settings
+    picture = Picture(partial(read_still, source.place), settings, clock)
+    searched = task.searched or _search(context, task, picture)
+    if task.search_only:
+        return searched
+    result = searched.result
+    canvas = result.canvas(source.name)
+    decision = task.decision or Decision(
+        apply_thresholds(canvas, result.found, searched.thresholds, settings.dilation)
+    )
+    draft = Record(
+        **describe_task(context, task, source.run),
+        status="published",
+        input=searched.input,
+        size_wh=canvas.size_wh,
+        wraps=canvas.wraps,
+        candidates=result.candidates,
+        searches=decision.searches,
+        empty_searches=decision.empty_searches,
+        flags=decision.flags,
+        object_places_m=decision.object_places_m,
+        placement=task.placement,
+    )
+    plan = partial(plan_still, picture, decision.regions, context.key)
+    with context.work.lock_output(source.name), clock("publish"):
+        record, is_written = publish(context.out, context.work, draft, plan)
+    return Outcome(source, "published" if is_written else "unchanged", record, searched.cost)
 
-    def __init__(self, context: Context, task: Task, clock: Stopwatch) -> None:
-        self._context, self._task, self._clock = context, task, clock
-        self._place = task.source.place
-        self._picture = Picture(lambda: self._data, context.settings, clock)
 
-    @cached_property
-    def _data(self) -> bytes:
-        with self._clock("read"):
-            return read_still(self._place)
+def _search(context: Context, task: Task, picture: Picture) -> SearchedStill:
+    work, source, cost = context.work, task.source, Cost()
+    previous = work.record(source.name)
+    original = hash_file(source.place, previous.input if previous else None, lambda: picture.data)
+    detector = choose_detector(context, source.run)
+    key = f"{original.sha256}-{detector.fingerprint}"
+    if task.given:
+        result = picture.describe(task.given.found)
+        require_listed(task.given, result.size_wh)
+    elif stored := work.search_result(key):
+        result = stored
+    else:
+        result = picture.search(detector)
+        require_unchanged(original)
+        work.save_search_result(key, result)
+        cost = Cost({}, result.effort, result.size_wh[0] * result.size_wh[1])
+    return SearchedStill(original, result, detector.thresholds, cost)
 
-    def run(self) -> Outcome | SearchedStill:
-        """Search the picture and, unless it waits for its neighbours, publish it."""
-        task, work = self._task, self._context.work
-        seen = task.searched or self._seen()
-        if task.search_only:
-            return seen
-        canvas, dilation = seen.sighting.canvas(task.source.name), self._context.settings.dilation
-        decision = task.decision or Decision(
-            apply_thresholds(canvas, seen.sighting.found, seen.thresholds, dilation)
-        )
-        with work.publishing(canvas.name):
-            record, written = self.published(self._draft(seen, decision), decision.regions)
-        return Outcome(task.source, "published" if written else "unchanged", record, seen.cost)
 
-    def facts(self, previous: Record | None) -> FileInfo:
-        """The input's checksum, which needs no reading if its record has the same stamp."""
-        stamp, known = self._place.stamp(), previous and previous.input
-        if known and (known.location, known.stamp) == (str(self._place), stamp):
-            return known
-        with self._clock("read"):
-            return FileInfo.of(self._place, self._data, stamp)
+@contextmanager
+def plan_still(
+    picture: Picture, automatic: list[Region], key: bytes, draft: Record, edits: list[Edit]
+) -> Iterator[Redaction]:
+    """Plan the redaction of an original still: its automatic regions, changed by its edits."""
+    settings, canvas = picture.settings, draft.canvas
+    regions, spared = apply_edits(canvas, automatic, edits)
+    brush = make_brush(settings.style, key, regions)
+    share, added = measure_shares(canvas, regions)
 
-    def _seen(self) -> SearchedStill:
-        work, source, given = self._context.work, self._task.source, self._task.given
-        facts, cost = self.facts(work.record(source.name)), Cost()
-        detector = choose_detector(self._context, source.run)
-        key = f"{facts.sha256}-{detector.fingerprint}"
-        if given:
-            sighting = self._picture.sighting(given.found)
-            require_listed(given, sighting.size_wh)
-        elif stored := work.sighting(key):
-            sighting = stored
-        else:
-            sighting = self._picture.search(detector)
-            require_unchanged(self._place, facts)
-            work.save_sighting(key, sighting)
-            cost = Cost({}, sighting.effort, sighting.size_wh[0] * sighting.size_wh[1])
-        return SearchedStill(facts, sighting, detector.thresholds, cost)
+    def write(path: Path) -> dict[str, Any]:
+        data, fields = picture.redact(regions, brush, canvas.wraps)
+        require_unchanged(draft.input)
+        path.write_bytes(data)
+        return fields
 
-    def _draft(self, seen: SearchedStill, decision: Decision) -> Record:
-        canvas = seen.sighting.canvas(self._task.source.name)
-        return Record(
-            **describe_task(self._context, self._task, self._task.source.run),
-            status="published",
-            input=seen.input,
-            size_wh=canvas.size_wh,
-            wraps=canvas.wraps,
-            candidates=seen.sighting.candidates,
-            searches=decision.searches,
-            empty_searches=decision.empty_searches,
-            flags=decision.flags,
-            object_places_m=decision.object_places_m,
-            placement=self._task.placement,
-        )
-
-    def published(self, draft: Record, automatic: list[Region]) -> tuple[Record, bool]:
-        """Apply the edits, write the output unless it is right already, and complete the record.
-
-        The caller holds the file's lock, so that no edit can arrive between these steps. Also
-        returns whether the output was written.
-        """
-        context, settings, canvas = self._context, self._context.settings, draft.canvas
-        assert draft.input is not None
-        edits, given = edits_for(context.work, draft)
-        regions, spared = apply_edits(canvas, automatic, edits)
-        brush = make_brush(settings.style, context.key, regions)
-        rendering = hash_values(
-            draft.input.sha256, canvas.wraps, settings.style, settings.strip_metadata,
-            paint_inputs(regions, brush.seeds),
-        )  # fmt: skip
-        previous = context.work.record(draft.name)
-        intact = intact_output(context, previous, rendering)
-        share, added = measure_shares(canvas, regions)
-        record = draft.model_copy(
-            update=(intact or self._written(draft.input, regions, brush, canvas.wraps))
-            | {
-                "edits": given,
-                "regions": regions,
-                "spared": spared,
-                "noise_seeds": dict(brush.seeds),
-                "rendering": rendering,
-                "counts": dict(count_regions(regions)),
-                "blurred_share": share,
-                "added_share": added,
-                "over_budget": share > settings.area_budget,
-            }
-        )
-        if record != previous:
-            context.work.save_record(record)
-        return record, not intact
-
-    def _written(
-        self, original: FileInfo, regions: list[Region], brush: Brush, wraps: bool
-    ) -> dict[str, Any]:
-        rendered = self._picture.redact(regions, brush, wraps)
-        require_unchanged(self._place, original)
-        target = self._context.out / self._task.source.name
-        with self._clock("publish"):
-            target.write(rendered.data)
-            output = FileInfo.of(target, rendered.data, target.stamp())
-        format_ = self._picture.still.format
-        return {
-            "output": output,
-            "format": format_,
-            "removed": rendered.removed,
-            "notes": rendered.notes,
-            "bits": rendered.bits,
-        }
+    rendering = hash_values(
+        draft.sha256, canvas.wraps, settings.style, settings.strip_metadata,
+        paint_inputs(regions, brush.seeds),
+    )  # fmt: skip
+    fields = {
+        "regions": regions,
+        "spared": spared,
+        "noise_seeds": dict(brush.seeds),
+        "counts": dict(count_regions(regions)),
+        "blurred_share": share,
+        "added_share": added,
+        "over_budget": share > settings.area_budget,
+    }
+    yield Redaction(rendering, fields, write)

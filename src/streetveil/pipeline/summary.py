@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from streetveil.detect.search import ViewCounts
+from streetveil.logs import LOG
 from streetveil.pipeline.tasks import Cost, Outcome
 
 FORMAT_VERSION = 1
@@ -85,6 +86,8 @@ class Tally:
     def add(self, outcome: Outcome) -> None:
         """Count one file."""
         record = outcome.record
+        cause = f": {record.cause}" if record and record.cause else ""
+        LOG.info("%r %s%s", outcome.source.name, outcome.status, cause)
         self._files[outcome.status] += 1
         self.add_cost(outcome.cost)
         if record is None:

@@ -74,7 +74,7 @@ class SearchedStill:
     """A still's candidates, awaiting those of its neighbours."""
 
     input: FileInfo
-    sighting: SearchResult
+    result: SearchResult
     thresholds: tuple[float, float]
     cost: Cost
 

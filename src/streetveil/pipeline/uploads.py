@@ -46,7 +46,7 @@ def redact_upload(service: UploadService, data: bytes) -> RedactedUpload | Stree
             canvas, sighting.found, service.detector.thresholds, settings.dilation
         )
         brush = make_brush(settings.style, service.key, regions)
-        return RedactedUpload(picture.redact(regions, brush, canvas.wraps).data, regions)
+        return RedactedUpload(picture.redact(regions, brush, canvas.wraps)[0], regions)
     except Exception as error:
         return (LimitError if isinstance(error, LimitError) else InputError)(describe_error(error))
 

@@ -1,26 +1,28 @@
-"""Doing one video, and no more of it than has changed since its last record."""
+"""One video in a worker: search it unless that is stored, track its objects, and publish it."""
 
 import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
 from itertools import tee
+from pathlib import Path
 from typing import Any
 
 from streetveil.decide.edits import Edit, apply_edits
 from streetveil.decide.threshold import Canvas
 from streetveil.decide.tracking import track_objects
 from streetveil.detect.search import ViewCounts
-from streetveil.files.storage import LocalPath
+from streetveil.files.storage import StoragePath
 from streetveil.media.video.reader import open_clip
 from streetveil.media.video.writer import choose_codec
 from streetveil.pipeline.clip import attach_candidates, search_frames, write_redacted
+from streetveil.pipeline.publish import Redaction, publish
 from streetveil.pipeline.recording import (
     choose_detector,
     describe_task,
-    edits_for,
     hash_file,
     hash_values,
-    intact_output,
     measure_shares,
     paint_inputs,
     require_listed,
@@ -29,136 +31,101 @@ from streetveil.pipeline.recording import (
 from streetveil.pipeline.stopwatch import Stopwatch
 from streetveil.pipeline.tasks import Context, Cost, Outcome, Task
 from streetveil.redact.paint import make_brush
-from streetveil.workspace.frames import (
-    FrameRegions,
-    count_lines,
-    moment_line,
-    read_frame_candidates,
-    read_frame_regions,
-    regions_line,
-    write_lines,
-)
+from streetveil.settings import Settings
+from streetveil.workspace.folder import WorkFolder
+from streetveil.workspace.frames import FrameRegions
 from streetveil.workspace.records import FileInfo, Record, SearchResult
 
 
-class VideoTask:
-    """One video in a worker. It is a capture run of its own."""
+def process_video(context: Context, task: Task, clock: Stopwatch) -> Outcome:
+    """Search a clip and publish it. A clip is a capture run of its own."""
+    source, work = task.source, context.work
+    previous = work.record(source.name)
+    with clock("read"):
+        original = hash_file(source.place, previous.input if previous else None)
+    key, result, cost = _search(context, task, original, clock)
+    draft = Record(
+        **describe_task(context, task, source.name),
+        status="published",
+        input=original,
+        size_wh=result.size_wh,
+        wraps=result.canvas(source.name).wraps,
+        frames=result.frames,
+        candidates_key=key,
+    )
+    plan = partial(plan_video, source.place, work, context.key, clock)
+    with work.lock_output(source.name), clock("decide"):
+        record, is_written = publish(context.out, work, draft, plan)
+    return Outcome(source, "published" if is_written else "unchanged", record, cost)
 
-    def __init__(self, context: Context, task: Task, clock: Stopwatch) -> None:
-        self._context, self._task, self._clock = context, task, clock
-        self._name, self._place = task.source.name, task.source.place
 
-    def run(self) -> Outcome:
-        """Search the clip, then publish it."""
-        context = self._context
-        with self._clock("read"):
-            facts = self.facts(context.work.record(self._name))
-        key, sighting, cost = self._sighting(facts)
-        draft = Record(
-            **describe_task(context, self._task, self._name),
-            status="published",
-            input=facts,
-            size_wh=sighting.size_wh,
-            wraps=sighting.canvas(self._name).wraps,
-            frames=sighting.frames,
-            candidates_key=key,
-        )
-        with context.work.publishing(self._name):
-            record, written = self.published(draft)
-        return Outcome(self._task.source, "published" if written else "unchanged", record, cost)
-
-    def facts(self, previous: Record | None) -> FileInfo:
-        """The input's checksum."""
-        return hash_file(self._place, previous.input if previous else None)
-
-    def _sighting(self, facts: FileInfo) -> tuple[str, SearchResult, Cost]:
-        work, given, settings = self._context.work, self._task.given, self._context.settings
-        detector = choose_detector(self._context, self._name)
+def _search(
+    context: Context, task: Task, original: FileInfo, clock: Stopwatch
+) -> tuple[str, SearchResult, Cost]:
+    work, given, settings = context.work, task.given, context.settings
+    detector = choose_detector(context, task.source.name)
+    origin = (
+        (given.size_wh, given.found.rows(), given.frames.tolist(), settings.projection)
+        if given
+        else (detector.fingerprint, settings.video.detect_every)
+    )
+    key, effort = f"{original.sha256}-{hash_values(origin)[:16]}", ViewCounts()
+    if stored := work.search_result(key):
+        return key, stored, Cost()
+    with clock("decode"), open_clip(task.source.place) as clip:
+        size_wh, sphere = clip.look.size_wh, clip.look.sphere(settings.projection)
+        choose_codec(clip, settings.video)  # A refusal should not wait for the long first pass.
         if given:
-            maker: object = (
-                given.size_wh,
-                given.found.rows(),
-                given.frames.tolist(),
-                settings.projection,
-            )
+            require_listed(given, size_wh)
+            frames = attach_candidates(clip, given)
         else:
-            maker = (detector.fingerprint, settings.video.detect_every)
-        key = f"{facts.sha256}-{hash_values(maker)[:16]}"
-        if (stored := work.sighting(key)) and stored.frames == count_lines(work.candidates(key)):
-            return key, stored, Cost()
-        effort = ViewCounts()
-        with self._clock("decode"), open_clip(self._place) as clip:
-            look = clip.look
-            choose_codec(clip, settings.video)  # A refusal should not wait for the long first pass.
-            if given:
-                require_listed(given, look.size_wh)
-                moments = attach_candidates(clip, given)
-            else:
-                moments = search_frames(clip, detector, effort, self._clock)
-            frames = write_lines(work.candidates(key), map(moment_line, moments))
-        require_unchanged(self._place, facts)
-        sphere = look.sphere(settings.projection)
-        sighting = SearchResult(size_wh=look.size_wh, sphere=sphere, frames=frames, effort=effort)
-        work.save_sighting(key, sighting)
-        return (
-            key,
-            sighting,
-            Cost({}, effort, 0 if given else frames * look.size_wh[0] * look.size_wh[1]),
-        )
+            frames = search_frames(clip, detector, effort, clock)
+        count = work.save_frame_candidates(key, frames)
+    require_unchanged(original)
+    result = SearchResult(size_wh=size_wh, sphere=sphere, frames=count, effort=effort)
+    work.save_search_result(key, result)
+    return key, result, Cost({}, effort, 0 if given else count * size_wh[0] * size_wh[1])
 
-    def published(self, draft: Record) -> tuple[Record, bool]:
-        """Track, apply the edits, write the output unless it is right already, and record it.
 
-        The caller holds the file's lock. Also returns whether the output was written.
-        """
-        context, settings, totals = self._context, self._context.settings, _Totals(draft.canvas)
-        assert draft.input is not None
-        edits, given = edits_for(context.work, draft)
-        lines = (regions_line(totals.add(one)) for one in self._decided(draft, edits))
-        encoding = (settings.video.codec, settings.video.quality, settings.video.audio)
-        # The timeline follows the output, so that it never lists what a killed job did not hide.
-        with context.work.regions_of(self._name).staged() as path:
-            with self._clock("decide"):
-                write_lines(timeline := LocalPath(path), lines)
-            rendering = hash_values(
-                draft.input.sha256, draft.wraps, settings.style, settings.strip_metadata, encoding,
-                totals.marks.hexdigest(),
-            )  # fmt: skip
-            intact = intact_output(context, context.work.record(self._name), rendering)
-            update = (intact or self._written(draft.input, draft.wraps, timeline)) | totals.fields()
-        over_budget = update["blurred_share"] > settings.area_budget
-        record = draft.model_copy(
-            update=update | {"rendering": rendering, "over_budget": over_budget, "edits": given}
-        )
-        context.work.save_record(record)
-        return record, not intact
+@contextmanager
+def plan_video(
+    original: StoragePath,
+    work: WorkFolder,
+    key: bytes,
+    clock: Stopwatch,
+    draft: Record,
+    edits: list[Edit],
+) -> Iterator[Redaction]:
+    """Plan the redaction of an original clip: its tracked regions, changed by its edits."""
+    settings, totals = Settings.model_validate(draft.settings), _Totals(draft.canvas)
+    frames = map(totals.add, _decide_frames(work, key, settings, draft, edits))
+    with work.stage_frame_regions(draft.name, frames) as read_frames:
 
-    def _decided(self, draft: Record, edits: list[Edit]) -> Iterator[FrameRegions]:
-        context, key = self._context, draft.candidates_key or ""
-        sighting = context.work.sighting(key)
-        canvas = sighting.canvas(draft.name) if sighting else draft.canvas
-        moments, timed = tee(read_frame_candidates(context.work.candidates(key)))
-        automatic = track_objects(canvas, moments, draft.thresholds, context.settings)
-        for number, (found, moment) in enumerate(zip(automatic, timed, strict=True)):
-            regions, spared = apply_edits(canvas, found, edits, number)
-            seeds = make_brush(context.settings.style, context.key, regions).seeds
-            yield FrameRegions(moment.time_s, regions, spared, dict(seeds))
+        def write(path: Path) -> dict[str, Any]:
+            fields = write_redacted(original, path, read_frames, settings, draft.wraps, clock)
+            require_unchanged(draft.input)
+            return fields
 
-    def _written(self, original: FileInfo, wraps: bool, timeline: LocalPath) -> dict[str, Any]:
-        context, target = self._context, self._context.out / self._name
-        with target.staged() as path:
-            format_, removed, notes = write_redacted(
-                self._place,
-                path,
-                lambda: read_frame_regions(timeline),
-                context.settings,
-                wraps,
-                self._clock,
-            )
-            require_unchanged(self._place, original)
-            output = hash_file(LocalPath(path))
-        output = output.model_copy(update={"location": str(target), "stamp": target.stamp() or ""})
-        return {"output": output, "format": format_, "removed": removed, "notes": notes}
+        video, fields = settings.video, totals.fields()
+        rendering = hash_values(
+            draft.sha256, draft.wraps, settings.style, settings.strip_metadata,
+            (video.codec, video.quality, video.audio), totals.marks.hexdigest(),
+        )  # fmt: skip
+        fields["over_budget"] = fields["blurred_share"] > settings.area_budget
+        yield Redaction(rendering, fields, write)
+
+
+def _decide_frames(
+    work: WorkFolder, key: bytes, settings: Settings, draft: Record, edits: list[Edit]
+) -> Iterator[FrameRegions]:
+    result = work.search_result(draft.candidates_key or "")
+    canvas = result.canvas(draft.name) if result else draft.canvas
+    frames, timed = tee(work.frame_candidates(draft.candidates_key or ""))
+    tracked = track_objects(canvas, frames, draft.thresholds, settings)
+    for number, (automatic, frame) in enumerate(zip(tracked, timed, strict=True)):
+        regions, spared = apply_edits(canvas, automatic, edits, number)
+        seeds = make_brush(settings.style, key, regions).seeds
+        yield FrameRegions(frame.time_s, regions, spared, dict(seeds))
 
 
 class _Totals:

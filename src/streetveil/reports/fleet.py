@@ -10,7 +10,9 @@ from pydantic import BaseModel, Field
 
 from streetveil.errors import InputError, UsageError
 from streetveil.files.documents import read_json, require_version, validate
+from streetveil.files.storage import LocalPath
 from streetveil.pipeline import summary
+from streetveil.workspace.folder import WorkFolder
 
 FORMAT_VERSION = 1
 # A few duplicates in a sample do no harm.
@@ -78,8 +80,7 @@ class _Report(BaseModel):
 
 def read_workload(path: Path) -> Workload:
     """The mean file of a job, from its report or its work folder."""
-    path = path / "report.json" if path.is_dir() else path
-    raw = read_json(path)
+    raw = WorkFolder(LocalPath(path)).report() if path.is_dir() else read_json(path)
     require_version(raw, summary.FORMAT_VERSION, path)
     report = validate(_Report, raw, path)
     count, searched = report.files.get("published"), report.throughput.get("searched_files", 0)

@@ -14,8 +14,7 @@ from streetveil.geometry import boxes
 from streetveil.kinds import Kind
 from streetveil.regions import Region
 from streetveil.settings import Settings
-from streetveil.workspace.folder import WorkFolder, frames_of
-from streetveil.workspace.frames import read_frame_regions
+from streetveil.workspace.folder import WorkFolder
 from streetveil.workspace.records import Record
 
 # Scene, kind, corners, score, whether it is kept, and its rectangle.
@@ -24,7 +23,7 @@ _COLUMNS = 12
 
 def published(work: WorkFolder) -> list[Record]:
     """The records of a work folder's published files."""
-    work.require_note()
+    work.require_job_info()
     return [record for record in work.records() if record.status == "published"]
 
 
@@ -42,10 +41,10 @@ def read_predictions(
     judged: bool = True,
 ) -> tuple[LabelledScenes, Predictions, Predictions]:
     """The labels on their scenes, the detector's candidates, and the automatic regions."""
-    kinds = select_kinds(labels, frozenset(Kind), work.root, only) if judged else tuple(Kind)
-    records = [records[at] for at in pair_images(labels, images_of(records), work.root)]
+    kinds = select_kinds(labels, frozenset(Kind), work, only) if judged else tuple(Kind)
+    records = [records[at] for at in pair_images(labels, images_of(records), work)]
     times_s = {
-        at: [one.time_s for one in read_frame_regions(work.regions_of(r.name))]
+        at: [one.time_s for one in work.frame_regions(r.name)]
         for at, r in enumerate(records)
         if r.frames
     }
@@ -65,7 +64,7 @@ def read_predictions(
             if "dilation" in settings.model_fields_set
             else record.settings["dilation"]
         )
-        for scene, (found, frame) in enumerate(frames_of(work, record), first):
+        for scene, (found, frame) in enumerate(work.frames(record), first):
             kept = passes_threshold(found, thresholds)
             columns = (
                 np.full(len(found), scene),

@@ -32,7 +32,7 @@ class _Sequence:
 
 def plot_runs(work: WorkFolder, run: str | None) -> Report:
     """A plot of each of the first `MAX_SEQUENCES` sequences with poses, of all runs or of one."""
-    work.require_note()
+    work.require_job_info()
     sequences: dict[str, _Sequence] = defaultdict(_Sequence)
     for record in work.records():
         camera = record.placement

@@ -11,7 +11,7 @@ from streetveil.errors import InputError, NotFoundError
 from streetveil.files.storage import Location, StoragePath, parse_location
 from streetveil.pipeline.inputs import Source, require_private
 from streetveil.pipeline.recording import hash_file
-from streetveil.workspace.folder import WorkFolder, frames_of
+from streetveil.workspace.folder import WorkFolder
 from streetveil.workspace.frames import FrameRegions
 from streetveil.workspace.records import Record
 from streetveil.workspace.store import Store
@@ -37,11 +37,11 @@ class Delivery:
         """From a local work folder, or from the output folder that it lies beside."""
         folder = WorkFolder(parse_location(work))
         beside = WorkFolder(parse_location(Path(f"{folder.path}.work")))
-        folder = beside if not folder.note() and beside.note() else folder
-        published = parse_location(out or folder.require_note().out)
-        folder.require_note()
+        folder = beside if not folder.job_info() and beside.job_info() else folder
+        published = parse_location(out or folder.require_job_info().out)
+        folder.require_job_info()
         moved = parse_location(originals) if originals else None
-        return cls(folder, Store.open(folder.path), published, moved)
+        return cls(folder, folder.open_store(), published, moved)
 
     def record(self, name: str) -> Record:
         """The record of a published file. Any other name, or a path that leads out, has none."""
@@ -60,7 +60,7 @@ class Delivery:
         """The candidates and regions of one frame, which for a still is 0."""
         if not 0 <= number < (record.frames or 1):
             raise NotFoundError(f"The picture has no frame {number}.")
-        return next(frames_of(self.work, record, number))
+        return next(self.work.frames(record, number))
 
     def source(self, record: Record) -> Source:
         """A file as the input that it was."""

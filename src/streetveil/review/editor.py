@@ -18,12 +18,10 @@ from streetveil.workspace import appeals
 from streetveil.workspace.edits import (
     EditSet,
     mark_reviewed,
-    mark_stale,
-    read_edit_set,
+    read_edit_sets,
     read_stale,
-    replace_edits,
+    save_edit_sets,
 )
-from streetveil.workspace.folder import frames_of
 from streetveil.workspace.records import Record
 
 _IDLE_S = 2.0
@@ -76,10 +74,9 @@ class Editor:
 
     def edit_sets(self, record: Record) -> list[EditSet]:
         """The edits for a file, and those for its run."""
-        with self.delivery.store.reading() as database:
-            own = read_edit_set(database, "file", record.name)
-            current = tuple(one for one in own.edits if one.sha256 in (None, record.sha256))
-            return [replace(own, edits=current), read_edit_set(database, "run", record.folder)]
+        own, of_run = read_edit_sets(self.delivery.store, record.name, record.folder)
+        current = tuple(edit for edit in own.edits if edit.sha256 in (None, record.sha256))
+        return [replace(own, edits=current), of_run]
 
     def marks(self, record: Record, number: int) -> list[Mark]:
         """All that a frame shows apart from the reviewers' own edits."""
@@ -111,7 +108,7 @@ class Editor:
         return marks + [Mark("flag", cause, bbox, bbox) for cause, bbox in flagged]
 
     def _automatic(self, record: Record) -> Iterator[tuple[int, Region]]:
-        for number, (_, frame) in enumerate(frames_of(self.delivery.work, record)):
+        for number, (_, frame) in enumerate(self.delivery.work.frames(record)):
             yield from ((number, region) for region in frame.automatic)
 
     def tracks(self, record: Record) -> list[Track]:
@@ -143,20 +140,12 @@ class Editor:
         Raises:
             ConflictError: Someone else saved first, and nothing was stored.
         """
-        run_too = any(one.scope == "run" for one in sets)
-        run = (
-            [one.name for one in self.queue.ranked(True) if one.run == record.folder]
-            if run_too
-            else []
-        )
-        with self.delivery.store.transaction() as database:
-            for one in sets:
-                if replace_edits(database, one, reviewer):
-                    mark_stale(database, run if one.scope == "run" else [record.name])
+        queue = self.queue.ranked(True) if any(edits.scope == "run" for edits in sets) else []
+        run_files = [risk.name for risk in queue if risk.run == record.folder]
+        save_edit_sets(self.delivery.store, sets, run_files, reviewer)
         warning = self._revise(record.name)
         if done:
-            with self.delivery.store.transaction() as database:
-                mark_reviewed(database, record.name, record.sha256, reviewer)
+            mark_reviewed(self.delivery.store, record.name, record.sha256, reviewer)
         return warning
 
     def rule(self, ticket: str, ruling: appeals.Ruling, reviewer: str) -> str | None:

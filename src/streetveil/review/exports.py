@@ -6,8 +6,8 @@ from datetime import UTC, datetime
 from streetveil.files.tables import encode_csv
 from streetveil.pipeline.user_files import encode_edits
 from streetveil.workspace.appeals import Appeal, read_appeals
-from streetveil.workspace.edits import read_log
-from streetveil.workspace.store import Store, read_edits_in_force
+from streetveil.workspace.edits import read_all_edits, read_log
+from streetveil.workspace.store import Store
 
 
 def _when(time_s: float | None) -> str:
@@ -17,8 +17,7 @@ def _when(time_s: float | None) -> str:
 
 
 def _edits(store: Store) -> bytes:
-    with store.reading() as database:
-        return encode_edits(read_edits_in_force(database))
+    return encode_edits(read_all_edits(store))
 
 
 def _log(store: Store) -> bytes:

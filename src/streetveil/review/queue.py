@@ -12,7 +12,6 @@ from streetveil.candidates import Candidates
 from streetveil.decide.threshold import keep_plausible, passes_threshold
 from streetveil.geometry import boxes
 from streetveil.review.delivery import Delivery
-from streetveil.workspace.folder import frames_of
 from streetveil.workspace.frames import FrameRegions
 from streetveil.workspace.records import Record
 
@@ -57,7 +56,7 @@ def find_near_misses(record: Record, found: Candidates, frame: FrameRegions) -> 
 def assess_risk(delivery: Delivery, record: Record) -> Risk:
     """Weigh one file."""
     worst = (0.0, 0, 0)
-    for number, (found, frame) in enumerate(frames_of(delivery.work, record)):
+    for number, (found, frame) in enumerate(delivery.work.frames(record)):
         weak = find_near_misses(record, found, frame)
         nearness = weak.score / np.array(record.thresholds)[weak.kind]
         worst = max(worst, (float((nearness**2).sum()), -number, len(weak)))
@@ -86,7 +85,7 @@ class Queue:
 
     def __init__(self, delivery: Delivery) -> None:
         self._delivery, self._lock = delivery, threading.Lock()
-        self._known: dict[str, tuple[str | None, Risk | None]] = {}
+        self._known: dict[object, Risk] = {}
         self._ranked: list[Risk] = []
         self._read_s = -np.inf
 
@@ -98,14 +97,11 @@ class Queue:
             return self._ranked
 
     def _read(self) -> None:
-        known = {}
-        for place in self._delivery.work.record_places():
-            stamp, old = place.stamp(), self._known.get(str(place))
-            if old is None or old[0] != stamp:
-                record = self._delivery.work.record_at(place)
-                published = record and record.status == "published"
-                old = stamp, assess_risk(self._delivery, record) if record and published else None
-            known[str(place)] = old
+        known: dict[object, Risk] = {}
+        for version, load in self._delivery.work.list_records():
+            if version in self._known:
+                known[version] = self._known[version]
+            elif (record := load()) and record.status == "published":
+                known[version] = assess_risk(self._delivery, record)
         self._known, self._read_s = known, time.monotonic()
-        present = (one for _, one in known.values() if one)
-        self._ranked = sorted(present, key=lambda one: (-one.risk, one.name))
+        self._ranked = sorted(known.values(), key=lambda risk: (-risk.risk, risk.name))

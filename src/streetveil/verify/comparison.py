@@ -1,7 +1,7 @@
 """Comparing a published file with its original, from the two files themselves."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import zip_longest
 from typing import Any
 
@@ -20,7 +20,7 @@ from streetveil.pipeline.picture import find_exposed, predict_regions
 from streetveil.redact.paint import Brush, plan_fills
 from streetveil.redact.residue import brightness, is_exposed, predict_patches
 from streetveil.regions import Region
-from streetveil.workspace.frames import read_frame_regions
+from streetveil.workspace.frames import FrameRegions
 from streetveil.workspace.records import Record
 
 #: A kind of fault, and what exactly is wrong.
@@ -126,7 +126,7 @@ def _patch_changed(
 
 
 def compare_video(
-    original: StoragePath, output: StoragePath, record: Record, timeline: StoragePath
+    original: StoragePath, output: StoragePath, record: Record, timeline: Iterable[FrameRegions]
 ) -> Iterator[Fault]:
     """What is wrong with a published video. Each kind of fault is told for its first frame."""
     stripped, video = record.settings["strip_metadata"], record.settings["video"]
@@ -151,7 +151,7 @@ def compare_video(
         frames = zip_longest(
             _planes(before, streams, old_digests),
             _planes(after, (*after.audio, *after.telemetry), new_digests),
-            read_frame_regions(timeline),
+            timeline,
         )
         told, brush = set[str](), None
         for number, (old, new, planned) in enumerate(frames):

@@ -31,6 +31,7 @@ from streetveil.pipeline.clip import search_frames
 from streetveil.pipeline.engines.pool import Pool
 from streetveil.pipeline.inputs import Source, find_sources, parse_inputs
 from streetveil.pipeline.machines import Machines, Progress
+from streetveil.pipeline.overlay import find_missing_regions
 from streetveil.pipeline.picture import Picture
 from streetveil.pipeline.recording import hash_file
 from streetveil.pipeline.stopwatch import Stopwatch
@@ -40,7 +41,6 @@ from streetveil.regions import Region
 from streetveil.settings import Settings
 from streetveil.verify.comparison import Fault, compare_still, compare_video
 from streetveil.workspace.folder import WorkFolder
-from streetveil.workspace.frames import read_frame_regions
 from streetveil.workspace.records import Record
 
 FORMAT_VERSION = 1
@@ -112,12 +112,15 @@ def verify_files(
     """Check a delivery, as `streetveil verify` does. Each argument is that command's option."""
     target, machines = parse_location(out), machines or Machines()
     folder = WorkFolder.beside(target, work)
-    folder.require_note()
+    folder.require_job_info()
     sources = find_sources(parse_inputs(originals), ours=(target, folder.root))
     rescanner = machines.detector(model, Settings(gate=False), len(sources)) if rescan else None
     checked, withheld, findings, strangers = 0, [], [], set(target.walk(with_loops=True))
     passed: dict[str, str] = {}
-    with closing(Pool(_Delivery(target, folder, allow_means, rescanner), machines.cores)) as pool:
+    with (
+        folder.keep_log(),
+        closing(Pool(_Delivery(target, folder, allow_means, rescanner), machines.cores)) as pool,
+    ):
         results = pool.map(_check, sources, lambda *_: _Checked([("unreadable", CRASHED)]))
         for done, (source, result) in enumerate(zip(sources, results, strict=True), 1):
             if isinstance(result, Failure):
@@ -189,10 +192,13 @@ def _faults(
         yield "original", "the original is not the one that was redacted"
     if hash_file(output).sha256 != record.output.sha256:
         yield "altered", "it is not the file that was published"
+    edits, _ = delivery.work.applicable_edits(record)
+    if any(find_missing_regions(delivery.work, record, edits)):
+        yield "pending", "it lacks a place that a person hid. Run `streetveil blur` again"
     if record.frames is None:
         yield from compare_still(original, output, record)
     else:
-        yield from compare_video(original, output, record, delivery.work.regions_of(record.name))
+        yield from compare_video(original, output, record, delivery.work.frame_regions(record.name))
     if delivery.rescanner:
         yield from _rescanned(delivery, delivery.rescanner, output, record)
 
@@ -210,9 +216,7 @@ def _rescanned(
         return
     with open_clip(output) as clip:
         moments = search_frames(clip, detector, ViewCounts(), Stopwatch())
-        frames = zip(
-            moments, read_frame_regions(delivery.work.regions_of(record.name)), strict=False
-        )
+        frames = zip(moments, delivery.work.frame_regions(record.name), strict=False)
         for number, (moment, frame) in enumerate(frames):
             yield from _uncovered(
                 moment.found,

@@ -87,8 +87,7 @@ def public_app(delivery: Delivery, limits: AppealLimits) -> FastAPI:
     @app.get("/api/tickets/{ticket}")
     def status(ticket: Annotated[str, InPath(max_length=64)]) -> dict[str, str]:
         """What has become of a request."""
-        with delivery.store.reading() as database:
-            found = appeals.find_appeal(database, ticket.strip().lower())
+        found = appeals.find_appeal(delivery.store, ticket.strip().lower())
         return {"kind": found.request.kind, "status": found.status}
 
     return app

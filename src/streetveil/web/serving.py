@@ -75,8 +75,10 @@ def new_app(title: str, tells_causes: bool = True, **options: Any) -> FastAPI:
             return error_response(
                 status, str(error), {"Retry-After": "3600"} if status == 429 else None
             )
+        cause = errors.describe_error(error)
         if tells_causes:
-            return error_response(422, errors.describe_error(error))
+            is_bug = not isinstance(error, errors.StreetveilError | OSError)
+            return error_response(500 if is_bug else 422, cause)
         return error_response(503, "This cannot be done just now. Try again later.")
 
     def invalid(_: Request, error: Exception) -> Response:
@@ -84,8 +86,8 @@ def new_app(title: str, tells_causes: bool = True, **options: Any) -> FastAPI:
         first = error.errors()[0]
         return error_response(422, f"{'.'.join(map(str, first['loc']))}: {first['msg']}.")
 
-    app.add_exception_handler(errors.StreetveilError, explain)
-    app.add_exception_handler(OSError, explain)
+    for kind in (errors.StreetveilError, OSError, Exception):
+        app.add_exception_handler(kind, explain)
     app.add_exception_handler(RequestValidationError, invalid)
     return app
 

@@ -122,8 +122,13 @@ def read_appeals(store: Store) -> list[Appeal]:
         return [_appeal(row) for row in database.execute(f"SELECT * FROM appeals ORDER BY {order}")]
 
 
-def find_appeal(database: sqlite3.Connection, ticket: str) -> Appeal:
-    """One appeal."""
+def find_appeal(store: Store, ticket: str) -> Appeal:
+    """The appeal with a ticket."""
+    with store.reading() as database:
+        return _select_appeal(database, ticket)
+
+
+def _select_appeal(database: sqlite3.Connection, ticket: str) -> Appeal:
     for row in database.execute("SELECT * FROM appeals WHERE ticket = ?", (ticket,)):
         return _appeal(row)
     raise NotFoundError("No request has this ticket. Check it for typing slips.")
@@ -146,7 +151,7 @@ def rule_on_appeal(store: Store, ticket: str, ruling: Ruling, reviewer: str) -> 
         ConflictError: Someone else has decided it meanwhile.
     """
     with store.transaction() as database:
-        appeal = find_appeal(database, ticket)
+        appeal = _select_appeal(database, ticket)
         request, confirmed = appeal.request, ruling.status == "confirmed"
         if appeal.status != ruling.was:
             raise ConflictError(

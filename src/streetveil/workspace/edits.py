@@ -9,7 +9,7 @@ from typing import Literal
 
 from streetveil.decide.edits import Edit
 from streetveil.errors import ConflictError
-from streetveil.workspace.store import Store, encode_name
+from streetveil.workspace.store import Store, encode_name, read_edits_in_force
 
 Scope = Literal["file", "run"]
 
@@ -100,12 +100,11 @@ def read_log(store: Store) -> list[LogEntry]:
         return [LogEntry(**{**row, "name": os.fsdecode(row["name"])}) for row in rows]
 
 
-def mark_reviewed(database: sqlite3.Connection, name: str, sha256: str, reviewer: str) -> None:
+def mark_reviewed(store: Store, name: str, sha256: str, reviewer: str) -> None:
     """Take a file off the queue, for as long as its original stays the same."""
-    database.execute(
-        "REPLACE INTO reviewed VALUES (?, ?, ?, ?)",
-        (encode_name(name), sha256, reviewer, time.time()),
-    )
+    row = (encode_name(name), sha256, reviewer, time.time())
+    with store.transaction() as database:
+        database.execute("REPLACE INTO reviewed VALUES (?, ?, ?, ?)", row)
 
 
 def read_sign_offs(store: Store) -> dict[tuple[str, str], str]:
@@ -135,3 +134,25 @@ def mark_fresh(store: Store, name: str, mark: int) -> None:
     """Note that an output was made again, unless it has been marked once more meanwhile."""
     with store.transaction() as database:
         database.execute("DELETE FROM stale WHERE name = ? AND mark = ?", (encode_name(name), mark))
+
+
+def read_all_edits(store: Store) -> list[Edit]:
+    """All reviewers' edits, and the appeals that are in force."""
+    with store.reading() as database:
+        return read_edits_in_force(database)
+
+
+def read_edit_sets(store: Store, name: str, run: str) -> tuple[EditSet, EditSet]:
+    """The edits for a file, and those for its run."""
+    with store.reading() as database:
+        return read_edit_set(database, "file", name), read_edit_set(database, "run", run)
+
+
+def save_edit_sets(
+    store: Store, sets: Iterable[EditSet], run_files: Sequence[str], reviewer: str
+) -> None:
+    """Store a reviewer's edits, all or none, and mark the files that they change as stale."""
+    with store.transaction() as database:
+        for edits in sets:
+            if replace_edits(database, edits, reviewer):
+                mark_stale(database, run_files if edits.scope == "run" else [edits.name])

@@ -1,24 +1,44 @@
-"""The private work folder: the key, candidates and records."""
+"""The private work folder: the key, candidates, records, the review store and the log."""
 
 import hashlib
+import io
+import json
+import logging
 import os
 import secrets
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
+from functools import partial
+from logging.handlers import RotatingFileHandler
 from pathlib import Path
+from typing import Any
 
 from streetveil.candidates import Candidates
-from streetveil.errors import InputError, UsageError
-from streetveil.files.documents import read_limited
+from streetveil.decide.edits import Edit
+from streetveil.decide.hidden_places import HiddenPlace
+from streetveil.decide.tracking import FrameCandidates
+from streetveil.errors import InputError, StreetveilError, UsageError, describe_error
+from streetveil.files.documents import read_json, read_limited
 from streetveil.files.locks import job_lock, short_lock
 from streetveil.files.storage import LocalPath, Location, StoragePath, parse_location
-from streetveil.workspace.frames import FrameRegions, read_frame_candidates, read_frame_regions
+from streetveil.logs import log_to
+from streetveil.workspace.frames import (
+    FrameRegions,
+    count_lines,
+    read_frame_candidates,
+    read_frame_regions,
+    write_frame_candidates,
+    write_frame_regions,
+)
 from streetveil.workspace.records import D, JobInfo, Record, SearchResult
+from streetveil.workspace.store import Store, query_store, read_edits_in_force, read_hidden_places
 
 KEY_BYTES = 32
 _MAX_KEY_BYTES = 16 << 20
 _MAX_NAME_BYTES = 230
+_MAX_LOG_BYTES = 10 << 20
+_STORE, _REPORT, _REGIONS = "review.sqlite", "report.json", ".regions.jsonl"
 
 
 @dataclass(frozen=True)
@@ -26,6 +46,9 @@ class WorkFolder:
     """Everything here points at what was hidden, so none of it may be published."""
 
     root: StoragePath
+
+    def __str__(self) -> str:
+        return str(self.root)
 
     @classmethod
     def beside(cls, out: StoragePath, work: Location | None) -> "WorkFolder":
@@ -43,41 +66,41 @@ class WorkFolder:
             raise UsageError(f"{self.root}: this needs a local work folder. Copy it here first.")
         return self.root.path
 
-    def claimed(self) -> AbstractContextManager[None]:
+    def lock_for_job(self) -> AbstractContextManager[None]:
         """Make the folder, for its owner alone, and keep other jobs out of it."""
         if isinstance(self.root, LocalPath):
             self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
             self.path.chmod(0o700)
         return job_lock(self.root)
 
-    def publishing(self, name: str) -> AbstractContextManager[object]:
+    def lock_output(self, name: str) -> AbstractContextManager[object]:
         """Keep a job and the review pages from writing one output at the same moment."""
         if not isinstance(self.root, LocalPath):
             return nullcontext()
         return short_lock(self.path / "locks" / _digest(name)[:3])
 
-    def sweep(self, *folders: StoragePath) -> None:
+    def remove_partials(self, *folders: StoragePath) -> None:
         """Delete the temporary files that a killed job left below some folders."""
-        partials = [one for folder in folders for one in folder.partials()]
+        partials = [file for folder in folders for file in folder.partials()]
         if partials and isinstance(self.root, LocalPath):
             # One may be a reviewer's save, which takes its real name before its lock is free.
             for lock in self.path.glob("locks/*"):
                 with short_lock(lock):
                     pass
-        for partial in partials:
-            partial.remove()
+        for file in partials:
+            file.remove()
 
-    def note(self) -> JobInfo | None:
+    def job_info(self) -> JobInfo | None:
         """What the latest job wrote about itself; None if there was none."""
         return self._load(JobInfo, self.root / "job.json")
 
-    def require_note(self) -> JobInfo:
-        """As `note`, for commands that only read a finished job."""
-        if (note := self.note()) is None:
+    def require_job_info(self) -> JobInfo:
+        """As `job_info`, for commands that only read a finished job."""
+        if (note := self.job_info()) is None:
             raise UsageError(f"{self.root}: not a work folder. Give the one that `blur` made.")
         return note
 
-    def save_note(self, note: JobInfo) -> None:
+    def save_job_info(self, note: JobInfo) -> None:
         """Replace the note."""
         (self.root / "job.json").write(note.to_bytes())
 
@@ -104,31 +127,111 @@ class WorkFolder:
 
     def records(self) -> Iterator[Record]:
         """Every record, in order of name."""
-        return filter(None, map(self.record_at, self.record_places()))
+        return filter(None, (load() for _, load in self.list_records()))
 
-    def record_places(self) -> Iterator[StoragePath]:
-        """Where each record is, in order of name."""
+    def list_records(self) -> Iterator[tuple[object, Callable[[], Record | None]]]:
+        """For each record: a value that changes whenever it does, and a function that reads it."""
         folder = self.root / "records"
-        return (folder / name for name in sorted(folder.walk()) if name.endswith(".json"))
+        files = (folder / name for name in sorted(folder.walk()) if name.endswith(".json"))
+        return (((file, file.stamp()), partial(self._load, Record, file)) for file in files)
 
-    def record_at(self, place: StoragePath) -> Record | None:
-        """The record in a place, unless it is damaged or gone."""
-        return self._load(Record, place)
+    def applicable_edits(self, record: Record) -> tuple[list[Edit], tuple[Edit, ...]]:
+        """Answer which decisions apply to a file now, for publishing and `verify` alike.
 
-    def regions_of(self, name: str) -> StoragePath:
-        """The file with the regions of each frame of a video."""
-        return self._about(name, ".regions.jsonl")
+        Returns:
+            Those edits, and the ones that the record must keep because the store does not have
+            them. It keeps no others, so that an edit which a reviewer deletes is gone.
+        """
+        about = (record.name, record.folder)
+        stored = query_store(self.root / _STORE, partial(read_edits_in_force, about=about))
+        supplied = tuple(edit for edit in record.edits if edit not in stored)
+        edits = [edit for edit in (*supplied, *stored) if edit.sha256 in (None, record.sha256)]
+        return edits, supplied
 
-    def sighting(self, key: str) -> SearchResult | None:
-        """Stored candidates. The key stands for the content, the model and its settings."""
-        return self._load(SearchResult, self.candidates(key, ".json"))
+    def hidden_places(self) -> list[HiddenPlace]:
+        """The places of all confirmed standing requests."""
+        return query_store(self.root / _STORE, read_hidden_places)
 
-    def save_sighting(self, key: str, sighting: SearchResult) -> None:
-        """Store candidates."""
-        self.candidates(key, ".json").write(sighting.to_bytes())
+    def open_store(self) -> Store:
+        """Open the review store for writing, which needs a local folder."""
+        return Store.open(self.path / _STORE)
 
-    def candidates(self, key: str, suffix: str = ".jsonl") -> StoragePath:
-        """Where candidates are stored; by default, those of each frame of a video."""
+    def search_result(self, key: str) -> SearchResult | None:
+        """A stored search, if it is whole. The key stands for the content, model and settings."""
+        result = self._load(SearchResult, self._cache_file(key, ".json"))
+        if result and result.frames and result.frames != count_lines(self._cache_file(key)):
+            return None
+        return result
+
+    def save_search_result(self, key: str, result: SearchResult) -> None:
+        """Store a search. For a video, call `save_frame_candidates` first."""
+        self._cache_file(key, ".json").write(result.to_bytes())
+
+    def frame_candidates(self, key: str, start: int = 0) -> Iterator[FrameCandidates]:
+        """The candidates of each frame of a video, from `start` on."""
+        return read_frame_candidates(self._cache_file(key), start)
+
+    def save_frame_candidates(self, key: str, frames: Iterable[FrameCandidates]) -> int:
+        """Store the candidates of a video, and count its frames."""
+        with self._cache_file(key).staged() as path:
+            return write_frame_candidates(path, frames)
+
+    def frame_regions(self, name: str, start: int = 0) -> Iterator[FrameRegions]:
+        """The regions of each frame of a published video, from `start` on."""
+        return read_frame_regions(self._about(name, _REGIONS), start)
+
+    @contextmanager
+    def stage_frame_regions(
+        self, name: str, frames: Iterable[FrameRegions]
+    ) -> Iterator[Callable[[], Iterator[FrameRegions]]]:
+        """Write a video's new regions, and yield a function that reads them.
+
+        They replace the old ones only when the block ends, so that a killed job never leaves
+        regions on record that the published video lacks.
+        """
+        with self._about(name, _REGIONS).staged() as path:
+            write_frame_regions(path, frames)
+            yield partial(read_frame_regions, LocalPath(path))
+
+    def frames(self, record: Record, start: int = 0) -> Iterator[tuple[Candidates, FrameRegions]]:
+        """The candidates and regions of a still, or of each frame of a video from `start` on."""
+        if record.candidates_key is None:
+            still = FrameRegions(0.0, record.regions, record.spared, record.noise_seeds)
+            return iter([(Candidates.from_rows(record.candidates), still)])
+        found = (frame.found for frame in self.frame_candidates(record.candidates_key, start))
+        return zip(found, self.frame_regions(record.name, start), strict=True)
+
+    def report(self) -> Any:
+        """The totals of the latest job."""
+        return read_json(self.path / _REPORT)
+
+    def save_report(self, report: dict[str, Any]) -> None:
+        """Replace the totals."""
+        (self.root / _REPORT).write(json.dumps(report, indent=1).encode())
+
+    @contextmanager
+    def keep_log(self) -> Iterator[None]:
+        """Write the log into this folder during a block. A remote one gets it at the end."""
+        file, text = self.root / "streetveil.log", io.StringIO()
+        handler = (
+            RotatingFileHandler(file.path, "a", _MAX_LOG_BYTES, 1, "utf-8", True, "replace")
+            if isinstance(file, LocalPath)
+            else logging.StreamHandler(text)
+        )
+        if not isinstance(file, LocalPath):
+            handler.setLevel(logging.WARNING)
+        with log_to(handler):
+            try:
+                yield
+            except (StreetveilError, OSError, MemoryError):
+                raise
+            except Exception as error:
+                raise StreetveilError(describe_error(error)) from error
+            finally:
+                if text.tell():
+                    file.write(text.getvalue().encode(errors="replace"))
+
+    def _cache_file(self, key: str, suffix: str = ".jsonl") -> StoragePath:
         return self.root / f"candidates/{key[:2]}/{key}{suffix}"
 
     def _about(self, name: str, suffix: str) -> StoragePath:
@@ -164,16 +267,3 @@ def read_key(path: Path) -> bytes:
 
 def _digest(name: str) -> str:
     return hashlib.sha256(os.fsencode(name)).hexdigest()
-
-
-def frames_of(
-    work: WorkFolder, record: Record, start: int = 0
-) -> Iterator[tuple[Candidates, FrameRegions]]:
-    """The candidates and regions of a still, or of each frame of a video from `start` on."""
-    if record.candidates_key is None:
-        still = FrameRegions(0.0, record.regions, record.spared, record.noise_seeds)
-        yield Candidates.from_rows(record.candidates), still
-        return
-    moments = read_frame_candidates(work.candidates(record.candidates_key), start)
-    regions = read_frame_regions(work.regions_of(record.name), start)
-    yield from zip((moment.found for moment in moments), regions, strict=True)

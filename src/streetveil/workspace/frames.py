@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
+from pathlib import Path
 
 from pydantic import TypeAdapter
 
@@ -33,21 +34,6 @@ _FRAME_REGIONS = TypeAdapter(FrameRegions)
 _OUTLINES = TypeAdapter(dict[int, Outline])
 
 
-def write_lines(place: StoragePath, lines: Iterable[object]) -> int:
-    """Replace a file with some values as JSON, one to a line, and count them."""
-    count = 0
-    with place.staged() as path, path.open("w") as file:
-        for line in lines:
-            file.write(json.dumps(line, separators=(",", ":")) + "\n")
-            count += 1
-    return count
-
-
-def moment_line(moment: FrameCandidates) -> dict[str, object]:
-    """One frame's candidates as plain values."""
-    return vars(moment) | {"found": moment.found.rows(), "outlines": moment.found.outlines}
-
-
 def read_frame_candidates(place: StoragePath, start: int = 0) -> Iterator[FrameCandidates]:
     """Each frame's candidates, from `start` on."""
     with place.open() as file:
@@ -55,11 +41,6 @@ def read_frame_candidates(place: StoragePath, start: int = 0) -> Iterator[FrameC
             outlines = _OUTLINES.validate_python(line.get("outlines", {}))
             found, shift_xy = Candidates.from_rows(line["found"], outlines), tuple(line["shift_xy"])
             yield FrameCandidates(line["time_s"], found, shift_xy, line["cut"])
-
-
-def regions_line(frame: FrameRegions) -> object:
-    """One frame's regions as plain values."""
-    return _FRAME_REGIONS.dump_python(frame)
 
 
 def read_frame_regions(place: StoragePath, start: int = 0) -> Iterator[FrameRegions]:
@@ -74,3 +55,26 @@ def count_lines(place: StoragePath) -> int:
     with suppress(FileNotFoundError), place.open() as file:
         return sum(line.endswith(b"\n") for line in file)
     return 0
+
+
+def write_frame_candidates(path: Path, frames: Iterable[FrameCandidates]) -> int:
+    """Write each frame's candidates, and count the frames."""
+    lines = (
+        vars(frame) | {"found": frame.found.rows(), "outlines": frame.found.outlines}
+        for frame in frames
+    )
+    return _write_lines(path, lines)
+
+
+def write_frame_regions(path: Path, frames: Iterable[FrameRegions]) -> int:
+    """Write each frame's regions, and count the frames."""
+    return _write_lines(path, map(_FRAME_REGIONS.dump_python, frames))
+
+
+def _write_lines(path: Path, lines: Iterable[object]) -> int:
+    count = 0
+    with path.open("w") as file:
+        for line in lines:
+            file.write(json.dumps(line, separators=(",", ":")) + "\n")
+            count += 1
+    return count

@@ -1,7 +1,5 @@
 """What the work folder holds about each file. docs/formats.md describes every field."""
 
-import builtins
-import hashlib
 import json
 import os
 from pathlib import PurePosixPath
@@ -14,7 +12,6 @@ from streetveil.decide.edits import Edit
 from streetveil.decide.threshold import Canvas
 from streetveil.detect.search import ViewCounts
 from streetveil.files.documents import require_version
-from streetveil.files.storage import StoragePath
 from streetveil.geometry.sphere import Sphere
 from streetveil.redact.paint import Brush
 from streetveil.regions import Flag, Region
@@ -61,12 +58,6 @@ class FileInfo(Part):
     sha256: str
     bytes: int
     stamp: str
-
-    @classmethod
-    def of(cls, place: StoragePath, data: builtins.bytes, stamp: str | None) -> "FileInfo":
-        """From a file's content."""
-        sha256 = hashlib.sha256(data).hexdigest()
-        return cls(location=str(place), sha256=sha256, bytes=len(data), stamp=stamp or "")
 
 
 class ModelName(Part):

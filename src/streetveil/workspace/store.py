@@ -2,17 +2,20 @@
 
 import os
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
+from typing import TypeVar
 
 from streetveil.decide.edits import Edit
 from streetveil.decide.hidden_places import HiddenPlace
 from streetveil.errors import InputError
 from streetveil.files.storage import LocalPath, StoragePath
 
-FILE_NAME = "review.sqlite"
+T = TypeVar("T")
+
 _BUSY_S = 60
 
 # Format N is the result of the first N scripts. A released script is never changed: add another.
@@ -57,12 +60,16 @@ class Store:
     path: Path
 
     @classmethod
-    def open(cls, work_folder: Path) -> "Store":
-        """The store of a work folder, made or brought up to date if need be."""
-        store = cls(work_folder / FILE_NAME)
-        store.path.touch(mode=0o600)
-        with store.transaction() as database:
-            _migrate(database, store.path)
+    def open(cls, path: Path) -> "Store":
+        """Open a store, creating it or migrating it to the newest format if need be."""
+        store = cls(path)
+        if not path.exists():
+            path.touch(mode=0o600)
+        with store.reading() as database:
+            (version,) = database.execute("PRAGMA user_version").fetchone()
+        if version != len(MIGRATIONS):
+            with store.transaction() as database:
+                _migrate(database, path)
         return store
 
     @contextmanager
@@ -76,16 +83,18 @@ class Store:
     @contextmanager
     def reading(self) -> Iterator[sqlite3.Connection]:
         """A connection for queries."""
-        with _connected(self.path, self.path) as database:
+        with (
+            _explain_errors(self.path),
+            closing(sqlite3.connect(self.path, timeout=_BUSY_S, isolation_level=None)) as database,
+        ):
+            database.row_factory = sqlite3.Row
             yield database
 
 
 @contextmanager
-def _connected(path: Path | str, source: object) -> Iterator[sqlite3.Connection]:
+def _explain_errors(source: object) -> Iterator[None]:
     try:
-        with closing(sqlite3.connect(path, timeout=_BUSY_S, isolation_level=None)) as database:
-            database.row_factory = sqlite3.Row
-            yield database
+        yield
     except sqlite3.DatabaseError as error:
         raise InputError(
             f"{source}: the review store cannot be used ({error}). It holds edits and appeals, so "
@@ -126,29 +135,27 @@ def read_edits_in_force(
     return [Edit.from_text(text) for (text,) in rows]
 
 
-def stored_edits(work_root: StoragePath, name: str, run: str) -> list[Edit]:
-    """The edits for one file at this moment. A remote store is read once, by `standing`."""
-    if not isinstance(work_root, LocalPath) or not (work_root.path / FILE_NAME).exists():
+def read_hidden_places(database: sqlite3.Connection) -> list[HiddenPlace]:
+    """The places of all confirmed standing requests."""
+    query = "SELECT request FROM appeals WHERE kind = 'standing' AND status = 'confirmed'"
+    return [HiddenPlace.model_validate_json(text) for (text,) in database.execute(query)]
+
+
+def query_store(file: StoragePath, query: Callable[[sqlite3.Connection], list[T]]) -> list[T]:
+    """Run a query on a local or remote store. If there is no store, the result is empty."""
+    if (stamp := file.stamp()) is None:
         return []
-    with Store(work_root.path / FILE_NAME).reading() as database:
-        return read_edits_in_force(database, (name, run))
+    if isinstance(file, LocalPath):
+        with Store.open(file.path).reading() as database:
+            return query(database)
+    return query(_download(file, stamp))
 
 
-def standing(work_root: StoragePath) -> tuple[list[HiddenPlace], list[Edit]]:
-    """What a job reads once: confirmed standing requests and, if the store is remote, all edits."""
-    place, query = (
-        work_root / FILE_NAME,
-        "SELECT request FROM appeals WHERE kind = 'standing' AND status = 'confirmed'",
-    )
-    if place.stamp() is None:
-        return [], []
-    local = isinstance(work_root, LocalPath)
-    with _connected(
-        Store.open(work_root.path).path if isinstance(work_root, LocalPath) else ":memory:",
-        place,
-    ) as database:
-        if not local:
-            database.deserialize(place.read())
-            _migrate(database, place)
-        requests = [HiddenPlace.model_validate_json(text) for (text,) in database.execute(query)]
-        return requests, [] if local else read_edits_in_force(database)
+@lru_cache(maxsize=1)
+def _download(file: StoragePath, _stamp: str) -> sqlite3.Connection:
+    """Copy a remote store into memory. The stamp renews the cached copy when the store changes."""
+    database = sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False)
+    with _explain_errors(file):
+        database.deserialize(file.read())
+        _migrate(database, file)
+    return database

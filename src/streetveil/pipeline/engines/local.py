@@ -90,7 +90,7 @@ def _placement(task: Task, station: PosedPhoto) -> Placement:
 def _view(
     task: Task, seen: SearchedStill, station: PosedPhoto, settings: Poses
 ) -> PosedView | None:
-    sighting, depth = seen.sighting, station.fix.depth
+    sighting, depth = seen.result, station.fix.depth
     aimed = _camera(sighting, station, settings)
     if aimed is None:
         return None

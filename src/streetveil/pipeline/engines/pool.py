@@ -13,6 +13,8 @@ from typing import Any, Generic, TypeVar
 
 import loky
 
+from streetveil.logs import call_with_log, forward_log
+
 C = TypeVar("C")
 T = TypeVar("T")
 R = TypeVar("R")
@@ -86,7 +88,7 @@ class Pool(Generic[C]):
                 future = process.submit(_call, function, task)
                 if not isinstance(future.exception(), loky.BrokenProcessPool):
                     self._idle.put(process)
-                result: R = future.result()
+                result: R = forward_log(*future.result())
                 return result
         if self._closed:
             raise InterruptedError
@@ -119,5 +121,5 @@ def _die_with(parent: int) -> None:
     os._exit(1)
 
 
-def _call(function: Callable[[Any, T], R], task: T) -> R:
-    return function(_context, task)
+def _call(function: Callable[[Any, T], R], task: T) -> tuple[R, str]:
+    return call_with_log(function, _context, task)

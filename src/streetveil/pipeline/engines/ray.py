@@ -3,22 +3,19 @@
 import math
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
 from itertools import groupby, islice
 from typing import Any
-from unittest.mock import patch
 
-from streetveil.errors import StreetveilError, UnreachableError, needs_extra
+import ray
+
+from streetveil.errors import StreetveilError, UnreachableError
+from streetveil.logs import call_with_log, forward_log
 from streetveil.pipeline.engines import local
 from streetveil.pipeline.engines.pool import Pool
 from streetveil.pipeline.runs import Step
 from streetveil.pipeline.summary import Tally
 from streetveil.pipeline.tasks import Context, Cost, Outcome
 from streetveil.pipeline.worker import fail_task, run_task
-
-os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
-with needs_extra("ray", "--engine ray"):
-    import ray
 
 # Files without neighbours, and the search of a long sequence, go out in parts of at most this many.
 _PART_FILES = 32
@@ -42,45 +39,11 @@ def _search(job: str, context: Context, steps: Sequence[Step]) -> list[Cost]:
 
 def _publish(
     job: str, context: Context, steps: Sequence[Step], *searched: list[Cost]
-) -> tuple[list[Outcome], list[str], list[Cost]]:
+) -> tuple[tuple[list[Outcome], list[str], list[Cost]], str]:
     warnings: dict[str, None] = {}
-    done = list(local.run_steps(context, _pool(job, context), steps, warnings.setdefault))
-    return done, list(warnings), [cost for part in searched for cost in part]
-
-
-@contextmanager
-def kept_to_loopback() -> Iterator[None]:
-    """A Ray that is started in this block neither listens nor calls beyond this machine."""
-    with (
-        patch.dict(os.environ, RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0"),
-        patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False),
-        # Even with statistics and dashboard off, this process asks the clouds' metadata addresses
-        # whose machine it is on, and Ray has no setting against that.
-        patch("ray._private.services.start_api_server", return_value=(None, None)),
-    ):
-        yield
-
-
-@contextmanager
-def _connected(address: str | None, workers: int) -> Iterator[None]:
-    if ray.is_initialized():
-        yield
-        return
-    quiet: dict[str, Any] = {"logging_level": "ERROR", "log_to_driver": False}
-    try:
-        if address:
-            ray.init(address, **quiet)
-        else:
-            with kept_to_loopback():
-                ray.init("local", num_cpus=workers, include_dashboard=False, **quiet)
-    except (OSError, RuntimeError, ValueError) as error:
-        raise UnreachableError(
-            f"{address or 'Ray'}: cannot be joined ({error}). Check --address."
-        ) from error
-    try:
-        yield
-    finally:
-        ray.shutdown()
+    outcomes = local.run_steps(context, _pool(job, context), steps, warnings.setdefault)
+    done, log = call_with_log(list[Outcome], outcomes)
+    return (done, list(warnings), [cost for part in searched for cost in part]), log
 
 
 def _shards(steps: Iterable[Step], part_files: int) -> Iterator[list[Step]]:
@@ -90,49 +53,41 @@ def _shards(steps: Iterable[Step], part_files: int) -> Iterator[list[Step]]:
 
 
 def run_on_ray(
-    context: Context,
-    steps: Iterable[Step],
-    count: int,
-    address: str | None,
-    workers: int,
-    tally: Tally,
+    context: Context, steps: Iterable[Step], count: int, tally: Tally
 ) -> Iterator[Outcome]:
     """The outcomes of `count` steps, shard by shard, with bounded work in flight."""
-    with _connected(address, workers):
-        cores = max(int(ray.cluster_resources().get("CPU", 1)), 1)
-        part_files = min(math.ceil(count / (4 * cores)), _PART_FILES)
-        gpus = 0.25 if context.detector.device == "cuda" else 0
-        options = {
-            "num_cpus": 1,
-            "num_gpus": gpus,
-            "max_retries": _RETRIES,
-            "scheduling_strategy": "SPREAD",
-        }
-        search, publish = (
-            ray.remote(function).options(**options) for function in (_search, _publish)
-        )
-        job, shared = os.urandom(8).hex(), ray.put(context)
-        searching: list[Any] = []
-        publishing: list[Any] = []
-        for shard in _shards(steps, part_files):
-            parts = []
-            if len(shard) > part_files and shard[0].task.given is None:
-                for at in range(0, len(shard), part_files):
-                    if len(searching) >= 2 * cores:
-                        searching = ray.wait(searching)[1]
-                    parts.append(search.remote(job, shared, shard[at : at + part_files]))
-                    searching.append(parts[-1])
-            publishing.append(publish.remote(job, shared, shard, *parts))
-            while len(publishing) > 2 * cores:
-                yield from _collected(publishing, tally)
-        while publishing:
+    cores = max(int(ray.cluster_resources().get("CPU", 1)), 1)
+    part_files = min(math.ceil(count / (4 * cores)), _PART_FILES)
+    gpus = 0.25 if context.detector.device == "cuda" else 0
+    options = {
+        "num_cpus": 1,
+        "num_gpus": gpus,
+        "max_retries": _RETRIES,
+        "scheduling_strategy": "SPREAD",
+    }
+    search, publish = (ray.remote(function).options(**options) for function in (_search, _publish))
+    job, shared = os.urandom(8).hex(), ray.put(context)
+    searching: list[Any] = []
+    publishing: list[Any] = []
+    for shard in _shards(steps, part_files):
+        parts = []
+        if len(shard) > part_files and shard[0].task.given is None:
+            for at in range(0, len(shard), part_files):
+                if len(searching) >= 2 * cores:
+                    searching = ray.wait(searching)[1]
+                parts.append(search.remote(job, shared, shard[at : at + part_files]))
+                searching.append(parts[-1])
+        publishing.append(publish.remote(job, shared, shard, *parts))
+        while len(publishing) > 2 * cores:
             yield from _collected(publishing, tally)
+    while publishing:
+        yield from _collected(publishing, tally)
 
 
 def _collected(publishing: list[Any], tally: Tally) -> list[Outcome]:
     (ready,), publishing[:] = ray.wait(publishing)
     try:
-        done, warnings, costs = ray.get(ready)
+        done, warnings, costs = forward_log(*ray.get(ready))
     except ray.exceptions.RayError as error:
         if isinstance(cause := getattr(error, "cause", None), StreetveilError):
             raise cause from None

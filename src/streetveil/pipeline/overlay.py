@@ -1,0 +1,70 @@
+"""Hiding more in a published file, without its original."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from streetveil.decide.edits import APPEAL_COLOUR, Edit, apply_edits
+from streetveil.files.storage import StoragePath
+from streetveil.media.formats import read_still
+from streetveil.pipeline.clip import write_redacted
+from streetveil.pipeline.picture import Picture
+from streetveil.pipeline.publish import Redaction
+from streetveil.pipeline.stopwatch import Stopwatch
+from streetveil.redact.paint import Brush
+from streetveil.regions import Region
+from streetveil.settings import Settings
+from streetveil.workspace.folder import WorkFolder
+from streetveil.workspace.frames import FrameRegions
+from streetveil.workspace.records import Record
+
+
+def find_missing_regions(
+    work: WorkFolder, record: Record, edits: Sequence[Edit]
+) -> Iterator[list[Region]]:
+    """For each frame, the regions that the edits ask for and the published file lacks."""
+    for number, (_, frame) in enumerate(work.frames(record)):
+        present = {region.identity for region in frame.regions}
+        # A region that is no longer spared is painted as a manual one until the original is back.
+        spared = [
+            replace(region, reason="manual", identity=f"manual#{region.identity}")
+            for region in frame.spared
+        ]
+        wanted, _ = apply_edits(record.canvas, spared, edits, number)
+        missing = (region for region in wanted if region.identity not in present)
+        yield [replace(region, colour=APPEAL_COLOUR) for region in missing]
+
+
+@contextmanager
+def plan_overlay(
+    published: StoragePath, work: WorkFolder, record: Record, edits: list[Edit]
+) -> Iterator[Redaction]:
+    """Plan to paint the missing regions over a published file, in the fixed colour."""
+    settings, clock = Settings.model_validate(record.settings), Stopwatch()
+
+    def frames(with_old: bool) -> Iterator[FrameRegions]:
+        pairs = zip(work.frames(record), find_missing_regions(work, record, edits), strict=True)
+        return (replace(old, regions=old.regions * with_old + new) for (_, old), new in pairs)
+
+    def write(path: Path) -> dict[str, Any]:
+        if record.frames:
+            write_redacted(published, path, partial(frames, False), settings, record.wraps, clock)
+        else:
+            picture, (frame,) = (
+                Picture(partial(read_still, published), settings, clock),
+                frames(False),
+            )
+            picture.stored = picture.stored.at_bits(record.bits)
+            path.write_bytes(
+                picture.redact(frame.regions, Brush(record.style, {}), record.wraps)[0]
+            )
+        return {}
+
+    if record.frames:
+        with work.stage_frame_regions(record.name, frames(True)):
+            yield Redaction("", {}, write)
+    else:
+        yield Redaction("", {"regions": next(frames(True)).regions}, write)
