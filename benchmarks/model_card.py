@@ -49,7 +49,9 @@ class Trial:
 
     def covered(self, model):
         """Which labels are hidden at the model's own thresholds."""
-        return are_covered(self.labels, self.found(model), load_model(model).card.thresholds.pair)
+        return are_covered(
+            self.labels, self.found(model), load_model(model).card.thresholds_by_kind
+        )
 
 
 def print_recall(trial):
@@ -112,7 +114,10 @@ def print_defaults(shares):
     cards = [load_model(model).card for model in MODELS]
     rows = [
         ["Training crops", *(f"{card.crops:,}" for card in cards)],
-        ["Thresholds for faces and plates", *("{}, {}".format(*c.thresholds.pair) for c in cards)],
+        [
+            "Thresholds for faces and plates",
+            *("{}, {}".format(*c.thresholds_by_kind) for c in cards),
+        ],
         *([name, *(f"{shares[model][name]:.2%}" for model in MODELS)] for name in shares["fast"]),
     ]
     print_table(["At the defaults", *(f"`{model}`" for model in MODELS)], rows)

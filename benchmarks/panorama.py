@@ -78,8 +78,8 @@ def search_shares(paths):
     searcher, profile = Detector(load_model(), Settings()).searcher, cProfile.Profile()
     searcher.search(read_rgb(paths[0]), Sphere(SIZE_WH))
 
-    def run_large(batch, network=searcher.larger):
-        return network(batch)
+    def run_large(*arguments, network=searcher.larger):
+        return network(*arguments)
 
     searcher = replace(searcher, larger=run_large)
     for path in paths[1:3]:

@@ -1,15 +1,16 @@
 """Everything that a config file can set. docs/config.md describes each key."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
 
 import tomli_w
-from pydantic import AfterValidator, Field, ValidationError
+from pydantic import AfterValidator, Field, ValidationError, create_model
 
 from streetveil.errors import InputError, UsageError
 from streetveil.files.documents import Strict, describe_invalid_field, read_toml
 from streetveil.geometry.boxes import DEFAULT_DILATION
+from streetveil.kinds import ClassThresholds, Kind
 
 Style = Literal["mosaic", "solid", "means"]
 Projection = Literal["auto", "flat", "panorama"]
@@ -41,14 +42,17 @@ Positive = Annotated[float, Field(gt=0)]
 NotNegative = Annotated[float, Field(ge=0)]
 
 
-class Thresholds(Strict):
+def _fields_by_class(suffix: str, field: Callable[[Kind], tuple[object, object]]) -> Any:
+    """A base class with a key for each class of object, whose type and default `field` gives."""
+    fields: dict[str, Any] = {kind.label + suffix: field(kind) for kind in Kind}
+    return create_model("ByClass", __base__=Strict, **fields)
+
+
+class Thresholds(_fields_by_class("", lambda _: (Threshold | None, None))):  # type: ignore[misc]
     """The score from which a candidate is redacted. One that is left out is the model's own."""
 
-    face: Threshold | None = None
-    plate: Threshold | None = None
 
-
-class Association(Strict):
+class Association(_fields_by_class("_size_m", lambda kind: (Positive, kind.info.size_m))):  # type: ignore[misc]
     """How neighbouring views of a capture run help each other."""
 
     enabled: bool = True
@@ -58,8 +62,6 @@ class Association(Strict):
     walking_m_s: NotNegative = 1.4
     driving_m_s: NotNegative = 14.0
     depth_noise_m: NotNegative = 0.25
-    face_size_m: Positive = 0.17
-    plate_size_m: Positive = 0.24
     fallback: bool = True
 
 
@@ -123,15 +125,16 @@ class Settings(Strict):
     video: Video = Video()
     costs: Costs = Costs()
 
-    def cutoffs(self, defaults: tuple[float, float]) -> tuple[float, float]:
-        """The thresholds for faces and plates: their own, or else the common one, or `defaults`."""
-        face, plate = (
-            next(one for one in (own, self.threshold, default) if one is not None)
-            for own, default in zip(
-                (self.thresholds.face, self.thresholds.plate), defaults, strict=True
-            )
-        )
-        return face, plate
+    def resolve_thresholds(self, defaults: ClassThresholds) -> ClassThresholds:
+        """Each class's threshold: its own, or else the common one, or else that in `defaults`."""
+        # A record from before a class was added has no default for it.
+        padded = (*defaults, *(kind.info.threshold for kind in list(Kind)[len(defaults) :]))
+        choices = ((getattr(self.thresholds, k.label), self.threshold, padded[k]) for k in Kind)
+        return tuple(next(value for value in row if value is not None) for row in choices)
+
+    def cutoffs(self, defaults: tuple[float, float]) -> ClassThresholds:
+        """The thresholds of faces and plates. Released programs may call it."""
+        return self.resolve_thresholds(defaults)[:2]
 
     def with_thresholds(self, thresholds: Mapping[str, float]) -> "Settings":
         """The same, with a threshold for each class."""

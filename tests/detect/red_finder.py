@@ -6,6 +6,7 @@ import numpy as np
 from streetveil.candidates import Candidates
 from streetveil.detect.grid import BOX_UNIT, STRIDES_PX
 from streetveil.detect.hits import Hits
+from streetveil.detect.networks import GridDetector
 from streetveil.detect.views import GREY
 
 LOGIT = 2.5
@@ -38,3 +39,6 @@ def hits_of(rows):
     """Plain hits, from rows of corners, score and class."""
     no = np.zeros(len(rows), bool)
     return Hits(Candidates.from_rows(rows), no, no, no, no.astype(np.int64))
+
+
+RED_DETECTOR = GridDetector(red_finder)

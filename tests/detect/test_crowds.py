@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from detect.red_finder import SCORE, hits_of, red_finder
+from detect.red_finder import RED_DETECTOR, SCORE, hits_of
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -66,7 +66,7 @@ def test_no_score_falls_and_it_does_not_matter_where_the_seam_lies(faces):
 def test_a_duplicate_that_its_company_makes_confident_stays_covered():
     crowd = [face(130 + 21 * step, 0.9, 20) for step in range(3)]
     hits = hits_of([face(100, 0.09, 20), face(107, 0.085, 20), *crowd * 2])
-    searcher = Searcher(red_finder, 0.02, (0.1, 0.1))
+    searcher = Searcher(RED_DETECTOR, 0.02, (0.1, 0.1))
     kept = searcher._merged(hits, Pyramid([np.zeros((200, 300, 3), np.uint8)], None))
     assert kept.rows()[-1] == pytest.approx((100, 100, 127, 120, 0.18 / 1.09, 0))
 
@@ -75,6 +75,6 @@ def test_the_search_raises_the_scores_of_a_group_and_lists_it_first():
     picture = np.zeros((300, 1000, 3), np.uint8)
     for left in (20, 800, 900):
         picture[100:120, left : left + 20, 0] = 255
-    found = Searcher(red_finder, 0.02, (0.4, 0.4), tone_mapping=False).search(picture, None)
+    found = Searcher(RED_DETECTOR, 0.02, (0.4, 0.4), tone_mapping=False).search(picture, None)
     assert found.xyxy[2, 0] == pytest.approx(20, abs=1)
     assert found.score[0] == found.score[1] > found.score[2] == pytest.approx(SCORE, abs=1e-3)

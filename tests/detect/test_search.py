@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from detect.red_finder import SCORE, red_finder
+from detect.red_finder import RED_DETECTOR, SCORE
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -15,7 +15,7 @@ from streetveil.detect.views import PolarView, Tile, count_passes, plan_views
 from streetveil.geometry import boxes
 from streetveil.geometry.sphere import Sphere, sample_outlines
 
-SEARCHER = Searcher(red_finder, 0.02, (0.4, 0.4), tone_mapping=False)
+SEARCHER = Searcher(RED_DETECTOR, 0.02, (0.4, 0.4), tone_mapping=False)
 
 
 def test_a_full_size_panorama_is_sixteen_by_eight_tiles():
@@ -139,7 +139,7 @@ def test_an_object_that_shows_only_when_lifted_keeps_its_score():
     picture = np.zeros((192, 320, 3), np.uint8)
     picture[50:80, 50:80, 0] = 45
     assert not len(SEARCHER.search(picture, None))
-    found = Searcher(red_finder, 0.02, (0.4, 0.4)).search(picture, None)
+    found = Searcher(RED_DETECTOR, 0.02, (0.4, 0.4)).search(picture, None)
     assert found.score == pytest.approx([SCORE], abs=1e-4)
 
 
@@ -148,7 +148,7 @@ def test_the_gate_rules_out_no_dark_view_that_it_would_keep_when_brightened():
     picture[50:80, 50:80, 0] = 45
     gate = ContentFilter(lambda batch: [np.full((1, 1, 1, 1), batch.max(), np.float32)], 2, 100)
     assert gate.rules_out(picture)
-    assert len(Searcher(red_finder, 0.02, (0.4, 0.4), gate=gate).search(picture, None)) == 1
+    assert len(Searcher(RED_DETECTOR, 0.02, (0.4, 0.4), gate=gate).search(picture, None)) == 1
 
 
 @given(st.integers(0, 3), st.integers(0, 60), st.integers(0, 20))
@@ -169,7 +169,11 @@ def test_there_is_no_cap_on_boxes():
 
 def test_a_share_of_skipped_views_is_searched_and_its_finds_are_the_gates_misses():
     blind = ContentFilter(lambda batch: [np.zeros((1, 1, 1, 1), np.float32)], 2, 1.0)
-    searcher, effort, found = Searcher(red_finder, 0.02, (0.4, 0.4), False, blind), ViewCounts(), 0
+    searcher, effort, found = (
+        Searcher(RED_DETECTOR, 0.02, (0.4, 0.4), False, blind),
+        ViewCounts(),
+        0,
+    )
     for level in range(150):
         picture = np.full((64, 64, 3), level, np.uint8)
         picture[20:40, 20:40, 0] = 255

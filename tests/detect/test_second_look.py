@@ -2,11 +2,12 @@
 
 import numpy as np
 import pytest
-from detect.red_finder import SCORE, hits_of, red_finder
+from detect.red_finder import RED_DETECTOR, SCORE, hits_of, red_finder
 from hypothesis import given
 from hypothesis import strategies as st
 
 from streetveil.detect.close_ups import Pyramid
+from streetveil.detect.networks import GridDetector
 from streetveil.detect.search import Searcher
 from streetveil.detect.second_look import rescore_hits
 from streetveil.detect.views import shrink_for_next_pass
@@ -15,7 +16,9 @@ from streetveil.geometry.sphere import Sphere
 
 def rescored(picture, rows, larger=None):
     pyramid = Pyramid([picture, shrink_for_next_pass(picture)], None)
-    return rescore_hits(hits_of(rows), pyramid, red_finder, larger, (0.4, 0.4)).found
+    return rescore_hits(
+        hits_of(rows), pyramid, RED_DETECTOR, larger and GridDetector(larger), (0.4, 0.4)
+    ).found
 
 
 def blind(batch):
@@ -58,12 +61,12 @@ def test_the_larger_network_counts_as_much_as_both_looks_of_the_smaller():
     picture[50:80, 50:80, 0] = 255
     row = (50, 50, 80, 80, SCORE, 0)
     assert rescored(picture, [row], red_finder).score == pytest.approx([SCORE])
-    assert rescored(picture, [row], blind).score == pytest.approx([0.108], abs=0.001)
+    assert rescored(picture, [row], blind).score == pytest.approx([0.135], abs=0.001)
 
 
 @pytest.mark.parametrize(
     ("sphere", "is_frame", "close_ups"),
-    [(None, False, 79), (None, True, 8), (Sphere((4000, 2000)), False, 8)],
+    [(None, False, 128), (None, True, 8), (Sphere((4000, 2000)), False, 8)],
     ids=["photo", "frame", "panorama"],
 )
 def test_the_larger_network_keeps_to_its_budget_and_sees_the_largest_box(
@@ -71,7 +74,7 @@ def test_the_larger_network_keeps_to_its_budget_and_sees_the_largest_box(
 ):
     picture = np.zeros((2000, 4000, 3), np.uint8)
     for left in range(20, 3900, 50):
-        picture[1000:1012, left : left + 12, 0] = 255
+        picture[[*range(1000, 1012), *range(1100, 1112)], left : left + 12, 0] = 255
     picture[700:740, 2000:2040, 0] = 255
     shown = []
 
@@ -79,7 +82,9 @@ def test_the_larger_network_keeps_to_its_budget_and_sees_the_largest_box(
         shown.extend(batch)
         return blind(batch)
 
-    searcher = Searcher(red_finder, 0.02, (0.4, 0.4), False, crowds=False, larger=larger)
+    searcher = Searcher(
+        RED_DETECTOR, 0.02, (0.4, 0.4), False, crowds=False, larger=GridDetector(larger)
+    )
     found = searcher.search(picture, sphere, is_frame=is_frame)
-    assert (len(found), len(shown)) == (79, close_ups)
+    assert (len(found), len(shown)) == (157, close_ups)
     assert found[found.score < 0.4].xyxy[:, 1].min() == pytest.approx(700, abs=1)

@@ -204,3 +204,8 @@ def test_a_damaged_newer_or_foreign_model_is_refused(tmp_path, card_change, caus
     )
     with pytest.raises(InputError, match=cause):
         detect_array(texture(), model=folder)
+
+
+def test_the_key_of_stored_candidates_changes_only_on_purpose():
+    """A new value makes every user search all their pictures again."""
+    assert Detector(load_model(), Settings()).fingerprint == "a966453656c76c0e"

@@ -2,64 +2,16 @@
 
 import json
 import os
-import shutil
 from pathlib import Path
 
-import pytest
 from media.clips import frames_of, write_clip
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 from support import box, coco, detail_left, needs, streetveil, texture
-from web.listeners import FACE, MARKUP, PLAIN, SIZES, TOKEN, WEAK, hide, key_of, listener, save
+from web.browsing import drag, on_screen, settled, sign_in
+from web.listeners import FACE, MARKUP, PLAIN, SIZES, WEAK, hide, key_of, listener, save
 
 pytestmark = needs("chromium")
-expect.set_options(timeout=60_000)
 A, PANORAMA = "run/a.jpg", "pano.jpg"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
-
-
-@pytest.fixture
-def page(browser):
-    """It must raise no error, open no dialogue, and ask nothing of any other host."""
-    page, troubles = browser.new_page(viewport={"width": 1400, "height": 850}), []
-    page.set_default_timeout(60_000)
-    page.on("pageerror", troubles.append)
-    page.on("dialog", lambda dialog: (troubles.append(dialog.message), dialog.dismiss()))
-    page.on("request", lambda one: "//127.0.0.1:" in one.url or troubles.append(one.url))
-    yield page
-    page.close()
-    assert not troubles
-
-
-def sign_in(page, http, place="queue"):
-    page.goto(f"{http.base_url}/?token={TOKEN}")
-    assert TOKEN not in page.url
-    page.goto(f"{http.base_url}/#{place}")
-
-
-def settled(page):
-    page.wait_for_selector(".viewer[aria-busy=false] canvas[data-view]")
-
-
-def on_screen(page, x, y):
-    settled(page)
-    canvas = page.locator(".viewer canvas")
-    left, top, zoom = map(float, canvas.get_attribute("data-view").split(","))
-    corner = canvas.bounding_box()
-    return corner["x"] + (x - left) * zoom, corner["y"] + (y - top) * zoom
-
-
-def drag(page, start, end, button="left"):
-    """Between two points of the picture."""
-    start, end = on_screen(page, *start), on_screen(page, *end)
-    page.mouse.move(*start)
-    page.mouse.down(button=button)
-    page.mouse.move(*end, steps=3)
-    page.mouse.up(button=button)
 
 
 def draw(page, xywh):

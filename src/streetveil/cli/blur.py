@@ -9,6 +9,7 @@ from streetveil.cli import options
 from streetveil.cli.console import echo, plural, print_error, progress_bar
 from streetveil.files.documents import write_json
 from streetveil.files.storage import parse_location
+from streetveil.kinds import Kind
 from streetveil.pipeline.inputs import require_private
 from streetveil.pipeline.job import Rollout, blur_files
 from streetveil.pipeline.machines import Machines
@@ -125,10 +126,8 @@ def show_summary(summary: Summary, out: object) -> None:
         f"Published {plural(summary.published, 'file')} to {out}{unchanged};"
         f" {len(summary.failures):,} failed, {summary.skipped:,} skipped."
     )
-    echo(
-        f"Hid {plural(summary.faces, 'face')} and {plural(summary.plates, 'plate')}:"
-        f" {summary.blurred_share:.2%} of the area."
-    )
+    counts = " and ".join(plural(report[f"{kind.label}s"], kind.label) for kind in Kind)
+    echo(f"Hid {counts}: {summary.blurred_share:.2%} of the area.")
     for reason, share in report["added_share"].items():
         name = "fallbacks (reprojected)" if reason == "reprojected" else reason
         echo(

@@ -1,12 +1,12 @@
 """Options that several commands share."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
 from streetveil.detect.runtime import Device
-from streetveil.kinds import Kind
+from streetveil.kinds import ClassName, Kind
 from streetveil.settings import Projection
 
 Inputs = Annotated[
@@ -65,9 +65,7 @@ Slices = Annotated[
         help="An attribute to cross with size; repeatable. By default, lighting and skin_tone.",
     ),
 ]
-Class = Annotated[
-    Literal["face", "plate"] | None, typer.Option("--class", help="Judge only this class.")
-]
+Class = Annotated[ClassName | None, typer.Option("--class", help="Judge only this class.")]
 WorkArgument = Annotated[
     str, typer.Argument(metavar="WORK", help="A job's work folder, or the OUT beside it.")
 ]

@@ -18,13 +18,14 @@ from streetveil.geometry import boxes
 from streetveil.geometry.cameras import Camera
 from streetveil.geometry.depth import Ranges, measure_range
 from streetveil.geometry.poses import Pose, PoseError
-from streetveil.kinds import Kind
+from streetveil.kinds import ClassThresholds, Kind
 from streetveil.settings import Association
 
 Floats = NDArray[np.float64]
 
 #: By `Kind`, the factor within which the size of nearly every object lies around its class's.
-SIZE_SPREAD = np.array([1.4, 1.7])
+SIZE_SPREAD = np.array([kind.info.size_spread for kind in Kind])
+_ON_VEHICLE = np.array([kind.info.on_vehicle for kind in Kind])
 _GUESSES = np.linspace(-1, 1, 15)
 # How much the sizes of two boxes of one object may disagree, as a share of its range.
 _SIZE_SLACK = 0.35
@@ -46,7 +47,7 @@ class PosedView:
     error: PoseError
     camera: Camera
     found: Candidates
-    thresholds: tuple[float, float]
+    thresholds: ClassThresholds
     ranges: Ranges | None = None
 
     @cached_property
@@ -112,9 +113,8 @@ class MatchCosts:
 def estimate_ranges(view: PosedView, rows: NDArray[np.intp], settings: Association) -> SeedRanges:
     """Give some candidates their possible ranges."""
     kinds = view.found.kind[rows]
-    by_size = (
-        np.array([settings.face_size_m, settings.plate_size_m])[kinds] / view.angular_sizes[rows]
-    )
+    sizes_m = np.array([getattr(settings, f"{kind.label}_size_m") for kind in Kind])
+    by_size = sizes_m[kinds] / view.angular_sizes[rows]
     spread = SIZE_SPREAD[kinds]
     measured = np.array([view.depth_in(view.found.xyxy[row]) for row in rows])
     # Depth through glass is the glass's, or the seat's. Then the size stands, and the depth too.
@@ -153,7 +153,7 @@ def match_costs(
         base_m / 2 + _BOB_M + 2 * view.error.upward_m(farther_m, float(np.linalg.norm(baseline)))
     )
     steepness = np.abs(ahead[:, 2])  # Seen from above, level motion shows as height.
-    is_plate = (view.found.kind[rows] == Kind.PLATE)[:, None, None]
+    on_vehicle = _ON_VEHICLE[view.found.kind[rows], None, None]
 
     def cost_within(radius_m: Floats) -> Floats:
         across = (side_m / radius_m) ** 2 + (up_m / (height_m + steepness * radius_m)) ** 2
@@ -167,11 +167,11 @@ def match_costs(
         )
         return np.where((across <= 1) & (deep <= 1), cost, np.inf)
 
-    cost = cost_within(still_m + np.where(is_plate, 0, settings.walking_m_s * elapsed_s))
+    cost = cost_within(still_m + np.where(on_vehicle, 0, settings.walking_m_s * elapsed_s))
     driven = np.full_like(cost, np.inf)
-    if is_plate.any():
+    if on_vehicle.any():
         driven = cost_within(still_m + settings.driving_m_s * elapsed_s) + _MOVING_VEHICLE_COST
-        driven = np.where(is_plate, driven, np.inf)
+        driven = np.where(on_vehicle, driven, np.inf)
     standing, driving = cost.min(1), driven.min(1)
     alike = view.found.kind[rows, None] == other.found.kind
     return MatchCosts(np.where(alike, np.minimum(standing, driving), np.inf), driving < standing)

@@ -9,7 +9,7 @@ from streetveil.candidates import Candidates
 from streetveil.geometry import boxes
 from streetveil.geometry.outlines import cover_with_strips
 from streetveil.geometry.sphere import Sphere
-from streetveil.kinds import Kind
+from streetveil.kinds import ClassThresholds, Kind
 from streetveil.regions import Flag, Reason, Region
 
 #: A candidate with this share of its threshold is worth a person's glance.
@@ -96,13 +96,13 @@ class Decision:
     object_places_m: dict[str, tuple[float, float]] = field(default_factory=dict)
 
 
-def passes_threshold(found: Candidates, thresholds: tuple[float, float]) -> NDArray[np.bool_]:
+def passes_threshold(found: Candidates, thresholds: ClassThresholds) -> NDArray[np.bool_]:
     """Which candidates reach the threshold of their class."""
     return found.score >= np.array(thresholds)[found.kind]
 
 
 def apply_thresholds(
-    canvas: Canvas, found: Candidates, thresholds: tuple[float, float], dilation: float
+    canvas: Canvas, found: Candidates, thresholds: ClassThresholds, dilation: float
 ) -> list[Region]:
     """A region for each candidate that reaches its threshold, however much area they take."""
     rows = np.flatnonzero(passes_threshold(found, thresholds)).tolist()
@@ -110,6 +110,6 @@ def apply_thresholds(
     return [region for region in regions if region]
 
 
-def keep_plausible(found: Candidates, thresholds: tuple[float, float]) -> Candidates:
+def keep_plausible(found: Candidates, thresholds: ClassThresholds) -> Candidates:
     """The candidates that are worth a glance."""
     return found[found.score >= PLAUSIBLE_SHARE * np.array(thresholds)[found.kind]]

@@ -17,7 +17,7 @@ from streetveil.candidates import Candidates
 from streetveil.decide.threshold import Canvas, passes_threshold
 from streetveil.geometry import boxes
 from streetveil.geometry.boxes import Boxes
-from streetveil.kinds import Kind
+from streetveil.kinds import ClassThresholds, Kind
 from streetveil.regions import Reason, Region
 from streetveil.settings import Settings
 
@@ -153,7 +153,7 @@ class _Track:
 def track_objects(
     canvas: Canvas,
     moments: Iterable[FrameCandidates],
-    thresholds: tuple[float, float],
+    thresholds: ClassThresholds,
     settings: Settings,
 ) -> Iterator[list[Region]]:
     """The regions of each frame: every detection, and what confident tracks add to them."""
@@ -187,7 +187,7 @@ def _with_lasting_cuts(
 
 
 class _Tracker:
-    def __init__(self, canvas: Canvas, thresholds: tuple[float, float], settings: Settings) -> None:
+    def __init__(self, canvas: Canvas, thresholds: ClassThresholds, settings: Settings) -> None:
         self._canvas, self._thresholds, self._settings = canvas, thresholds, settings
         video = settings.video
         self._skipped = video.detect_every - 1

@@ -7,11 +7,11 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from streetveil.candidates import Candidates
+from streetveil.candidates import Candidates, join_candidates
 from streetveil.detect import tone
-from streetveil.detect.cells import Network, cells_of
 from streetveil.detect.hits import Hits, turn_back
 from streetveil.detect.model import LOWEST_SCORE
+from streetveil.detect.networks import ViewDetector
 from streetveil.detect.views import SHRINK, halve, sample_sphere
 from streetveil.detect.warp import warp_square
 from streetveil.geometry import boxes
@@ -94,7 +94,10 @@ def cut_close_up(pyramid: Pyramid, hits: Hits, row: int, side_px: int = SIDE_PX)
 
 
 def search_close_ups(
-    network: Network, close_ups: list[CloseUp], kind: NDArray[np.int64], turns: NDArray[np.int64]
+    network: ViewDetector,
+    close_ups: list[CloseUp],
+    kind: NDArray[np.int64],
+    turns: NDArray[np.int64],
 ) -> Candidates:
     """For each close-up, the best score and the mean box of the cells that agree with its hit.
 
@@ -107,8 +110,9 @@ def search_close_ups(
     for start in range(0, len(first), _BATCH):
         rows = range(start, min(start + _BATCH, len(first)))
         squares = [np.rot90(close_ups[row].pixels, turns[row])[:, ::-1] for row in rows]
-        cells, owner = cells_of(network, squares, [LOWEST_SCORE] * len(Kind))
-        side_px, owner = len(squares[0]), owner + start
+        parts = network(squares, [LOWEST_SCORE] * len(Kind))
+        cells, owner = join_candidates(parts), np.repeat(rows, [len(part) for part in parts])
+        side_px = len(squares[0])
         xyxy = cells.xyxy[:, [2, 1, 0, 3]] * (-1, 1, -1, 1) + (side_px, 0, side_px, 0)
         for count in np.unique(turns[owner]):
             turned = turns[owner] == count

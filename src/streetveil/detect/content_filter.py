@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from streetveil.detect.cells import Network
+from streetveil.detect.networks import Network
 from streetveil.detect.views import View
 
 #: The share of skipped views that are searched anyway, to keep count of what the gate loses.

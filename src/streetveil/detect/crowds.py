@@ -22,8 +22,9 @@ def boost_in_crowds(found: Candidates, objects: Candidates, wrap_px: int | None)
     `objects` holds the same finds without their duplicates, so that no neighbour counts twice.
     No score falls.
     """
-    faces = np.flatnonzero(found.kind == Kind.FACE)
-    sure = (objects.kind == Kind.FACE) & (objects.score >= _SURE_SCORE)
+    in_crowds = np.array([kind.info.in_crowds for kind in Kind])
+    faces = np.flatnonzero(in_crowds[found.kind])
+    sure = in_crowds[objects.kind] & (objects.score >= _SURE_SCORE)
     xyxy = np.vstack([found.xyxy[faces], objects.xyxy[sure]])
     size_px, centres = np.sqrt(boxes.areas(xyxy)), boxes.centres(xyxy)
     half_px = size_px[:, None] * _REACH / 2

@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 
 from streetveil.detect.content_filter import ContentFilter
-from streetveil.detect.grid import BOX_CHANNELS, STRIDES_PX
+from streetveil.detect.grid import BOX_CHANNELS
 from streetveil.detect.model import DETECTOR, FLOAT_DETECTOR, GATE, LOWEST_SCORE, Model
+from streetveil.detect.networks import GridDetector
 from streetveil.detect.runtime import Device, Graph
 from streetveil.detect.search import Searcher
 from streetveil.errors import InputError, StreetveilError
-from streetveil.kinds import Kind
+from streetveil.kinds import ClassThresholds, Kind
 from streetveil.settings import Settings
 
 # Raise this with any change to views or merging: it outdates the candidates that users have stored.
@@ -31,9 +32,9 @@ class Detector:
     threads: int = 1
 
     @property
-    def thresholds(self) -> tuple[float, float]:
+    def thresholds(self) -> ClassThresholds:
         """By `Kind`, the score from which a candidate is redacted."""
-        return self.settings.cutoffs(self.model.card.thresholds.pair)
+        return self.settings.resolve_thresholds(self.model.card.thresholds_by_kind)
 
     @property
     def floor(self) -> float:
@@ -46,7 +47,8 @@ class Detector:
         model, card, settings = self.model, self.model.card, self.settings
         gate = (card.sha256[GATE], card.gate) if self._gated else None
         graphs = [one.card.sha256[self._graph(one)] for one in (model, model.second_look) if one]
-        facts = (_SEARCH_VERSION, graphs, card.thresholds.pair, card.size_penalty, self.floor, gate)
+        thresholds = tuple(card.thresholds.get(label) for label in card.classes)
+        facts = (_SEARCH_VERSION, graphs, thresholds, card.size_penalty, self.floor, gate)
         choices = (settings.tone_mapping, settings.projection)
         return hashlib.sha256(repr((facts, choices)).encode()).hexdigest()[:16]
 
@@ -65,7 +67,7 @@ class Detector:
         return Searcher(
             self._network(model),
             self.floor,
-            card.thresholds.pair,
+            card.thresholds_by_kind,
             self.settings.tone_mapping,
             gate,
             batch=_GPU_BATCH if self.device == "cuda" else 1,
@@ -81,8 +83,11 @@ class Detector:
         wants_float = self.device == "cuda" and FLOAT_DETECTOR in model.graphs
         return FLOAT_DETECTOR if wants_float else DETECTOR
 
-    def _network(self, model: Model) -> Graph:
-        return self._loaded(model, self._graph(model), len(STRIDES_PX), len(Kind) + BOX_CHANNELS)
+    def _network(self, model: Model) -> GridDetector:
+        kinds = tuple(Kind[label.upper()] for label in model.card.classes)
+        strides_px, channels = model.card.strides_px, len(kinds) + BOX_CHANNELS
+        graph = self._loaded(model, self._graph(model), len(strides_px), channels)
+        return GridDetector(graph, kinds, strides_px)
 
     @property
     def _gated(self) -> bool:

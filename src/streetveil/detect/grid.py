@@ -8,6 +8,10 @@ A centre and a size, unlike distances to four sides, can describe a plate too th
 import numpy as np
 from numpy.typing import NDArray
 
+from streetveil.kinds import Kind
+
+#: The classes, in order of channel, and the strides of the networks that `train` makes.
+TRAINED_KINDS = (Kind.FACE, Kind.PLATE)
 STRIDES_PX = (4, 8, 16, 32, 64)
 BOX_CHANNELS = 4
 BOX_UNIT = 4.0

@@ -10,8 +10,10 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from streetveil.detect.architecture import ARCHITECTURES, Architecture, ModelName
+from streetveil.detect.grid import STRIDES_PX, TRAINED_KINDS
 from streetveil.errors import InputError
 from streetveil.files.documents import read_json, read_limited, require_version, validate
+from streetveil.kinds import ClassName, ClassThresholds, Kind
 from streetveil.settings import MAX_THRESHOLD
 
 CARD_VERSION = 1
@@ -37,20 +39,11 @@ class _Part(BaseModel):
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
 
-class ClassScores(_Part):
-    """A score for each class."""
-
-    face: Score
-    plate: Score
-
-    @property
-    def pair(self) -> tuple[float, float]:
-        """In the order of `Kind`."""
-        return self.face, self.plate
-
-
 class GateSetting(_Part):
-    """How much smaller the gate sees a view, and the logit below which the view is skipped."""
+    """How much the content filter shrinks a view, and the logit below which that is skipped.
+
+    Its `repr` is part of the key of users' stored candidates, so it keeps this name.
+    """
 
     shrink: Literal[1, 2, 4]
     threshold: float
@@ -72,6 +65,8 @@ class Card(_Part):
     Attributes:
         sha256: The checksum of each file in the model's folder.
         architecture: A card that names none is for a network of the standard shape.
+        classes: What it finds, in the order of its output channels.
+        strides_px: The stride of each of its output grids.
         second_look: The shipped model that judges this one's large and doubtful boxes.
         size_penalty: The logits that a large box loses for each doubling of its size.
         floor: Candidates are kept down to this score.
@@ -83,7 +78,9 @@ class Card(_Part):
     sha256: dict[str, str]
     architecture: Architecture = ARCHITECTURES["standard"]
     second_look: ModelName | None = None
-    thresholds: ClassScores
+    classes: tuple[ClassName, ...] = tuple(kind.label for kind in TRAINED_KINDS)
+    strides_px: tuple[Annotated[int, Field(ge=1, le=64)], ...] = STRIDES_PX
+    thresholds: dict[ClassName, Score]
     size_penalty: Annotated[float, Field(ge=0, le=5)] = 1.0
     floor: Score
     gate: GateSetting | None = None
@@ -92,6 +89,11 @@ class Card(_Part):
     data: tuple[DataCredit, ...]
     terms: str
     measured: dict[str, Any] = {}
+
+    @property
+    def thresholds_by_kind(self) -> ClassThresholds:
+        """The threshold of every class, also of those that this model does not find."""
+        return tuple(self.thresholds.get(kind.label, kind.info.threshold) for kind in Kind)
 
     def to_bytes(self) -> bytes:
         """The card's file."""

@@ -9,12 +9,12 @@ from numpy.typing import NDArray
 
 from streetveil.candidates import Candidates
 from streetveil.detect import tone
-from streetveil.detect.cells import Network, cells_of
 from streetveil.detect.close_ups import Pyramid
 from streetveil.detect.content_filter import ContentFilter, is_audited
 from streetveil.detect.crowds import boost_in_crowds
 from streetveil.detect.hits import Hits, join_hits, turn_back
 from streetveil.detect.merge import merge_duplicates, vote_boxes
+from streetveil.detect.networks import ViewDetector
 from streetveil.detect.second_look import LEAST_SCORES, rescore_hits
 from streetveil.detect.sideways import find_turns
 from streetveil.detect.sizes import are_possible, weigh_by_size
@@ -29,6 +29,7 @@ from streetveil.detect.views import (
 )
 from streetveil.geometry import boxes
 from streetveil.geometry.sphere import Sphere, wrap_width
+from streetveil.kinds import ClassThresholds
 
 # Anything shorter in a shrunken pass was seen whole, and in more detail, in the pass before. Kept,
 # it would only add large false boxes, such as the sun for a face.
@@ -75,14 +76,14 @@ class Searcher:
         size_penalty: The logits that a large hit loses for each doubling of its size.
     """
 
-    network: Network
+    network: ViewDetector
     floor: float
-    confident: tuple[float, float]
+    confident: ClassThresholds
     tone_mapping: bool = True
     gate: ContentFilter | None = None
     batch: int = 1
     crowds: bool = True
-    larger: Network | None = None
+    larger: ViewDetector | None = None
     size_penalty: float = 0.0
 
     def search(
@@ -156,10 +157,9 @@ class Searcher:
         for _, alike in groupby(looks, lambda look: look.pixels.shape):
             while batch := list(islice(alike, self.batch)):
                 turned = [np.ascontiguousarray(np.rot90(look.pixels, turns)) for look in batch]
-                cells, view = cells_of(self.network, turned, least)
                 height, width = turned[0].shape[:2]
-                cells = replace(cells, xyxy=turn_back(cells.xyxy, turns, (width, height)))
-                yield from ((look, cells[view == at]) for at, look in enumerate(batch))
+                for look, cells in zip(batch, self.network(turned, least), strict=True):
+                    yield look, replace(cells, xyxy=turn_back(cells.xyxy, turns, (width, height)))
 
     def _looks(
         self,

@@ -10,17 +10,16 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit, logit
 
-from streetveil.detect.cells import Network
 from streetveil.detect.close_ups import CloseUp, Pyramid, cut_close_up, search_close_ups
 from streetveil.detect.hits import Hits
 from streetveil.detect.merge import group_alike
 from streetveil.detect.model import LOWEST_SCORE
+from streetveil.detect.networks import ViewDetector
 from streetveil.geometry import boxes
 from streetveil.geometry.sphere import wrap_width
+from streetveil.kinds import ClassThresholds, Kind
 
-#: By `Kind`, the lowest score that gets a second look. A small or unusual plate that the first look
-#: all but rules out is often plain in its close-up.
-LEAST_SCORES = [0.03, LOWEST_SCORE]
+LEAST_SCORES = [kind.info.min_rescore for kind in Kind]
 # Above this, a second look would hardly ever change what is hidden.
 _SURE_SCORE = 0.99
 # A hit of this size is looked at however sure it is, since a false one spoils the picture.
@@ -35,9 +34,9 @@ _ROWS_AT_ONCE = 256
 def rescore_hits(
     hits: Hits,
     pyramid: Pyramid,
-    network: Network,
-    larger: Network | None,
-    thresholds: tuple[float, float],
+    network: ViewDetector,
+    larger: ViewDetector | None,
+    thresholds: ClassThresholds,
     is_frame: bool = False,
 ) -> Hits:
     """Move the scores and boxes of hits, given surest first, towards what close-ups show."""
@@ -69,7 +68,11 @@ def _log_odds(score: NDArray[np.float64]) -> NDArray[np.float64]:
 
 
 def _look_again(
-    hits: Hits, pyramid: Pyramid, rows: NDArray[np.intp], leader: NDArray[np.intp], network: Network
+    hits: Hits,
+    pyramid: Pyramid,
+    rows: NDArray[np.intp],
+    leader: NDArray[np.intp],
+    network: ViewDetector,
 ) -> Hits:
     """Search the close-ups of some leading hits, and move their groups halfway to the result."""
     found = hits.found

@@ -7,10 +7,10 @@ close-ups, turned all four ways, tell whether a second search is worth its cost.
 import numpy as np
 from scipy.special import logit
 
-from streetveil.detect.cells import Network
 from streetveil.detect.close_ups import Pyramid, cut_close_up, search_close_ups
 from streetveil.detect.hits import Hits
 from streetveil.detect.merge import group_alike
+from streetveil.detect.networks import ViewDetector
 from streetveil.geometry.sphere import wrap_width
 
 _VOTERS = 6
@@ -20,7 +20,7 @@ _LEAST_SCORE, _MOST_SCORE = 0.2, 0.998
 _MIN_LEAD_LOGITS = 1.0
 
 
-def find_turns(hits: Hits, pyramid: Pyramid, network: Network) -> int:
+def find_turns(hits: Hits, pyramid: Pyramid, network: ViewDetector) -> int:
     """The anticlockwise quarter turns that make a picture's surest hits look most upright."""
     hits = hits[np.argsort(-hits.found.score, kind="stable")]
     leader = group_alike(hits.found, wrap_width(pyramid.size_wh, pyramid.sphere))

@@ -51,7 +51,8 @@ def weigh_by_size(
     depth_sizes = np.where(dip > _STEEP_RAD, np.sin(dip) / span.clip(1e-6), 0)
     by_depth = _LOGITS_PER_DOUBLED_DEPTH * _doublings(depth_sizes / _GROUND_SIZES)
     log_odds = logit(found.score) - by_depth.clip(max=_MAX_DEPTH_LOGITS)
-    log_odds -= _HIGH_PLATE_LOGITS * ((found.kind == Kind.PLATE) & (likely_dip < -_STEEP_RAD))
+    on_vehicle = np.array([kind.info.on_vehicle for kind in Kind])[found.kind]
+    log_odds -= _HIGH_PLATE_LOGITS * (on_vehicle & (likely_dip < -_STEEP_RAD))
     log_odds -= np.maximum(logits_per_doubling * by_pixels, by_angle)
     doubt = (logit(_SURE_SCORE) - log_odds).clip(0)
     return np.asarray(

@@ -1,7 +1,9 @@
 """From costs and an area budget to a threshold for each class."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
+from itertools import product
 from typing import Any, Literal
 
 import numpy as np
@@ -9,7 +11,7 @@ import numpy as np
 from streetveil.evaluate import coverage
 from streetveil.evaluate.classes import MatchResult
 from streetveil.evaluate.scenes import Floats, Predictions, Scenes
-from streetveil.kinds import Kind
+from streetveil.kinds import ClassThresholds, Kind
 from streetveil.settings import MAX_THRESHOLD, Costs, Settings
 
 FORMAT_VERSION = 1
@@ -120,14 +122,10 @@ class Calibrator:
         found: Predictions,
         judgement: MatchResult | None,
         settings: Settings,
-        defaults: tuple[float, float],
+        defaults: ClassThresholds,
     ) -> None:
-        self._scenes, self._found, self._settings, self._defaults = (
-            scenes,
-            found,
-            settings,
-            defaults,
-        )
+        self._scenes, self._found = scenes, found
+        self._settings, self._defaults = settings, defaults
         self._weight = scene_weight / scene_weight.sum()
         self._areas = [self._area_curve(found[found.kind == kind]) for kind in Kind]
         self._common_area = self._area_curve(found)
@@ -148,12 +146,14 @@ class Calibrator:
         if kind not in self._recalls:
             return np.array([self._defaults[kind]])
         scores = self._recalls[kind].scores
-        knots = scores[np.linspace(0, len(scores) - 1, min(len(scores), _GRID_POINTS)).astype(int)]
-        spread = np.geomspace(max(self._floor, 1e-9), MAX_THRESHOLD, _GRID_POINTS)
+        # The grids are crossed, so each is coarser if there are more than two.
+        count = round(_GRID_POINTS ** (1 / max(len(self._recalls) - 1, 1)))
+        knots = scores[np.linspace(0, len(scores) - 1, min(len(scores), count)).astype(int)]
+        spread = np.geomspace(max(self._floor, 1e-9), MAX_THRESHOLD, count)
         return np.unique(np.concatenate([knots, spread]).clip(max=MAX_THRESHOLD))
 
-    def _recall(self, face: Floats | float, plate: Floats | float) -> Floats:
-        hits = sum(curve.at((face, plate)[kind]) for kind, curve in self._recalls.items())
+    def _recall(self, thresholds: Sequence[Floats | float]) -> Floats:
+        hits = sum(curve.at(thresholds[kind]) for kind, curve in self._recalls.items())
         return np.asarray(hits / sum(self._objects.values()))
 
     def _cost(self, recall: Floats | float, share: Floats | float) -> Floats:
@@ -165,77 +165,68 @@ class Calibrator:
             + costs.unusable_cost * unusable
         )
 
-    def point(self, face: float, plate: float, exact: bool = True) -> Point:
-        """What two thresholds give. Unless `exact`, area where the classes overlap counts twice."""
-        share = float(self._areas[Kind.FACE].at(face) + self._areas[Kind.PLATE].at(plate))
+    def _area(self, thresholds: Sequence[Floats | float]) -> Floats:
+        """The blurred share, in which an overlap of two classes counts twice."""
+        return np.asarray(sum(self._areas[kind].at(thresholds[kind]) for kind in Kind))
+
+    def point(self, thresholds: Sequence[float], exact: bool = True) -> Point:
+        """What some thresholds give. Unless `exact`, the area is that of `_area`."""
+        share, by_label = float(self._area(thresholds)), {k.label: thresholds[k] for k in Kind}
         if exact:
-            share = float(
-                self._area_curve(
-                    self._found[self._found.score >= np.array([face, plate])[self._found.kind]]
-                ).at(0)
-            )
-        thresholds = {"face": face, "plate": plate}
+            kept = self._found[self._found.score >= np.array(thresholds)[self._found.kind]]
+            share = float(self._area_curve(kept).at(0))
         if not self._recalls:
-            return Point(thresholds, share, None, {}, None)
-        recall = float(self._recall(face, plate))
+            return Point(by_label, share, None, {}, None)
+        recall = float(self._recall(thresholds))
         by_class = {
-            k.label: float(curve.at(thresholds[k.label])) / self._objects[k]
-            for k, curve in self._recalls.items()
+            kind.label: float(curve.at(thresholds[kind])) / self._objects[kind]
+            for kind, curve in self._recalls.items()
         }
-        return Point(thresholds, share, recall, by_class, float(self._cost(recall, share)))
+        return Point(by_label, share, recall, by_class, float(self._cost(recall, share)))
 
     def least_cost(self) -> Point | None:
         """The thresholds with the least expected cost, whatever area they take."""
         if not self._recalls:
             return None
-        face, plate = np.meshgrid(self._grid(Kind.FACE), self._grid(Kind.PLATE))
-        cost = self._cost(
-            self._recall(face, plate),
-            self._areas[Kind.FACE].at(face) + self._areas[Kind.PLATE].at(plate),
-        )
-        return self.point(float(face.flat[cost.argmin()]), float(plate.flat[cost.argmin()]))
+        grids = np.meshgrid(*map(self._grid, Kind))
+        cost = self._cost(self._recall(grids), self._area(grids))
+        return self.point([float(grid.flat[cost.argmin()]) for grid in grids])
 
-    def within(self, cap: float) -> tuple[float, float]:
+    def within(self, cap: float) -> list[float]:
         """The thresholds with the most recall whose dilated area fits `cap`."""
         if not self._recalls:
             common = self._common_area.threshold_for(cap, self._floor)
-            return common, common
-        first, last = (
-            (Kind.PLATE, Kind.FACE) if Kind.FACE in self._recalls else (Kind.FACE, Kind.PLATE)
-        )
-        options = []
-        for one in self._grid(first).tolist():
-            left = cap - float(self._areas[first].at(one))
-            other = self._areas[last].threshold_for(left, self._floor) if left > 0 else math.inf
-            pair = (other, one) if last == Kind.FACE else (one, other)
-            # Among equals on these labels, the most even pair is the likeliest to hold elsewhere.
+            return [min(common, MAX_THRESHOLD)] * len(Kind)
+        # One class takes whatever area is left by each choice for the others.
+        solved, options = min(self._recalls), []
+        for choice in product(
+            *([math.inf] if k == solved else self._grid(k).tolist() for k in Kind)
+        ):
+            thresholds, left = list(choice), cap - float(self._area(choice))
+            if left > 0:
+                thresholds[solved] = self._areas[solved].threshold_for(left, self._floor)
+            fits, recall = thresholds[solved] <= MAX_THRESHOLD, float(self._recall(thresholds))
+            # Among equals on these labels, the most even choice is likeliest to hold elsewhere.
             options.append(
-                (
-                    other <= MAX_THRESHOLD,
-                    round(float(self._recall(*pair)), 12),
-                    -max(pair),
-                    -min(pair),
-                    pair,
-                )
+                (fits, round(recall, 12), -max(thresholds), -min(thresholds), thresholds)
             )
-        return max(options)[-1]
+        return [min(threshold, MAX_THRESHOLD) for threshold in max(options)[-1]]
 
     def calibration(self) -> Calibration:
         """All three steps."""
         costs, cap, floor = self._settings.costs, self._settings.area_budget, self._floor
-        pair = self.within(cap)
-        chosen = self.point(min(pair[0], MAX_THRESHOLD), min(pair[1], MAX_THRESHOLD))
+        thresholds = self.within(cap)
+        chosen = self.point(thresholds)
         binding: Binding = "area budget"
         if chosen.blurred_share > cap * (1 + 1e-9) or (
             len(self._found) and not (chosen.blurred_share or chosen.recall)
         ):
             binding = "nothing fits"
-        elif all(pair[kind] <= floor for kind in self._recalls or Kind):
+        elif all(thresholds[kind] <= floor for kind in self._recalls or Kind):
             binding = "candidate floor"
 
         def at_cap(larger: float) -> Point:
-            face, plate = (min(one, MAX_THRESHOLD) for one in self.within(larger))
-            return self.point(face, plate, exact=False)
+            return self.point(self.within(larger), exact=False)
 
         most = max(float(self._common_area.at(0)), 4 * cap)
         return Calibration(
@@ -243,7 +234,7 @@ class Calibrator:
             false_cost(costs),
             *fit_unusable_curve(costs),
             floor=floor,
-            by_cost_ratio=self.point(cost_ratio(costs), cost_ratio(costs)),
+            by_cost_ratio=self.point([cost_ratio(costs)] * len(Kind)),
             least_cost=self.least_cost(),
             chosen=chosen,
             cap=cap,

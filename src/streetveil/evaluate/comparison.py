@@ -21,7 +21,7 @@ from streetveil.kinds import MIN_WIDTH_PX, Kind
 FORMAT_VERSION = 1
 SIDES = ("baseline", "candidate")
 _REAL, _FALSE = (
-    ("real", "yes", "y", "true", "1", "face", "plate"),
+    ("real", "yes", "y", "true", "1", *(kind.label for kind in Kind)),
     ("false", "no", "n", "0", "none"),
 )
 _DRAWS = 4000

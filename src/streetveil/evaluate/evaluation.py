@@ -15,6 +15,7 @@ from streetveil.evaluate.scenes import Floats
 from streetveil.evaluate.sequences import Exposure, Views
 from streetveil.evaluate.slices import Cell, Traffic
 from streetveil.geometry import boxes
+from streetveil.kinds import ClassThresholds
 
 FORMAT_VERSION = 1
 CROWD_OBJECTS = 40
@@ -122,7 +123,7 @@ def evaluate_stages(
     stages: dict[str, MatchResult],
     chosen: str,
     source: str,
-    thresholds: tuple[float, float] | None,
+    thresholds: ClassThresholds | None,
     criteria: Criteria,
     objects_per_picture: float,
     notes: list[str],
@@ -163,7 +164,7 @@ def evaluate_stages(
         exposed=own.exposed,
         blurred_share=own.blurred_share,
         classes=[
-            evaluate_class(judgement, strict, kind, thresholds and thresholds[kind])
+            evaluate_class(judgement, strict, kind, thresholds[kind] if thresholds else None)
             for kind in labelled.kinds
         ],
         risk=_risk(judgement, own.exposed.rate or 0, objects_per_picture),

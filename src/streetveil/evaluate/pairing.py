@@ -17,7 +17,7 @@ from streetveil.files.coco import Coco, CocoImage, parse_coco, strip_separators
 from streetveil.files.documents import read_json
 from streetveil.geometry import boxes
 from streetveil.geometry.sphere import guess_sphere
-from streetveil.kinds import MIN_WIDTH_PX, Kind
+from streetveil.kinds import MIN_WIDTH_PX, ClassThresholds, Kind
 
 MAX_SCENES = 20_000_000
 PROBABILITY = "sampling_probability"
@@ -256,7 +256,7 @@ def pair_files(
 
 
 def make_predictions(
-    coco: Coco, scene: Ints, thresholds: tuple[float, float], dilation: float
+    coco: Coco, scene: Ints, thresholds: ClassThresholds, dilation: float
 ) -> Predictions:
     """A detections file's boxes on their scenes. One without a score counts as certain."""
     score = np.nan_to_num(coco.score, nan=1.0)

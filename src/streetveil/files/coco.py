@@ -18,11 +18,6 @@ from streetveil.errors import InputError
 from streetveil.files.documents import read_json, validate
 from streetveil.kinds import Kind
 
-_SPELLINGS = {
-    Kind.FACE: r"(human)?faces?",
-    Kind.PLATE: r"(licen[cs]e|number|(vehicle)?registration)?plates?",
-}
-
 CATEGORIES = [{"id": kind + 1, "name": kind.label} for kind in Kind]
 
 _Id = int | str
@@ -146,7 +141,11 @@ def normalise_value(value: object) -> str:
 def parse_kind(name: str) -> Kind | None:
     """The class that a category's name means, in any case and the usual spellings."""
     letters = strip_separators(name)
-    return next((kind for kind, rule in _SPELLINGS.items() if re.fullmatch(rule, letters)), None)
+    names = {
+        kind: f"{strip_separators(kind.label)}s?|{kind.info.spellings or kind.label}"
+        for kind in Kind
+    }
+    return next((kind for kind, pattern in names.items() if re.fullmatch(pattern, letters)), None)
 
 
 def read_coco(path: Path) -> Coco:

@@ -10,6 +10,7 @@ from streetveil.candidates import Candidates
 from streetveil.decide.edits import Edit, Xywh
 from streetveil.errors import InputError, NotFoundError
 from streetveil.geometry import boxes
+from streetveil.kinds import Kind
 from streetveil.labelling.audit import match_tile_labels
 from streetveil.labelling.exchange import LABELS, Crop, write_set
 from streetveil.review.delivery import Delivery
@@ -66,7 +67,7 @@ def _misses(
 ) -> Iterator[_Miss]:
     places = [(0, edit.bbox)] if edit.bbox else [(one.frame, one.bbox) for one in edit.keyframes]
     for frame, bbox in [(places[0][0], box)] if box else places:
-        if edit.file and label in ("face", "plate"):
+        if edit.file and label in [kind.label for kind in Kind]:
             yield edit.file, frame, Label(label=label, bbox=bbox, source=source)
 
 

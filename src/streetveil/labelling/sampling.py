@@ -123,8 +123,9 @@ def _draw(
 
 
 def _maker(record: Record) -> str:
-    face, plate = record.thresholds
-    return f"{record.model_label}, from {face:g} for faces and {plate:g} for plates"
+    pairs = zip(record.thresholds, Kind, strict=False)
+    limits = " and ".join(f"{threshold:g} for {kind.label}s" for threshold, kind in pairs)
+    return f"{record.model_label}, from {limits}"
 
 
 def _spots(delivery: Delivery, record: Record) -> Iterator[_Spot]:

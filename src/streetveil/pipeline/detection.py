@@ -69,7 +69,7 @@ def detect_files(
         )
     detector = machines.detector(model, settings, len(sources))
     card, images, failures, count = detector.model.card, list[dict[str, Any]](), [], 0
-    info = {"model": card.name, "thresholds": card.thresholds.model_dump(), "floor": detector.floor}
+    info = {"model": card.name, "thresholds": card.thresholds, "floor": detector.floor}
     with (
         tempfile.TemporaryDirectory(prefix="streetveil-") as scratch,
         closing(Pool((detector, Path(scratch)), machines.cores)) as pool,

@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from streetveil.detect.search import ViewCounts
+from streetveil.kinds import Kind
 from streetveil.logs import LOG
 from streetveil.pipeline.tasks import Cost, Outcome
 
@@ -126,8 +127,7 @@ class Tally:
                 "skipped": files["skipped"],
                 "failed": files["failed"],
             },
-            "faces": counts["face"],
-            "plates": counts["plate"],
+            **{f"{kind.label}s": counts[kind.label] for kind in Kind},
             "regions": {
                 key: counts[key]
                 for key in ("detected", "promoted", "reprojected", "tracked", "manual")

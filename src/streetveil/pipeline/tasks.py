@@ -13,6 +13,7 @@ from streetveil.decide.threshold import Decision
 from streetveil.detect.detector import Detector
 from streetveil.detect.search import ViewCounts
 from streetveil.files.storage import StoragePath
+from streetveil.kinds import ClassThresholds
 from streetveil.pipeline.inputs import Source
 from streetveil.settings import Settings
 from streetveil.workspace.folder import WorkFolder
@@ -75,7 +76,7 @@ class SearchedStill:
 
     input: FileInfo
     result: SearchResult
-    thresholds: tuple[float, float]
+    thresholds: ClassThresholds
     cost: Cost
 
 

@@ -3,12 +3,12 @@
 from functools import partial
 
 from streetveil.evaluate.calibration import Calibration, Point
+from streetveil.kinds import Kind
 from streetveil.reports import plots
 from streetveil.reports.document import Report, Section, Table, format_number, percent
 
 _HEADINGS = (
-    "Face threshold",
-    "Plate threshold",
+    *(f"{kind.label.capitalize()} threshold" for kind in Kind),
     "Blurred area",
     "Effective recall",
     "Cost a picture",
@@ -26,8 +26,9 @@ _BINDING = {
 def calibration_report(result: Calibration, facts: dict[str, str]) -> Report:
     """The report. `facts` names the files."""
     chosen, ratio = result.chosen, result.by_cost_ratio
+    listed = ", ".join(f"{label} {value:.4g}" for label, value in chosen.thresholds.items())
     verdict = (
-        f"Thresholds: face {chosen.thresholds['face']:.4g}, plate {chosen.thresholds['plate']:.4g}."
+        f"Thresholds: {listed}."
         f" Cap {percent(result.cap, 2)}, spend {percent(chosen.blurred_share, 2)}."
         f" {_BINDING[result.binding]} Effective recall is"
         f" {'unknown' if chosen.recall is None else percent(chosen.recall)}."

@@ -33,7 +33,7 @@ from streetveil.evaluate.sequences import frame_lengths_s
 from streetveil.files.coco import Coco, parse_coco, read_coco
 from streetveil.files.documents import validate
 from streetveil.files.storage import Location, parse_location
-from streetveil.kinds import Kind
+from streetveil.kinds import ClassThresholds, Kind
 from streetveil.pipeline.detection import detect_files
 from streetveil.pipeline.machines import Machines
 from streetveil.reports.predictions import published, read_predictions, track_predictions
@@ -44,15 +44,17 @@ DETECTOR, FINAL = "detector alone", "after association and tracking"
 _ASSUMED_FPS = 30.0
 
 
-def _thresholds(coco: Coco, settings: Settings) -> tuple[float, float]:
+def _thresholds(coco: Coco, settings: Settings) -> ClassThresholds:
     """The user's thresholds; or those of the model that wrote the file; or the shipped ones."""
     own = validate(Thresholds, coco.info.get("thresholds") or {}, coco.source, "info", "thresholds")
-    return settings.cutoffs(Settings(thresholds=own).cutoffs(load_model().card.thresholds.pair))
+    return settings.resolve_thresholds(
+        Settings(thresholds=own).resolve_thresholds(load_model().card.thresholds_by_kind)
+    )
 
 
 def _load(
     labels: Coco | None, detections: Location, settings: Settings, only: Kind | None = None
-) -> tuple[LabelledScenes, dict[str, Predictions], tuple[float, float] | None]:
+) -> tuple[LabelledScenes, dict[str, Predictions], ClassThresholds | None]:
     """Scenes, the predictions of each known stage, and their thresholds if all share them."""
     place = parse_location(detections)
     if not place.is_folder():
@@ -76,9 +78,9 @@ def _load(
     labelled, before, after = read_predictions(
         work, records, layout, settings, only, judged=labels is not None
     )
-    used = {settings.cutoffs(record.thresholds) for record in records}
+    used = {settings.resolve_thresholds(record.thresholds) for record in records}
     # Another threshold has not been through association, so only the detector can be judged at it.
-    as_run = all(settings.cutoffs(one.thresholds) == one.thresholds for one in records)
+    as_run = all(settings.resolve_thresholds(one.thresholds) == one.thresholds for one in records)
     stages = {DETECTOR: before} | ({FINAL: after} if as_run else {})
     return labelled, stages, used.pop() if len(used) == 1 else None
 
@@ -198,7 +200,7 @@ def calibrate_files(
             f"{streets or detections}: it holds no face or plate candidates. Write them with"
             " `streetveil detect`."
         )
-    defaults = thresholds or settings.cutoffs(load_model().card.thresholds.pair)
+    defaults = thresholds or settings.resolve_thresholds(load_model().card.thresholds_by_kind)
     return Calibrator(
         labelled.scenes, labelled.scene_weight, stages[DETECTOR], judgement, settings, defaults
     ).calibration()

@@ -11,7 +11,7 @@ from streetveil.evaluate.pairing import LabelledScenes, lay_out_scenes, pair_ima
 from streetveil.evaluate.scenes import Floats, Predictions
 from streetveil.files.coco import Coco, CocoImage, normalise_file_name
 from streetveil.geometry import boxes
-from streetveil.kinds import Kind
+from streetveil.kinds import ClassThresholds, Kind
 from streetveil.regions import Region
 from streetveil.settings import Settings
 from streetveil.workspace.folder import WorkFolder
@@ -58,7 +58,7 @@ def read_predictions(
     before, after = [], []
     for record, first in zip(records, labelled.first_scene.tolist(), strict=False):
         labelled.scenes.wraps[first : first + (record.frames or 1)] = record.wraps
-        thresholds = settings.cutoffs(record.thresholds)
+        thresholds = settings.resolve_thresholds(record.thresholds)
         dilation = (
             settings.dilation
             if "dilation" in settings.model_fields_set
@@ -96,7 +96,7 @@ def track_predictions(
     labelled: LabelledScenes,
     found: Predictions,
     lengths_s: Floats,
-    thresholds: tuple[float, float],
+    thresholds: ClassThresholds,
     settings: Settings,
 ) -> Predictions:
     """What our tracker makes of a detections file, knowing nothing of cuts or camera motion."""

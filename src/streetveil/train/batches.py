@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
+from streetveil.detect.grid import TRAINED_KINDS
 from streetveil.kinds import Kind
 from streetveil.train import painting
 from streetveil.train.augmentations import augment
@@ -117,7 +118,9 @@ class Batches:
                 painting.paint_helmet(patch.rgb, rng)
             elif not patch.marks:
                 self._scenery_by_side[side_px] = patch.rgb
-            patch.marks.extend(Mark((0, 0, side_px, side_px), kind, BACKGROUND) for kind in Kind)
+            patch.marks.extend(
+                Mark((0, 0, side_px, side_px), kind, BACKGROUND) for kind in TRAINED_KINDS
+            )
         return turn_patch(patch, int(rng.choice(len(_TURN_CHANCES), p=_TURN_CHANCES)))
 
     def _aim(self, photos: TrainingSet, pool: PhotoPool, side_px: int) -> Aim:

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from streetveil.detect.cells import Network as Runner
+from streetveil.detect.networks import Network as Runner
 from streetveil.train.filter_labels import FilterBatch, blank_picture, dilate_cells
 from streetveil.train.network import conv_relu, standardise
 from streetveil.train.optimiser import Optimiser

@@ -9,6 +9,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from streetveil.detect.grid import TRAINED_KINDS
 from streetveil.errors import InputError, UsageError
 from streetveil.evaluate.weak_cells import WeakCell
 from streetveil.files.coco import Coco, read_coco
@@ -59,6 +60,8 @@ class TrainingSet:
             raise UsageError(f"{choice.labels}: this is a test set. Train on another one.")
         if not self.coco.images:
             raise InputError(f"{choice.labels}: lists no images. Leave it out.")
+        if not np.isin(self.coco.kind, TRAINED_KINDS).all():
+            raise InputError(f"{choice.labels}: only faces and plates train. Remove other boxes.")
         self.folder = photo_folder(choice, self.coco)
         # A set is often called `labels.json`, in a folder that says what it is.
         self.name = (
@@ -76,7 +79,7 @@ class TrainingSet:
         complete = choice.complete and not self.coco.info.get("never_for_evaluation")
         complete = complete and not choice.unlabelled
         labelled = self.coco.kinds if complete else frozenset()
-        self._unsure = frozenset() if self.is_background else frozenset(Kind) - labelled
+        self._unsure = frozenset() if self.is_background else frozenset(TRAINED_KINDS) - labelled
 
     def oversample(self, factors: NDArray[np.float64]) -> None:
         """Draw each of the set's boxes so many times more often."""

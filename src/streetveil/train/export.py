@@ -14,7 +14,9 @@ from numpy.typing import NDArray
 
 from streetveil.detect import model as files
 from streetveil.detect.content_filter import shrink_batch
-from streetveil.detect.model import Card, ClassScores, DataCredit
+from streetveil.detect.grid import TRAINED_KINDS
+from streetveil.detect.model import Card, DataCredit
+from streetveil.detect.networks import GridDetector
 from streetveil.detect.runtime import Graph
 from streetveil.detect.search import Searcher
 from streetveil.evaluate.classes import MatchResult
@@ -22,7 +24,6 @@ from streetveil.evaluate.pairing import lay_out_scenes
 from streetveil.evaluate.scenes import Predictions
 from streetveil.files.storage import parse_location
 from streetveil.geometry import boxes
-from streetveil.kinds import Kind
 from streetveil.train import onnx_graph
 from streetveil.train.batches import CROPS_PER_BATCH, Batches
 from streetveil.train.content_filter import (
@@ -39,7 +40,7 @@ from streetveil.train.weights import FORMAT_VERSION
 
 FLOOR = 0.02
 #: Until a model is calibrated, or inherits some.
-USUAL_THRESHOLDS = ClassScores(face=0.35, plate=0.25)
+USUAL_THRESHOLDS = {"face": 0.35, "plate": 0.25}
 MAX_INT8_LOSS = 0.005
 _NORM_BATCHES, _RANGE_BATCHES, _GATE_BATCHES = 30, 4, 150
 _STAND_IN_PHOTOS = 60
@@ -58,7 +59,7 @@ class ParentModels:
         return [credit for card in (self.teacher, self.card) if card for credit in card.data]
 
     @property
-    def thresholds(self) -> ClassScores:
+    def thresholds(self) -> dict[str, float]:
         """Its thresholds, which are the best first guess."""
         return self.card.thresholds if self.card else USUAL_THRESHOLDS
 
@@ -72,7 +73,10 @@ def measure_recalls(
     graph: bytes, sets: Sequence[TrainingSet], photos: int | None = None
 ) -> dict[str, dict[str, Any]]:
     """By set and class: the objects, and the recall at one false box a megapixel."""
-    searcher, measured = Searcher(Graph(graph), FLOOR, USUAL_THRESHOLDS.pair), {}
+    searcher, measured = (
+        Searcher(GridDetector(Graph(graph)), FLOOR, (*USUAL_THRESHOLDS.values(),)),
+        {},
+    )
     for one in sets:
         coco = one.coco
         picked = np.arange(len(coco.images))[
@@ -97,7 +101,7 @@ def measure_recalls(
         judgement = MatchResult.of(
             labelled, Predictions(scene, kind, xyxy, score, score > 0, boxes.dilate(xyxy))
         )
-        for label in Kind:
+        for label in TRAINED_KINDS:
             if objects := int((labelled.truth.counted & (coco.kind == label)).sum()):
                 measured[f"{one.name}, {label.label}"] = {
                     "objects": objects,
@@ -156,7 +160,8 @@ def export(
     threshold = None
     if gate is not None:
         detector, shrink = Graph(graphs[files.DETECTOR]), recipe.gate_shrink
-        lessons = label_batches(batches, detector, heritage.thresholds.pair, shrink)
+        thresholds = tuple(heritage.thresholds[kind.label] for kind in TRAINED_KINDS)
+        lessons = label_batches(batches, detector, thresholds, shrink)
         steps = recipe.gate_crops // CROPS_PER_BATCH
         for step, gate_loss in enumerate(train_filter(gate, lessons, steps), 1):
             on_gate_step(step * CROPS_PER_BATCH, gate_loss)

@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
-from streetveil.detect.cells import Network as Runner
 from streetveil.detect.content_filter import shrink_batch
-from streetveil.detect.grid import STRIDES_PX
-from streetveil.kinds import Kind
+from streetveil.detect.grid import STRIDES_PX, TRAINED_KINDS
+from streetveil.detect.networks import Network as Runner
+from streetveil.kinds import ClassThresholds
 from streetveil.train.batches import CANVAS_PX, Batch
 from streetveil.train.targets import BACKGROUND, NEGATIVE, POSITIVE
 
@@ -56,7 +56,7 @@ class FilterBatch:
 
 
 def label_batches(
-    batches: Iterable[Batch], detector: Runner, thresholds: tuple[float, float], shrink: int
+    batches: Iterable[Batch], detector: Runner, thresholds: ClassThresholds, shrink: int
 ) -> Iterator[FilterBatch]:
     """An object that the detector would miss anyway is nothing for the gate to keep."""
     least = [math.log(one / (1 - one)) for one in thresholds]
@@ -66,7 +66,7 @@ def label_batches(
         for at in range(_LONELY_PICTURES):
             rgb[at] = _alone(rgb[at], batch.xyxy[at, :_GUARDED_CELLS], rng)
         grids = [grid.reshape(len(grid), -1, grid.shape[3]) for grid in detector(rgb)]
-        sure = np.concatenate(grids, 1)[..., : len(Kind)] >= least
+        sure = np.concatenate(grids, 1)[..., : len(TRAINED_KINDS)] >= least
         taken = (batch.xyxy[..., 2] > 0) | ~np.isin(batch.state, (NEGATIVE, BACKGROUND)).any(2)
         found = (sure & (batch.state == POSITIVE)).any(2)
         picture, cell = found[:, :_GUARDED_CELLS].nonzero()

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from streetveil.detect.grid import BOX_UNIT, MAX_LOG_SIZE
+from streetveil.detect.grid import BOX_UNIT, MAX_LOG_SIZE, TRAINED_KINDS
 from streetveil.kinds import Kind
 from streetveil.train.network import SCORE_GAIN
 from streetveil.train.targets import BACKGROUND, NEGATIVE, POSITIVE, UNSURE
@@ -79,14 +79,14 @@ def total_loss(
     outputs: Tensor, layout: Tensor, state: Tensor, xyxy: Tensor, taught: Tensor | None = None
 ) -> Tensor:
     """The loss of flattened outputs against a batch's targets, and any teacher's outputs."""
-    logits, boxes = outputs[..., : len(Kind)], cell_boxes(outputs, layout)
+    logits, boxes = outputs[..., : len(TRAINED_KINDS)], cell_boxes(outputs, layout)
     weight = torch.where((state == POSITIVE).any(-1), 1.0, RING_WEIGHT)
     weight = weight * (xyxy[..., 2] > xyxy[..., 0])
     loss = score_loss(logits, layout, state, has_teacher=taught is not None)
     loss = loss + BOX_WEIGHT * (box_loss(boxes, xyxy, UNCOVERED_WEIGHT) * weight).sum()
     if taught is not None:
         # Scores are compared as they are exported, where they are near to probabilities.
-        wanted = (SCORE_GAIN * taught[..., : len(Kind)]).sigmoid()
+        wanted = (SCORE_GAIN * taught[..., : len(TRAINED_KINDS)]).sigmoid()
         # The teacher must not pass on its large false boxes, or the plates that it misses.
         wanted = wanted.masked_fill((state == BACKGROUND) & _is_coarse(layout), 0.0)
         wanted = wanted.masked_fill((state == POSITIVE) & _is_plate(logits), 1.0)
@@ -102,4 +102,4 @@ def _is_coarse(layout: Tensor) -> Tensor:
 
 
 def _is_plate(logits: Tensor) -> Tensor:
-    return torch.arange(len(Kind), device=logits.device) == int(Kind.PLATE)
+    return torch.arange(len(TRAINED_KINDS), device=logits.device) == int(Kind.PLATE)

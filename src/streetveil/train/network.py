@@ -11,8 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from streetveil.detect.architecture import Architecture
-from streetveil.detect.grid import BOX_CHANNELS
-from streetveil.kinds import Kind
+from streetveil.detect.grid import BOX_CHANNELS, TRAINED_KINDS
 
 _PRIOR_SCORE = 0.005
 
@@ -22,7 +21,7 @@ LEVEL_SCALE = 1 / 64
 SCORE_GAIN = 3.0
 #: What export multiplies each output channel by, and what it divides by again after INT8. Boxes
 #: are stretched only to make the most of the byte that they pass through.
-OUTPUT_GAINS = ((SCORE_GAIN, 1.0),) * len(Kind) + ((4.0, 4.0),) * BOX_CHANNELS
+OUTPUT_GAINS = ((SCORE_GAIN, 1.0),) * len(TRAINED_KINDS) + ((4.0, 4.0),) * BOX_CHANNELS
 
 
 def conv_norm(inputs: int, outputs: int, size: int = 3, stride: int = 1) -> nn.Sequential:
@@ -115,9 +114,9 @@ class Network(nn.Module):
 
 
 def _head(width: int) -> nn.Conv2d:
-    head = nn.Conv2d(width, len(Kind) + BOX_CHANNELS, 1)
+    head = nn.Conv2d(width, len(TRAINED_KINDS) + BOX_CHANNELS, 1)
     nn.init.normal_(head.weight, std=0.01)
     # Starting from "nothing here" keeps the many empty cells from swamping the first steps.
-    bias = [math.log(_PRIOR_SCORE / (1 - _PRIOR_SCORE))] * len(Kind) + [0.0] * BOX_CHANNELS
+    bias = [math.log(_PRIOR_SCORE / (1 - _PRIOR_SCORE))] * len(TRAINED_KINDS) + [0.0] * BOX_CHANNELS
     head.bias = nn.Parameter(torch.tensor(bias))
     return head

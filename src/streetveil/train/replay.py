@@ -8,8 +8,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from streetveil.detect.grid import STRIDES_PX
-from streetveil.kinds import Kind
+from streetveil.detect.grid import STRIDES_PX, TRAINED_KINDS
 from streetveil.train.batches import CANVAS_PX
 
 _LIGHT_SPREAD = 0.04
@@ -57,6 +56,8 @@ class ReplayBuffer:
         x0, y0, x1, y1 = xyxy[:, opposite].unbind(-1)
         xyxy = torch.where(flip, torch.stack([CANVAS_PX - x1, y0, CANVAS_PX - x0, y1], -1), xyxy)
         # The channel after the scores is a box's offset to the right.
-        sign = torch.where(torch.arange(len(Kind) + 4, device=device) == len(Kind), -1.0, 1.0)
+        sign = torch.where(
+            torch.arange(len(TRAINED_KINDS) + 4, device=device) == len(TRAINED_KINDS), -1.0, 1.0
+        )
         taught = [torch.where(flip, grid[:, opposite] * sign, grid.float()) for grid in taught]
         return [rgb, torch.where(flip, state[:, opposite], state), xyxy, *taught]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from streetveil.detect.grid import STRIDES_PX
+from streetveil.detect.grid import STRIDES_PX, TRAINED_KINDS
 from streetveil.kinds import Kind
 
 #: `BACKGROUND` is a negative in a set that holds no objects at all, which the loss weighs more.
@@ -58,7 +58,7 @@ def assign(marks: list[Mark], side_px: int) -> Targets:
     but learns the box, so that whatever it reports merges with the centre's report.
     """
     sides = [side_px // stride for stride in STRIDES_PX]
-    states = [np.zeros((side, side, len(Kind)), np.uint8) for side in sides]
+    states = [np.zeros((side, side, len(TRAINED_KINDS)), np.uint8) for side in sides]
     boxes = [np.zeros((side, side, 4), np.float32) for side in sides]
     for wanted in (BACKGROUND, UNSURE, IGNORED):
         for mark in marks:
@@ -79,7 +79,7 @@ def assign(marks: list[Mark], side_px: int) -> Targets:
                     states[level][rows, columns, mark.kind] = wanted
                     boxes[level][rows, columns] = mark.xyxy
     return Targets(
-        np.concatenate([state.reshape(-1, len(Kind)) for state in states]),
+        np.concatenate([state.reshape(-1, len(TRAINED_KINDS)) for state in states]),
         np.concatenate([box.reshape(-1, 4) for box in boxes]),
     )
 

@@ -10,6 +10,7 @@ from pydantic import Field
 from streetveil.decide.edits import Edit, Keyframe
 from streetveil.errors import UsageError
 from streetveil.files.documents import Strict, validate
+from streetveil.kinds import Kind
 from streetveil.review import exports
 from streetveil.review.editor import Mark, Track
 from streetveil.review.pyramids import Shape
@@ -33,6 +34,12 @@ class _Edits(Strict):
 class _Save(Strict):
     sets: dict[Scope, _Edits]
     reviewed: bool = False
+
+
+@router.get("/classes")
+def list_classes() -> dict[str, str]:
+    """Each class of object, with what counts as one."""
+    return {kind.label: kind.info.guideline for kind in Kind}
 
 
 @router.get("/queue")

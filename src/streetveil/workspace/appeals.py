@@ -10,6 +10,7 @@ from typing import Literal
 from streetveil.decide.edits import Edit, Xywh
 from streetveil.decide.hidden_places import HiddenPlace
 from streetveil.errors import ConflictError, LimitError, NotFoundError, TooOftenError
+from streetveil.kinds import ClassNameOrOther
 from streetveil.workspace.edits import add_log_entry, mark_stale, read_edit_set, replace_edits
 from streetveil.workspace.store import Store, encode_name
 
@@ -140,7 +141,7 @@ class Ruling:
 
     was: Status
     status: Literal["confirmed", "rejected"]
-    label: Literal["face", "plate", "other"] = "other"
+    label: ClassNameOrOther = "other"
     object_box: Xywh | None = None
 
 

@@ -7,7 +7,7 @@ import logging
 import os
 import secrets
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from logging.handlers import RotatingFileHandler
@@ -66,18 +66,21 @@ class WorkFolder:
             raise UsageError(f"{self.root}: this needs a local work folder. Copy it here first.")
         return self.root.path
 
-    def lock_for_job(self) -> AbstractContextManager[None]:
+    @contextmanager
+    def lock_for_job(self) -> Iterator[None]:
         """Make the folder, for its owner alone, and keep other jobs out of it."""
         if isinstance(self.root, LocalPath):
             self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
             self.path.chmod(0o700)
-        return job_lock(self.root)
+        with job_lock(self.root):
+            yield
 
-    def lock_output(self, name: str) -> AbstractContextManager[object]:
+    @contextmanager
+    def lock_output(self, name: str) -> Iterator[None]:
         """Keep a job and the review pages from writing one output at the same moment."""
-        if not isinstance(self.root, LocalPath):
-            return nullcontext()
-        return short_lock(self.path / "locks" / _digest(name)[:3])
+        is_local = isinstance(self.root, LocalPath)
+        with short_lock(self.path / "locks" / _digest(name)[:3]) if is_local else nullcontext():
+            yield
 
     def remove_partials(self, *folders: StoragePath) -> None:
         """Delete the temporary files that a killed job left below some folders."""

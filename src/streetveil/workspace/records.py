@@ -13,6 +13,7 @@ from streetveil.decide.threshold import Canvas
 from streetveil.detect.search import ViewCounts
 from streetveil.files.documents import require_version
 from streetveil.geometry.sphere import Sphere
+from streetveil.kinds import ClassThresholds
 from streetveil.redact.paint import Brush
 from streetveil.regions import Flag, Region
 from streetveil.settings import Style
@@ -113,7 +114,7 @@ class Record(Document):
     wraps: bool = False
     model: ModelName | None = None
     settings: dict[str, Any] = {}
-    thresholds: tuple[float, float] = (0, 0)
+    thresholds: ClassThresholds = (0, 0)
     candidates: list[CandidateRow] = []
     regions: list[Region] = []
     spared: list[Region] = []

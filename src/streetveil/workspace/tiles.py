@@ -11,7 +11,7 @@ from streetveil.decide.threshold import Canvas
 from streetveil.files.documents import Strict
 from streetveil.geometry import boxes
 from streetveil.geometry.boxes import Boxes, Rect
-from streetveil.kinds import Kind
+from streetveil.kinds import ClassName, Kind
 
 LabelSource = Literal["drawn", "assisted", "model-labelled", "appeal"]
 _Word = Annotated[str, Field(max_length=60)]
@@ -20,7 +20,7 @@ _Word = Annotated[str, Field(max_length=60)]
 class Label(Strict):
     """A face or plate that someone marked, on the whole picture."""
 
-    label: Literal["face", "plate"]
+    label: ClassName
     bbox: Xywh
     source: LabelSource = "drawn"
     ignored: bool = False

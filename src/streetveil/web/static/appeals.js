@@ -1,5 +1,6 @@
 // What the public has asked for, oldest first, beside the picture.
 
+import { CLASS_NAMES } from "./classes.js";
 import { api, button, el, field, fill, guarded, select, toast } from "./dom.js";
 import { Viewer } from "./viewer.js";
 
@@ -8,6 +9,7 @@ const KINDS = {
   blur: { title: "Too much blur", effect: "Nothing has changed yet. Agreeing un-hides what lies in the box.", confirm: "Un-hide it", reject: "Leave it" },
   standing: { title: "Standing request", effect: "Once confirmed, it is hidden in every later job that has poses.", confirm: "Confirm", reject: "Reject" },
 };
+const MISSES = Object.fromEntries(CLASS_NAMES.map((name) => [name, `A missed ${name}`]));
 const SOON_S = 4 * 3600;
 
 const duration = (seconds) => (seconds < 3600 ? `${Math.floor(seconds / 60)} min` : `${(seconds / 3600).toFixed(1)} h`);
@@ -80,7 +82,7 @@ export async function appealsPage() {
         button(side === "original" ? "Show the result" : "Show the original", flip, { key: "T" }),
         el("a", { href: `#edit/${chosen.key}/${placeOf(chosen).frame}` }, "Open in the editor")),
       chosen.kind === "hide" && el("section", {},
-        field("What is there", select({ face: "A missed face", plate: "A missed plate", other: "Something else" }, label, (value) => { label = value; })),
+        field("What is there", select({ ...MISSES, other: "Something else" }, label, (value) => { label = value; })),
         el("p", { className: "muted" }, "A missed face or plate is kept to train on. If the appeal's box is loose, draw a tight one.")),
       el("div", { className: "row" },
         chosen.status !== "confirmed" && button(kind.confirm, () => rule("confirmed"), { className: chosen.kind === "blur" ? "danger" : "primary" }),

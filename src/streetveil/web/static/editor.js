@@ -1,5 +1,6 @@
 // One file: what was hidden and what nearly was, and the reviewer's edits on top.
 
+import { CLASS_NAMES } from "./classes.js";
 import { api, button, el, field, fill, guarded, History, select, toast } from "./dom.js";
 import { boxOn, merged, setBox, shareIn, spares } from "./edits.js";
 import { nextInQueue } from "./queue.js";
@@ -11,7 +12,7 @@ const COLOURS = {
   appeal: "#e6e9ef", keep: "#7ee06b", "near miss": "#fff35c", flag: "#ff6b6b", removed: "#98a2b3",
 };
 const NAMES = { reprojected: "fallback", keep: "kept sharp", flag: "flagged place" };
-const LABELS = ["face", "plate", "tattoo", "badge", "logo", "document", "screen", "other"];
+const LABELS = [...CLASS_NAMES, "tattoo", "badge", "logo", "document", "screen", "other"];
 const SCOPES = ["file", "run"];
 
 export async function editorPage(key, frame = 0) {

@@ -1,9 +1,10 @@
 // Labelling one tile after another.
 
+import { capitalise, CLASS_NAMES, CLASSES } from "./classes.js";
 import { api, button, counted, el, field, fill, History, select } from "./dom.js";
 import { Viewer } from "./viewer.js";
 
-const COLOURS = { face: "#5cb3ff", plate: "#4fe0c2", ignored: "#98a2b3", hint: "#fff35c" };
+const COLOURS = { face: "#5cb3ff", plate: "#4fe0c2", other: "#c49bff", ignored: "#98a2b3", hint: "#fff35c" };
 const LIGHTING = { "": "Not stated", day: "Day", dusk: "Dusk", night: "Night" };
 const SKIN_TONES = { "": "Not stated", "1-3": "Monk 1 to 3", "4-6": "Monk 4 to 6", "7-10": "Monk 7 to 10" };
 
@@ -82,18 +83,18 @@ export async function labelPage(number) {
     viewer.shapes = [
       ...hints.map((hint) => ({ bbox: hint.bbox, colour: COLOURS.hint, dashed: true, hint })),
       ...labels.map(({ bbox, label: text, ignored }, at) => (
-        { bbox, text, at, colour: COLOURS[ignored ? "ignored" : text], editable: true, selected: at === selected })),
+        { bbox, text, at, colour: COLOURS[ignored ? "ignored" : text] ?? COLOURS.other, editable: true, selected: at === selected })),
     ];
     viewer.repaint();
     const classButton = (text, value) => button(text, () => classify(value), { key: text[0], "aria-pressed": (one?.label ?? label) === value });
     fill(bar,
-      el("div", { className: "group" }, classButton("Face", "face"), classButton("Plate", "plate")),
+      el("div", { className: "group" }, ...CLASS_NAMES.map((name) => classButton(capitalise(name), name))),
       button("Undo", rewind("undo"), { disabled: !history.past.length }),
       el("progress", { className: "last", max: round.jobs, value: round.done }), el("span", { id: "state" }, `${round.done} of ${round.jobs}`),
       button(`Submit ${counted(labels.length, "label")}`, submit, { key: "Enter", className: "primary" }));
     fill(panel,
       el("h1", {}, job.blind ? "Blind tile" : "Tile with proposals"), el("p", { className: "muted" }, job.name),
-      el("p", {}, "Mark every face and plate in the lit area. ", job.blind
+      el("p", {}, `Mark every ${CLASS_NAMES.join(" and ")} in the lit area. `, job.blind
         ? "This tile has no proposals, on purpose." : "Delete false proposals, and click a dashed one to accept it."),
       field("Lighting", select(LIGHTING, lighting, (value) => { lighting = value; })),
       one && el("section", {}, el("h2", {}, `This ${one.label}`),
@@ -104,15 +105,15 @@ export async function labelPage(number) {
           button("Cannot tell", toggleDoubt, { key: "I", "aria-pressed": Boolean(one.ignored) }),
           button("Delete", remove, { key: "Del" }))),
       el("dl", { className: "help" },
-        el("dt", {}, "Face"), el("dd", {}, "Hairline to chin, ear to ear, with an eye, nose or mouth in view. Profiles, masks, reflections and posters count."),
-        el("dt", {}, "Plate"), el("dd", {}, "Two or more characters could be read."),
+        ...CLASS_NAMES.flatMap((name) => [el("dt", {}, capitalise(name)), el("dd", {}, CLASSES[name])]),
         el("dt", {}, "Mouse"), el("dd", {}, "Drag to draw, right drag to pan, wheel to zoom.")));
   }
 
   fill(node, bar, el("div", { className: "stage" }, viewer.node), panel);
   await next();
   const keys = {
-    ...viewer.shortcuts, f: () => classify("face"), p: () => classify("plate"), r: toggleReflection, i: toggleDoubt,
+    ...Object.fromEntries(CLASS_NAMES.toReversed().map((name) => [name[0], () => classify(name)])),
+    ...viewer.shortcuts, r: toggleReflection, i: toggleDoubt,
     delete: remove, backspace: remove, enter: submit, "ctrl+z": rewind("undo"), "ctrl+shift+z": rewind("redo"),
   };
   return { node, keys, unsaved: () => history.past.length > 0 };

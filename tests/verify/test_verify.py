@@ -25,6 +25,7 @@ from support import (
 )
 
 from streetveil import Candidates, Machines, Settings, blur_files, demo, verify_files
+from streetveil.decide.edits import Edit
 from streetveil.decide.threshold import Canvas, apply_thresholds
 from streetveil.files.storage import parse_location
 from streetveil.media.formats import open_still
@@ -32,6 +33,7 @@ from streetveil.pipeline.picture import Picture, find_exposed, predict_regions
 from streetveil.pipeline.stopwatch import Stopwatch
 from streetveil.redact.paint import make_brush, plan_fills
 from streetveil.verify.comparison import compare_still
+from streetveil.workspace.edits import EditSet, save_edit_sets
 from streetveil.workspace.folder import WorkFolder
 
 BOXES = [(30, 30, 60, 70), (200, 120, 12, 14), (300, 200, 40, 60)]
@@ -287,3 +289,12 @@ def test_every_real_file_is_published_with_its_tags_and_nothing_hidden(tmp_path)
             )
         ]
     streetveil("verify", source, out)
+
+
+def test_a_stored_hide_that_is_not_in_the_file_fails(job):
+    edit = Edit(action="hide", file="run/a.jpg", bbox=(120, 160, 48, 40))
+    store = WorkFolder(parse_location(job.work)).open_store()
+    save_edit_sets(store, [EditSet("file", "run/a.jpg", 0, (edit,))], [], "first")
+    assert "pending: run/a.jpg" in streetveil("verify", job.root / "in", job.out, status=1).stderr
+    job.blur()
+    streetveil("verify", job.root / "in", job.out)

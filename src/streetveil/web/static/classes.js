@@ -1,0 +1,7 @@
+// The server's table of object classes: by name, what counts as one.
+
+import { api } from "./dom.js";
+
+export const CLASSES = await api("classes");
+export const CLASS_NAMES = Object.keys(CLASSES);
+export const capitalise = (name) => name[0].toUpperCase() + name.slice(1);
