@@ -104,10 +104,10 @@ def print_dark(labels):
     )
 
 
-def print_launch_gate(trial):
+def print_launch_criteria(trial):
     result = evaluate_files(trial.folder / "labels.json", trial.paths[MODELS[0]])
-    verdict = "passes" if result.ok else "fails"
-    print(f"- **The launch gate {verdict} for {trial.title.lower()}.**", *result.failures[:1])
+    verdict = "are met" if result.ok else "are not met"
+    print(f"- **The launch criteria {verdict} for {trial.title.lower()}.**", *result.failures[:1])
 
 
 def print_defaults(shares):
@@ -157,7 +157,7 @@ def main(streets, scratch):
         print_turned(trials[:2], scratch)
         print_dark(trials[0].labels)
         for trial in trials[:2]:
-            print_launch_gate(trial)
+            print_launch_criteria(trial)
     for model in MODELS:
         write_card(model, trials, shares[model])
     between = r"(?s)(?<=<!-- measured -->\n).*(?=<!-- end of measured -->)"

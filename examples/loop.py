@@ -32,7 +32,7 @@ def clips(part):
 
 
 def evaluated(labels, found, name, options=""):
-    """Of its long report, only the verdict of a gate that fails is shown."""
+    """Of its long report, only a verdict of failure is shown."""
     streetveil(f"evaluate {labels} {found} --json {name}.json {options}", may_fail=True)
     return read(f"{name}.json")["classes"][0]
 

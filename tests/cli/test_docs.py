@@ -1,4 +1,6 @@
 import re
+from importlib import import_module
+from operator import attrgetter
 
 from support import ROOT, put, streetveil
 
@@ -31,10 +33,19 @@ def test_the_edits_example_loads(tmp_path):
 
 
 def test_every_link_leads_to_a_file():
-    for page in (ROOT / "README.md", *DOCS.glob("*.md")):
+    for page in (*ROOT.glob("*.md"), *DOCS.glob("*.md")):
         for target in re.findall(r"\]\(([^)#:]+)[)#]", page.read_text()):
             assert (page.parent / target).exists(), f"{page.name}: {target}"
 
 
 def test_the_demo_command(tmp_path):
     assert "Hid 1 face and 1 plate" in streetveil("demo", tmp_path).stdout
+
+
+def test_the_architecture_page_names_functions_where_they_are():
+    steps = re.findall(
+        r"\| `([\w.]+)` \| `(\w+/\w+)\.py` \|", (DOCS / "architecture.md").read_text()
+    )
+    assert len(steps) == 12
+    for name, path in steps:
+        assert callable(attrgetter(name)(import_module(f"streetveil.{path.replace('/', '.')}")))

@@ -1,9 +1,9 @@
-"""What the content gate loses and what it saves.
+"""What the content filter loses and what it saves.
 
-python -m benchmarks.gate [MODEL]
+python -m benchmarks.content_filter [MODEL]
 
 Each object of the tuning sets is judged in its own photo, and then pasted alone into a view of a
-street panorama, which is simulated. It is lost if the detector covers it without the gate and not
+street panorama, which is simulated. It is lost if the detector covers it without the filter and not
 with it. The audit of skipped views, which would win a few back, is left out.
 """
 
@@ -25,7 +25,7 @@ from streetveil.evaluate.slices import SIZE_BANDS, size_axis
 from streetveil.geometry import boxes
 from streetveil.geometry.sphere import guess_sphere
 
-# Anything longer is also seen in a shrunken pass, which no gate guards.
+# Anything longer is also seen in a shrunken pass, which is never filtered.
 MAX_PASTED_PX = 256
 
 
@@ -57,8 +57,8 @@ def pasted(rgb, xyxy, street, rng):
     return view, xyxy + (left - x0, top - y0) * 2
 
 
-def lost_in_place(ungated, gate, rgb, xyxy):
-    """An object is safe if a view that the gate keeps holds it whole."""
+def lost_in_place(unfiltered, gate, rgb, xyxy):
+    """An object is safe if a view that the filter keeps holds it whole."""
     safe = np.zeros(len(xyxy), bool)
     for view in plan_views(rgb.shape[1::-1], None):
         pixels = view.pixels(rgb)
@@ -66,15 +66,18 @@ def lost_in_place(ungated, gate, rgb, xyxy):
             whole = view.picture_boxes(np.array([[0.0, 0, *pixels.shape[1::-1]]]))
             safe |= boxes.shared_areas(xyxy, whole) >= 0.9 * boxes.areas(xyxy)
     safe |= boxes.sizes(xyxy).max(1) > MAX_PASTED_PX
-    return [not ok and is_covered(ungated, rgb, one) for ok, one in zip(safe, xyxy, strict=True)]
+    return [not ok and is_covered(unfiltered, rgb, one) for ok, one in zip(safe, xyxy, strict=True)]
 
 
 def main(model=None):
     model, rng = load_model(model and Path(model)), np.random.default_rng(0)
-    gate, ungated = Detector(model, Settings()).searcher.gate, Detector(model, Settings(gate=False))
+    gate, unfiltered = (
+        Detector(model, Settings()).searcher.gate,
+        Detector(model, Settings(gate=False)),
+    )
     skipped = [gate.rules_out(view) for view in street_views((13312, 6656))]
     print(f"Shrink {gate.shrink}: it skips {np.mean(skipped):.1%} of {len(skipped)} views\n")
-    # In a view that the gate would keep anyway, nothing could be lost.
+    # In a view that the filter would keep anyway, nothing could be lost.
     empty = [
         view
         for view, is_skipped in zip(street_views((13312, 6656)), skipped, strict=True)
@@ -83,12 +86,12 @@ def main(model=None):
     rows = []
     for name in ("faces", "plates"):
         for _, rgb, xyxy in labelled_photos(name):
-            in_place = lost_in_place(ungated, gate, rgb, xyxy)
+            in_place = lost_in_place(unfiltered, gate, rgb, xyxy)
             for one, band, lost in zip(xyxy, size_axis(xyxy).codes, in_place, strict=True):
                 alone = False
                 if boxes.sizes(one).max() <= MAX_PASTED_PX:
                     view, box = pasted(rgb, one, empty[rng.integers(len(empty))], rng)
-                    alone = gate.rules_out(view) and is_covered(ungated, view, box)
+                    alone = gate.rules_out(view) and is_covered(unfiltered, view, box)
                 rows.append((band, lost, alone))
     table = np.array(rows)
     groups = {name: table[table[:, 0] == at] for at, name in enumerate(SIZE_BANDS)} | {"all": table}
