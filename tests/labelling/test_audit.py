@@ -68,7 +68,7 @@ def test_over_simulated_audits_the_estimate_is_unbiased_and_its_interval_covers(
     assert abs(rates.mean() - truth) < 3 * rates.std() / np.sqrt(len(rates)) < 0.1 * truth
     assert np.mean([one.exposed.low <= truth <= one.exposed.high for one in results]) >= 0.95
     assert np.median([one.exposed.high - one.exposed.low for one in results]) < 2 * truth
-    assert b"The gate fails on face, 8" in audit_report(results[0], {}).html()
+    assert b"The launch criteria are not met: face, 8" in audit_report(results[0], {}).html()
 
 
 def test_an_audit_without_misses_passes_only_once_it_is_large_enough():

@@ -144,7 +144,7 @@ def test_an_audit_is_drawn_labelled_and_reported(job, review, page):
     expect(page.get_by_role("link", name="Report")).to_be_visible()
     look(page, "rounds")
     page.goto(f"{review.base_url}/api/rounds/1/report")
-    expect(page.get_by_text("The gate fails")).to_be_visible()
+    expect(page.get_by_text("The launch criteria are not met")).to_be_visible()
     look(page, "audit")
 
     streetveil("audit", "report", job.out, "--json", job.root / "audit.json", status=1)

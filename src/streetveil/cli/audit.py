@@ -31,9 +31,8 @@ def size(
     """Say how large an audit must be to tell the limit from the usual rate."""
     objects = objects_needed(limit / 1000, usual / 1000)
     pictures = pictures_needed(objects, share, per_picture)
-    echo(
-        f"Telling {limit:g} misses per 1,000 from {usual:g} takes {objects:,} objects in each cell."
-    )
+    rates = f"{limit:g} misses per 1,000 from {usual:g}"
+    echo(f"Telling {rates} takes {objects:,} objects in each cell.")
     echo(f"A cell with {share * 100:g}% of all objects has that many in {pictures:,} pictures.")
 
 
@@ -54,9 +53,8 @@ def draw(
 
 def show_drawn(drawn: DrawnRound, work: str) -> None:
     """Print what a new round holds, and what to do with it."""
-    show_table(
-        ["Drawn for", "Tiles"], [[why, f"{count:,}"] for why, count in drawn.by_reason.items()]
-    )
+    rows = [[why, f"{count:,}"] for why, count in drawn.by_reason.items()]
+    show_table(["Drawn for", "Tiles"], rows)
     count = plural(sum(drawn.by_reason.values()), "tile")
     echo(f"Round {drawn.round} has {count} of {drawn.population:,}.")
     echo(
@@ -75,7 +73,7 @@ def report(
     json: options.Json = None,
     html: options.Html = None,
 ) -> None:
-    """Give the miss rate of each cell, and gate a launch on the worst."""
+    """Give the miss rate of each cell, and check the worst against the launch criteria."""
     store = Delivery.open(work).store
     round_ = rounds.find_round(store, number, "audit")
     criteria = Criteria(limit, options.split_names(slices), require_all_cells)

@@ -130,25 +130,19 @@ def show_summary(summary: Summary, out: object) -> None:
     echo(f"Hid {counts}: {summary.blurred_share:.2%} of the area.")
     for reason, share in report["added_share"].items():
         name = "fallbacks (reprojected)" if reason == "reprojected" else reason
-        echo(
-            f"  {name}: {plural(report['regions'][reason], 'region')}, adding {share:.3%} of the"
-            " area"
-        )
+        regions = plural(report["regions"][reason], "region")
+        echo(f"  {name}: {regions}, adding {share:.3%} of the area")
     if report["fallback_rate"] is not None:
-        echo(
-            f"  fallback rate: {report['fallback_rate']:.0%}, with"
-            f" {plural(report['flagged_places'], 'place')} flagged for review"
-        )
+        flagged = plural(report["flagged_places"], "place")
+        echo(f"  fallback rate: {report['fallback_rate']:.0%}, with {flagged} flagged for review")
     if summary.over_budget:
         echo(
             f"More is blurred than `area_budget` allows in {plural(summary.over_budget, 'file')},"
             f" such as {report['over_budget']['first'][0]}. Look for false boxes with"
             " `streetveil review`."
         )
-    if report["gate"]["gate_misses"]:
-        echo(
-            f"Audits of the gate found {plural(report['gate']['gate_misses'], 'object')} in"
-            f" {plural(report['gate']['audited'], 'view')} that it ruled out."
-        )
+    if misses := report["gate"]["gate_misses"]:
+        objects, views = plural(misses, "object"), plural(report["gate"]["audited"], "view")
+        echo(f"Audits of the content filter found {objects} in {views} that it ruled out.")
     for note, count in report["notes"].items():
         echo(f"Note on {plural(count, 'file')}: {note}.")

@@ -41,27 +41,19 @@ def calibrate(
     """Derive the thresholds from your costs and your budget for blurred area."""
     if len(files) > 2:
         raise UsageError("give labels and detections, or detections alone.")
-    labels, settings = (
-        files[0] if len(files) == 2 else None,
-        read_settings(config, area_budget=budget),
-    )
+    labels = files[0] if len(files) == 2 else None
+    settings = read_settings(config, area_budget=budget)
     result = calibrate_files(
         labels, files[-1], settings=settings, streets=streets, only=options.parse_class(only)
     )
-    facts = {
-        "Labels": labels or "none",
-        "Candidates": files[-1],
-        "Area measured on": streets or files[-1],
-    }
+    area_source = streets or files[-1]
+    facts = {"Labels": labels or "none", "Candidates": files[-1], "Area measured on": area_source}
     show_report(calibration_report(result, facts), result.report, json, html)
     if not result.ok:
-        print_error(
-            f"{streets or files[-1]}: no threshold fits the budget, so no config was written. Raise"
-            " --budget."
-        )
+        cause = "no threshold fits the budget, so no config was written"
+        print_error(f"{area_source}: {cause}. Raise --budget.")
         raise typer.Exit(1)
     if out:
-        parse_location(out).write(
-            settings.with_thresholds(result.chosen.thresholds).to_toml().encode()
-        )
+        calibrated = settings.with_thresholds(result.chosen.thresholds)
+        parse_location(out).write(calibrated.to_toml().encode())
         echo(f"Use it with: streetveil blur --config {out}")

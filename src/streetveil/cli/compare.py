@@ -57,6 +57,8 @@ def compare(
             f"{sample} exists, and may hold verdicts. Choose another name, or give it as"
             " --verdicts."
         )
+    if candidate_threshold is None:
+        candidate_threshold = threshold
     result = compare_files(
         baseline,
         candidate,
@@ -65,26 +67,15 @@ def compare(
         verdicts=verdicts,
         sample_size=sample_size,
         settings=read_settings(config, threshold=threshold),
-        candidate_settings=read_settings(
-            config, threshold=threshold if candidate_threshold is None else candidate_threshold
-        ),
+        candidate_settings=read_settings(config, threshold=candidate_threshold),
         slices=options.split_names(slices),
         only=options.parse_class(only),
         machines=Machines(workers),
     )
-    wanted = [
-        (one.file, one.frame, one.xyxy, f"{one.id}: {one.label}?")
-        for one in result.disagreements
-        if one.sampled
-    ]
-    show_report(
-        comparison_report(
-            result, cut_crops(parse_location(images), wanted) if crops and images else ()
-        ),
-        result.report,
-        json,
-        html,
-    )
+    sampled = [box for box in result.disagreements if box.sampled]
+    wanted = [(box.file, box.frame, box.xyxy, f"{box.id}: {box.label}?") for box in sampled]
+    pictures = cut_crops(parse_location(images), wanted) if crops and images else ()
+    show_report(comparison_report(result, pictures), result.report, json, html)
     if sample:
         parse_location(sample).write(result.sample_bytes())
         echo(

@@ -1,4 +1,4 @@
-"""What commands print. A name from outside is never taken for markup or a control code."""
+"""Printing for commands. Control codes are escaped, and text is never parsed as markup."""
 
 import re
 import sys
@@ -14,47 +14,41 @@ from rich.text import Text
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
-def _printable(text: str) -> str:
-    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
+def _escape(text: str) -> str:
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def echo(text: str = "") -> None:
     """Print a line of results."""
-    print(_printable(text), flush=True)  # noqa: T201
+    print(_escape(text), flush=True)  # noqa: T201
 
 
 def print_error(text: str, prefix: str = "error") -> None:
     """Print an error or a warning to standard error, on one line."""
-    print(f"{prefix}: {_printable(text)}", file=sys.stderr)  # noqa: T201
+    print(f"{prefix}: {_escape(text)}", file=sys.stderr)  # noqa: T201
 
 
 def show_table(
     headings: Sequence[str], rows: Sequence[Sequence[str]], title: str | None = None
 ) -> None:
     """Print a table whose first column is text and whose others are figures."""
-    table = Table(
-        box=box.SIMPLE_HEAD,
-        title=title and Text(_printable(title)),
-        title_justify="left",
-        pad_edge=False,
-    )
+    title_text = title and Text(_escape(title))
+    table = Table(box=box.SIMPLE_HEAD, title=title_text, title_justify="left", pad_edge=False)
     for at, heading in enumerate(headings):
-        table.add_column(
-            Text(_printable(heading)), justify="right" if at else "left", overflow="fold"
-        )
+        table.add_column(Text(_escape(heading)), justify="right" if at else "left", overflow="fold")
     for row in rows:
-        table.add_row(*(Text(_printable(cell)) for cell in row))
+        table.add_row(*(Text(_escape(cell)) for cell in row))
     Console(width=None if sys.stdout.isatty() else 160).print(table)
 
 
 @contextmanager
-def progress_bar(what: str) -> Iterator[Callable[[int, int], None]]:
-    """A bar on standard error, if that is a terminal."""
-    columns = (TextColumn(what), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn())
+def progress_bar(label: str) -> Iterator[Callable[[int, int], None]]:
+    """Show a progress bar on standard error, if that is a terminal."""
+    columns = (TextColumn(label), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn())
     with Progress(
         *columns, console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()
     ) as bar:
-        task = bar.add_task(what, total=None)
+        task = bar.add_task(label, total=None)
         yield lambda done, total: bar.update(task, completed=done, total=total)
 
 

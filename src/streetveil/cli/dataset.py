@@ -42,14 +42,11 @@ def split(
     done = split_labels(labels, out, Rules(hold_out_city, frozen_weeks, share))
     rows = [[name, *(f"{count:,}" for count in counts)] for name, counts in done.sizes.items()]
     show_table(["File", "Runs", "Pictures", "Boxes"], rows)
-    echo(
-        f"Cities held out: {', '.join(done.cities) or 'none'}. Latest weeks: {done.frozen_weeks:g}."
-    )
+    cities = ", ".join(done.cities) or "none"
+    echo(f"Cities held out: {cities}. Latest weeks: {done.frozen_weeks:g}.")
     if done.left_out:
-        echo(
-            "Left out, for holding an appeal in a held-out run:"
-            f" {plural(done.left_out, 'picture')}."
-        )
+        pictures = plural(done.left_out, "picture")
+        echo(f"Left out, for holding an appeal in a held-out run: {pictures}.")
 
 
 @app.command()
@@ -72,10 +69,8 @@ def check(
     leaks = list(find_leaks(train, held_out, parse_location(images) if images else None))
     for leak in leaks:
         print_error(leak)
-    echo(
-        "Found"
-        f" {plural(len(leaks), 'leak')}.{'' if images else ' To seek near copies, give --images.'}"
-    )
+    hint = "" if images else " To seek near copies, give --images."
+    echo(f"Found {plural(len(leaks), 'leak')}.{hint}")
     raise typer.Exit(1 if leaks else 0)
 
 
@@ -109,15 +104,12 @@ def cost(
     size: tuple[float, float, float, float] = (tiles, boxes, boxes * proposed, panoramas)
     if work:
         store = Delivery.open(work).store
-        size = measure_round(
-            rounds.read_entries(store, rounds.find_round(store, number).id), proposed
-        )
+        entries = rounds.read_entries(store, rounds.find_round(store, number).id)
+        size = measure_round(entries, proposed)
     elif not any(size):
         raise UsageError("give a work folder with a round, or --tiles and --boxes.")
-    rows = [
-        [one.way, f"{one.hours:,.1f}", f"${one.cost:,.2f}"]
-        for one in price_round(*size, LabellingSpeed(hourly))
-    ]
+    quotes = price_round(*size, LabellingSpeed(hourly))
+    rows = [[quote.way, f"{quote.hours:,.1f}", f"${quote.cost:,.2f}"] for quote in quotes]
     show_table([f"{size[0]:,} tiles, about {size[1]:,.0f} objects", "Hours", "Cost"], rows)
 
 

@@ -27,26 +27,17 @@ def detect(
     detect_every: options.DetectEvery = None,
 ) -> None:
     """Write every candidate, however weak, as COCO JSON."""
+    video = {"detect_every": detect_every}
     settings = read_settings(
-        config,
-        threshold=threshold,
-        projection=projection,
-        gate=gate,
-        video={"detect_every": detect_every},
+        config, threshold=threshold, projection=projection, gate=gate, video=video
     )
+    machines = Machines(workers, device)
     with progress_bar("Searching") as progress:
         summary = detect_files(
-            inputs,
-            out,
-            settings=settings,
-            model=model,
-            machines=Machines(workers, device),
-            progress=progress,
+            inputs, out, settings=settings, model=model, machines=machines, progress=progress
         )
     for failure in summary.failures:
         print_error(f"{failure.location}: {failure.cause}")
-    echo(
-        f"Wrote {plural(summary.candidates, 'candidate')} of {plural(summary.files, 'file')} to"
-        f" {out}; {len(summary.failures):,} failed."
-    )
+    candidates, files = plural(summary.candidates, "candidate"), plural(summary.files, "file")
+    echo(f"Wrote {candidates} of {files} to {out}; {len(summary.failures):,} failed.")
     raise typer.Exit(1 if summary.failures else 0)

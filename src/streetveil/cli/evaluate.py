@@ -50,7 +50,7 @@ def evaluate(
     json: options.Json = None,
     html: options.Html = None,
 ) -> None:
-    """Measure misses by slice, and gate a launch on the worst cell."""
+    """Measure misses by slice, and check the worst cell against the launch criteria."""
     result = evaluate_files(
         labels,
         detections,
@@ -62,14 +62,8 @@ def evaluate(
         before_association=before_association,
     )
     wanted = [(miss.file, miss.frame, miss.xyxy, miss.file) for miss in result.worst_misses]
-    show_report(
-        evaluation_report(
-            result, cut_crops(parse_location(crops), wanted) if crops and html else ()
-        ),
-        result.report,
-        json,
-        html,
-    )
+    pictures = cut_crops(parse_location(crops), wanted) if crops and html else ()
+    show_report(evaluation_report(result, pictures), result.report, json, html)
     if not result.ok:
-        print_error(f"the gate fails on {result.failures[0]}")
+        print_error(f"the launch criteria are not met: {result.failures[0]}")
     raise typer.Exit(0 if result.ok else 1)

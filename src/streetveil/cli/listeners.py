@@ -43,9 +43,8 @@ def serve(
         print_error(MEANS_WARNING, "warning")
     key = read_key(key_file) if key_file else secrets.token_bytes(KEY_BYTES)
     service = UploadService(machines.detector(model, settings, machines.cores), key, max_megapixels)
-    app = blur_api.blur_app(
-        service, blur_api.Capacity(machines.cores, queue, max_megabytes * 10**6)
-    )
+    capacity = blur_api.Capacity(machines.cores, queue, max_megabytes * 10**6)
+    app = blur_api.blur_app(service, capacity)
     listener, url = serving.listen(host, port)
     echo(f"The blur API is at {url}")
     serving.run(app, listener)
@@ -65,14 +64,11 @@ def review(
     with needs_extra("web", "review"):
         from streetveil.web import review, serving  # noqa: PLC0415 (an extra)
     token = os.environ.get("STREETVEIL_TOKEN") or secrets.token_urlsafe(24)
-    if len(token) < _MIN_TOKEN_LENGTH or not (
-        token.isascii() and token.replace("-", "").replace("_", "").isalnum()
-    ):
+    is_url_safe = token.isascii() and token.replace("-", "").replace("_", "").isalnum()
+    if len(token) < _MIN_TOKEN_LENGTH or not is_url_safe:
         raise UsageError(f"STREETVEIL_TOKEN needs {_MIN_TOKEN_LENGTH} or more letters and digits.")
-    delivery, warn = (
-        Delivery.open(work, published, originals),
-        partial(print_error, prefix="warning"),
-    )
+    delivery = Delivery.open(work, published, originals)
+    warn = partial(print_error, prefix="warning")
     app = review.review_app(delivery, token, [host, *(allow_host or ())], warn)
     listener, url = serving.listen(host, port)
     echo(f"The review pages show originals. Open them at {url}/?token={token}")

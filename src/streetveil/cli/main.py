@@ -20,7 +20,7 @@ _PANELS = {
     "Review": ("review", "appeals", "export", "plot"),
     "Improve": ("train", "dataset"),
 }
-# Every other command has a module of its own name.
+# These commands are in listeners.py. Every other command has a module of its own name.
 _LISTENERS = ("serve", "review", "appeals")
 
 
@@ -62,7 +62,7 @@ def _options(
 
 
 def build_app(wanted: str | None = None) -> typer.Typer:
-    """The app, with only the `wanted` command if that is one: loading all takes seconds."""
+    """Build the app. If `wanted` names a command, load only that: loading all takes seconds."""
     app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
     app.callback()(_options)
     panels = {name: panel for panel, names in _PANELS.items() for name in names}
@@ -78,8 +78,8 @@ def build_app(wanted: str | None = None) -> typer.Typer:
 
 
 def main() -> None:
-    """Run the command. Exit with 1 if an input or a gate failed, and with 2 for wrong usage."""
-    # A scheduler's request to stop deserves the same tidy end as Ctrl-C.
+    """Run the command. Exit with 1 if an input or the launch criteria fail, 2 for wrong usage."""
+    # Handle a scheduler's SIGTERM like Ctrl-C, so that the same clean-up runs.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     LOG.setLevel(logging.INFO)
     try:

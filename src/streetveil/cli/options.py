@@ -46,7 +46,7 @@ ProjectionOption = Annotated[
 ]
 Gate = Annotated[
     bool | None,
-    typer.Option("--gate/--no-gate", help="The content gate: skip views that look blank."),
+    typer.Option("--gate/--no-gate", help="The content filter: skip views that look blank."),
 ]
 DetectEvery = Annotated[
     int | None,
@@ -86,10 +86,10 @@ AllCells = Annotated[
 
 
 def split_names(values: list[str] | None) -> list[str] | None:
-    """The names of an option that was repeated, or given with commas."""
+    """Collect the names of an option that was repeated, or given with commas."""
     return [name for value in values for name in value.split(",")] if values else None
 
 
 def parse_class(label: str | None) -> Kind | None:
-    """The class that `--class` names."""
+    """Parse the value of `--class`."""
     return Kind[label.upper()] if label else None

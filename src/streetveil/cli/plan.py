@@ -41,7 +41,7 @@ def plan(
         workload = replace(workload, read_bytes=megabytes * 1e6, written_bytes=megabytes * 1e6)
     hardware = Hardware(cores, gpus if tflop else 1, link_gb_s, gpu_tflop_s, core_price, gpu_price)
     result = plan_fleet(workload, pictures, days, hardware)
-    rows = [[one.stage, one.on, f"{one.hours:,.1f}", f"${one.cost:,.2f}"] for one in result.stages]
+    rows = [[row.stage, row.on, f"{row.hours:,.1f}", f"${row.cost:,.2f}"] for row in result.stages]
     total = ["all", "", "", f"${result.cost:,.2f}"]
     show_table(["Stage", "On", "Core or GPU hours", "Cost"], [*rows, total])
     echo(f"Sustained I/O: {result.read_gb_s:.3g} GB/s in, {result.written_gb_s:.3g} GB/s out.")

@@ -31,7 +31,5 @@ def show_report(
             path.touch(mode=0o600 if personal else 0o666)
             path.write_bytes(report.html())
         if personal:
-            print_error(
-                f"{html} holds personal data: it shows faces or plates that were not redacted.",
-                "warning",
-            )
+            warning = "holds personal data: it shows faces or plates that were not redacted."
+            print_error(f"{html} {warning}", "warning")

@@ -62,7 +62,7 @@ def train(
     ] = None,
     crops: Annotated[int | None, typer.Option(help="How long to train, in 256 px crops.")] = None,
     gate_crops: Annotated[
-        int | None, typer.Option(help="How long to train a content gate; 0 for none.")
+        int | None, typer.Option(help="How long to train a content filter; 0 for none.")
     ] = None,
     weak_cells: Annotated[
         Path | None, typer.Option(help="The JSON of `evaluate`. Its weak cells are oversampled.")
@@ -78,12 +78,12 @@ def train(
     workers: options.Workers = None,
 ) -> None:
     """Fine-tune a shipped model on your own labels, or train one from scratch."""
-    more = [SetChoice(labels=path, images=images) for path in sets or ()]
-    more += [SetChoice(labels=path, weight=0.25, complete=False) for path in hard_positives or ()]
+    extra = [SetChoice(labels=path, images=images) for path in sets or ()]
+    extra += [SetChoice(labels=path, weight=0.25, complete=False) for path in hard_positives or ()]
     plan = read_recipe(
         recipe,
         data,
-        more,
+        extra,
         start=start,
         network=network,
         backbone=backbone,
@@ -109,10 +109,8 @@ def train(
 
         held_out = [SetChoice(labels=path, images=images) for path in val or ()]
         card = training.train(plan, out, held_out, workers or available_cores(), progress)
-    for name, one in card.measured["recall_at_1_false_per_megapixel"].items():
-        echo(
-            f"{name}: recall {one['recall']:.3f} at 1 false box a megapixel, on {one['objects']:,}"
-            " objects"
-        )
+    for name, figures in card.measured["recall_at_1_false_per_megapixel"].items():
+        recall, objects = figures["recall"], figures["objects"]
+        echo(f"{name}: recall {recall:.3f} at 1 false box a megapixel, on {objects:,} objects")
     echo(f"Wrote a model in {card.precision} to {out}. {card.terms}")
     echo(f"Next: streetveil detect --model {out}, then calibrate and evaluate.")

@@ -40,10 +40,8 @@ def verify(
     for finding in verdict.findings:
         print_error(f"{finding.name}: {finding.detail}", finding.kind)
     result = "Passed" if verdict.ok else f"FAILED, with {plural(len(verdict.findings), 'finding')}"
-    echo(
-        f"{result}: {plural(verdict.checked, 'published file')} checked, {len(verdict.withheld):,}"
-        " withheld as failed."
-    )
+    checked = plural(verdict.checked, "published file")
+    echo(f"{result}: {checked} checked, {len(verdict.withheld):,} withheld as failed.")
     if json:
         write_json(json, verdict.report)
     raise typer.Exit(0 if verdict.ok else 1)

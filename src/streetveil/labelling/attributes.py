@@ -1,4 +1,4 @@
-"""What a label file says of where and when each picture was taken."""
+"""Reading a picture's capture run, city and time from a label file."""
 
 import math
 import re
@@ -15,18 +15,18 @@ _MAX_S = 1e11
 
 
 def get_word(image: CocoImage, name: str) -> str | None:
-    """An attribute in one spelling, whatever its letter case and spacing."""
+    """An attribute with its letter case and spacing normalised, or None if it is empty."""
     value = get_attribute(image.attributes, name)
     return None if value is None else normalise_text(value) or None
 
 
 def normalise_text(value: object) -> str:
-    """One spelling for a name or number."""
+    """Normalise a name or number, so that different spellings of it compare equal."""
     return " ".join(normalise_value(value).split())
 
 
 def normalise_name(text: str) -> str:
-    """A run's or city's name, in which a hyphen or underscore is as good as a space."""
+    """Normalise a run's or city's name, treating hyphens and underscores as spaces."""
     return normalise_text(re.sub("[-_]", " ", normalise_text(text)))
 
 
@@ -36,12 +36,10 @@ def get_name(image: CocoImage, name: str) -> str | None:
 
 
 def assign_runs(coco: Coco) -> list[str | None]:
-    """Each picture's capture run: its attribute `run`, or its neighbours', or else its folder."""
+    """Give each picture a run: its attribute `run`, else its folder's only run, else its folder."""
     folders = [image.name.rpartition("/")[0].casefold() for image in coco.images]
-    named, in_folder = (
-        [get_name(image, "run") for image in coco.images],
-        defaultdict[str, set[str]](set),
-    )
+    named = [get_name(image, "run") for image in coco.images]
+    in_folder = defaultdict[str, set[str]](set)
     for folder, run in zip(folders, named, strict=True):
         in_folder[folder] |= {run} if run and folder else set()
     return [

@@ -1,4 +1,4 @@
-"""An audit: how large it must be, which tiles it favours, and the miss rates that it gives."""
+"""An audit: its sample size, its sampling weights, and the miss rates that it gives."""
 
 import math
 from collections import Counter
@@ -27,10 +27,7 @@ NO_CANDIDATE = "no candidate"
 
 
 def objects_needed(limit: float, usual: float) -> int:
-    """The objects that a cell needs to tell two miss rates apart, by Lehr's rule.
-
-    That is at a significance of 5% and a power of 80%.
-    """
+    """The objects per cell to tell two miss rates apart (Lehr's rule: 5% level, 80% power)."""
     if not 0 <= usual < limit - 1e-9 < 1:
         raise UsageError("--usual must be below --limit, and both from 0 to 1000.")
     mean = (limit + usual) / 2
@@ -38,32 +35,32 @@ def objects_needed(limit: float, usual: float) -> int:
 
 
 def pictures_needed(objects: int, share: float, objects_per_picture: float) -> int:
-    """The pictures that hold so many objects of a cell that has a `share` of all."""
+    """The pictures needed to get `objects` objects in a cell that has `share` of all objects."""
     if not (1e-9 <= share <= 1 and 1e-9 <= objects_per_picture <= 1e6):
         raise UsageError("--share must be above 0 and at most 1, and --per-picture above 0.")
     return math.ceil(objects / share / objects_per_picture - 1e-6)
 
 
 def even_weights(census: Mapping[Stratum, int]) -> Weights:
-    """Weights that give every cell as many tiles. Tiles with no candidate are a cell too."""
+    """Weights that draw equally from every cell. Tiles with no candidate form one more cell."""
     sizes: Counter[str] = Counter()
-    for traits, count in census.items():
-        sizes.update(dict.fromkeys(_cell_names(traits), count))
+    for stratum, count in census.items():
+        sizes.update(dict.fromkeys(_list_cell_names(stratum), count))
 
-    def weights(traits: Stratum) -> dict[str, float]:
-        rarest = min(_cell_names(traits), key=sizes.__getitem__)
+    def weights(stratum: Stratum) -> dict[str, float]:
+        rarest = min(_list_cell_names(stratum), key=sizes.__getitem__)
         return {rarest: 1 / sizes[rarest]}
 
     return weights
 
 
-def _cell_names(traits: Stratum) -> list[str]:
-    return sorted(", ".join(cell) for cell in traits.cells) or [NO_CANDIDATE]
+def _list_cell_names(stratum: Stratum) -> list[str]:
+    return sorted(", ".join(cell) for cell in stratum.cells) or [NO_CANDIDATE]
 
 
 @dataclass(frozen=True)
 class Audit:
-    """What a round says of the detector alone. `failures` is empty if the gate passes."""
+    """The detector's own miss rates in a round. `failures` lists cells that block a launch."""
 
     round: int
     tiles: int
@@ -76,12 +73,12 @@ class Audit:
 
     @property
     def ok(self) -> bool:
-        """Whether the gate passes."""
+        """Whether the launch criteria are met."""
         return bool(self.exposed.objects) and not self.failures
 
     @property
     def report(self) -> dict[str, Any]:
-        """The same as plain values."""
+        """The audit as plain values."""
         recall = {"labelling_recall": self.labelling.recall}
         return {"format_version": FORMAT_VERSION, "ok": self.ok, **recall, **asdict(self)}
 
@@ -89,7 +86,7 @@ class Audit:
 def match_tile_labels(
     labelled: Sequence[tuple[Tile, Sequence[Label]]],
 ) -> tuple[LabelledScenes, Mask]:
-    """Tiles as scenes with all their labels in order, and which of those the detector exposed."""
+    """Lay out tiles as scenes, labels in order, and mark the labels that the detector exposed."""
     images = [
         {"id": at, "file_name": str(at), "width": tile.size_wh[0], "height": tile.size_wh[1]}
         for at, (tile, _) in enumerate(labelled)
@@ -97,25 +94,24 @@ def match_tile_labels(
     annotations = [
         {
             "image_id": at,
-            "category_id": one.kind + 1,
-            "bbox": one.bbox,
-            "iscrowd": one.ignored or not counts,
-            "attributes": one.attributes,
+            "category_id": label.kind + 1,
+            "bbox": label.bbox,
+            "iscrowd": label.ignored or not counts,
+            "attributes": label.attributes,
         }
         for at, (tile, labels) in enumerate(labelled)
-        for one, counts in zip(labels, tile.counts(label_corners(labels)), strict=True)
+        for label, counts in zip(labels, tile.counts(label_corners(labels)), strict=True)
     ]
     document = {"images": images, "categories": CATEGORIES, "annotations": annotations}
     sizes = [tile.size_wh for tile, _ in labelled]
-    layout = lay_out_scenes(
-        parse_coco(document, "the audit"), tuple(Kind), sizes, [1] * len(sizes), {}
-    )
+    coco = parse_coco(document, "the audit")
+    layout = lay_out_scenes(coco, tuple(Kind), sizes, [1] * len(sizes), {})
     layout.scenes.wraps[:] = [tile.wraps for tile, _ in labelled]
     rows = [
-        (at, one.kind, *one.xyxy, one.score, *one.rect)
+        (at, proposal.kind, *proposal.xyxy, proposal.score, *proposal.rect)
         for at, (tile, _) in enumerate(labelled)
-        for one in tile.proposals
-        if one.rect
+        for proposal in tile.proposals
+        if proposal.rect
     ]
     table = np.array(rows, np.float64).reshape(-1, 11)
     scene, kind = table[:, :2].T.astype(np.int64)
@@ -124,8 +120,8 @@ def match_tile_labels(
 
 
 def compute_audit(round_: Round, entries: Sequence[Entry], criteria: Criteria) -> Audit:
-    """Reweight the labelled tiles of a round, and apply the launch gate."""
-    done = [(one.tile, one.assisted) for one in entries if one.assisted is not None]
+    """Reweight the labelled tiles of a round, and check the launch criteria."""
+    done = [(entry.tile, entry.assisted) for entry in entries if entry.assisted is not None]
     if not done:
         raise InputError(
             f"round {round_.id} has no labelled tile. Label some under Audit and labelling in"
@@ -134,11 +130,10 @@ def compute_audit(round_: Round, entries: Sequence[Entry], criteria: Criteria) -
     layout, exposed = match_tile_labels(done)
     truth, limit = layout.truth, criteria.limit_per_1000 / 1000
     weight = np.array([1 / tile.probability for tile, _ in done])[truth.scene]
+    max_weight = 1 / round_.least_probability
 
     def rate(rows: Ints | Mask) -> Rate:
-        return estimate_sampled_rate(
-            exposed[rows], weight[rows], truth.scene[rows], 1 / round_.least_probability
-        )
+        return estimate_sampled_rate(exposed[rows], weight[rows], truth.scene[rows], max_weight)
 
     axes = slices.choose_axes(layout.coco, criteria.slices) if truth.counted.any() else []
     groups = slices.class_groups(truth.kind, axes, truth.counted)
@@ -153,19 +148,19 @@ def compute_audit(round_: Round, entries: Sequence[Entry], criteria: Criteria) -
     )  # fmt: skip
 
 
-def estimate_sampled_rate(happened: Mask, weight: Floats, tile: Ints, heaviest: float) -> Rate:
-    """A weighted rate whose upper bounds allow for an unseen event on the least likely tile.
+def estimate_sampled_rate(events: Mask, weight: Floats, tile: Ints, max_weight: float) -> Rate:
+    """Estimate a weighted rate. Its upper bounds allow for one more event of `max_weight`.
 
-    Misses hide where there is no candidate, which is where the fewest tiles are drawn. The bound
+    Misses often lie on tiles with no candidate, which are the least likely to be drawn. The bound
     is Fay and Feuer's, for sums of weighted counts.
     """
-    plain = estimate_rate(happened, weight, tile)
-    if not plain.objects:
-        return plain
-    sums = np.bincount(tile, weight * happened)
-    mean, variance = sums.sum() + heaviest, (sums**2).sum() + heaviest**2
+    estimate = estimate_rate(events, weight, tile)
+    if not estimate.objects:
+        return estimate
+    sums = np.bincount(tile, weight * events)
+    mean, variance = sums.sum() + max_weight, (sums**2).sum() + max_weight**2
     high, upper = (
         min(float(gammaincinv(mean**2 / variance, level) * variance / mean / weight.sum()), 1.0)
         for level in (0.975, 0.95)
     )
-    return replace(plain, high=max(plain.high, high), upper=max(plain.upper, upper))
+    return replace(estimate, high=max(estimate.high, high), upper=max(estimate.upper, upper))

@@ -5,45 +5,32 @@ from streetveil.reports.document import Report, Section, Table, format_number, p
 from streetveil.reports.evaluation import TONES
 from streetveil.workspace.rounds import LabellingRecall
 
+_HEADINGS = ("Cell", "Labels", "Exposed", "Per 1,000, reweighted", "Labelling recall", "Standing")
+
 
 def audit_report(audit: Audit, provenance: dict[str, str]) -> Report:
-    """The verdict, and each cell's rate beside the recall of the labelling that it rests on."""
+    """Report the verdict, and each cell's miss rate beside the recall of the labelling."""
     recall = format_number(audit.labelling.recall) if audit.labelling.blind else "unknown"
-    rows = [
-        [
-            cell.name,
-            f"{cell.exposed.objects:,}",
-            f"{cell.exposed.events:,}",
-            per_1000(cell.exposed),
-            recall,
-            cell.status,
-        ]
-        for cell in audit.cells
-    ]
-    headings = [
-        "Cell",
-        "Labels",
-        "Exposed",
-        "Per 1,000, reweighted",
-        "Labelling recall",
-        "Standing",
-    ]
+    rows = []
+    for cell in audit.cells:
+        counts = f"{cell.exposed.objects:,}", f"{cell.exposed.events:,}"
+        rows.append([cell.name, *counts, per_1000(cell.exposed), recall, cell.status])
     summary = [
         f"The detector alone exposes {per_1000(audit.exposed)} objects per 1,000, by"
         f" {audit.exposed.objects:,} labels. Association and tracking are not counted.",
-        _labelling(audit.labelling),
+        _describe_labelling(audit.labelling),
     ]
-    table = Table(headings, rows, [TONES[cell.status] for cell in audit.cells])
+    table = Table(list(_HEADINGS), rows, [TONES[cell.status] for cell in audit.cells])
     return Report(
         f"Audit, round {audit.round}",
-        _verdict(audit),
+        _describe_verdict(audit),
         "good" if audit.ok else "bad",
         {**provenance, "Tiles labelled": f"{audit.labelled_tiles:,} of {audit.tiles:,}"},
         [Section("Misses", summary, brief=True), Section("By cell", table=table, brief=True)],
     )
 
 
-def _labelling(labelling: LabellingRecall) -> str:
+def _describe_labelling(labelling: LabellingRecall) -> str:
     if labelling.recall is None:
         return (
             "The recall of the labelling is unknown: nobody has found an object blind, and"
@@ -56,18 +43,15 @@ def _labelling(labelling: LabellingRecall) -> str:
     )
 
 
-def _verdict(audit: Audit) -> str:
+def _describe_verdict(audit: Audit) -> str:
+    limit, failed = f"{audit.limit_per_1000:g}", "The launch criteria are not met"
     if audit.ok:
-        return f"The gate passes: every cell is within {audit.limit_per_1000:g} per 1,000."
+        return f"The launch criteria are met: every cell is within {limit} per 1,000."
     if not audit.failures:
-        return "The gate fails: no face or plate has been labelled. Audit more pictures."
+        return f"{failed}: no face or plate has been labelled. Audit more pictures."
     worst = audit.failures[0]
-    remedy = (
-        ""
-        if worst.status == "too many misses"
-        else " Audit more tiles, or more pictures if these are all."
-    )
+    remedy = " Audit more tiles, or more pictures if these are all."
     return (
-        f"The gate fails on {worst.name}: {worst.status}, with up to"
-        f" {1000 * worst.exposed.upper:.1f} per 1,000 against {audit.limit_per_1000:g}.{remedy}"
+        f"{failed}: {worst.name}: {worst.status}, with up to {1000 * worst.exposed.upper:.1f} per"
+        f" 1,000 against {limit}.{'' if worst.status == 'too many misses' else remedy}"
     )

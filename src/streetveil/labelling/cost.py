@@ -9,7 +9,7 @@ from streetveil.workspace.rounds import BLIND_SHARE, Entry
 
 @dataclass(frozen=True)
 class LabellingSpeed:
-    """A labeller's wage in dollars, and seconds. Checking adds a share to the time for boxes."""
+    """A wage in dollars, and seconds per task. `checking` is the share added to time on boxes."""
 
     hourly: float = 22.0
     scan_tile_s: float = 6.0
@@ -31,13 +31,15 @@ class Quote:
 def price_round(
     tiles: float, boxes: float, proposed: float, panoramas: float | None, pace: LabellingSpeed
 ) -> list[Quote]:
-    """The price of some tiles with so many boxes, of which some are proposed: three ways."""
-    if not all(
-        0 <= one <= 1e12 for one in (tiles, boxes, proposed, panoramas or 0, *astuple(pace))
-    ):
+    """Price labelling tiles with proposals, tiles without them, and whole panoramas if given."""
+    figures = (tiles, boxes, proposed, panoramas or 0, *astuple(pace))
+    if not all(0 <= figure <= 1e12 for figure in figures):
         raise UsageError("counts, times and the wage cannot be negative. Correct them.")
     proposed = min(proposed, boxes)
-    drawing_s, correcting_s = ((1 + pace.checking) * one for one in (pace.draw_s, pace.correct_s))
+    drawing_s, correcting_s = (
+        (1 + pace.checking) * pace.draw_s,
+        (1 + pace.checking) * pace.correct_s,
+    )
     unaided_s = tiles * pace.scan_tile_s + boxes * drawing_s
     aided_s = unaided_s - proposed * (drawing_s - correcting_s) + BLIND_SHARE * unaided_s
     seconds = {
@@ -46,11 +48,11 @@ def price_round(
     }
     if panoramas:
         seconds["whole panoramas, all drawn"] = panoramas * pace.scan_panorama_s + boxes * drawing_s
-    return [Quote(way, one / 3600, one / 3600 * pace.hourly) for way, one in seconds.items()]
+    return [Quote(way, secs / 3600, secs / 3600 * pace.hourly) for way, secs in seconds.items()]
 
 
 def measure_round(entries: Sequence[Entry], proposed_share: float) -> tuple[int, float, int, int]:
-    """A round's tiles, likely objects, proposals and panoramas, as `price_round` takes them."""
-    proposals = sum(one.is_sure for entry in entries for one in entry.tile.proposals)
+    """Count a round's tiles, likely objects, proposals and panoramas, for `price_round`."""
+    proposals = sum(proposal.is_sure for entry in entries for proposal in entry.tile.proposals)
     panoramas = {(entry.tile.name, entry.tile.frame) for entry in entries if entry.tile.wraps}
     return len(entries), proposals / (proposed_share or 1), proposals, len(panoramas)

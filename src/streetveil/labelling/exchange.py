@@ -1,10 +1,10 @@
-"""Tiles and their labels as files: out to CVAT or Label Studio, back in, and out to training."""
+"""Exporting tiles to CVAT or Label Studio, importing their labels, and exporting training sets."""
 
 import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import groupby
+from itertools import chain, groupby
 from pathlib import Path
 from typing import Any
 
@@ -27,9 +27,10 @@ from streetveil.workspace.tiles import Label, LabelSource, Tile, label_corners
 
 LABELS, PROPOSALS, TASKS = "labels.json", "proposals.json", "label-studio.json"
 # A smaller time counts from the start of a drive, not from 1970.
-_LEAST_DATED_S = 1e9
+_MIN_EPOCH_S = 1e9
 _FILE_NAME = re.compile(r"tile-(\d{1,15})(-blind)?\.png$", re.IGNORECASE)
-_TOOLS_OWN_ATTRIBUTES = ("occluded", "rotation", "track_id", "keyframe", "source")
+_TOOL_ATTRIBUTES = ("occluded", "rotation", "track_id", "keyframe", "source")
+_STUDIO_BOX_KEYS = ("x", "y", "width", "height")
 
 
 @dataclass(frozen=True)
@@ -51,85 +52,79 @@ class Crop:
 
 
 def write_set(
-    delivery: Delivery, folder: Path, name: str, cuttings: Sequence[Crop], info: dict[str, Any]
+    delivery: Delivery, folder: Path, name: str, crops: Sequence[Crop], info: dict[str, Any]
 ) -> dict[str, Any]:
-    """Write pictures into `images`, and return their COCO file. They are originals: private."""
+    """Write unredacted crops and their COCO file to a private folder, and return the document."""
     delivery.private_folder(folder)
     images, annotations = list[dict[str, Any]](), list[dict[str, Any]]()
-    for (file, frame), group in groupby(sorted(cuttings, key=_picture_of), _picture_of):
+    for (file, frame), group in groupby(sorted(crops, key=_picture_key), _picture_key):
         record = delivery.record(file)
-        rgb = decode_upright(
-            delivery.original(record), frame, delivery.frame(record, frame)[1].time_s
-        )
-        for one in group:
-            if record.input and one.sha256 not in (None, record.input.sha256):
+        original = delivery.original(record)
+        rgb = decode_upright(original, frame, delivery.frame(record, frame)[1].time_s)
+        for crop in group:
+            if record.input and crop.sha256 not in (None, record.input.sha256):
                 raise InputError(f"{file}: it has changed since its tile was drawn. Draw again.")
-            _, png = cv2.imencode(".png", cut_out(rgb, one.window)[..., ::-1])
-            parse_location(folder / "images" / one.file_name).write(png.tobytes())
-            (width, height), corner = one.size_wh, "{},{}".format(*one.window)
-            whence = {"run": record.run, "picture": file, "picture_frame": frame, "corner": corner}
-            if record.placement and record.placement.time_s > _LEAST_DATED_S:
-                whence["time"] = record.placement.time_s
+            _, png = cv2.imencode(".png", cut_out(rgb, crop.window)[..., ::-1])
+            parse_location(folder / "images" / crop.file_name).write(png.tobytes())
+            (width, height), corner = crop.size_wh, "{},{}".format(*crop.window)
+            origin = {"run": record.run, "picture": file, "picture_frame": frame, "corner": corner}
+            if record.placement and record.placement.time_s > _MIN_EPOCH_S:
+                origin["time"] = record.placement.time_s
             images.append({
-                "id": len(images) + 1, "file_name": one.file_name, "width": width, "height": height,
-                "attributes": whence | one.attributes,
+                "id": len(images) + 1, "file_name": crop.file_name, "width": width,
+                "height": height, "attributes": origin | crop.attributes,
             })  # fmt: skip
-            annotations += _annotations(len(images), one, record.canvas.wrap_px)
-    numbered = [{"id": at} | one for at, one in enumerate(annotations, 1)]
+            annotations += _make_annotations(len(images), crop, record.canvas.wrap_px)
+    numbered = [{"id": at} | annotation for at, annotation in enumerate(annotations, 1)]
     document = {"info": info, "images": images, "categories": CATEGORIES, "annotations": numbered}
     parse_location(folder / name).write(json.dumps(document).encode())
     return document
 
 
-def _picture_of(cutting: Crop) -> tuple[str, int]:
-    return cutting.name, cutting.frame
+def _picture_key(crop: Crop) -> tuple[str, int]:
+    return crop.name, crop.frame
 
 
-def _annotations(image_id: int, cutting: Crop, wrap_px: int | None) -> Iterator[dict[str, Any]]:
-    window = np.array(cutting.window, np.float64)
-    moved = boxes.wrap_near(label_corners(cutting.labels), window, wrap_px) - np.tile(window[:2], 2)
-    for label, xyxy in zip(
-        cutting.labels, boxes.confine(moved, cutting.size_wh, False), strict=True
-    ):
+def _make_annotations(image_id: int, crop: Crop, wrap_px: int | None) -> Iterator[dict[str, Any]]:
+    window = np.array(crop.window, np.float64)
+    moved = boxes.wrap_near(label_corners(crop.labels), window, wrap_px) - np.tile(window[:2], 2)
+    confined = boxes.confine(moved, crop.size_wh, False)
+    for label, xyxy in zip(crop.labels, confined, strict=True):
         if boxes.sizes(xyxy).min() >= 1:
-            more = {
-                "iscrowd": int(label.ignored),
-                "attributes": label.attributes | {"source": label.source},
-            }
+            attributes = label.attributes | {"source": label.source}
+            more = {"iscrowd": int(label.ignored), "attributes": attributes}
             yield make_annotation(image_id, label.kind, xyxy.tolist()) | more
 
 
-def _cutting(entry: Entry, labels: Sequence[Label], blind: bool = False) -> Crop:
+def _make_crop(entry: Entry, labels: Sequence[Label], blind: bool = False) -> Crop:
     tile = entry.tile
-    attributes = {"sampling_probability": tile.probability, "drawn_for": tile.why}
-    return Crop(
-        f"tile-{entry.id}{'-blind' * blind}.png", tile.name, tile.frame or 0, tile.window, labels,
-        tile.sha256, {} if blind else attributes,
-    )  # fmt: skip
+    attributes = {} if blind else {"sampling_probability": tile.probability, "drawn_for": tile.why}
+    file_name = f"tile-{entry.id}{'-blind' * blind}.png"
+    return Crop(file_name, tile.name, tile.frame or 0, tile.window, labels, tile.sha256, attributes)
 
 
 def proposed_labels(tile: Tile, sure: bool = True) -> list[Label]:
-    """The proposals that a labeller starts from, or else the weaker ones."""
+    """The proposals that a labeller starts from or, if `sure` is false, the weaker ones."""
     return [
-        Label(label=Kind(one.kind).label, bbox=xywh_from_xyxy(one.xyxy), source="model-labelled")
-        for one in tile.proposals
-        if one.is_sure == sure
+        Label(label=Kind(box.kind).label, bbox=xywh_from_xyxy(box.xyxy), source="model-labelled")
+        for box in tile.proposals
+        if box.is_sure == sure
     ]
 
 
 def export_tiles(delivery: Delivery, round_: Round, folder: Path) -> int:
-    """Write what a round still needs labelled, with proposals except for blind tiles."""
-    cuttings = []
+    """Write a round's unlabelled tiles, with proposals except on blind tiles."""
+    crops = []
     for entry in rounds.read_entries(delivery.store, round_.id):
-        cuttings += [_cutting(entry, [], True)] * (entry.blind_too and entry.blind is None)
-        cuttings += [_cutting(entry, proposed_labels(entry.tile))] * (entry.assisted is None)
-    document = write_set(delivery, folder, PROPOSALS, cuttings, {"labelled_by": "a model"})
-    parse_location(folder / TASKS).write(json.dumps(list(_label_studio_tasks(document))).encode())
-    return len(cuttings)
+        crops += [_make_crop(entry, [], True)] * (entry.blind_too and entry.blind is None)
+        crops += [_make_crop(entry, proposed_labels(entry.tile))] * (entry.assisted is None)
+    document = write_set(delivery, folder, PROPOSALS, crops, {"labelled_by": "a model"})
+    parse_location(folder / TASKS).write(json.dumps(list(_make_studio_tasks(document))).encode())
+    return len(crops)
 
 
-def _label_studio_tasks(document: dict[str, Any]) -> Iterator[dict[str, Any]]:
-    by_image = groupby(document["annotations"], lambda one: one["image_id"])
+def _make_studio_tasks(document: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    by_image = groupby(document["annotations"], lambda annotation: annotation["image_id"])
     found = {number: list(group) for number, group in by_image}
     for image in document["images"]:
         percents = 100 / np.tile([image["width"], image["height"]], 2)
@@ -140,12 +135,10 @@ def _label_studio_tasks(document: dict[str, Any]) -> Iterator[dict[str, Any]]:
                 "type": "rectanglelabels",
                 "original_width": image["width"],
                 "original_height": image["height"],
-                "value": dict(
-                    zip(("x", "y", "width", "height"), one["bbox"] * percents, strict=True)
-                )
-                | {"rotation": 0, "rectanglelabels": [Kind(one["category_id"] - 1).label]},
+                "value": dict(zip(_STUDIO_BOX_KEYS, box["bbox"] * percents, strict=True))
+                | {"rotation": 0, "rectanglelabels": [Kind(box["category_id"] - 1).label]},
             }
-            for one in found.get(image["id"], ())
+            for box in found.get(image["id"], ())
         ]
         yield {
             "data": {"image": f"/data/local-files/?d=images/{image['file_name']}"},
@@ -161,14 +154,13 @@ def import_labels(delivery: Delivery, path: Path, source: LabelSource, reviewer:
     coco, store = read_coco(path), delivery.store
     if coco.other_classes:
         raise InputError(f"{path}: it has the class {coco.other_classes[0]}. Use face and plate.")
-    known = {
-        e.id: e.tile for r in rounds.read_rounds(store) for e in rounds.read_entries(store, r.id)
-    }
-    jobs = []
+    entries = (rounds.read_entries(store, round_.id) for round_ in rounds.read_rounds(store))
+    known = {entry.id: entry.tile for entry in chain.from_iterable(entries)}
+    labelled = []
     for image, rows in zip(coco.images, coco.rows_by_image, strict=False):
-        named = _FILE_NAME.search(image.name)
-        tile = named and known.get(int(named[1]))
-        if not named or not tile:
+        match = _FILE_NAME.search(image.name)
+        tile = match and known.get(int(match[1]))
+        if not match or not tile:
             raise NotFoundError(f"{path}: {image.name} is no tile of this work folder. Remove it.")
         x0, y0, x1, y1 = tile.window
         if all(image.size_wh) and image.size_wh != (x1 - x0, y1 - y0):
@@ -177,40 +169,40 @@ def import_labels(delivery: Delivery, path: Path, source: LabelSource, reviewer:
             {
                 "label": Kind(coco.kind[row]).label,
                 "bbox": xywh_from_xyxy(coco.xyxy[row] + (x0, y0, x0, y0)),
-                "source": "drawn" if named[2] and source == "assisted" else source,
+                "source": "drawn" if match[2] and source == "assisted" else source,
                 "ignored": bool(coco.ignored[row]),
-                "attributes": dict(_slice_values(coco.attributes[row].items())),
+                "attributes": dict(_filter_attributes(coco.attributes[row].items())),
             }
             for row in rows
         ]
-        jobs.append(
-            (int(named[1]), bool(named[2]), validate(list[Label], labels, path, image.name))
-        )
-    rounds.add_labels(store, jobs, reviewer)
-    return len(jobs)
+        valid_labels = validate(list[Label], labels, path, image.name)
+        labelled.append((int(match[1]), bool(match[2]), valid_labels))
+    rounds.add_labels(store, labelled, reviewer)
+    return len(labelled)
 
 
-def _slice_values(attributes: Iterable[tuple[str, Any]]) -> Iterator[tuple[str, str | bool]]:
+def _filter_attributes(attributes: Iterable[tuple[str, Any]]) -> Iterator[tuple[str, str | bool]]:
     for name, value in attributes:
-        if name not in _TOOLS_OWN_ATTRIBUTES and value not in (None, ""):
+        if name not in _TOOL_ATTRIBUTES and value not in (None, ""):
             yield name, value if isinstance(value, bool) else str(value)
 
 
 def export_labels(delivery: Delivery, round_: Round | None, folder: Path) -> int:
     """Write the labelled tiles of a round, or else of all rounds that were mined for training."""
-    mined = [one for one in rounds.read_rounds(delivery.store) if one.purpose == "training"]
-    chosen = [round_] if round_ else mined
-    entries = [entry for one in chosen for entry in rounds.read_entries(delivery.store, one.id)]
-    cuttings = [_cutting(one, one.assisted) for one in entries if one.assisted is not None]
-    if not cuttings:
+    store = delivery.store
+    mined = [stored for stored in rounds.read_rounds(store) if stored.purpose == "training"]
+    round_ids = [round_.id] if round_ else [stored.id for stored in mined]
+    entries = [entry for number in round_ids for entry in rounds.read_entries(store, number)]
+    crops = [_make_crop(entry, entry.assisted) for entry in entries if entry.assisted is not None]
+    if not crops:
         raise InputError(
             f"{delivery.work}: no tile is labelled yet. Use `streetveil review`, or "
             "`streetveil dataset import`."
         )
-    sources = sorted({label.source for one in cuttings for label in one.labels})
+    sources = sorted({label.source for crop in crops for label in crop.labels})
     info = {
         "labelled_by": f"the operator's own labels: {', '.join(sources)}",
         "labelling_recall": rounds.labelling_recall(entries).recall,
     }
-    write_set(delivery, folder, LABELS, cuttings, info)
-    return len(cuttings)
+    write_set(delivery, folder, LABELS, crops, info)
+    return len(crops)

@@ -28,57 +28,57 @@ _Miss = tuple[str, int, Label]
 
 
 def export_hard_positives(delivery: Delivery, folder: Path) -> int:
-    """Write each miss in its surroundings, as a set that `evaluate` refuses. Returns how many."""
-    cuttings: list[Crop] = []
-    for name, frame, label in (*_from_people(delivery), *_from_audits(delivery)):
+    """Write a crop around each miss, as a set that `evaluate` refuses. Returns how many."""
+    crops: list[Crop] = []
+    for name, frame, label in (*_find_reported_misses(delivery), *_find_audit_misses(delivery)):
         with suppress(NotFoundError):
             record, (xyxy,) = delivery.record(name), label_corners([label])
             grown = xyxy + np.array([-1, -1, 1, 1]) * max(_CONTEXT_PX, boxes.sizes(xyxy).max())
             if region := record.canvas.region(grown, None, "", "manual", ""):
-                labels = [_undilated(label, delivery.frame(record, frame)[0], record)]
-                cuttings.append(Crop(f"miss-{len(cuttings)}.png", name, frame, region.rect, labels))
-    if not cuttings:
+                labels = [_remove_margin(label, delivery.frame(record, frame)[0], record)]
+                crops.append(Crop(f"miss-{len(crops)}.png", name, frame, region.rect, labels))
+    if not crops:
         raise InputError(f"{delivery.work}: no miss has been confirmed yet. Review it first.")
     info = {"never_for_evaluation": True, "labelled_by": "the operator's reviewers"}
-    write_set(delivery, folder, LABELS, cuttings, info)
-    return len(cuttings)
+    write_set(delivery, folder, LABELS, crops, info)
+    return len(crops)
 
 
-def _undilated(label: Label, found: Candidates, record: Record) -> Label:
-    """A near miss is accepted with the margin that hides it, which is no part of the object."""
+def _remove_margin(label: Label, found: Candidates, record: Record) -> Label:
+    """If a label is a candidate's dilated box (an accepted near miss), use the undilated box."""
     rects = boxes.dilate(found.xyxy, record.settings["dilation"])
     for x0, y0, x1, y1 in found.xyxy[boxes.iou(rects, label_corners([label])) > _SAME_IOU].tolist():
         return label.model_copy(update={"bbox": (x0, y0, x1 - x0, y1 - y0)})
     return label
 
 
-def _from_people(delivery: Delivery) -> Iterator[_Miss]:
+def _find_reported_misses(delivery: Delivery) -> Iterator[_Miss]:
     for appeal in read_appeals(delivery.store):
-        place = appeal.request.place
-        if appeal.status == "confirmed" and isinstance(place, Edit) and place.action == "appeal":
-            yield from _misses(place, appeal.label, "appeal", appeal.object_box)
+        edit = appeal.request.place
+        if appeal.status == "confirmed" and isinstance(edit, Edit) and edit.action == "appeal":
+            yield from _list_misses(edit, appeal.label, "appeal", appeal.object_box)
     for edit in read_all_edits(delivery.store):
         if edit.action == "hide":
-            yield from _misses(edit, edit.label, "drawn", None)
+            yield from _list_misses(edit, edit.label, "drawn", None)
 
 
-def _misses(
+def _list_misses(
     edit: Edit, label: str | None, source: LabelSource, box: Xywh | None
 ) -> Iterator[_Miss]:
-    places = [(0, edit.bbox)] if edit.bbox else [(one.frame, one.bbox) for one in edit.keyframes]
-    for frame, bbox in [(places[0][0], box)] if box else places:
+    by_frame = [(0, edit.bbox)] if edit.bbox else [(key.frame, key.bbox) for key in edit.keyframes]
+    for frame, bbox in [(by_frame[0][0], box)] if box else by_frame:
         if edit.file and label in [kind.label for kind in Kind]:
             yield edit.file, frame, Label(label=label, bbox=bbox, source=source)
 
 
-def _from_audits(delivery: Delivery) -> Iterator[_Miss]:
+def _find_audit_misses(delivery: Delivery) -> Iterator[_Miss]:
     done = [
         (entry.tile, entry.assisted)
-        for one in rounds.read_rounds(delivery.store)
-        if one.purpose == "audit"
-        for entry in rounds.read_entries(delivery.store, one.id)
+        for round_ in rounds.read_rounds(delivery.store)
+        if round_.purpose == "audit"
+        for entry in rounds.read_entries(delivery.store, round_.id)
         if entry.assisted
     ]
-    every = ((tile.name, tile.frame or 0, label) for tile, labels in done for label in labels)
+    misses = ((tile.name, tile.frame or 0, label) for tile, labels in done for label in labels)
     exposed = match_tile_labels(done)[1] if done else np.zeros(0, np.bool_)
-    return (miss for miss, is_exposed in zip(every, exposed, strict=True) if is_exposed)
+    return (miss for miss, is_exposed in zip(misses, exposed, strict=True) if is_exposed)

@@ -43,7 +43,7 @@ class DrawnRound:
 
 
 @dataclass(frozen=True)
-class _Spot:
+class _TileSite:
     """A tile that may be drawn. `added` holds what other views added to its picture."""
 
     record: Record
@@ -52,117 +52,112 @@ class _Spot:
     found: Candidates
     added: list[Region]
     core: Rect
-    traits: Stratum
+    stratum: Stratum
 
 
 def draw_audit(
     delivery: Delivery, count: int | None, per_cell: int, seed: int | None
 ) -> DrawnRound:
-    """An audit of about `count` tiles, or else of enough for `per_cell` objects in each cell."""
+    """Draw an audit of about `count` tiles, or else enough for `per_cell` objects in each cell."""
 
     def design(census: Mapping[Stratum, int]) -> tuple[Weights, float]:
         weights = even_weights(census)
         enough = sum(
-            min(per_cell * sum(weights(traits).values()), 1) * number
-            for traits, number in census.items()
+            min(per_cell * sum(weights(stratum).values()), 1) * number
+            for stratum, number in census.items()
         )
         return weights, count or enough
 
-    return _draw(delivery, "audit", design, set(), seed)
+    return _draw_round(delivery, "audit", design, set(), seed)
 
 
 def mine_tiles(
     delivery: Delivery, count: int, evaluation: Path | None, seed: int | None
 ) -> DrawnRound:
-    """A round of about `count` tiles to train on, none of which an earlier one has."""
+    """Draw about `count` tiles to train on, skipping those of earlier training rounds."""
     weak = read_weak_cells(evaluation) if evaluation else []
     taken = {
         (entry.tile.name, entry.tile.frame, entry.tile.core)
-        for one in rounds.read_rounds(delivery.store)
-        if one.purpose == "training"
-        for entry in rounds.read_entries(delivery.store, one.id)
+        for round_ in rounds.read_rounds(delivery.store)
+        if round_.purpose == "training"
+        for entry in rounds.read_entries(delivery.store, round_.id)
     }
-    return _draw(
-        delivery, "training", lambda all_: (mining_weights(all_, weak), count), taken, seed
+    return _draw_round(
+        delivery, "training", lambda census: (mining_weights(census, weak), count), taken, seed
     )
 
 
-def _draw(
+def _draw_round(
     delivery: Delivery,
     purpose: Purpose,
     design: Callable[[Mapping[Stratum, int]], tuple[Weights, float]],
     taken: set[tuple[str, int | None, Rect]],
     seed: int | None,
 ) -> DrawnRound:
-    """Each tile is drawn on its own, by its own chance, so the count varies a little."""
+    """Draw each tile independently, with its own probability, so the count varies a little."""
 
-    def spots() -> Iterator[_Spot]:
-        every = (spot for record in delivery.records() for spot in _spots(delivery, record))
-        return (one for one in every if (one.record.name, one.frame, one.core) not in taken)
+    def list_sites() -> Iterator[_TileSite]:
+        for record in delivery.records():
+            for site in _list_record_sites(delivery, record):
+                if (record.name, site.frame, site.core) not in taken:
+                    yield site
 
-    census = Counter(spot.traits for spot in spots())
+    census = Counter(site.stratum for site in list_sites())
     if not census:
         raise InputError(f"{delivery.work}: no tile is left to draw. Blur more pictures.")
     (weights, count), rng, drawn = design(census), np.random.default_rng(seed), []
     if count > MAX_TILES:
         raise UsageError(f"a round has at most {MAX_TILES:,} tiles. Ask for fewer.")
-    chances = solve_probabilities(census, weights, count)
+    probabilities = solve_probabilities(census, weights, count)
     models = set()
-    for spot in spots():
-        if spot.traits not in chances:
+    for site in list_sites():
+        if site.stratum not in probabilities:
             raise InputError(f"{delivery.work}: a job is changing it. Wait for that to end.")
-        if rng.random() < chances[spot.traits]:
-            reasons, shares = zip(*weights(spot.traits).items(), strict=True)
+        if rng.random() < probabilities[site.stratum]:
+            reasons, shares = zip(*weights(site.stratum).items(), strict=True)
             why = reasons[rng.choice(len(shares), p=np.divide(shares, sum(shares)))]
-            drawn.append(_tile(spot, chances[spot.traits], why))
-            models.add(_maker(spot.record))
-    number = rounds.add_round(
-        delivery.store, purpose, drawn, min(chances.values()), sorted(models), rng
-    )
-    return DrawnRound(number, census.total(), dict(Counter(one.why for one in drawn).most_common()))
+            drawn.append(_make_tile(site, probabilities[site.stratum], why))
+            models.add(_describe_detector(site.record))
+    lowest = min(probabilities.values())
+    number = rounds.add_round(delivery.store, purpose, drawn, lowest, sorted(models), rng)
+    by_reason = Counter(tile.why for tile in drawn)
+    return DrawnRound(number, census.total(), dict(by_reason.most_common()))
 
 
-def _maker(record: Record) -> str:
+def _describe_detector(record: Record) -> str:
     pairs = zip(record.thresholds, Kind, strict=False)
     limits = " and ".join(f"{threshold:g} for {kind.label}s" for threshold, kind in pairs)
     return f"{record.model_label}, from {limits}"
 
 
-def _spots(delivery: Delivery, record: Record) -> Iterator[_Spot]:
+def _list_record_sites(delivery: Delivery, record: Record) -> Iterator[_TileSite]:
     for number, (found, frame) in enumerate(delivery.work.frames(record)):
         likely = keep_plausible(found, record.thresholds)
         added = [region for region in frame.automatic if region.reason != "detected"]
         at = number if record.frames else None
-        for core, traits in split_into_tiles(record.canvas, likely, added):
-            yield _Spot(record, at, frame.time_s, likely, added, core, traits)
+        for core, stratum in split_into_tiles(record.canvas, likely, added):
+            yield _TileSite(record, at, frame.time_s, likely, added, core, stratum)
 
 
-def _tile(spot: _Spot, probability: float, why: str) -> Tile:
-    record, found, window = spot.record, spot.found, add_margin(spot.record.canvas, spot.core)
+def _make_tile(site: _TileSite, probability: float, why: str) -> Tile:
+    record, found, window = site.record, site.found, add_margin(site.record.canvas, site.core)
     rects = boxes.dilate(found.xyxy, record.settings["dilation"]).tolist()
     kept = passes_threshold(found, record.thresholds)
     proposals = [
-        Proposal(
-            kind=kind, xyxy=(x0, y0, x1, y1), score=score, rect=rects[at] if kept[at] else None
-        )
-        for at, (x0, y0, x1, y1, score, kind) in enumerate(found.rows())
+        Proposal(kind=kind, xyxy=(x0, y0, x1, y1), score=score, rect=rects[i] if kept[i] else None)
+        for i, (x0, y0, x1, y1, score, kind) in enumerate(found.rows())
     ]
-    others = [
-        Proposal(kind=Kind[one.label.upper()], xyxy=one.box, score=one.score or 0, disputed=True)
-        for one in spot.added
+    added = [
+        Proposal(kind=Kind[item.label.upper()], xyxy=item.box, score=item.score or 0, disputed=True)
+        for item in site.added
     ]
-    promoted = {tuple(np.round(one.xyxy)) for one in others}
-    near = [
-        one
-        for one in (
-            *(p for p in proposals if tuple(np.round(p.xyxy)) not in promoted or p.rect),
-            *others,
-        )
-        if boxes.shared_areas(np.array(one.xyxy), np.array(window, float), record.canvas.wrap_px)
-    ]
+    promoted = {tuple(np.round(box.xyxy)) for box in added}
+    own = [box for box in proposals if tuple(np.round(box.xyxy)) not in promoted or box.rect]
+    bounds, wrap_px = np.array(window, float), record.canvas.wrap_px
+    near = [box for box in own + added if boxes.shared_areas(np.array(box.xyxy), bounds, wrap_px)]
     assert record.input is not None
     return Tile(
         name=record.name, run=record.run, sha256=record.input.sha256, size_wh=record.size_wh,
-        wraps=record.wraps, frame=spot.frame, time_s=spot.time_s, core=spot.core, window=window,
+        wraps=record.wraps, frame=site.frame, time_s=site.time_s, core=site.core, window=window,
         probability=probability, why=why, proposals=tuple(near),
     )  # fmt: skip

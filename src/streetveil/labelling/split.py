@@ -1,4 +1,4 @@
-"""Splitting labels by whole capture runs, so that no view of a face is on both sides."""
+"""Splitting labels by whole capture runs, so that no view of a face is in two sets."""
 
 import hashlib
 import math
@@ -23,7 +23,7 @@ from streetveil.labelling.attributes import (
 
 FROZEN_WEEKS = 6
 _WEEK_S = 7 * 86_400
-# Why a run is in the test set. Each is also written as a set of its own.
+# Why a run is in the test set. The first two are also written as sets of their own.
 _HELD_OUT = ("city", "period", "run")
 
 
@@ -32,11 +32,10 @@ class Rules:
     """How to split.
 
     Attributes:
-        cities: Those to hold out. By default the smallest, if there are several.
-        frozen_weeks: A run that reaches into this latest period is held out. By default,
-            `FROZEN_WEEKS`.
-        share: Of the other pictures, about how many go to `val`; and to `test`, if neither a city
-            nor a period is held out.
+        cities: The cities to hold out. By default the smallest, if there are several.
+        frozen_weeks: Runs with a picture in these last weeks are held out. Default `FROZEN_WEEKS`.
+        share: About what share of the other pictures goes to `val`. As many go to `test` if
+            neither a city nor a period is held out.
     """
 
     cities: Sequence[str] | None = None
@@ -50,7 +49,7 @@ class Rules:
 
 @dataclass(frozen=True)
 class Split:
-    """By file, its runs, pictures and boxes. `left_out` counts held-out pictures with appeals."""
+    """Runs, pictures and boxes per file. `left_out` counts held-out pictures with appeals."""
 
     sizes: dict[str, tuple[int, int, int]]
     cities: list[str]
@@ -77,43 +76,40 @@ def split_labels(path: Path, folder: Path, rules: Rules) -> Split:
     coco = parse_coco(raw, str(path))
     if coco.info.get("never_for_evaluation"):
         raise InputError(f"{path}: these are confirmed misses. Give them to `train` unsplit.")
-    ids = {
-        normalise_text(one["image_id"])
-        for one in raw["annotations"]
-        if is_appeal(one.get("attributes"))
-    }
+    appeals = [box for box in raw["annotations"] if is_appeal(box.get("attributes"))]
+    ids = {normalise_text(box["image_id"]) for box in appeals}
     appealed = {
         at
         for at, image in enumerate(raw["images"])
         if normalise_text(image["id"]) in ids or is_appeal(image.get("attributes"))
     }
-    runs = _runs(coco, appealed)
-    fates, cities, weeks = _fates(coco, runs, rules)
+    runs = _group_by_run(coco, appealed)
+    parts, cities, weeks = _assign_parts(coco, runs, rules)
 
     wanted = {"train": ["train"], "val": ["val"], "test": [*_HELD_OUT]}
-    wanted |= {f"test-{fate}": [fate] for fate in _HELD_OUT[:2]}
+    wanted |= {f"test-{part}": [part] for part in _HELD_OUT[:2]}
     if path.resolve() in [(folder / f"{name}.json").resolve() for name in wanted]:
         raise UsageError(f"{path} would be overwritten. Choose another output folder.")
     sizes = {}
     for name, own in wanted.items():
-        chosen = {run: fate for run, fate in fates.items() if fate in own}
+        chosen = {run: part for run, part in parts.items() if part in own}
         images = {
-            at: fate
-            for run, fate in chosen.items()
+            at: part
+            for run, part in chosen.items()
             for at in runs[run].images
-            if fate == "train" or at not in appealed
+            if part == "train" or at not in appealed
         }
         if images or "-" not in name:
-            part = _part(raw, images, name)
-            write_json(folder / f"{name}.json", part)
-            sizes[f"{name}.json"] = (len(chosen), len(images), len(part["annotations"]))
+            subset = _make_subset(raw, images, name)
+            write_json(folder / f"{name}.json", subset)
+            sizes[f"{name}.json"] = (len(chosen), len(images), len(subset["annotations"]))
         else:
             (folder / f"{name}.json").unlink(missing_ok=True)
     kept = sum(sizes[f"{name}.json"][1] for name in ("train", "val", "test"))
-    return Split(sizes, cities, weeks * ("period" in fates.values()), len(coco.images) - kept)
+    return Split(sizes, cities, weeks * ("period" in parts.values()), len(coco.images) - kept)
 
 
-def _runs(coco: Coco, appealed: set[int]) -> dict[str, _Run]:
+def _group_by_run(coco: Coco, appealed: set[int]) -> dict[str, _Run]:
     runs: dict[str, _Run] = {}
     videos = set(coco.image[coco.frame >= 0].tolist())
     for at, (image, name) in enumerate(zip(coco.images, assign_runs(coco), strict=True)):
@@ -133,7 +129,7 @@ def _runs(coco: Coco, appealed: set[int]) -> dict[str, _Run]:
     return runs
 
 
-def _held_cities(coco: Coco, runs: dict[str, _Run], named: Sequence[str] | None) -> list[str]:
+def _choose_cities(coco: Coco, runs: dict[str, _Run], named: Sequence[str] | None) -> list[str]:
     sizes: Counter[str] = Counter()
     for run in runs.values():
         sizes.update(dict.fromkeys(run.cities, run.size) if run.size else {})
@@ -145,72 +141,68 @@ def _held_cities(coco: Coco, runs: dict[str, _Run], named: Sequence[str] | None)
     return [city for city in cities if city in sizes]
 
 
-def _held_out(runs: dict[str, _Run], cities: list[str], weeks: float) -> dict[str, str]:
+def _hold_out_runs(runs: dict[str, _Run], cities: list[str], weeks: float) -> dict[str, str]:
     times_s = (run.latest_s for run in runs.values() if run.size and run.latest_s is not None)
-    end_s, fates = max(times_s, default=math.inf), {}
+    end_s, parts = max(times_s, default=math.inf), {}
     for name, run in runs.items():
         if run.cities & set(cities):
-            fates[name] = "city"
+            parts[name] = "city"
         elif weeks and run.latest_s is not None and end_s - run.latest_s < weeks * _WEEK_S:
-            fates[name] = "period"
-    return fates
+            parts[name] = "period"
+    return parts
 
 
-def _fates(
+def _assign_parts(
     coco: Coco, runs: dict[str, _Run], rules: Rules
 ) -> tuple[dict[str, str], list[str], float]:
-    """For each run: `train`, `val`, or why it is held out. Also the cities and weeks held out.
+    """Assign each run `train`, `val` or a `_HELD_OUT` reason. Also return the cities and weeks.
 
-    A default that would leave too few runs gives way: first the period, and then the city.
+    If the defaults leave too few runs, the held-out period is dropped first, and then the city.
     """
-    wanted_cities = _held_cities(coco, runs, rules.cities)
+    wanted_cities = _choose_cities(coco, runs, rules.cities)
     all_weeks = (FROZEN_WEEKS, 0) if rules.frozen_weeks is None else (rules.frozen_weeks,)
     for cities, weeks in product([wanted_cities, *[[]] * (rules.cities is None)], all_weeks):
-        fates = _held_out(runs, cities, weeks)
-        free = [name for name, run in runs.items() if run.size and name not in fates]
-        needed = ["val"] if any(runs[name].size for name in fates) else ["run", "val"]
+        parts = _hold_out_runs(runs, cities, weeks)
+        free = [name for name, run in runs.items() if run.size and name not in parts]
+        needed = ["val"] if any(runs[name].size for name in parts) else ["run", "val"]
         if len(free) > len(needed):
-            fates |= _shared_out({name: runs[name] for name in free}, needed, rules.share)
-            return dict.fromkeys(runs, "train") | fates, cities, weeks
+            parts |= _allocate_runs({name: runs[name] for name in free}, needed, rules.share)
+            return dict.fromkeys(runs, "train") | parts, cities, weeks
     raise InputError(
         f"{coco.source}: it has {len(runs)} capture runs, which are too few to split: train, val"
         " and test each need one. Label more, or give --frozen-weeks 0 and --hold-out-city none."
     )
 
 
-def _shared_out(runs: dict[str, _Run], needed: list[str], share: float) -> dict[str, str]:
-    """Give each of some parts about its share, and at least one run. One is left to train on."""
-    # In an order that owes nothing to the file's, and changes little as runs are added.
-    free = sorted(runs, key=lambda name: (runs[name].appeals > 0, _hash(name)))
-    wanted, fates = share * sum(run.size for run in runs.values()), dict[str, str]()
-    for at, fate in enumerate(needed):
+def _allocate_runs(runs: dict[str, _Run], needed: list[str], share: float) -> dict[str, str]:
+    """Give each `needed` part about its share and at least one run, leaving a run to train on."""
+    # Hash order is independent of the file's order, and changes little as runs are added.
+    free = sorted(runs, key=lambda name: (runs[name].appeals > 0, _hash_name(name)))
+    wanted, parts = share * sum(run.size for run in runs.values()), dict[str, str]()
+    for at, part in enumerate(needed):
         chosen, taken = list[str](), 0
         for name in free:
             fits = taken + runs[name].size / 2 <= wanted and not (chosen and runs[name].appeals)
             if fits and len(free) - len(chosen) > len(needed) - at:
                 chosen.append(name)
                 taken += runs[name].size
-        fates |= dict.fromkeys(chosen or [min(free, key=lambda name: runs[name].size)], fate)
-        free = [name for name in free if name not in fates]
-    return fates
+        parts |= dict.fromkeys(chosen or [min(free, key=lambda name: runs[name].size)], part)
+        free = [name for name in free if name not in parts]
+    return parts
 
 
-def _hash(name: str) -> bytes:
+def _hash_name(name: str) -> bytes:
     return hashlib.sha256(ascii(name).encode()).digest()
 
 
-def _part(raw: dict[str, Any], fates: dict[int, str], name: str) -> dict[str, Any]:
+def _make_subset(raw: dict[str, Any], parts: dict[int, str], name: str) -> dict[str, Any]:
     images = []
-    for at in sorted(fates):
+    for at in sorted(parts):
         image = raw["images"][at]
-        held_out = {"held_out": fates[at]} if fates[at] in _HELD_OUT else {}
+        held_out = {"held_out": parts[at]} if parts[at] in _HELD_OUT else {}
         images.append(image | {"attributes": (image.get("attributes") or {}) | held_out})
     ids = {normalise_text(image["id"]) for image in images}
     info = raw["info"] if isinstance(raw.get("info"), dict) else {}
-    return raw | {
-        "info": info | {"use": name.partition("-")[0]},
-        "images": images,
-        "annotations": [
-            one for one in raw["annotations"] if normalise_text(one["image_id"]) in ids
-        ],
-    }
+    annotations = [box for box in raw["annotations"] if normalise_text(box["image_id"]) in ids]
+    use = name.partition("-")[0]
+    return raw | {"info": info | {"use": use}, "images": images, "annotations": annotations}

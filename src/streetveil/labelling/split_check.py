@@ -13,25 +13,25 @@ from streetveil.media.decoding import decode_upright
 
 
 def find_leaks(train: Path, held_out: Sequence[Path], images: StoragePath | None) -> Iterator[str]:
-    """Each leak, in a sentence. Near copies are sought only if the pictures are given."""
+    """Describe each leak in a sentence. Look for near copies only if `images` is given."""
     sets = [read_coco(path) for path in (train, *held_out)]
     for coco in sets[1:]:
         try:
             refuse_appeals(coco)
         except InputError as error:
             yield str(error)
-    marks = [
-        [fingerprint(decode_upright(images / one.name)) for one in coco.images] if images else []
+    hashes = [
+        [fingerprint(decode_upright(images / image.name)) for image in coco.images if images]
         for coco in sets
     ]
-    for (one, its_marks), (other, more_marks) in combinations(zip(sets, marks, strict=True), 2):
-        both = f"{one.source} and {other.source}"
-        yield from (
-            f"{both} share the capture run {run!r}." for run in find_shared_runs(one, other)
-        )
-        names = one.index_by_name.keys() & other.index_by_name.keys()
-        yield from (f"{both} both list {name}." for name in sorted(names))
-        for at, place in find_near_duplicates(its_marks, more_marks):
-            first, second = one.images[at].name, other.images[place].name
+    pairs = combinations(zip(sets, hashes, strict=True), 2)
+    for (left, left_hashes), (right, right_hashes) in pairs:
+        both = f"{left.source} and {right.source}"
+        for run in find_shared_runs(left, right):
+            yield f"{both} share the capture run {run!r}."
+        for name in sorted(left.index_by_name.keys() & right.index_by_name.keys()):
+            yield f"{both} both list {name}."
+        for left_at, right_at in find_near_duplicates(left_hashes, right_hashes):
+            first, second = left.images[left_at].name, right.images[right_at].name
             if first != second:
                 yield f"{both} hold near copies: {first} and {second}."

@@ -26,10 +26,10 @@ CellKey = tuple[str, str]
 
 @dataclass(frozen=True)
 class Stratum:
-    """All that a tile's chance depends on.
+    """The properties that determine a tile's probability of being drawn.
 
     Attributes:
-        cells: Those of its plausible candidates.
+        cells: The class and size band of each of its plausible candidates.
         disputes: How many objects other views had to add to it.
     """
 
@@ -37,17 +37,17 @@ class Stratum:
     disputes: int
 
 
-#: From a tile's traits to its weight for each reason that there is to draw it.
+#: Maps a tile's stratum to its weight for each reason to draw it.
 Weights = Callable[[Stratum], Mapping[str, float]]
 
 
-def _edges(length_px: int, wraps: bool) -> list[int]:
+def _tile_edges(length_px: int, wraps: bool) -> list[int]:
     count = max(math.ceil((length_px - OVERLAP_PX * (not wraps)) / (TILE_PX - OVERLAP_PX)), 1)
     return [length_px * step // count for step in range(count + 1)]
 
 
 def add_margin(canvas: Canvas, core: Rect) -> Rect:
-    """A core and its margin, in which what is centred in the core is seen whole."""
+    """Add a margin to a tile's core, so that objects centred in the core are shown whole."""
     grown = np.add(core, (-_MARGIN_PX, -_MARGIN_PX, _MARGIN_PX, _MARGIN_PX), dtype=np.float64)
     x0, y0, x1, y1 = (int(edge) for edge in boxes.confine(grown, canvas.size_wh, canvas.wraps))
     return x0, y0, x1, y1
@@ -56,20 +56,19 @@ def add_margin(canvas: Canvas, core: Rect) -> Rect:
 def split_into_tiles(
     canvas: Canvas, found: Candidates, added: Sequence[Region]
 ) -> Iterator[tuple[Rect, Stratum]]:
-    """Every core of a picture, given its plausible candidates and what other views added."""
-    xs, ys = _edges(canvas.size_wh[0], canvas.wraps), _edges(canvas.size_wh[1], False)
+    """Yield each tile's core and stratum, from plausible candidates and other views' regions."""
+    xs, ys = _tile_edges(canvas.size_wh[0], canvas.wraps), _tile_edges(canvas.size_wh[1], False)
 
-    def places(xyxy: Boxes) -> list[tuple[int, int]]:
+    def locate_tiles(xyxy: Boxes) -> list[tuple[int, int]]:
         x, y = confine_centres(canvas, xyxy).T
         columns, rows = np.searchsorted(xs, x, "right") - 1, np.searchsorted(ys, y, "right") - 1
         return list(zip(columns.tolist(), rows.tolist(), strict=True))
 
     cells: dict[tuple[int, int], set[CellKey]] = {}
-    for at, kind, band in zip(
-        places(found.xyxy), found.kind, size_axis(found.xyxy).codes, strict=True
-    ):
+    bands = size_axis(found.xyxy).codes
+    for at, kind, band in zip(locate_tiles(found.xyxy), found.kind, bands, strict=True):
         cells.setdefault(at, set()).add((Kind(kind).label, SIZE_BANDS[band]))
-    disputes = Counter(places(np.array([one.box for one in added]).reshape(-1, 4)))
+    disputes = Counter(locate_tiles(np.array([region.box for region in added]).reshape(-1, 4)))
     for row in range(len(ys) - 1):
         for column in range(len(xs) - 1):
             own = frozenset(cells.get((column, row), ()))
@@ -80,8 +79,8 @@ def split_into_tiles(
 def solve_probabilities(
     census: Mapping[Stratum, int], weights: Weights, tiles: float
 ) -> dict[Stratum, float]:
-    """Chances in proportion to positive weights, at most 1, that draw `tiles` on average."""
-    weight = np.array([sum(weights(traits).values()) for traits in census])
+    """Scale positive weights to probabilities, capped at 1, that draw `tiles` on average."""
+    weight = np.array([sum(weights(stratum).values()) for stratum in census])
     counts = np.array(list(census.values()))
     if tiles >= counts.sum():
         return dict.fromkeys(census, 1.0)
