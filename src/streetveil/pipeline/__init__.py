@@ -1,1 +1,1 @@
-"""Jobs: which files to do, their way through the stages, and the records that they leave."""
+"""Jobs: find the input files, run each through the stages, and publish and record the result."""

@@ -1,4 +1,4 @@
-"""The same work on pixels in memory."""
+"""Detection and redaction of pictures that are NumPy arrays."""
 
 import secrets
 import warnings
@@ -36,17 +36,17 @@ class Redacted:
 def detect_array(
     pixels: NDArray[Any], *, settings: Settings | None = None, model: Location | None = None
 ) -> Candidates:
-    """All candidates of an upright picture, surest first.
+    """Find all candidates in an upright picture, highest score first.
 
     Args:
         pixels: Height x width, or height x width x 1 to 4: grey or RGB, with any alpha last, as
             `uint8` or `uint16`.
-        settings: By default, the defaults.
+        settings: By default, `Settings()`.
         model: `fast`, `standard`, `large` or a model's folder. By default, `standard`.
     """
-    raster, settings = _raster(pixels), settings or Settings()
+    raster, settings = _to_raster(pixels), settings or Settings()
     sphere = find_sphere(raster.size_wh, Xmp(), settings.projection)
-    return _detector(model, settings).searcher.search(raster.rgb(), sphere)
+    return _get_detector(model, settings).searcher.search(raster.rgb(), sphere)
 
 
 def blur_array(
@@ -57,34 +57,32 @@ def blur_array(
     candidates: Candidates | None = None,
     key: bytes | None = None,
 ) -> Redacted:
-    """Redact a copy of an upright picture. The first three arguments are those of `detect_array`.
+    """Redact a copy of an upright picture.
 
     Args:
         pixels: See `detect_array`.
-        settings: Likewise.
-        model: Likewise.
+        settings: See `detect_array`.
+        model: See `detect_array`.
         candidates: Boxes to use in place of running the network.
-        key: 32 bytes or more that fix the noise. By default it is new on each call.
+        key: 32 bytes or more that seed the noise. By default, a random key for each call.
     """
-    raster, settings = _raster(pixels.copy()), settings or Settings()
+    raster, settings = _to_raster(pixels.copy()), settings or Settings()
     if key is not None and len(key) < KEY_BYTES:
         raise UsageError(f"a key needs {KEY_BYTES} bytes or more.")
     if settings.style == "means":
         warnings.warn(MEANS_WARNING, stacklevel=2)
-    found = (
-        detect_array(pixels, settings=settings, model=model) if candidates is None else candidates
-    )
+    if candidates is None:
+        candidates = detect_array(pixels, settings=settings, model=model)
     sphere = find_sphere(raster.size_wh, Xmp(), settings.projection)
     canvas = Canvas("", raster.size_wh, bool(sphere and sphere.wraps), sphere)
-    regions = apply_thresholds(
-        canvas, found, _detector(model, settings).thresholds, settings.dilation
-    )
+    thresholds = _get_detector(model, settings).thresholds
+    regions = apply_thresholds(canvas, candidates, thresholds, settings.dilation)
     brush = make_brush(settings.style, key or secrets.token_bytes(KEY_BYTES), regions)
     raster.fill(plan_fills(raster, regions, brush, canvas.wraps))
     return Redacted(raster.samples.reshape(pixels.shape), tuple(regions))
 
 
-def _raster(pixels: NDArray[Any]) -> Raster:
+def _to_raster(pixels: NDArray[Any]) -> Raster:
     channels_fit = pixels.ndim == 2 or (pixels.ndim == 3 and pixels.shape[2] <= 4)
     if pixels.dtype not in (np.uint8, np.uint16) or not channels_fit or not pixels.size:
         raise UsageError(
@@ -94,10 +92,10 @@ def _raster(pixels: NDArray[Any]) -> Raster:
     return Raster.of(pixels)
 
 
-def _detector(model: Location | None, settings: Settings) -> Detector:
-    return _loaded(model_path(model or None).absolute(), settings.model_dump_json())
+def _get_detector(model: Location | None, settings: Settings) -> Detector:
+    return _load_detector(model_path(model or None).absolute(), settings.model_dump_json())
 
 
 @lru_cache(maxsize=4)
-def _loaded(model: Path, settings_json: str) -> Detector:
+def _load_detector(model: Path, settings_json: str) -> Detector:
     return Detector(load_model(model), Settings.model_validate_json(settings_json))

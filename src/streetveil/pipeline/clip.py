@@ -1,4 +1,4 @@
-"""A clip's two passes: the one that looks at every frame, and the one that redacts them."""
+"""The two passes over a video: the first searches its frames, and the second redacts them."""
 
 from collections.abc import Callable, Iterable, Iterator
 from itertools import zip_longest
@@ -24,28 +24,27 @@ from streetveil.redact.paint import Brush, plan_fills
 from streetveil.settings import Settings
 from streetveil.workspace.frames import FrameRegions
 
-_NONE = Candidates.from_rows([])
+_NO_CANDIDATES = Candidates.from_rows([])
 
 
 def search_frames(
     clip: Clip, detector: Detector, effort: ViewCounts, clock: Stopwatch
 ) -> Iterator[FrameCandidates]:
-    """Each frame's candidates from the network."""
+    """Run the network on a clip, and yield each frame's candidates."""
     sphere = clip.look.sphere(detector.settings.projection)
     meter, every = MotionMeter(), detector.settings.video.detect_every
     for number, frame in enumerate(clip.frames()):
         rgb = clip.upright_rgb(frame)
         motion = meter.measure(rgb)
         with clock("detect"):
-            wanted = number % every == 0 or motion.cut
-            found = (
-                detector.searcher.search(rgb, sphere, effort, is_frame=True) if wanted else _NONE
-            )
+            found = _NO_CANDIDATES
+            if number % every == 0 or motion.cut:
+                found = detector.searcher.search(rgb, sphere, effort, is_frame=True)
         yield FrameCandidates(frame.time, found, motion.shift_xy, motion.cut)
 
 
 def attach_candidates(clip: Clip, given: SuppliedCandidates) -> Iterator[FrameCandidates]:
-    """Each frame's candidates from a detections file. The frames still tell of time and motion."""
+    """Yield each frame's candidates from a detections file, with time and motion from the clip."""
     if (given.frames < 0).any():
         raise InputError(
             f"{given.listed_in} has a box on it with no frame. Give each a frame from 0."
@@ -53,10 +52,8 @@ def attach_candidates(clip: Clip, given: SuppliedCandidates) -> Iterator[FrameCa
     order, meter, count = np.argsort(given.frames, kind="stable"), MotionMeter(), 0
     frames = given.frames[order]
     for count, frame in enumerate(clip.frames(), 1):
-        motion, rows = (
-            meter.measure(clip.upright_rgb(frame)),
-            slice(*np.searchsorted(frames, [count - 1, count])),
-        )
+        motion = meter.measure(clip.upright_rgb(frame))
+        rows = slice(*np.searchsorted(frames, [count - 1, count]))
         yield FrameCandidates(frame.time, given.found[order[rows]], motion.shift_xy, motion.cut)
     if len(frames) and frames[-1] >= count:
         raise InputError(
@@ -73,7 +70,7 @@ def write_redacted(
     wraps: bool,
     clock: Stopwatch,
 ) -> dict[str, Any]:
-    """Write a clip without its regions, then decode that and check it.
+    """Write a clip with its regions hidden, then decode the result and check it.
 
     Returns:
         The fields of its record that say how it was written.
@@ -87,37 +84,40 @@ def write_redacted(
             raise InputError("its frames are not those that were searched. Run the command again.")
         with clock("redact"):
             planes = Planes(frame, clip.look.orientation)
-            brush = Brush(settings.style, planned.noise_seeds).keep_colours(
-                planes, planned.regions, wraps, brush
-            )
+            new_brush = Brush(settings.style, planned.noise_seeds)
+            brush = new_brush.keep_colours(planes, planned.regions, wraps, brush)
             planes.fill(plan_fills(planes, planned.regions, brush, wraps))
 
     with clock("write"), open_clip(original) as clip:
         transcode(clip, path, settings.video, not settings.strip_metadata, redact)
-        description = _description(clip, settings)
+        description = _describe_output(clip, settings)
         sound = len(clip.audio) * settings.video.audio
     with clock("check"):
-        _check(path, clip.look, sound, (one.time_s for one in timeline()))
+        _check_output(path, clip.look, sound, (planned.time_s for planned in timeline()))
     return description
 
 
-def _description(clip: Clip, settings: Settings) -> dict[str, Any]:
-    codec, own = choose_codec(clip, settings.video), clip.video.codec_context.name
+def _describe_output(clip: Clip, settings: Settings) -> dict[str, Any]:
+    codec, source_codec = choose_codec(clip, settings.video), clip.video.codec_context.name
     pixels = choose_pixel_format(clip, codec)
     removed, notes = list(dict.fromkeys(clip.removed)), []
     if removed:
         notes.append(f"dropped from video, where dashcams may keep GPS: {', '.join(removed)}")
-    if (codec, pixels) != (own, clip.look.pixel_format):
-        notes.append(f"video in {own} {clip.look.pixel_format} written as {codec} {pixels}")
-    notes += [f"video written without its {one}" for one in clip.look.lost]
+    if (codec, pixels) != (source_codec, clip.look.pixel_format):
+        notes.append(
+            f"video in {source_codec} {clip.look.pixel_format} written as {codec} {pixels}"
+        )
+    notes += [f"video written without its {feature}" for feature in clip.look.lost]
     removed += ["sound"] * (bool(clip.audio) and not settings.video.audio)
     removed += ["all tags and telemetry"] * settings.strip_metadata
     return {"format": f"{clip.muxer} {codec}", "removed": removed, "notes": notes}
 
 
-def _check(path: Path, look: FrameFormat, sound_streams: int, times_s: Iterable[float]) -> None:
+def _check_output(
+    path: Path, look: FrameFormat, sound_streams: int, times_s: Iterable[float]
+) -> None:
     with open_clip(LocalPath(path)) as written:
-        shown = [(one.stored_wh, one.orientation, one.spherical) for one in (look, written.look)]
+        shown = [(fmt.stored_wh, fmt.orientation, fmt.spherical) for fmt in (look, written.look)]
         pairs = zip_longest(times_s, (frame.time for frame in written.frames()), fillvalue=np.inf)
         on_time = all(abs(wanted - got) <= TIME_TOLERANCE_S for wanted, got in pairs)
         if shown[0] != shown[1] or len(written.audio) != sound_streams or not on_time:

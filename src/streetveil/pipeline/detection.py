@@ -39,7 +39,7 @@ class DetectionSummary:
 
 
 @dataclass(frozen=True)
-class _Searched:
+class _FileCandidates:
     """A still's candidates, or the scratch file with those of each frame of a video."""
 
     size_wh: tuple[int, int]
@@ -57,11 +57,8 @@ def detect_files(
     progress: Progress | None = None,
 ) -> DetectionSummary:
     """Write all candidates of photos and videos to a COCO file, as `streetveil detect` does."""
-    settings, machines, target = (
-        settings or Settings(),
-        machines or Machines(),
-        parse_location(output),
-    )
+    settings, machines = settings or Settings(), machines or Machines()
+    target = parse_location(output)
     sources = find_sources(parse_inputs(inputs))
     if target.is_folder() or (target.stamp() and target.read(64).strip()[:1] not in (b"", b"{")):
         raise UsageError(
@@ -75,32 +72,25 @@ def detect_files(
         closing(Pool((detector, Path(scratch)), machines.cores)) as pool,
         target.staged() as path,
     ):
-        # It says where every face is.
+        # Only its owner may read the file, since it gives the position of every face.
         path.touch(mode=0o600)
         with path.open("w") as file:
             file.write(
                 f'{{"info": {json.dumps(info)}, "categories": {json.dumps(CATEGORIES)},'
                 ' "annotations": ['
             )
-            results = pool.map(_search, sources, lambda _, source: _failure(source, CRASHED))
+            results = pool.map(_search_file, sources, lambda _, source: _failure(source, CRASHED))
             for done, (source, result) in enumerate(zip(sources, results, strict=True), 1):
                 if isinstance(result, Failure):
                     failures.append(result)
                 elif result:
                     width, height = result.size_wh
-                    images.append(
-                        {
-                            "id": len(images) + 1,
-                            "file_name": source.name,
-                            "width": width,
-                            "height": height,
-                        }
-                    )
-                    for box in _boxes(len(images), result.found):
+                    image = {"id": len(images) + 1, "file_name": source.name}
+                    images.append(image | {"width": width, "height": height})
+                    for box in _make_annotations(len(images), result.found):
                         count += 1
-                        file.write(
-                            ("," if count > 1 else "") + "\n" + json.dumps({"id": count} | box)
-                        )
+                        separator = ",\n" if count > 1 else "\n"
+                        file.write(separator + json.dumps({"id": count} | box))
                 if progress:
                     progress(done, len(sources))
             file.write(f'\n], "images": {json.dumps(images)}}}\n')
@@ -111,36 +101,35 @@ def _failure(source: Source, cause: str) -> Failure:
     return Failure(source.name, str(source.place), cause)
 
 
-def _search(context: tuple[Detector, Path], source: Source) -> _Searched | Failure | None:
+def _search_file(
+    context: tuple[Detector, Path], source: Source
+) -> _FileCandidates | Failure | None:
     detector, scratch = context
     try:
         medium = source.medium()
         if medium != "video":
             picture = Picture(lambda: read_still(source.place), detector.settings, Stopwatch())
-            sighting = medium and picture.search(detector)
-            return _Searched(sighting.size_wh, sighting.found) if sighting else None
+            result = medium and picture.search(detector)
+            return _FileCandidates(result.size_wh, result.found) if result else None
         path = Path(tempfile.mkdtemp(dir=scratch)) / "candidates.jsonl"
         with open_clip(source.place) as clip:
-            moments = search_frames(clip, detector, ViewCounts(), Stopwatch())
-            write_frame_candidates(path, moments)
-        return _Searched(clip.look.size_wh, path)
+            write_frame_candidates(path, search_frames(clip, detector, ViewCounts(), Stopwatch()))
+        return _FileCandidates(clip.look.size_wh, path)
     except UnreachableError:
         raise
     except Exception as error:
         return _failure(source, describe_error(error))
 
 
-def _boxes(image_id: int, found: Candidates | Path) -> Iterator[dict[str, Any]]:
+def _make_annotations(image_id: int, found: Candidates | Path) -> Iterator[dict[str, Any]]:
     frames: Iterable[tuple[dict[str, int], Candidates]]
     if isinstance(found, Path):
-        frames = (
-            ({"frame": at}, one.found)
-            for at, one in enumerate(read_frame_candidates(parse_location(found)))
-        )
+        stored = read_frame_candidates(parse_location(found))
+        frames = (({"frame": number}, frame.found) for number, frame in enumerate(stored))
     else:
         frames = [({}, found)]
-    for frame, candidates in frames:
+    for frame_field, candidates in frames:
         for *xyxy, score, kind in candidates.rows():
-            yield make_annotation(image_id, int(kind), xyxy) | {"score": score} | frame
+            yield make_annotation(image_id, int(kind), xyxy) | {"score": score} | frame_field
     if isinstance(found, Path):
         shutil.rmtree(found.parent)

@@ -20,7 +20,7 @@ class Source:
 
     @property
     def place(self) -> StoragePath:
-        """Where it is."""
+        """The file's full path."""
         return self.root / self.name
 
     @property
@@ -29,7 +29,7 @@ class Source:
         return run_name(self.name, str(self.place))
 
     def medium(self) -> Medium | None:
-        """What its first bytes say that it is; None if it is no picture or video."""
+        """Identify a still or a video by its first bytes. Return None for any other file."""
         return identify_medium(self.name, self.place.read(HEAD_BYTES))
 
     def may_be_media(self) -> bool:
@@ -41,7 +41,7 @@ class Source:
 
 
 def parse_inputs(inputs: Location | Sequence[Location]) -> list[StoragePath]:
-    """The places of one input or several."""
+    """Parse one input location, or several, into paths."""
     locations = [inputs] if isinstance(inputs, str | os.PathLike) else inputs
     if not locations:
         raise UsageError("no input was given. Name at least one file or folder.")
@@ -49,25 +49,26 @@ def parse_inputs(inputs: Location | Sequence[Location]) -> list[StoragePath]:
 
 
 def find_sources(inputs: Sequence[StoragePath], ours: Sequence[StoragePath] = ()) -> list[Source]:
-    """Every file among and below `inputs`, except those below `ours`, folder by folder.
+    """List the files in and below `inputs`, folder by folder, except those below `ours`.
 
     Raises:
         UsageError: An input is missing, or two would share an output name.
     """
     sources: dict[str, list[Source]] = {}
-    for place in dict.fromkeys(inputs):
-        if place.is_folder():
-            found = [Source(name, place) for name in place.walk()]
-            inner = tuple(f"{one.real()}/" for one in ours)
-            found = [one for one in found if not _is_ours(one, inner)]
-        elif place.stamp() is not None:
-            folder, _, name = str(place).replace(os.sep, "/").rpartition("/")
+    for path in dict.fromkeys(inputs):
+        if path.is_folder():
+            found = [Source(name, path) for name in path.walk()]
+            inner = tuple(f"{own_folder.real()}/" for own_folder in ours)
+            found = [source for source in found if not _is_ours(source, inner)]
+        elif path.stamp() is not None:
+            folder, _, name = str(path).replace(os.sep, "/").rpartition("/")
             found = [Source(name, parse_location(folder or "/"))]
         else:
-            raise UsageError(f"{place}: there is no such file or folder. Check the path.")
+            raise UsageError(f"{path}: there is no such file or folder. Check the path.")
         for source in found:
             sources.setdefault(normalise_file_name(source.name).casefold(), []).append(source)
-    return sorted((one for alike in sources.values() for one in _distinct(alike)), key=_by_folder)
+    unique = (source for alike in sources.values() for source in _deduplicate(alike))
+    return sorted(unique, key=_by_folder)
 
 
 def _is_ours(source: Source, real_folders: tuple[str, ...]) -> bool:
@@ -81,11 +82,11 @@ def _by_folder(source: Source) -> tuple[str, str, str]:
     return str(source.root), folder, name
 
 
-def _distinct(alike: list[Source]) -> list[Source]:
-    """Check files whose names differ at most in case. Only within one input can they coexist."""
+def _deduplicate(alike: list[Source]) -> list[Source]:
+    """Drop repeats among names that differ at most in case. Refuse such media from two inputs."""
     unique = list(dict.fromkeys(alike))
-    if len({one.root for one in unique}) > 1:
-        media = [one for one in unique if one.may_be_media()]
+    if len({source.root for source in unique}) > 1:
+        media = [source for source in unique if source.may_be_media()]
         for other in media:
             if other.root != media[0].root:
                 raise UsageError(
@@ -105,17 +106,17 @@ def check_layout(
         )
     if isinstance(out, LocalPath) and out.stamp() is not None and not out.is_folder():
         raise UsageError(f"{out}: this is a file. Give a folder to write to.")
-    for place in inputs:
-        if out.holds(place):
+    for path in inputs:
+        if out.holds(path):
             raise UsageError(
-                f"{out} holds the input {place}, which would be overwritten or published as it is. "
+                f"{out} holds the input {path}, which would be overwritten or published as it is. "
                 "Choose another output folder."
             )
-        if work.holds(place):
-            raise UsageError(f"{work} holds the input {place}. Choose another --work.")
-        if place.holds(out) and work_is_new and next(out.walk(), None) is not None:
+        if work.holds(path):
+            raise UsageError(f"{work} holds the input {path}. Choose another --work.")
+        if path.holds(out) and work_is_new and next(out.walk(), None) is not None:
             raise UsageError(
-                f"{out} lies in the input {place} and has files that would be overwritten. "
+                f"{out} lies in the input {path} and has files that would be overwritten. "
                 "Choose an empty output folder."
             )
 

@@ -33,7 +33,7 @@ from streetveil.workspace.records import JobInfo
 
 @dataclass(frozen=True)
 class Rollout:
-    """A candidate model, and the share of capture runs that it takes."""
+    """A candidate model, and the share of capture runs that use it."""
 
     model: Location
     share: float = 0.05
@@ -68,94 +68,77 @@ def blur_files(
     """
     started_s, tally = time.monotonic(), Tally()
     settings, machines, target = settings or Settings(), machines or Machines(), parse_location(out)
-    places, folder = parse_inputs(inputs), WorkFolder.beside(target, work)
-    check_layout(places, target, folder.root, work_is_new=folder.job_info() is None)
-    sources = find_sources(places, ours=(target, folder.root))
+    input_paths, folder = parse_inputs(inputs), WorkFolder.beside(target, work)
+    check_layout(input_paths, target, folder.root, work_is_new=folder.job_info() is None)
+    sources = find_sources(input_paths, ours=(target, folder.root))
     check_targets(sources, target)
-    _refuse_swapped(places, target)
+    _refuse_swapped(input_paths, target)
     detector = machines.detector(model, settings, len(sources))
     candidate = machines.detector(rollout.model, settings, len(sources)) if rollout else None
     given = Detections(Path(detections)) if detections else None
     supplied = read_edits(Path(edits)) if edits else []
     key = read_key(Path(key_file)) if key_file else None
-    requests, index = folder.hidden_places(), EditIndex(supplied)
+    hidden_places, index = tuple(folder.hidden_places()), EditIndex(supplied)
 
-    def task_for(source: Source) -> Task:
-        return Task(source, given.about(source) if given else None, index.about(source))
+    def make_task(source: Source) -> Task:
+        return Task(source, given.look_up(source) if given else None, index.look_up(source))
 
-    wanted = settings.association.enabled or requests
+    wanted = settings.association.enabled or hidden_places
     pose_source = open_poses(Path(poses) if poses else None, settings.poses) if wanted else None
-    steps = Planner(settings, task_for, tally.warn, pose_source, poses, bool(requests)).steps(
-        sources
-    )
-    unused = [f"{edits}: no input is named {name!r}" for name in index.unused(sources)]
-    note = folder.job_info()
-    if note and note.edits_file and not edits:
-        unused.append(f"the last job here had --edits {note.edits_file}, and this one undoes them")
+    planner = Planner(settings, make_task, tally.warn, pose_source, poses, bool(hidden_places))
+    steps = planner.plan_steps(sources)
+    unused = [f"{edits}: no input is named {name!r}" for name in index.find_unused(sources)]
+    last = folder.job_info()
+    if last and last.edits_file and not edits:
+        unused.append(f"the last job here had --edits {last.edits_file}, and this one undoes them")
     for warning in (
         *[MEANS_WARNING] * (settings.style == "means"),
         *(given.warnings if given else ()),
         *unused,
-        *(_strangers(sources, target) if note is None else ()),
+        *(_check_extra_files(sources, target) if last is None else ()),
     ):
         tally.warn(warning)
 
     with folder.lock_for_job(), folder.keep_log():
         LOG.info("Redacting %d files into %s", len(sources), target)
-        folder.save_job_info(
-            JobInfo(
-                out=str(target),
-                key_file=key_file and str(Path(key_file).absolute()),
-                edits_file=edits and str(edits),
-            )
-        )
-        share = rollout.share if rollout else 0.0
-        context = Context(
-            settings,
-            detector,
-            target,
-            folder,
-            key or folder.key(),
-            candidate,
-            share,
-            tuple(requests),
-        )
-        with closing(_outcomes(context, steps, len(sources), machines, tally)) as done:
+        key_path, edits_path = key_file and str(Path(key_file).absolute()), edits and str(edits)
+        folder.save_job_info(JobInfo(out=str(target), key_file=key_path, edits_file=edits_path))
+        key, share = key or folder.key(), rollout.share if rollout else 0.0
+        context = Context(settings, detector, target, folder, key, candidate, share, hidden_places)
+        with closing(_run_engine(context, steps, len(sources), machines, tally)) as done:
             for count, outcome in enumerate(done, 1):
                 tally.add(outcome)
                 if progress:
                     progress(count, len(sources))
         summary = tally.summary(time.monotonic() - started_s, machines.cores)
-        # A full disk has failed its files already, and their causes must still reach the user.
+        # On a full disk the report is lost, but the summary must still list the failed files.
         with suppress(OSError):
             folder.save_report(summary.report)
     return summary
 
 
 def _refuse_swapped(inputs: Sequence[StoragePath], out: StoragePath) -> None:
-    """An earlier job's output and input, given the other way round, would destroy its originals."""
-    for place in inputs:
-        if isinstance(place, LocalPath):
-            record = next(WorkFolder.beside(place, None).records(), None)
-            if (
-                record
-                and record.input
-                and (out / record.name).real() == parse_location(record.input.location).real()
-            ):
+    """Refuse an earlier job's input and output swapped, which would overwrite its originals."""
+    for path in inputs:
+        if isinstance(path, LocalPath):
+            record = next(WorkFolder.beside(path, None).records(), None)
+            if not record or not record.input:
+                continue
+            if (out / record.name).real() == parse_location(record.input.location).real():
                 raise UsageError(
-                    f"{out} holds the originals of {place}, which would be overwritten. "
+                    f"{out} holds the originals of {path}, which would be overwritten. "
                     "Give the originals as the input, and another output folder."
                 )
 
 
-def _strangers(sources: Sequence[Source], out: StoragePath) -> list[str]:
-    """A warning, if the output folder holds files that this job will not replace."""
+def _check_extra_files(sources: Sequence[Source], out: StoragePath) -> list[str]:
+    """Return a warning if the output folder holds files that this job will not replace."""
     others = set(out.walk()) - {source.name for source in sources}
     warning = "{} already holds files that this job does not redact, such as {}. Run `verify`."
     return [warning.format(out, min(others))] if others else []
 
 
-def _outcomes(
+def _run_engine(
     context: Context, steps: Iterator[Step], count: int, machines: Machines, tally: Tally
 ) -> Generator[Outcome, None, None]:
     context.work.remove_partials(context.out)
@@ -169,5 +152,5 @@ def _outcomes(
             with closing(Pool(context, machines.cores)) as pool:
                 yield from run_steps(context, pool, steps, tally.warn)
     finally:
-        # A worker that was killed, by us or by the system, leaves what it was writing.
+        # A worker that was killed, by us or by the system, leaves its partial file behind.
         context.work.remove_partials(context.out, context.work.root)

@@ -1,4 +1,4 @@
-"""Where a job's work is done, and how it tells of its progress."""
+"""Where a job's work is done, and how it reports its progress."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -12,7 +12,7 @@ from streetveil.files.storage import Location
 from streetveil.pipeline.engines.pool import available_cores
 from streetveil.settings import Settings
 
-#: Told the number of files done and the number in all, after each one.
+#: Called after each file with the number of files done and the total.
 Progress = Callable[[int, int], None]
 
 
@@ -42,13 +42,13 @@ class Machines:
         return self.workers or available_cores()
 
     def detector(self, model: Location | None, settings: Settings, files: int) -> Detector:
-        """A model made ready. With fewer files than cores, each file gets several."""
+        """Load a detector. With fewer files than cores, each file gets several threads."""
         threads = 1
         if self.engine == "local":
             require_device(self.device)
             threads = max(self.cores // max(files, 1), 1)
         detector = Detector(load_model(model or None), settings, self.device, threads)
         if model or (self.device != "cpu" and self.engine == "local"):
-            # Better one error now than the same one for every file.
+            # Load the network now, so that a bad model or device fails once, not for every file.
             _ = replace(detector, device=self.device if self.engine == "local" else "cpu").searcher
         return detector

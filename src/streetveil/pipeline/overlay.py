@@ -25,10 +25,10 @@ from streetveil.workspace.records import Record
 def find_missing_regions(
     work: WorkFolder, record: Record, edits: Sequence[Edit]
 ) -> Iterator[list[Region]]:
-    """For each frame, the regions that the edits ask for and the published file lacks."""
+    """Yield, for each frame, the regions that the edits ask for and the published file lacks."""
     for number, (_, frame) in enumerate(work.frames(record)):
         present = {region.identity for region in frame.regions}
-        # A region that is no longer spared is painted as a manual one until the original is back.
+        # A region that is no longer spared counts as manual until the original is redacted again.
         spared = [
             replace(region, reason="manual", identity=f"manual#{region.identity}")
             for region in frame.spared
@@ -53,14 +53,11 @@ def plan_overlay(
         if record.frames:
             write_redacted(published, path, partial(frames, False), settings, record.wraps, clock)
         else:
-            picture, (frame,) = (
-                Picture(partial(read_still, published), settings, clock),
-                frames(False),
-            )
+            picture = Picture(partial(read_still, published), settings, clock)
+            (frame,) = frames(False)
             picture.stored = picture.stored.at_bits(record.bits)
-            path.write_bytes(
-                picture.redact(frame.regions, Brush(record.style, {}), record.wraps)[0]
-            )
+            data, _ = picture.redact(frame.regions, Brush(record.style, {}), record.wraps)
+            path.write_bytes(data)
         return {}
 
     if record.frames:

@@ -1,4 +1,4 @@
-"""A still picture's way from bytes to checked, redacted bytes."""
+"""Reading, searching, redacting and checking one still picture."""
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
@@ -54,11 +54,11 @@ class Picture:
 
     @property
     def sphere(self) -> Sphere | None:
-        """Its place on the sphere, if it is a panorama."""
+        """The part of the sphere that it covers, if it is a panorama."""
         return find_sphere(self.still.size_wh, self.still.tags.xmp, self.settings.projection)
 
     def describe(self, found: Candidates, effort: ViewCounts | None = None) -> SearchResult:
-        """Candidates, with all else that a decision needs to know of the picture."""
+        """Combine candidates with the facts about the picture that a decision needs."""
         still = self.still
         return SearchResult(
             size_wh=still.size_wh,
@@ -74,14 +74,13 @@ class Picture:
         """Run the network on it."""
         upright, effort = self.upright, ViewCounts()
         with self._clock("detect"):
-            return self.describe(
-                detector.searcher.search(upright.rgb(), self.sphere, effort), effort
-            )
+            found = detector.searcher.search(upright.rgb(), self.sphere, effort)
+            return self.describe(found, effort)
 
     def redact(
         self, regions: Sequence[Region], brush: Brush, wraps: bool
     ) -> tuple[bytes, dict[str, Any]]:
-        """Write the picture without its regions, then read that back and check it.
+        """Encode the picture with its regions hidden, then read the result back and check it.
 
         Returns:
             The file, and the fields of its record that say how it was written.
@@ -96,15 +95,13 @@ class Picture:
             expected = predict_regions(self.upright, regions, fills, wraps)
         with self._clock("write"):
             data, bits = still.write(self.stored, fills, tags), self.stored.bits
-        # The check decodes a second picture of the same size, so this one must go first.
+        # The check decodes a second picture of the same size, so free this one first.
         del self.stored
         with self._clock("check"):
             written = open_still(data)
-            same = (
-                written.size_wh == still.size_wh
-                and written.tags.exif.to_bytes() == tags.exif.to_bytes()
-            )
-            if not same or written.removed or _shows_any(written, expected, bits):
+            same_size = written.size_wh == still.size_wh
+            same = same_size and written.tags.exif.to_bytes() == tags.exif.to_bytes()
+            if not same or written.removed or _has_exposed(written, expected, bits):
                 raise InputError("the redacted file failed its check. Please report this as a bug.")
         removed = [*still.removed, *(["all tags but those for display"] if stripped else [])]
         notes = [still.coding.note] if still.coding.note else []
@@ -115,7 +112,7 @@ class Picture:
 def predict_regions(
     upright: Raster, regions: Sequence[Region], fills: Sequence[Fill], wraps: bool
 ) -> list[ExpectedPatch]:
-    """What each piece of each region must look like afterwards."""
+    """Predict what each piece of each region must look like after redaction."""
     rects = [part for region in regions for part in region.pieces(upright.size_wh, wraps)]
     return predict_patches(rects, [brightness(upright.crop(rect).rgb()) for rect in rects], fills)
 
@@ -123,17 +120,17 @@ def predict_regions(
 def find_exposed(
     expected: Sequence[ExpectedPatch], upright: Raster, error_levels: float
 ) -> list[ExpectedPatch]:
-    """Those of some pieces that a written picture does not hide."""
+    """Find the expected patches that a written picture does not hide."""
     return [
-        one
-        for one in expected
-        if is_exposed(one, brightness(upright.crop(one.rect).rgb()), error_levels)
+        patch
+        for patch in expected
+        if is_exposed(patch, brightness(upright.crop(patch.rect).rgb()), error_levels)
     ]
 
 
-def _shows_any(written: Still, expected: Sequence[ExpectedPatch], bits: int | None) -> bool:
+def _has_exposed(written: Still, expected: Sequence[ExpectedPatch], bits: int | None) -> bool:
     if not expected and written.coding.spread_px:
-        # A JPEG with nothing to hide holds the very bytes that were decoded a moment ago.
+        # A JPEG with nothing to hide keeps its compressed data, which was already decoded once.
         return False
     upright = written.decode().at_bits(bits).upright(written.tags.orientation)
     return bool(find_exposed(expected, upright, written.coding.error_levels))

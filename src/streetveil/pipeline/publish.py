@@ -68,7 +68,7 @@ def withdraw(out: StoragePath, work: WorkFolder, failed: Record) -> Record:
     except OSError as error:
         warning = f"Its older output could not be withdrawn ({error.strerror}): delete it by hand."
         failed = failed.model_copy(update={"cause": f"{failed.cause} {warning}"})
-    # On a full disk the record is lost. The summary has the cause, and `verify` misses the file.
+    # On a full disk the record is lost. The summary has the cause, and `verify` reports the file.
     with suppress(OSError):
         work.save_record(failed)
     return failed
@@ -77,7 +77,7 @@ def withdraw(out: StoragePath, work: WorkFolder, failed: Record) -> Record:
 def _reuse_output(
     target: StoragePath, previous: Record | None, rendering: str
 ) -> dict[str, Any] | None:
-    """The record's fields for an output that is already right; None if it must be written."""
+    """Return the record's fields for an up-to-date output, or None if it must be written."""
     if not (rendering and previous and previous.output and previous.rendering == rendering):
         return None
     output = hash_file(target, previous.output) if target.stamp() else None

@@ -1,4 +1,4 @@
-"""The parts of doing a file that stills and videos share: hashing it, and accounting for it."""
+"""What stills and videos share: hashing and checking a file, and filling in its record."""
 
 import hashlib
 import io
@@ -14,7 +14,7 @@ from streetveil.pipeline.tasks import Context, SuppliedCandidates, Task
 from streetveil.regions import Region
 from streetveil.workspace.records import FileInfo, ModelName
 
-_ADDED = ("promoted", "reprojected", "tracked", "manual")
+_ADDED_REASONS = ("promoted", "reprojected", "tracked", "manual")
 
 
 def hash_file(
@@ -38,41 +38,37 @@ def require_unchanged(original: FileInfo | None) -> None:
         raise InputError("it changed while it was being redacted. Run the command again.")
 
 
-def paint_inputs(regions: Iterable[Region], seeds: Mapping[str, str]) -> list[object]:
-    """All that some regions' paint depends on, apart from the picture."""
-    marks = ((one.rect, seeds[one.identity], one.colour or (), *one.strips) for one in regions)
-    return [*sorted(marks)]
-
-
-def hash_values(*facts: object) -> str:
-    """A short name for some plain values."""
-    return hashlib.sha256(ascii(facts).encode()).hexdigest()[:32]
-
-
-def choose_detector(context: Context, run: str) -> Detector:
-    """The model of a capture run. A run stays with the candidate as its share grows."""
-    draw = int(hash_values("rollout", run)[:8], 16) / 2**32
-    return (
-        context.candidate
-        if context.candidate and draw < context.candidate_share
-        else context.detector
+def list_paint_inputs(regions: Iterable[Region], seeds: Mapping[str, str]) -> Sequence[object]:
+    """List all that the painting of some regions depends on, apart from the picture."""
+    return sorted(
+        (region.rect, seeds[region.identity], region.colour or (), *region.strips)
+        for region in regions
     )
 
 
+def hash_values(*values: object) -> str:
+    """Hash some plain values to 32 hexadecimal digits."""
+    return hashlib.sha256(ascii(values).encode()).hexdigest()[:32]
+
+
+def choose_detector(context: Context, run: str) -> Detector:
+    """Choose a capture run's model. Raising the candidate's share only adds runs to it."""
+    draw = int(hash_values("rollout", run)[:8], 16) / 2**32
+    candidate = context.candidate
+    return candidate if candidate and draw < context.candidate_share else context.detector
+
+
 def require_listed(given: SuppliedCandidates, size_wh: tuple[int, int]) -> None:
-    """Boxes that were made for another picture would hide the wrong places."""
+    """Refuse a picture that is not listed at its size: the boxes would hide the wrong places."""
     if given.size_wh is None:
         raise InputError(f"{given.listed_in} does not list it. Run `streetveil detect` on it too.")
     if given.size_wh != size_wh:
-        raise InputError(
-            "{} lists it at {} x {}, but upright it is {} x {}. Detect on this very file.".format(
-                given.listed_in, *given.size_wh, *size_wh
-            )
-        )
+        message = "{} lists it at {} x {}, but upright it is {} x {}. Detect on this very file."
+        raise InputError(message.format(given.listed_in, *given.size_wh, *size_wh))
 
 
 def describe_task(context: Context, task: Task, run: str) -> dict[str, Any]:
-    """The fields of a record that say how its file was asked to be done."""
+    """Return the fields of a record that come from the request: model, settings and edits."""
     detector = choose_detector(context, run)
     model = ModelName(name=detector.model.card.name, sha256=detector.model.checksum)
     return {
@@ -86,20 +82,20 @@ def describe_task(context: Context, task: Task, run: str) -> dict[str, Any]:
 
 
 def count_regions(regions: Iterable[Region]) -> Counter[str]:
-    """The number of regions with each reason, and of automatic ones with each label."""
+    """Count the regions by reason, and the automatic ones also by label."""
     counts: Counter[str] = Counter()
     for region in regions:
-        counts.update(
-            [region.reason] if region.reason == "manual" else [region.reason, region.label]
-        )
+        counts[region.reason] += 1
+        if region.reason != "manual":
+            counts[region.label] += 1
     return counts
 
 
 def measure_shares(canvas: Canvas, regions: Sequence[Region]) -> tuple[float, dict[str, float]]:
-    """The blurred share, and how much of it each reason adds to those before it."""
+    """Measure the blurred share, and how much of it each reason adds to those before it."""
     so_far = [region for region in regions if region.reason == "detected"]
     share, added = canvas.share(so_far), {}
-    for reason in _ADDED:
+    for reason in _ADDED_REASONS:
         if more := [region for region in regions if region.reason == reason]:
             so_far += more
             before, share = share, canvas.share(so_far)

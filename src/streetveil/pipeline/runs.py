@@ -23,13 +23,13 @@ class Step:
     """A task, and its picture's pose if it is part of a sequence."""
 
     task: Task
-    station: PosedPhoto | None = None
+    posed: PosedPhoto | None = None
 
     @property
     def sequence(self) -> tuple[StoragePath, str, int] | None:
-        """What the steps of one sequence share."""
+        """A key that is equal for all steps of one sequence, or None without a pose."""
         source = self.task.source
-        return (source.root, source.run, self.station.sequence) if self.station else None
+        return (source.root, source.run, self.posed.sequence) if self.posed else None
 
 
 @dataclass(frozen=True)
@@ -42,46 +42,41 @@ class Planner:
     """
 
     settings: Settings
-    task_for: Callable[[Source], Task]
+    make_task: Callable[[Source], Task]
     warn: Callable[[str], None]
     poses: PoseSource | None
     pose_file: object = None
     with_singles: bool = False
 
-    def steps(self, sources: Sequence[Source]) -> Iterator[Step]:
-        """A step for each source: run by run, and within a run sequence by sequence.
+    def plan_steps(self, sources: Sequence[Source]) -> Iterator[Step]:
+        """Make a step for each source: run by run, and within a run sequence by sequence.
 
         Raises:
-            InputError: At once, if a pose file has a pose for none of them.
+            InputError: Before any step is made, if a pose file has a pose for none of them.
         """
-        runs = [
-            list(run)
-            for _, run in groupby(sources, lambda one: (one.root, one.name.rpartition("/")[0]))
-        ]
+        folders = groupby(sources, lambda source: (source.root, source.name.rpartition("/")[0]))
+        runs = [list(run) for _, run in folders]
         if self.poses and self.pose_file:
             self._require_any_pose(self.poses, runs)
-        return (step for run in runs for step in self._run_steps(run))
+        return (step for run in runs for step in self._plan_run(run))
 
     def _require_any_pose(self, poses: PoseSource, runs: Sequence[Sequence[Source]]) -> None:
         causes: list[str] = []
         for run in runs:
-            located = poses.locate(_photos(run))
+            located = poses.locate(_list_photos(run))
             if any(located.fixes):
                 return
             causes += located.warnings
-        cause = (
-            causes[0]
-            if causes
-            else "it names none of the inputs. Check its file names, which are relative to it"
-        )
+        no_match = "it names none of the inputs. Check its file names, which are relative to it"
+        cause = causes[0] if causes else no_match
         raise InputError(f"{self.pose_file}: no photo gets a pose from it: {cause}.")
 
-    def _run_steps(self, run: Sequence[Source]) -> Iterator[Step]:
-        stations: list[PosedPhoto] = []
+    def _plan_run(self, run: Sequence[Source]) -> Iterator[Step]:
+        posed_photos: list[PosedPhoto] = []
         if self.poses and (len(run) > 1 or self.with_singles):
-            located = self.poses.locate(_photos(run))
-            stations, warnings = build_sequences(located, self.settings, self.with_singles)
-            unposed = [one for one, fix in zip(run, located.fixes, strict=True) if not fix]
+            located = self.poses.locate(_list_photos(run))
+            posed_photos, warnings = build_sequences(located, self.settings, self.with_singles)
+            unposed = [source for source, fix in zip(run, located.fixes, strict=True) if not fix]
             if self.pose_file and (count := sum(map(_is_still, unposed))):
                 warnings.append(
                     f"{count} of its photos have no pose in {self.pose_file}, and are redacted"
@@ -91,16 +86,14 @@ class Planner:
                 warnings.append("standing requests are not applied to its photos without a pose")
             for warning in warnings:
                 self.warn(f"{run[0].run}: {warning}.")
-        posed = {station.photo for station in stations}
-        yield from (Step(self.task_for(source)) for at, source in enumerate(run) if at not in posed)
-        for station in stations:
-            yield Step(replace(self.task_for(run[station.photo]), search_only=True), station)
+        used = {posed.photo for posed in posed_photos}
+        yield from (Step(self.make_task(source)) for at, source in enumerate(run) if at not in used)
+        for posed in posed_photos:
+            yield Step(replace(self.make_task(run[posed.photo]), search_only=True), posed)
 
 
-def _photos(run: Sequence[Source]) -> list[Photo]:
-    return [
-        Photo(source.name, source.place.real(), partial(read_pose_tags, source)) for source in run
-    ]
+def _list_photos(run: Sequence[Source]) -> list[Photo]:
+    return [Photo(file.name, file.place.real(), partial(read_pose_tags, file)) for file in run]
 
 
 def _is_still(source: Source) -> bool:
@@ -111,7 +104,7 @@ def _is_still(source: Source) -> bool:
 
 
 def read_pose_tags(source: Source) -> CaptureTags:
-    """What a file's tags say of its pose. One that cannot be read says nothing, and fails later."""
+    """Read a file's pose tags. An unreadable file gives empty tags, and fails later in the job."""
     try:
         tags = read_head_tags(source.place.read(_HEAD_BYTES))
         if tags is None and _is_still(source):

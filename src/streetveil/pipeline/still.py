@@ -1,4 +1,4 @@
-"""One still in a worker: search it unless that is stored, decide its regions, and publish it."""
+"""One still in a worker: search it or load its candidates, decide its regions, and publish it."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,8 +17,8 @@ from streetveil.pipeline.recording import (
     describe_task,
     hash_file,
     hash_values,
+    list_paint_inputs,
     measure_shares,
-    paint_inputs,
     require_listed,
     require_unchanged,
 )
@@ -33,7 +33,7 @@ def process_still(context: Context, task: Task, clock: Stopwatch) -> Outcome | S
     """Search a still and, unless it must wait for its neighbours, publish it."""
     source, settings = task.source, context.settings
     picture = Picture(partial(read_still, source.place), settings, clock)
-    searched = task.searched or _search(context, task, picture)
+    searched = task.searched or _load_or_search(context, task, picture)
     if task.search_only:
         return searched
     result = searched.result
@@ -60,7 +60,7 @@ def process_still(context: Context, task: Task, clock: Stopwatch) -> Outcome | S
     return Outcome(source, "published" if is_written else "unchanged", record, searched.cost)
 
 
-def _search(context: Context, task: Task, picture: Picture) -> SearchedStill:
+def _load_or_search(context: Context, task: Task, picture: Picture) -> SearchedStill:
     work, source, cost = context.work, task.source, Cost()
     previous = work.record(source.name)
     original = hash_file(source.place, previous.input if previous else None, lambda: picture.data)
@@ -97,7 +97,7 @@ def plan_still(
 
     rendering = hash_values(
         draft.sha256, canvas.wraps, settings.style, settings.strip_metadata,
-        paint_inputs(regions, brush.seeds),
+        list_paint_inputs(regions, brush.seeds),
     )  # fmt: skip
     fields = {
         "regions": regions,

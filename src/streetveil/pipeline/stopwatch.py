@@ -1,4 +1,4 @@
-"""Where a worker's processor time goes."""
+"""Measuring a worker's processor time by stage."""
 
 import time
 from collections import defaultdict
@@ -16,16 +16,16 @@ class Stopwatch:
 
     @contextmanager
     def __call__(self, stage: str) -> Iterator[None]:
-        """Charge the block to a stage."""
-        self._charge()
+        """Add the block's time to a stage."""
+        self._add_elapsed()
         self._stages.append(stage)
         try:
             yield
         finally:
-            self._charge()
+            self._add_elapsed()
             self._stages.pop()
 
-    def _charge(self) -> None:
+    def _add_elapsed(self) -> None:
         now = time.process_time()
         if self._stages:
             self.seconds[self._stages[-1]] += now - self._since

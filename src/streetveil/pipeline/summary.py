@@ -10,10 +10,11 @@ from streetveil.logs import LOG
 from streetveil.pipeline.tasks import Cost, Outcome
 
 FORMAT_VERSION = 1
-#: Good poses leave fewer than this share of neighbours' searches empty-handed.
+#: With good poses, less than this share of the searches in neighbouring views find nothing.
 FALLBACK_WARNING_RATE = 0.5
 _MIN_SEARCHES_TO_WARN = 6
 _MAX_NAMED = 1000
+_REASONS = ("detected", "promoted", "reprojected", "tracked", "manual")
 
 
 @dataclass(frozen=True)
@@ -30,13 +31,13 @@ class Summary:
     """What a job did.
 
     Attributes:
-        published: Files now in the output folder, of which `unchanged` were right already.
-        skipped: Files that are no picture or video.
-        faces: Regions on stills, and identities in videos. Likewise `plates`.
+        published: Files now in the output folder, of which `unchanged` were up to date already.
+        skipped: Files that are neither pictures nor videos.
+        faces: Regions on stills, and identities in videos. `plates` is counted the same way.
         blurred_share: The mean over the published files.
         over_budget: How many of them have more blurred than the area budget.
         warnings: What did not stop the job, but should be read.
-        report: Everything, for machines: the same as `report.json` in the work folder.
+        report: All totals as plain values: the same as `report.json` in the work folder.
     """
 
     published: int
@@ -73,11 +74,11 @@ class Tally:
         self._over_budget: list[str] = []
 
     def warn(self, warning: str) -> None:
-        """Note something for the user, once."""
+        """Add a warning for the user, unless it was added before."""
         self._warnings[warning] = None
 
     def add_cost(self, cost: Cost) -> None:
-        """Count some work."""
+        """Add the time, views and pixels of some work."""
         self._files["searched_px"] += cost.searched_px
         self._files["searched"] += cost.searched_px > 0
         self._effort.add(cost.effort)
@@ -94,9 +95,8 @@ class Tally:
         if record is None:
             return
         if record.status == "failed":
-            self._failures.append(
-                Failure(record.name, str(outcome.source.place), record.cause or "")
-            )
+            location = str(outcome.source.place)
+            self._failures.append(Failure(record.name, location, record.cause or ""))
             return
         searches = {"searches": record.searches, "empty_searches": record.empty_searches}
         self._counts.update(record.counts | searches | {"flags": len(record.flags)})
@@ -113,12 +113,13 @@ class Tally:
             self._over_budget += [record.name] if len(self._over_budget) < _MAX_NAMED else []
 
     def summary(self, wall_s: float, workers: int) -> Summary:
-        """The totals so far."""
+        """Return the totals so far."""
         files, counts, effort = self._files, self._counts, self._effort
         published = files["published"] + files["unchanged"]
         shares = {reason: total / published for reason, total in self._shares.items()}
         share = shares.pop("all", 0.0)
-        warnings = (*self._warnings, *self._pose_warnings())
+        warnings = (*self._warnings, *self._list_pose_warnings())
+        skip_rate = effort.skipped / effort.views if effort.views else None
         report = {
             "format_version": FORMAT_VERSION,
             "files": {
@@ -128,19 +129,13 @@ class Tally:
                 "failed": files["failed"],
             },
             **{f"{kind.label}s": counts[kind.label] for kind in Kind},
-            "regions": {
-                key: counts[key]
-                for key in ("detected", "promoted", "reprojected", "tracked", "manual")
-            },
+            "regions": {reason: counts[reason] for reason in _REASONS},
             "blurred_share": share,
             "added_share": shares,
             "over_budget": {"count": files["over_budget"], "first": self._over_budget},
             "fallback_rate": _fallback_rate(counts),
             "flagged_places": counts["flags"],
-            "gate": {
-                **asdict(effort),
-                "skip_rate": effort.skipped / effort.views if effort.views else None,
-            },
+            "gate": {**asdict(effort), "skip_rate": skip_rate},
             "throughput": {
                 "wall_s": wall_s,
                 "workers": workers,
@@ -160,7 +155,7 @@ class Tally:
             counts["plate"], share, files["over_budget"], warnings, report,
         )  # fmt: skip
 
-    def _pose_warnings(self) -> list[str]:
+    def _list_pose_warnings(self) -> list[str]:
         return [
             f"{run}: high fallback rate: {rate:.0%} of the objects looked for in neighbouring views"
             " were not there. The poses may be wrong: check the heading offset, clock and camera."

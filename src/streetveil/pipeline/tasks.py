@@ -46,7 +46,7 @@ class SuppliedCandidates:
 
 @dataclass(frozen=True)
 class Cost:
-    """What some work took."""
+    """The CPU seconds by stage, the views and the pixels that some work took."""
 
     seconds: dict[str, float] = field(default_factory=dict)
     effort: ViewCounts = field(default_factory=ViewCounts)
@@ -82,7 +82,7 @@ class SearchedStill:
 
 @dataclass(frozen=True)
 class Outcome:
-    """How a task ended. `record` lacks its boxes, and is None for a file that is no medium."""
+    """How a task ended. `record` lacks its boxes, and is None for a skipped file."""
 
     source: Source
     status: Literal["published", "unchanged", "skipped", "failed"]

@@ -36,15 +36,13 @@ class RedactedUpload:
 
 
 def redact_upload(service: UploadService, data: bytes) -> RedactedUpload | StreetveilError:
-    """In a worker. An error is returned, so that no traceback of it travels between processes."""
+    """Redact an upload in a worker. Errors are returned, so no traceback leaves the process."""
     try:
-        jpeg, settings = _upright_jpeg(data, service.max_megapixels), service.detector.settings
+        jpeg, settings = _to_upright_jpeg(data, service.max_megapixels), service.detector.settings
         picture = Picture(lambda: jpeg, settings, Stopwatch())
-        sighting = picture.search(service.detector)
-        canvas = sighting.canvas("")
-        regions = apply_thresholds(
-            canvas, sighting.found, service.detector.thresholds, settings.dilation
-        )
+        result = picture.search(service.detector)
+        canvas, thresholds = result.canvas(""), service.detector.thresholds
+        regions = apply_thresholds(canvas, result.found, thresholds, settings.dilation)
         brush = make_brush(settings.style, service.key, regions)
         return RedactedUpload(picture.redact(regions, brush, canvas.wraps)[0], regions)
     except Exception as error:
@@ -52,11 +50,11 @@ def redact_upload(service: UploadService, data: bytes) -> RedactedUpload | Stree
 
 
 def report_crash(_: UploadService, __: bytes) -> RedactedUpload | StreetveilError:
-    """What becomes of an upload that kills its worker."""
+    """Return the error for an upload whose worker crashed."""
     return InputError(CRASHED)
 
 
-def _upright_jpeg(data: bytes, max_megapixels: float) -> bytes:
+def _to_upright_jpeg(data: bytes, max_megapixels: float) -> bytes:
     if identify_medium("upload.jpg", data[:HEAD_BYTES]) != "still":
         raise InputError("it is no still picture. Send a JPEG.")
     still = open_still(data)
@@ -67,9 +65,9 @@ def _upright_jpeg(data: bytes, max_megapixels: float) -> bytes:
         return data
     upright = still.decode().upright(tags.orientation)
     if isinstance(still, JpegFile):
-        again = JpegFile(still.encode_alike(upright))
+        encoded = JpegFile(still.encode_alike(upright))
     else:
-        again = JpegFile(encode_jpeg(upright.rgb(), _QUALITY))
+        encoded = JpegFile(encode_jpeg(upright.rgb(), _QUALITY))
         tags = tags if upright.colours == "rgb" else replace(tags, icc=b"")
     exif, xmp = tags.exif.turn_upright(still.size_wh), tags.xmp.without("tiff:Orientation")
-    return again.write(upright, [], replace(tags, exif=exif, xmp=xmp))
+    return encoded.write(upright, [], replace(tags, exif=exif, xmp=xmp))

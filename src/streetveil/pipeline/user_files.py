@@ -24,14 +24,14 @@ class _EditsFile(Strict):
 
 
 def read_edits(path: Path) -> list[Edit]:
-    """The edits of a file."""
+    """Read the edits in a JSON file."""
     raw = read_json(path)
     require_version(raw, EDITS_VERSION, path)
     return validate(_EditsFile, raw, path).edits
 
 
 def encode_edits(edits: Iterable[Edit]) -> bytes:
-    """A file that `read_edits` takes."""
+    """Encode edits as the JSON that `read_edits` reads."""
     listed = [edit.model_dump(exclude_defaults=True) for edit in edits]
     return json.dumps({"format_version": EDITS_VERSION, "edits": listed}, indent=1).encode()
 
@@ -42,21 +42,20 @@ class EditIndex:
     def __init__(self, edits: Sequence[Edit]) -> None:
         self._edits: dict[tuple[bool, str], list[Edit]] = defaultdict(list)
         for edit in edits:
-            self._edits[
-                edit.run is not None, normalise_file_name(edit.file or edit.run or "")
-            ].append(edit)
+            name = normalise_file_name(edit.file or edit.run or "")
+            self._edits[edit.run is not None, name].append(edit)
 
     @staticmethod
     def _keys(source: Source) -> list[tuple[bool, str]]:
         name = normalise_file_name(source.name)
         return [(False, name), (True, normalise_file_name(source.run)), (True, name)]
 
-    def about(self, source: Source) -> tuple[Edit, ...]:
-        """Those for one input. A video is a run, and belongs to its folder's too."""
+    def look_up(self, source: Source) -> tuple[Edit, ...]:
+        """Return one input's edits. A video is its own run, and is also in its folder's run."""
         return tuple(edit for key in self._keys(source) for edit in self._edits.get(key, ()))
 
-    def unused(self, sources: Iterable[Source]) -> list[str]:
-        """The files and runs that edits name and that are not among some inputs."""
+    def find_unused(self, sources: Iterable[Source]) -> list[str]:
+        """List the files and runs that edits name but that are not among `sources`."""
         used = {key for source in sources for key in self._keys(source)} if self._edits else set()
         return [name for is_run, name in self._edits if (is_run, name) not in used]
 
@@ -75,17 +74,12 @@ class Detections:
             f"{path}: boxes of class {name!r} are not redacted" for name in coco.other_classes
         ]
 
-    def about(self, source: Source) -> SuppliedCandidates:
-        """The candidates of one input."""
+    def look_up(self, source: Source) -> SuppliedCandidates:
+        """Return the candidates of one input."""
         coco = self._coco
         index = coco.index_by_name.get(normalise_file_name(source.name))
         rows = np.zeros(0, np.intp) if index is None else coco.rows_by_image[index]
-        found = Candidates(
-            coco.xyxy[rows], np.nan_to_num(coco.score[rows], nan=1.0), coco.kind[rows]
-        )
-        return SuppliedCandidates(
-            coco.source,
-            None if index is None else coco.images[index].size_wh,
-            found,
-            coco.frame[rows],
-        )
+        scores = np.nan_to_num(coco.score[rows], nan=1.0)
+        found = Candidates(coco.xyxy[rows], scores, coco.kind[rows])
+        size_wh = None if index is None else coco.images[index].size_wh
+        return SuppliedCandidates(coco.source, size_wh, found, coco.frame[rows])

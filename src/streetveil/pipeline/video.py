@@ -1,4 +1,4 @@
-"""One video in a worker: search it unless that is stored, track its objects, and publish it."""
+"""One video in a worker: search it or load its candidates, track its objects, and publish it."""
 
 import hashlib
 from collections import Counter, defaultdict
@@ -23,8 +23,8 @@ from streetveil.pipeline.recording import (
     describe_task,
     hash_file,
     hash_values,
+    list_paint_inputs,
     measure_shares,
-    paint_inputs,
     require_listed,
     require_unchanged,
 )
@@ -43,7 +43,7 @@ def process_video(context: Context, task: Task, clock: Stopwatch) -> Outcome:
     previous = work.record(source.name)
     with clock("read"):
         original = hash_file(source.place, previous.input if previous else None)
-    key, result, cost = _search(context, task, original, clock)
+    key, result, cost = _load_or_search(context, task, original, clock)
     draft = Record(
         **describe_task(context, task, source.name),
         status="published",
@@ -59,7 +59,7 @@ def process_video(context: Context, task: Task, clock: Stopwatch) -> Outcome:
     return Outcome(source, "published" if is_written else "unchanged", record, cost)
 
 
-def _search(
+def _load_or_search(
     context: Context, task: Task, original: FileInfo, clock: Stopwatch
 ) -> tuple[str, SearchResult, Cost]:
     work, given, settings = context.work, task.given, context.settings
@@ -74,7 +74,7 @@ def _search(
         return key, stored, Cost()
     with clock("decode"), open_clip(task.source.place) as clip:
         size_wh, sphere = clip.look.size_wh, clip.look.sphere(settings.projection)
-        choose_codec(clip, settings.video)  # A refusal should not wait for the long first pass.
+        choose_codec(clip, settings.video)  # Refuse an unusable codec before the slow search.
         if given:
             require_listed(given, size_wh)
             frames = attach_candidates(clip, given)
@@ -109,7 +109,7 @@ def plan_video(
         video, fields = settings.video, totals.fields()
         rendering = hash_values(
             draft.sha256, draft.wraps, settings.style, settings.strip_metadata,
-            (video.codec, video.quality, video.audio), totals.marks.hexdigest(),
+            (video.codec, video.quality, video.audio), totals.paint_hash.hexdigest(),
         )  # fmt: skip
         fields["over_budget"] = fields["blurred_share"] > settings.area_budget
         yield Redaction(rendering, fields, write)
@@ -129,10 +129,10 @@ def _decide_frames(
 
 
 class _Totals:
-    """What a record says of all frames together, added up as they pass."""
+    """A record's totals over all frames, added up one frame at a time."""
 
     def __init__(self, canvas: Canvas) -> None:
-        self.marks = hashlib.sha256()
+        self.paint_hash = hashlib.sha256()
         self._canvas, self._frames = canvas, 0
         self._counts: Counter[str] = Counter()
         self._shares: dict[str, float] = defaultdict(float)
@@ -140,15 +140,12 @@ class _Totals:
 
     def add(self, frame: FrameRegions) -> FrameRegions:
         self._frames += 1
-        self.marks.update(repr(paint_inputs(frame.regions, frame.noise_seeds)).encode())
-        # A track is one face, however many frames it lasts.
-        self._counts.update(one.reason for one in frame.regions)
-        self._counts.update(
-            one.label
-            for one in frame.regions
-            if one.identity not in self._present and one.reason != "manual"
-        )
-        self._present = {one.identity for one in frame.regions}
+        self.paint_hash.update(repr(list_paint_inputs(frame.regions, frame.noise_seeds)).encode())
+        # Reasons are counted on every frame, but a label only once for each track.
+        self._counts.update(region.reason for region in frame.regions)
+        new = (region for region in frame.regions if region.identity not in self._present)
+        self._counts.update(region.label for region in new if region.reason != "manual")
+        self._present = {region.identity for region in frame.regions}
         share, added = measure_shares(self._canvas, frame.regions)
         for reason, part in {"all": share, **added}.items():
             self._shares[reason] += part
@@ -156,8 +153,5 @@ class _Totals:
 
     def fields(self) -> dict[str, Any]:
         means = {reason: total / self._frames for reason, total in self._shares.items()}
-        return {
-            "blurred_share": means.pop("all", 0.0),
-            "added_share": means,
-            "counts": dict(self._counts),
-        }
+        share = means.pop("all", 0.0)
+        return {"blurred_share": share, "added_share": means, "counts": dict(self._counts)}

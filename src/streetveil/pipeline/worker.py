@@ -11,7 +11,7 @@ from streetveil.pipeline.stopwatch import Stopwatch
 from streetveil.pipeline.tasks import Context, Outcome, SearchedStill, Task
 from streetveil.workspace.records import Record
 
-# The job's totals need none of these, so they do not travel back from the worker.
+# The job's totals need none of these, so the worker does not send them back.
 _BULKY_FIELDS: dict[str, object] = {
     "candidates": [],
     "regions": [],

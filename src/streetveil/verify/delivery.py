@@ -44,7 +44,7 @@ from streetveil.workspace.folder import WorkFolder
 from streetveil.workspace.records import Record
 
 FORMAT_VERSION = 1
-# The detector also answers to a mosaic on a pair of shoulders.
+# The detector also fires on a mosaic above shoulders, so a box this much covered counts as hidden.
 _HIDDEN_SHARE = 0.5
 
 
@@ -62,7 +62,7 @@ class Verdict:
     """`checked` outputs were compared with originals. `withheld` ones are listed as failed.
 
     Attributes:
-        about: When and how which folders were checked, and a checksum of all that passed.
+        about: Which folders were checked, when and how, and a checksum of all that passed.
     """
 
     checked: int
@@ -77,7 +77,7 @@ class Verdict:
 
     @property
     def report(self) -> dict[str, Any]:
-        """The same as plain values."""
+        """The verdict as plain values."""
         return {"format_version": FORMAT_VERSION, "ok": self.ok, **asdict(self)}
 
 
@@ -90,7 +90,7 @@ class _Delivery:
 
 
 @dataclass(frozen=True)
-class _Checked:
+class _FileResult:
     """A file's faults. Without any, `sha256` is that of the output that passed."""
 
     faults: list[Fault]
@@ -115,28 +115,24 @@ def verify_files(
     folder.require_job_info()
     sources = find_sources(parse_inputs(originals), ours=(target, folder.root))
     rescanner = machines.detector(model, Settings(gate=False), len(sources)) if rescan else None
-    checked, withheld, findings, strangers = 0, [], [], set(target.walk(with_loops=True))
+    checked, withheld, findings, unmatched = 0, [], [], set(target.walk(with_loops=True))
     passed: dict[str, str] = {}
-    with (
-        folder.keep_log(),
-        closing(Pool(_Delivery(target, folder, allow_means, rescanner), machines.cores)) as pool,
-    ):
-        results = pool.map(_check, sources, lambda *_: _Checked([("unreadable", CRASHED)]))
+    delivery = _Delivery(target, folder, allow_means, rescanner)
+    with folder.keep_log(), closing(Pool(delivery, machines.cores)) as pool:
+        results = pool.map(_check_file, sources, lambda *_: _FileResult([("unreadable", CRASHED)]))
         for done, (source, result) in enumerate(zip(sources, results, strict=True), 1):
             if isinstance(result, Failure):
                 withheld.append(result)
             elif result is not None:
                 if not result.faults:
                     passed[source.name] = result.sha256
-                checked += source.name in strangers
-                strangers.discard(source.name)
+                checked += source.name in unmatched
+                unmatched.discard(source.name)
                 findings += [Finding(source.name, *fault) for fault in result.faults]
             if progress:
                 progress(done, len(sources))
-    findings += [
-        Finding(name, "stranger", "it is no redacted copy of any of the originals given")
-        for name in sorted(strangers)
-    ]
+    detail = "it is no redacted copy of any of the originals given"
+    findings += [Finding(name, "stranger", detail) for name in sorted(unmatched)]
     if not (checked or withheld or findings):
         raise UsageError(
             f"{originals}: there is no picture or video to check. Give the folder that was blurred."
@@ -144,44 +140,44 @@ def verify_files(
     about = {
         "time": f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}",
         "streetveil": version("streetveil"),
-        "originals": [place.real() for place in parse_inputs(originals)],
+        "originals": [path.real() for path in parse_inputs(originals)],
         "out": target.real(),
         "allow_means": allow_means,
         "rescan": rescan,
-        "sha256": _checksum(passed),
+        "sha256": _hash_listing(passed),
     }
     return Verdict(checked, tuple(withheld), tuple(findings), about)
 
 
-def _checksum(sha256_by_name: dict[str, str]) -> str:
-    """That of the list which `sha256sum` prints, so that anyone can repeat it without us."""
+def _hash_listing(sha256_by_name: dict[str, str]) -> str:
+    """Hash the list that `sha256sum` prints, so that anyone can repeat it without Streetveil."""
     digest = hashlib.sha256()
     for name in sorted(sha256_by_name, key=os.fsencode):
         digest.update(os.fsencode(f"{sha256_by_name[name]}  ./{name}\n"))
     return digest.hexdigest()
 
 
-def _check(delivery: _Delivery, source: Source) -> _Checked | Failure | None:
-    """A file's faults; or its failure, if it is rightly absent; or None, if it is no medium."""
+def _check_file(delivery: _Delivery, source: Source) -> _FileResult | Failure | None:
+    """Check a file. Return a `Failure` if it is recorded as failed, and None if it is not media."""
     output, faults = delivery.out / source.name, list[Fault]()
     try:
         record = delivery.work.record(source.name)
         if record is None:
             fault = ("unaccounted", "no job has published it or listed it as failed")
-            return _Checked([fault]) if source.may_be_media() else None
+            return _FileResult([fault]) if source.may_be_media() else None
         if record.status == "failed":
             return Failure(source.name, str(source.place), record.cause or "")
         if output.stamp() is None:
-            return _Checked([("missing", "it is recorded as published, but is not there")])
-        faults.extend(_faults(delivery, source.place, output, record))
+            return _FileResult([("missing", "it is recorded as published, but is not there")])
+        faults.extend(_find_faults(delivery, source.place, output, record))
     except UnreachableError:
         raise
     except Exception as error:
-        return _Checked([*faults, ("unreadable", describe_error(error))])
-    return _Checked(faults, record.output.sha256 if record.output else "")
+        return _FileResult([*faults, ("unreadable", describe_error(error))])
+    return _FileResult(faults, record.output.sha256 if record.output else "")
 
 
-def _faults(
+def _find_faults(
     delivery: _Delivery, original: StoragePath, output: StoragePath, record: Record
 ) -> Iterator[Fault]:
     if not record.input or not record.output:
@@ -200,34 +196,26 @@ def _faults(
     else:
         yield from compare_video(original, output, record, delivery.work.frame_regions(record.name))
     if delivery.rescanner:
-        yield from _rescanned(delivery, delivery.rescanner, output, record)
+        yield from _rescan_output(delivery, delivery.rescanner, output, record)
 
 
-def _rescanned(
+def _rescan_output(
     delivery: _Delivery, detector: Detector, output: StoragePath, record: Record
 ) -> Iterator[Fault]:
     if record.frames is None:
-        found = (
-            Picture(lambda: read_still(output), detector.settings, Stopwatch())
-            .search(detector)
-            .found
-        )
-        yield from _uncovered(found, [*record.regions, *record.spared], detector, record, "")
+        picture = Picture(lambda: read_still(output), detector.settings, Stopwatch())
+        found = picture.search(detector).found
+        yield from _find_uncovered(found, [*record.regions, *record.spared], detector, record, "")
         return
     with open_clip(output) as clip:
-        moments = search_frames(clip, detector, ViewCounts(), Stopwatch())
-        frames = zip(moments, delivery.work.frame_regions(record.name), strict=False)
-        for number, (moment, frame) in enumerate(frames):
-            yield from _uncovered(
-                moment.found,
-                [*frame.regions, *frame.spared],
-                detector,
-                record,
-                f" on frame {number}",
-            )
+        searched = search_frames(clip, detector, ViewCounts(), Stopwatch())
+        frames = zip(searched, delivery.work.frame_regions(record.name), strict=False)
+        for number, (result, frame) in enumerate(frames):
+            known = [*frame.regions, *frame.spared]
+            yield from _find_uncovered(result.found, known, detector, record, f" on frame {number}")
 
 
-def _uncovered(
+def _find_uncovered(
     found: Candidates, known: Sequence[Region], detector: Detector, record: Record, when: str
 ) -> Iterator[Fault]:
     outer = np.array([region.rect for region in known], np.float64).reshape(-1, 4)
@@ -236,13 +224,7 @@ def _uncovered(
     for row, (*corners, score, kind) in enumerate(found.rows()):
         # An object with an outline fills little of its box, so it is compared box to box.
         xyxy, rects = np.array(corners), outer if row in found.outlines else exact
-        if boxes.shared_areas(
-            rects, xyxy, record.canvas.wrap_px
-        ).sum() < _HIDDEN_SHARE * boxes.areas(xyxy):
-            yield (
-                "found",
-                (
-                    f"a {Kind(int(kind)).label} scores {score:.2f} at"
-                    f" {xyxy.round().astype(int).tolist()}{when}"
-                ),
-            )
+        covered = boxes.shared_areas(rects, xyxy, record.canvas.wrap_px).sum()
+        if covered < _HIDDEN_SHARE * boxes.areas(xyxy):
+            label, box = Kind(int(kind)).label, xyxy.round().astype(int).tolist()
+            yield "found", f"a {label} scores {score:.2f} at {box}{when}"

@@ -1,4 +1,4 @@
-"""The flow of steps through workers: search, associate where there are poses, then publish."""
+"""Running steps in worker processes: search, associate where there are poses, then publish."""
 
 import math
 from collections import deque
@@ -26,18 +26,19 @@ from streetveil.settings import Poses
 from streetveil.workspace.records import Placement, SearchResult
 
 Warn = Callable[[str], None]
+_StepResults = Iterable[tuple[Step, Outcome | SearchedStill | None]]
 
-# By EXIF orientation, the quarter turns clockwise that stand a picture upright.
+# By EXIF orientation, the quarter turns clockwise that make a picture upright.
 _QUARTER_TURNS = {1: 0, 6: 1, 3: 2, 8: 3}
 
 
 def run_steps(
     context: Context, pool: Pool[Context], steps: Iterable[Step], warn: Warn
 ) -> Iterator[Outcome]:
-    """Each step's outcome, as it is published. Steps are drawn only as workers come free."""
+    """Yield each step's outcome as it is published. Steps are read only as workers become free."""
     steps, sent = tee(steps)
     searched = zip(steps, pool.map(run_task, (step.task for step in sent), fail_task), strict=True)
-    decided, resent = tee(_decided(context, searched, warn))
+    decided, resent = tee(_decide_steps(context, searched, warn))
     tasks = (item if isinstance(item, Task) else None for item in resent)
     for item, result in zip(decided, pool.map(run_task, tasks, fail_task), strict=True):
         outcome = result or item
@@ -45,15 +46,13 @@ def run_steps(
         yield outcome
 
 
-def _decided(
-    context: Context, searched: Iterable[tuple[Step, Outcome | SearchedStill | None]], warn: Warn
-) -> Iterator[Task | Outcome]:
+def _decide_steps(context: Context, searched: _StepResults, warn: Warn) -> Iterator[Task | Outcome]:
     for _, sequence in groupby(searched, lambda pair: pair[0].sequence):
-        yield from _decided_sequence(context, sequence, warn)
+        yield from _decide_sequence(context, sequence, warn)
 
 
-def _decided_sequence(
-    context: Context, searched: Iterable[tuple[Step, Outcome | SearchedStill | None]], warn: Warn
+def _decide_sequence(
+    context: Context, searched: _StepResults, warn: Warn
 ) -> Iterator[Task | Outcome]:
     associator, waiting = Associator(context.settings), deque[Task]()
     for step, result in searched:
@@ -61,9 +60,9 @@ def _decided_sequence(
             yield result
             continue
         assert result is not None
-        assert step.station is not None
+        assert step.posed is not None
         task = replace(step.task, searched=result, search_only=False)
-        view = _view(task, result, step.station, context.settings.poses)
+        view = _make_view(task, result, step.posed, context.settings.poses)
         if view is None:
             warn(
                 f"{task.source.run}: its photos have poses but no focal length, so each is redacted"
@@ -72,50 +71,48 @@ def _decided_sequence(
             )
             yield task
             continue
-        edits = (*task.edits, *_standing_edits(context, view, step, warn))
-        waiting.append(replace(task, edits=edits, placement=_placement(task, step.station)))
-        yield from (replace(waiting.popleft(), decision=one) for one in associator.add(view))
-    yield from (replace(waiting.popleft(), decision=one) for one in associator.finish())
+        edits = (*task.edits, *_hide_places(context, view, step, warn))
+        waiting.append(replace(task, edits=edits, placement=_make_placement(task, step.posed)))
+        for decision in associator.add(view):
+            yield replace(waiting.popleft(), decision=decision)
+    for decision in associator.finish():
+        yield replace(waiting.popleft(), decision=decision)
 
 
-def _placement(task: Task, station: PosedPhoto) -> Placement:
-    east, north, _ = station.pose.position_m
-    sequence = f"{task.source.run}#{station.sequence}"
-    heading = station.pose.heading_deg
+def _make_placement(task: Task, posed: PosedPhoto) -> Placement:
+    east, north, _ = posed.pose.position_m
+    sequence = f"{task.source.run}#{posed.sequence}"
+    heading = posed.pose.heading_deg
     return Placement(
-        sequence=sequence, time_s=station.time_s, east_m=east, north_m=north, heading_deg=heading
+        sequence=sequence, time_s=posed.time_s, east_m=east, north_m=north, heading_deg=heading
     )
 
 
-def _view(
-    task: Task, seen: SearchedStill, station: PosedPhoto, settings: Poses
+def _make_view(
+    task: Task, still: SearchedStill, posed: PosedPhoto, settings: Poses
 ) -> PosedView | None:
-    sighting, depth = seen.result, station.fix.depth
-    aimed = _camera(sighting, station, settings)
-    if aimed is None:
+    result, depth = still.result, posed.fix.depth
+    camera_and_pose = _choose_camera(result, posed, settings)
+    if camera_and_pose is None:
         return None
-    camera, pose = aimed
+    camera, pose = camera_and_pose
     ranges = np.load(depth, mmap_mode="r") if isinstance(depth, Path) else None
     if isinstance(depth, np.ndarray):
-        ranges = ranges_from_points(depth, pose, camera, sighting.size_wh)
-    canvas = sighting.canvas(task.source.name)
+        ranges = ranges_from_points(depth, pose, camera, result.size_wh)
+    canvas = result.canvas(task.source.name)
     return PosedView(
-        canvas, station.time_s, pose, station.error, camera, sighting.found, seen.thresholds, ranges
+        canvas, posed.time_s, pose, posed.error, camera, result.found, still.thresholds, ranges
     )
 
 
-def _camera(
-    sighting: SearchResult, station: PosedPhoto, settings: Poses
+def _choose_camera(
+    result: SearchResult, posed: PosedPhoto, settings: Poses
 ) -> tuple[Camera, Pose] | None:
-    """The camera of the upright picture: calibrated, or else a panorama, or else by its tags."""
-    fix, pose, size_wh, fisheye = (
-        station.fix,
-        station.pose,
-        sighting.size_wh,
-        settings.camera == "fisheye",
-    )
+    """Choose the upright picture's camera: calibration, panorama, set field of view, then tags."""
+    fix, pose, size_wh = posed.fix, posed.pose, result.size_wh
+    fisheye = settings.camera == "fisheye"
     if fix.lens:
-        lens, turns = fix.lens, _QUARTER_TURNS.get(sighting.orientation, 0)
+        lens, turns = fix.lens, _QUARTER_TURNS.get(result.orientation, 0)
         # A reconstruction that was made from upright copies has the upright shape already.
         if turns % 2 and (lens.size_wh[0] > lens.size_wh[1]) == (size_wh[0] > size_wh[1]):
             turns = 0
@@ -126,27 +123,23 @@ def _camera(
         focal, x, y = fix.pinhole_px
         centre = (size_wh[0] / 2 if x is None else x, size_wh[1] / 2 if y is None else y)
         return Lens(size_wh, (focal, focal), centre, (), fisheye), pose
-    if sighting.sphere:
-        return sighting.sphere, pose
+    if result.sphere:
+        return result.sphere, pose
     if settings.field_of_view_deg:
         half = math.radians(settings.field_of_view_deg / 2)
-        return (
-            Lens.centred(
-                size_wh, size_wh[0] / 2 / (half if fisheye else math.tan(min(half, 1.4))), fisheye
-            ),
-            pose,
-        )
-    return (Lens.centred(size_wh, sighting.focal_px, fisheye), pose) if sighting.focal_px else None
+        focal = size_wh[0] / 2 / (half if fisheye else math.tan(min(half, 1.4)))
+        return Lens.centred(size_wh, focal, fisheye), pose
+    return (Lens.centred(size_wh, result.focal_px, fisheye), pose) if result.focal_px else None
 
 
-def _standing_edits(context: Context, view: PosedView, step: Step, warn: Warn) -> Iterator[Edit]:
-    assert step.station is not None
-    lon_lat, (east, north, _) = step.station.fix.lon_lat, step.station.pose.position_m
-    for request in context.hidden_places:
-        if lon_lat and request.longitude is not None and request.latitude is not None:
-            offset = offset_m(lon_lat, (request.longitude, request.latitude))
-        elif not lon_lat and request.east_m is not None and request.north_m is not None:
-            offset = (request.east_m - east, request.north_m - north)
+def _hide_places(context: Context, view: PosedView, step: Step, warn: Warn) -> Iterator[Edit]:
+    assert step.posed is not None
+    lon_lat, (east, north, _) = step.posed.fix.lon_lat, step.posed.pose.position_m
+    for place in context.hidden_places:
+        if lon_lat and place.longitude is not None and place.latitude is not None:
+            offset = offset_m(lon_lat, (place.longitude, place.latitude))
+        elif not lon_lat and place.east_m is not None and place.north_m is not None:
+            offset = (place.east_m - east, place.north_m - north)
         else:
             warn(
                 f"{step.task.source.run}: a standing request is not applied, since only one of it"
@@ -154,7 +147,6 @@ def _standing_edits(context: Context, view: PosedView, step: Step, warn: Warn) -
                 " poses.crs."
             )
             continue
-        if edit := project_hidden_place(
-            request, offset, view.canvas, view.pose, view.error, view.camera
-        ):
+        edit = project_hidden_place(place, offset, view.canvas, view.pose, view.error, view.camera)
+        if edit:
             yield edit

@@ -1,4 +1,4 @@
-"""Worker processes on this machine, one for each core, each of which may die alone."""
+"""Worker processes on this machine, one for each core, that survive a crash of any other."""
 
 import os
 import queue
@@ -19,11 +19,11 @@ C = TypeVar("C")
 T = TypeVar("T")
 R = TypeVar("R")
 
-#: A worker is one core, so no library in it may start threads of its own.
+#: A worker has one core, so no library in it may start threads of its own.
 ONE_THREAD = dict.fromkeys(
     ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"), "1"
 )
-# Results wait for a slow file before them; with this many waiting, so does new work.
+# Results are yielded in order. With more than this many behind a slow file, no new task starts.
 _MAX_WAITING = 256
 _ATTEMPTS = 2
 
@@ -31,7 +31,7 @@ _context: Any = None
 
 
 def available_cores() -> int:
-    """The cores that this process may use, within any limit that its container sets."""
+    """Count the cores that this process may use, within any limit that its container sets."""
     return int(loky.cpu_count())
 
 
@@ -52,7 +52,7 @@ class Pool(Generic[C]):
         for process in self._started:
             process.shutdown(kill_workers=True)
         self._threads.shutdown()
-        # One may have been started in the instant before the pool closed.
+        # A process may have been started just before the pool closed.
         for process in self._started:
             process.shutdown(kill_workers=True)
 
@@ -62,15 +62,15 @@ class Pool(Generic[C]):
         tasks: Iterable[T | None],
         on_crash: Callable[[C, T], R],
     ) -> Iterator[R | None]:
-        """Results in the order of their tasks, with bounded work in flight. None passes through."""
+        """Yield results in task order, with bounded work in flight. A None task yields None."""
         pending: deque[Future[R] | None] = deque()
         running: set[Future[R]] = set()
         for task in tasks:
-            future = (
-                None if task is None else self._threads.submit(self.call, function, task, on_crash)
-            )
+            future = None
+            if task is not None:
+                future = self._threads.submit(self.call, function, task, on_crash)
+                running.add(future)
             pending.append(future)
-            running |= {future} if future else set()
             if len(running) > self._workers:
                 running = wait(running, return_when=FIRST_COMPLETED).not_done
             while pending and (not pending[0] or pending[0].done() or len(pending) > _MAX_WAITING):
@@ -83,9 +83,9 @@ class Pool(Generic[C]):
         for _ in range(_ATTEMPTS):
             if self._closed:
                 raise InterruptedError
-            process = self._process()
+            process = self._acquire_process()
             with suppress(loky.BrokenProcessPool):
-                future = process.submit(_call, function, task)
+                future = process.submit(_call_in_worker, function, task)
                 if not isinstance(future.exception(), loky.BrokenProcessPool):
                     self._idle.put(process)
                 result: R = forward_log(*future.result())
@@ -94,32 +94,32 @@ class Pool(Generic[C]):
             raise InterruptedError
         return on_crash(self._context, task)
 
-    def _process(self) -> Any:
-        # An executor of its own for each process, or one death would break them all.
+    def _acquire_process(self) -> Any:
+        # Each process has its own executor, since a crash breaks the whole of an executor.
         with suppress(queue.Empty):
             return self._idle.get_nowait()
         arguments = (self._context, os.getpid())
         process = loky.ProcessPoolExecutor(
-            1, initializer=_start, initargs=arguments, env=ONE_THREAD
+            1, initializer=_init_worker, initargs=arguments, env=ONE_THREAD
         )
         self._started.append(process)
         return process
 
 
-def _start(context: object, parent: int) -> None:
+def _init_worker(context: object, parent: int) -> None:
     global _context  # noqa: PLW0603
     _context = context
-    # Ctrl-C reaches the whole process group, and the job alone decides what it means.
+    # Ctrl-C reaches the whole process group, but only the parent process should handle it.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=_die_with, args=(parent,), daemon=True).start()
+    threading.Thread(target=_exit_with_parent, args=(parent,), daemon=True).start()
 
 
-def _die_with(parent: int) -> None:
-    """An orphan would go on writing into folders that the next job believes to be its own."""
+def _exit_with_parent(parent: int) -> None:
+    """Exit when the parent does, or this process could write into the folders of the next job."""
     while os.getppid() == parent:
         time.sleep(0.05)
     os._exit(1)
 
 
-def _call(function: Callable[[Any, T], R], task: T) -> tuple[R, str]:
+def _call_in_worker(function: Callable[[Any, T], R], task: T) -> tuple[R, str]:
     return call_with_log(function, _context, task)

@@ -17,15 +17,15 @@ from streetveil.pipeline.summary import Tally
 from streetveil.pipeline.tasks import Context, Cost, Outcome
 from streetveil.pipeline.worker import fail_task, run_task
 
-# Files without neighbours, and the search of a long sequence, go out in parts of at most this many.
+# The most files in a Ray task, for files without neighbours and for searching a long sequence.
 _PART_FILES = 32
 _RETRIES = 5
 
 _pools: dict[str, Pool[Context]] = {}
 
 
-def _pool(job: str, context: Context) -> Pool[Context]:
-    """A child process does the work here too, so that a file that kills it fails alone."""
+def _get_pool(job: str, context: Context) -> Pool[Context]:
+    """Return the job's pool of one child process, so that a crash fails only the file at fault."""
     for other in set(_pools) - {job}:
         _pools.pop(other).close()
     return _pools.setdefault(job, Pool(context, 1))
@@ -33,7 +33,7 @@ def _pool(job: str, context: Context) -> Pool[Context]:
 
 def _search(job: str, context: Context, steps: Sequence[Step]) -> list[Cost]:
     """Store some steps' candidates in the work folder, where their shard will find them."""
-    results = _pool(job, context).map(run_task, (step.task for step in steps), fail_task)
+    results = _get_pool(job, context).map(run_task, (step.task for step in steps), fail_task)
     return [result.cost for result in results if result]
 
 
@@ -41,12 +41,12 @@ def _publish(
     job: str, context: Context, steps: Sequence[Step], *searched: list[Cost]
 ) -> tuple[tuple[list[Outcome], list[str], list[Cost]], str]:
     warnings: dict[str, None] = {}
-    outcomes = local.run_steps(context, _pool(job, context), steps, warnings.setdefault)
+    outcomes = local.run_steps(context, _get_pool(job, context), steps, warnings.setdefault)
     done, log = call_with_log(list[Outcome], outcomes)
     return (done, list(warnings), [cost for part in searched for cost in part]), log
 
 
-def _shards(steps: Iterable[Step], part_files: int) -> Iterator[list[Step]]:
+def _split_shards(steps: Iterable[Step], part_files: int) -> Iterator[list[Step]]:
     for (sequence, _), group in groupby(steps, lambda step: (step.sequence, step.task.source.run)):
         while shard := list(islice(group, None if sequence else part_files)):
             yield shard
@@ -55,21 +55,17 @@ def _shards(steps: Iterable[Step], part_files: int) -> Iterator[list[Step]]:
 def run_on_ray(
     context: Context, steps: Iterable[Step], count: int, tally: Tally
 ) -> Iterator[Outcome]:
-    """The outcomes of `count` steps, shard by shard, with bounded work in flight."""
+    """Yield the outcomes of `count` steps, shard by shard, with bounded work in flight."""
     cores = max(int(ray.cluster_resources().get("CPU", 1)), 1)
     part_files = min(math.ceil(count / (4 * cores)), _PART_FILES)
     gpus = 0.25 if context.detector.device == "cuda" else 0
-    options = {
-        "num_cpus": 1,
-        "num_gpus": gpus,
-        "max_retries": _RETRIES,
-        "scheduling_strategy": "SPREAD",
-    }
+    resources = {"num_cpus": 1, "num_gpus": gpus}
+    options = {**resources, "max_retries": _RETRIES, "scheduling_strategy": "SPREAD"}
     search, publish = (ray.remote(function).options(**options) for function in (_search, _publish))
     job, shared = os.urandom(8).hex(), ray.put(context)
     searching: list[Any] = []
     publishing: list[Any] = []
-    for shard in _shards(steps, part_files):
+    for shard in _split_shards(steps, part_files):
         parts = []
         if len(shard) > part_files and shard[0].task.given is None:
             for at in range(0, len(shard), part_files):
@@ -79,12 +75,12 @@ def run_on_ray(
                 searching.append(parts[-1])
         publishing.append(publish.remote(job, shared, shard, *parts))
         while len(publishing) > 2 * cores:
-            yield from _collected(publishing, tally)
+            yield from _collect_shard(publishing, tally)
     while publishing:
-        yield from _collected(publishing, tally)
+        yield from _collect_shard(publishing, tally)
 
 
-def _collected(publishing: list[Any], tally: Tally) -> list[Outcome]:
+def _collect_shard(publishing: list[Any], tally: Tally) -> list[Outcome]:
     (ready,), publishing[:] = ray.wait(publishing)
     try:
         done, warnings, costs = forward_log(*ray.get(ready))

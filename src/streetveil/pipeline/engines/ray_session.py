@@ -15,12 +15,15 @@ _PROXY_VARIABLES = ("http_proxy", "no_proxy")
 def private_ray_environment() -> Iterator[dict[str, str]]:
     """Set the variables that keep a Ray started in this block from using the network.
 
-    Ray reads the one for loopback when it is first imported. Yields what its workers must restore.
+    Ray reads the variable that binds it to loopback when it is first imported. The block receives
+    the user's proxy variables, which Ray's workers must restore.
     """
     before = dict(os.environ)
-    own = {name: before.get(name) or before.get(name.upper(), "") for name in _PROXY_VARIABLES}
-    # Even with statistics off, Ray asks the clouds' metadata addresses whose machine it is on, and
-    # has no setting against that. Its proxy is a port that we hold but do not listen on.
+    user_proxies = {
+        name: before.get(name) or before.get(name.upper(), "") for name in _PROXY_VARIABLES
+    }
+    # Even with statistics off, Ray queries cloud metadata addresses to identify the provider, and
+    # no setting stops that. So its proxy is set to a port that we bind but do not listen on.
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         changes = {
@@ -30,7 +33,7 @@ def private_ray_environment() -> Iterator[dict[str, str]]:
         }
         os.environ.update(changes)
         try:
-            yield own
+            yield user_proxies
         finally:
             for name in changes.keys() - before.keys():
                 del os.environ[name]
