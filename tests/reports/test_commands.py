@@ -17,7 +17,7 @@ from streetveil import (
 )
 
 
-def test_the_gate_is_the_worst_cell_though_every_margin_passes(tmp_path):
+def test_one_bad_cell_fails_the_launch_criteria_though_every_margin_passes(tmp_path):
     done = streetveil(
         "evaluate",
         *crossed(tmp_path, 24),
@@ -34,7 +34,7 @@ def test_the_gate_is_the_worst_cell_though_every_margin_passes(tmp_path):
     assert "<script" not in page
     assert "&lt;script&gt;" in page
     assert "personal data" not in page
-    assert "Gate passed" in streetveil("evaluate", *crossed(tmp_path, 0)).stdout
+    assert "The launch criteria are met" in streetveil("evaluate", *crossed(tmp_path, 0)).stdout
 
 
 def test_too_few_labels_and_empty_cells(tmp_path):

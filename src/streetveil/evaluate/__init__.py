@@ -1,1 +1,1 @@
-"""Measuring misses: matching, slices, the launch gate, calibration and comparison."""
+"""Measuring misses: matching, slices, launch criteria, calibration and comparison."""

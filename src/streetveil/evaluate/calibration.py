@@ -1,4 +1,4 @@
-"""From costs and an area budget to a threshold for each class."""
+"""Choosing a threshold for each class from costs and an area budget."""
 
 import math
 from collections.abc import Sequence
@@ -33,19 +33,19 @@ def false_cost(costs: Costs) -> float:
 
 
 def cost_ratio(costs: Costs) -> float:
-    """The chance of being real above which a box is worth blurring, taken on its own."""
+    """The chance of being real above which blurring one box costs less than leaving it."""
     return false_cost(costs) / ((false_cost(costs) + miss_cost(costs)) or 1)
 
 
 def fit_unusable_curve(costs: Costs) -> tuple[float, float]:
-    """The a and b of: chance of being unusable = a * (blurred area in percent) ** b."""
+    """Fit a and b in: chance of being unusable = a * (blurred area in percent) ** b."""
     shares, chances = np.array(costs.ratings).T
     power, log_scale = np.polyfit(np.log(100 * shares), np.log(chances), 1)
     return math.exp(log_scale), float(power)
 
 
-class _Falling:
-    """A sum over the boxes that reach a threshold."""
+class _Curve:
+    """The sum of an amount over the boxes that reach a threshold, as a function of it."""
 
     def __init__(self, scores: Floats, amounts: Floats) -> None:
         order = np.argsort(-scores, kind="stable")
@@ -53,9 +53,8 @@ class _Falling:
         self._sums = np.concatenate([[0], np.cumsum(amounts[order])])
 
     def at(self, thresholds: Floats | float) -> Floats:
-        return np.asarray(
-            self._sums[np.searchsorted(-self.scores, -np.asarray(thresholds), "right")]
-        )
+        count = np.searchsorted(-self.scores, -np.asarray(thresholds), "right")
+        return np.asarray(self._sums[count])
 
     def threshold_for(self, cap: float, floor: float) -> float:
         """The lowest threshold whose sum is within `cap`, interpolated in log space."""
@@ -63,7 +62,7 @@ class _Falling:
         if fitting >= len(self.scores):
             return floor
         over = max(float(self.scores[max(fitting, 0)]), 1e-9)
-        # Boxes of equal score come in together.
+        # A threshold keeps either all boxes of equal score or none of them.
         fitting = int(np.searchsorted(-self.scores, -over, "left"))
         if not fitting or self._sums[fitting] <= 0:
             return over * 1.001
@@ -74,7 +73,7 @@ class _Falling:
 
 @dataclass(frozen=True)
 class Point:
-    """Thresholds by class, and what they give. The rest is None without labels."""
+    """Thresholds by class, with their area, recall and cost. Recall and cost need labels."""
 
     thresholds: dict[str, float]
     blurred_share: float
@@ -85,7 +84,10 @@ class Point:
 
 @dataclass(frozen=True)
 class Calibration:
-    """The three steps. `chosen` is the last, and `larger` what some larger budgets would buy."""
+    """Thresholds by cost ratio, by least cost, and within the area budget (`chosen`).
+
+    `larger` holds the results for some larger budgets.
+    """
 
     miss_cost: float
     false_cost: float
@@ -108,19 +110,19 @@ class Calibration:
 
     @property
     def report(self) -> dict[str, Any]:
-        """The same as plain values."""
+        """The fields as plain values, for JSON."""
         return {"format_version": FORMAT_VERSION, "ok": self.ok, **asdict(self)}
 
 
 class Calibrator:
-    """Area from some scenes' candidates, and recall from labels if there are any."""
+    """Chooses thresholds from the area of candidates, and from recall if there are labels."""
 
     def __init__(
         self,
         scenes: Scenes,
         scene_weight: Floats,
         found: Predictions,
-        judgement: MatchResult | None,
+        outcome: MatchResult | None,
         settings: Settings,
         defaults: ClassThresholds,
     ) -> None:
@@ -129,24 +131,20 @@ class Calibrator:
         self._weight = scene_weight / scene_weight.sum()
         self._areas = [self._area_curve(found[found.kind == kind]) for kind in Kind]
         self._common_area = self._area_curve(found)
-        self._recalls, self._objects = _recall_curves(judgement) if judgement else ({}, {})
-        self._floor = float(
-            np.concatenate([found.score, *(one.scores for one in self._recalls.values())]).min(
-                initial=MAX_THRESHOLD
-            )
-        )
+        self._recalls, self._objects = _recall_curves(outcome) if outcome else ({}, {})
+        scores = np.concatenate([found.score, *(curve.scores for curve in self._recalls.values())])
+        self._floor = float(scores.min(initial=MAX_THRESHOLD))
 
-    def _area_curve(self, found: Predictions) -> _Falling:
-        return _Falling(
-            found.score, coverage.added_shares(self._scenes, found) * self._weight[found.scene]
-        )
+    def _area_curve(self, found: Predictions) -> _Curve:
+        shares = coverage.added_shares(self._scenes, found)
+        return _Curve(found.score, shares * self._weight[found.scene])
 
     def _grid(self, kind: Kind) -> Floats:
-        """Thresholds worth trying. A class without labels keeps its own."""
+        """Thresholds worth trying. A class without labels keeps its default."""
         if kind not in self._recalls:
             return np.array([self._defaults[kind]])
         scores = self._recalls[kind].scores
-        # The grids are crossed, so each is coarser if there are more than two.
+        # All combinations are tried, so each grid is coarser with more than two classes.
         count = round(_GRID_POINTS ** (1 / max(len(self._recalls) - 1, 1)))
         knots = scores[np.linspace(0, len(scores) - 1, min(len(scores), count)).astype(int)]
         spread = np.geomspace(max(self._floor, 1e-9), MAX_THRESHOLD, count)
@@ -160,17 +158,15 @@ class Calibrator:
         costs = self._settings.costs
         scale, power = fit_unusable_curve(costs)
         unusable = np.minimum(scale * (100 * np.asarray(share) + 1e-12) ** power, 1)
-        return np.asarray(
-            costs.objects_per_picture * (1 - recall) * miss_cost(costs)
-            + costs.unusable_cost * unusable
-        )
+        cost_of_misses = costs.objects_per_picture * (1 - recall) * miss_cost(costs)
+        return np.asarray(cost_of_misses + costs.unusable_cost * unusable)
 
     def _area(self, thresholds: Sequence[Floats | float]) -> Floats:
         """The blurred share, in which an overlap of two classes counts twice."""
         return np.asarray(sum(self._areas[kind].at(thresholds[kind]) for kind in Kind))
 
     def point(self, thresholds: Sequence[float], exact: bool = True) -> Point:
-        """What some thresholds give. Unless `exact`, the area is that of `_area`."""
+        """Evaluate some thresholds. Unless `exact`, an overlap of two classes counts twice."""
         share, by_label = float(self._area(thresholds)), {k.label: thresholds[k] for k in Kind}
         if exact:
             kept = self._found[self._found.score >= np.array(thresholds)[self._found.kind]]
@@ -192,30 +188,28 @@ class Calibrator:
         cost = self._cost(self._recall(grids), self._area(grids))
         return self.point([float(grid.flat[cost.argmin()]) for grid in grids])
 
-    def within(self, cap: float) -> list[float]:
-        """The thresholds with the most recall whose dilated area fits `cap`."""
+    def fit_budget(self, cap: float) -> list[float]:
+        """Find the thresholds with the most recall whose dilated area fits `cap`."""
         if not self._recalls:
             common = self._common_area.threshold_for(cap, self._floor)
             return [min(common, MAX_THRESHOLD)] * len(Kind)
         # One class takes whatever area is left by each choice for the others.
         solved, options = min(self._recalls), []
-        for choice in product(
-            *([math.inf] if k == solved else self._grid(k).tolist() for k in Kind)
-        ):
+        grids = ([math.inf] if kind == solved else self._grid(kind).tolist() for kind in Kind)
+        for choice in product(*grids):
             thresholds, left = list(choice), cap - float(self._area(choice))
             if left > 0:
                 thresholds[solved] = self._areas[solved].threshold_for(left, self._floor)
             fits, recall = thresholds[solved] <= MAX_THRESHOLD, float(self._recall(thresholds))
-            # Among equals on these labels, the most even choice is likeliest to hold elsewhere.
-            options.append(
-                (fits, round(recall, 12), -max(thresholds), -min(thresholds), thresholds)
-            )
+            # At equal recall, the most even thresholds are likeliest to hold on other imagery.
+            rank = (fits, round(recall, 12), -max(thresholds), -min(thresholds))
+            options.append((*rank, thresholds))
         return [min(threshold, MAX_THRESHOLD) for threshold in max(options)[-1]]
 
-    def calibration(self) -> Calibration:
-        """All three steps."""
+    def calibrate(self) -> Calibration:
+        """Choose thresholds by cost ratio, by least cost, and within the area budget."""
         costs, cap, floor = self._settings.costs, self._settings.area_budget, self._floor
-        thresholds = self.within(cap)
+        thresholds = self.fit_budget(cap)
         chosen = self.point(thresholds)
         binding: Binding = "area budget"
         if chosen.blurred_share > cap * (1 + 1e-9) or (
@@ -226,7 +220,7 @@ class Calibrator:
             binding = "candidate floor"
 
         def at_cap(larger: float) -> Point:
-            return self.point(self.within(larger), exact=False)
+            return self.point(self.fit_budget(larger), exact=False)
 
         most = max(float(self._common_area.at(0)), 4 * cap)
         return Calibration(
@@ -240,7 +234,7 @@ class Calibrator:
             cap=cap,
             binding=binding,
             larger=[(cap * factor, at_cap(cap * factor)) for factor in _LARGER_BUDGETS],
-            frontier=[at_cap(one) for one in np.geomspace(cap / 8, most, 24).tolist()],
+            frontier=[at_cap(area) for area in np.geomspace(cap / 8, most, 24).tolist()],
             notes=self._notes(chosen),
         )
 
@@ -263,19 +257,18 @@ class Calibrator:
         return notes
 
 
-def _recall_curves(judgement: MatchResult) -> tuple[dict[Kind, _Falling], dict[Kind, float]]:
-    """An object counts from the score of the box that finds it, if that box also covers it."""
-    labelled, found, by = judgement.labelled, judgement.predictions, judgement.matches.by
+def _recall_curves(outcome: MatchResult) -> tuple[dict[Kind, _Curve], dict[Kind, float]]:
+    """An object counts at thresholds up to the score of its matched box, if that box covers it."""
+    labelled, found, by = outcome.labelled, outcome.predictions, outcome.matches.by
     truth, curves, objects = labelled.truth, {}, {}
     for kind in labelled.kinds:
         own = truth.counted & (truth.kind == kind)
         rows = np.flatnonzero(own & (by >= 0))
-        rects = labelled.scenes.beside(truth.scene[rows], found.rect[by[rows]], truth.xyxy[rows])
-        rows = rows[
-            coverage.covers(rects, labelled.scenes.confined(truth.scene[rows], truth.xyxy[rows]))
-        ]
-        curves[kind], objects[kind] = (
-            _Falling(found.score[by[rows]], labelled.weight[rows]),
-            float(labelled.weight[own].sum()),
+        rects = labelled.scenes.align_boxes(
+            truth.scene[rows], found.rect[by[rows]], truth.xyxy[rows]
         )
+        labels = labelled.scenes.clip_boxes(truth.scene[rows], truth.xyxy[rows])
+        rows = rows[coverage.covers(rects, labels)]
+        curves[kind] = _Curve(found.score[by[rows]], labelled.weight[rows])
+        objects[kind] = float(labelled.weight[own].sum())
     return curves, objects

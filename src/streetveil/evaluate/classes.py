@@ -20,7 +20,7 @@ _DILATION_QUANTILES = (50, 90, 95, 99)
 
 @dataclass(frozen=True, eq=False)
 class MatchResult:
-    """What became of each label."""
+    """For each label, whether it was found and whether it stays exposed."""
 
     labelled: LabelledScenes
     predictions: Predictions
@@ -31,28 +31,20 @@ class MatchResult:
 
     @classmethod
     def of(cls, labelled: LabelledScenes, predictions: Predictions) -> "MatchResult":
-        """Match and cover."""
+        """Match predictions to labels, and find the labels that redaction leaves exposed."""
         matcher = Matcher(labelled.scenes, labelled.truth, predictions)
         matches = matcher.at()
-        covered = coverage.find_covered(
-            labelled.scenes, labelled.truth, predictions[predictions.kept]
-        )
-        return cls(
-            labelled,
-            predictions,
-            matcher,
-            matches,
-            matches.of_labels(predictions.kept) > 0,
-            ~covered,
-        )
+        kept = predictions[predictions.kept]
+        covered = coverage.find_covered(labelled.scenes, labelled.truth, kept)
+        found = matches.of_labels(predictions.kept) > 0
+        return cls(labelled, predictions, matcher, matches, found, ~covered)
 
     def blurred_share(self, rows: Mask | None = None) -> float:
-        """The mean share of a scene that the kept boxes, or some of them, destroy together."""
+        """The mean share of a scene that the kept boxes, or some of them, redact together."""
         kept = self.predictions[self.predictions.kept & (True if rows is None else rows)]
         weight = self.labelled.scene_weight
-        return float(
-            coverage.added_shares(self.labelled.scenes, kept) @ weight[kept.scene] / weight.sum()
-        )
+        shares = coverage.added_shares(self.labelled.scenes, kept)
+        return float(shares @ weight[kept.scene] / weight.sum())
 
     def recall_at_false_rate(self, kind: Kind) -> dict[str, float | None]:
         """Recall at one stray box a megapixel, in all and by size, and the score that gives it."""
@@ -60,10 +52,8 @@ class MatchResult:
         strays = self.predictions.score[own & self.matches.stray]
         least = matching.threshold_at_rate(strays, self.labelled.scenes.areas_px.sum() / 1e6)
         rows = truth.counted & (truth.kind == kind)
-        hit, band = (
-            self.matches.of_labels(self.predictions.score)[rows] > least,
-            size_axis(truth.xyxy[rows]).codes,
-        )
+        hit = self.matches.of_labels(self.predictions.score)[rows] > least
+        band = size_axis(truth.xyxy[rows]).codes
         by_size = {name: estimate_rate(hit[band == at]).rate for at, name in enumerate(SIZE_BANDS)}
         return {"all": estimate_rate(hit).rate, **by_size, "score": least}
 
@@ -94,29 +84,28 @@ class ClassResult:
 
 
 def evaluate_class(
-    judgement: MatchResult, strict: Matches, kind: Kind, threshold: float | None
+    outcome: MatchResult, strict: Matches, kind: Kind, threshold: float | None
 ) -> ClassResult:
-    """The figures of one class. `strict` holds the matches at IoU 0.5."""
-    labelled, found, matches = judgement.labelled, judgement.predictions, judgement.matches
+    """Compute the figures of one class. `strict` holds the matches at IoU 0.5."""
+    labelled, found, matches = outcome.labelled, outcome.predictions, outcome.matches
     truth, own = labelled.truth, found.kind == kind
     rows = np.flatnonzero(truth.counted & (truth.kind == kind))
-    weight, hit, exposed = labelled.weight[rows], judgement.found[rows], judgement.exposed[rows]
+    weight, hit, exposed = labelled.weight[rows], outcome.found[rows], outcome.exposed[rows]
     missed, still_exposed = estimate_rate(~hit, weight), estimate_rate(exposed, weight)
     box_weight = labelled.scene_weight[found.scene] * (own & found.kept)
     false_boxes = float(box_weight[matches.false].sum())
-    recall, precision = (
-        1 - (missed.rate or 0),
-        compute_precision(float(box_weight[matches.true].sum()), false_boxes),
-    )
+    recall = 1 - (missed.rate or 0)
+    precision = compute_precision(float(box_weight[matches.true].sum()), false_boxes)
     labels = truth[rows[hit]]
-    near = labelled.scenes.beside(labels.scene, found.xyxy[matches.by[rows[hit]]], labels.xyxy)
+    near = labelled.scenes.align_boxes(labels.scene, found.xyxy[matches.by[rows[hit]]], labels.xyxy)
+    width_errors = boxes.sizes(near)[:, 0] / boxes.sizes(labels.xyxy)[:, 0] - 1
+    dilations = coverage.needed_dilations(near, labels.xyxy)
     loose, tight = (
         matching.precision_recall_curve(found.score[own], m.true[own], m.false[own], len(rows))
         for m in (matches, strict)
     )
-    picks = np.unique(
-        np.linspace(0, len(loose[0]) - 1, min(_CURVE_POINTS, len(loose[0]))).astype(int)
-    )
+    count = len(loose[0])
+    picks = np.unique(np.linspace(0, count - 1, min(_CURVE_POINTS, count)).astype(int))
     return ClassResult(
         name=kind.label,
         threshold=threshold,
@@ -130,14 +119,10 @@ def evaluate_class(
         precision=precision,
         f1=2 * precision * recall / (precision + recall) if precision else 0.0,
         false_boxes_per_picture=false_boxes / float(labelled.scene_weight.sum()),
-        blurred_share=judgement.blurred_share(own),
-        recall_at_1_false_per_megapixel=judgement.recall_at_false_rate(kind),
-        width_error_quantiles=_quantiles(
-            boxes.sizes(near)[:, 0] / boxes.sizes(labels.xyxy)[:, 0] - 1, _WIDTH_QUANTILES
-        ),
-        dilation_needed_quantiles=_quantiles(
-            coverage.needed_dilations(near, labels.xyxy), _DILATION_QUANTILES
-        ),
+        blurred_share=outcome.blurred_share(own),
+        recall_at_1_false_per_megapixel=outcome.recall_at_false_rate(kind),
+        width_error_quantiles=_quantiles(width_errors, _WIDTH_QUANTILES),
+        dilation_needed_quantiles=_quantiles(dilations, _DILATION_QUANTILES),
         ap_at_iou_35=matching.average_precision(*loose[1:]),
         ap_at_iou_50=matching.average_precision(*tight[1:]),
         curve=list(zip(*(column[picks].tolist() for column in loose), strict=True)),
@@ -145,8 +130,6 @@ def evaluate_class(
 
 
 def _quantiles(values: Floats, percents: tuple[int, ...]) -> dict[int, float]:
-    return (
-        dict(zip(percents, np.percentile(values, percents).tolist(), strict=True))
-        if len(values)
-        else {}
-    )
+    if not len(values):
+        return {}
+    return dict(zip(percents, np.percentile(values, percents).tolist(), strict=True))

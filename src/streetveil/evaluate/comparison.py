@@ -20,10 +20,8 @@ from streetveil.kinds import MIN_WIDTH_PX, Kind
 
 FORMAT_VERSION = 1
 SIDES = ("baseline", "candidate")
-_REAL, _FALSE = (
-    ("real", "yes", "y", "true", "1", *(kind.label for kind in Kind)),
-    ("false", "no", "n", "0", "none"),
-)
+_REAL = ("real", "yes", "y", "true", "1", *(kind.label for kind in Kind))
+_FALSE = ("false", "no", "n", "0", "none")
 _DRAWS = 4000
 _Z = 1.96
 
@@ -75,25 +73,24 @@ class Comparison:
 
     @property
     def report(self) -> dict[str, Any]:
-        """The same as plain values."""
+        """The fields as plain values, for JSON."""
         return {"format_version": FORMAT_VERSION, **asdict(self)}
 
     def sample_bytes(self) -> bytes:
         """The sample as a CSV, in whose last column a person writes `real` or `false`."""
         rows = [
-            (one.id, one.file, one.frame, one.label, *(round(edge) for edge in one.xyxy), "")
-            for one in self.disagreements
-            if one.sampled
+            (box.id, box.file, box.frame, box.label, *(round(edge) for edge in box.xyxy), "")
+            for box in self.disagreements
+            if box.sampled
         ]
-        return encode_csv(
-            [("id", "file", "frame", "class", "x0", "y0", "x1", "y1", "verdict"), *rows]
-        )
+        header = ("id", "file", "frame", "class", "x0", "y0", "x1", "y1", "verdict")
+        return encode_csv([header, *rows])
 
 
 def find_disagreements(
     layout: LabelledScenes, baseline: Predictions, candidate: Predictions
 ) -> tuple[list[Disagreement], Predictions]:
-    """The kept boxes of a target's size with no match on the other side, and those with one."""
+    """List the unmatched kept boxes of `MIN_WIDTH_PX` or more, and return the matched ones too."""
     old, new = baseline[baseline.kept], candidate[candidate.kept]
     every = np.ones(len(old), np.bool_)
     matches = Matcher(layout.scenes, Truth(old.scene, old.kind, old.xyxy, ~every, every), new).at()
@@ -109,49 +106,37 @@ def find_disagreements(
             wide.xyxy,
             wide.score,
         )
-        for image, frame, kind, band, xyxy, score in zip(
-            *(column.tolist() for column in columns), strict=True
-        ):
+        rows = zip(*(column.tolist() for column in columns), strict=True)
+        for image, frame, kind, band, xyxy, score in rows:
             name, when = layout.coco.images[image].name, frame if is_video[image] else None
-            listed.append(
-                Disagreement(
-                    len(listed) + 1,
-                    name,
-                    when,
-                    Kind(kind).label,
-                    slices.SIZE_BANDS[band],
-                    side,
-                    xyxy,
-                    score,
-                )
-            )
+            label, size = Kind(kind).label, slices.SIZE_BANDS[band]
+            listed.append(Disagreement(len(listed) + 1, name, when, label, size, side, xyxy, score))
     return listed, old[matches.by >= 0]
 
 
 def draw_sample(listed: Sequence[Disagreement], size: int) -> list[Disagreement]:
-    """Mark about `size` of them, as evenly over the strata as can be, the same on every run."""
+    """Mark about `size` disagreements, spread evenly over the strata, with a fixed seed."""
     strata: dict[tuple[str, str, str], list[Disagreement]] = {}
-    for one in listed:
-        strata.setdefault(one.stratum, []).append(one)
+    for box in listed:
+        strata.setdefault(box.stratum, []).append(box)
     rng, marked, left = np.random.default_rng(0), [], size
     for done, members in enumerate(sorted(strata.values(), key=len)):
         count = min(len(members), max(math.ceil(left / (len(strata) - done)), 1))
         left, picked = left - count, set(rng.choice(len(members), count, replace=False).tolist())
         marked += [
-            replace(one, probability=count / len(members), sampled=at in picked)
-            for at, one in enumerate(members)
+            replace(box, probability=count / len(members), sampled=at in picked)
+            for at, box in enumerate(members)
         ]
-    return sorted(marked, key=lambda one: one.id)
+    return sorted(marked, key=lambda box: box.id)
 
 
 def read_verdicts(path: Path, listed: Sequence[Disagreement]) -> dict[int, bool]:
-    """By id, whether each checked box is a real object."""
+    """Read whether each checked box is a real object, by id."""
     verdicts, columns = dict[int, bool](), {name: name for name in ("id", "verdict", "x0", "y0")}
     for row in read_table(path, columns, [tuple(columns)]):
         at, word = int(row.number("id")), row.cells.get("verdict", "").casefold()
-        if not 0 < at <= len(listed) or [row.number("x0"), row.number("y0")] != [
-            round(e) for e in listed[at - 1].xyxy[:2]
-        ]:
+        corner = [round(edge) for edge in listed[at - 1].xyxy[:2]] if 0 < at <= len(listed) else []
+        if not corner or [row.number("x0"), row.number("y0")] != corner:
             raise row.error(
                 "this box is not among the disagreements. Compare the same files at the same"
                 " thresholds."
@@ -169,45 +154,34 @@ def read_verdicts(path: Path, listed: Sequence[Disagreement]) -> dict[int, bool]
 def changes_by_verdicts(
     listed: Sequence[Disagreement], agreed: Predictions, verdicts: dict[int, bool]
 ) -> list[Change]:
-    """A real object that only the baseline finds is a new miss, and the reverse is one fewer.
+    """Estimate the change in misses from the verdicts on a sample.
 
-    What both miss is the same on both sides and is never seen. The unchecked rest of each stratum
-    is drawn from what its verdicts allow, so a stratum without any makes the interval wide.
+    A real object that only the baseline finds is a new miss, and the reverse is one fewer. Objects
+    that both miss are unknown and cancel out. The unchecked boxes of each stratum are simulated
+    from its verdicts, so a stratum without any makes the interval wide.
     """
     strata: dict[tuple[str, str, str], list[bool | None]] = {}
-    for one in listed:
-        strata.setdefault(one.stratum, []).append(verdicts.get(one.id))
+    for box in listed:
+        strata.setdefault(box.stratum, []).append(verdicts.get(box.id))
     rng, cells = np.random.default_rng(0), dict[tuple[str, str], Floats]()
-    for (label, size, side), said in strata.items():
-        real, false, unchecked = said.count(True), said.count(False), said.count(None)
+    for (label, size, side), answers in strata.items():
+        real, false, unchecked = answers.count(True), answers.count(False), answers.count(None)
         drawn = real + rng.binomial(unchecked, rng.beta(real + 0.5, false + 0.5, _DRAWS))
-        best = len(said) * (real / (real + false) if real + false else 0.5)
+        best = len(answers) * (real / (real + false) if real + false else 0.5)
         sign = 1 if side == SIDES[0] else -1
-        cells[label, size] = cells.get((label, size), 0) + np.concatenate(
-            [[best, sign * best], sign * drawn]
-        )
+        sums = np.concatenate([[best, sign * best], sign * drawn])
+        cells[label, size] = cells.get((label, size), 0) + sums
     bands, changes = slices.size_axis(agreed.xyxy).codes, []
     parts = [(dict[str, str](), len(agreed), sum(cells.values(), np.zeros(_DRAWS + 2)))]
-    for (label, size), sums in sorted(
-        cells.items(), key=lambda pair: (pair[0][0], slices.SIZE_BANDS.index(pair[0][1]))
-    ):
-        both = int(
-            ((agreed.kind == Kind[label.upper()]) & (bands == slices.SIZE_BANDS.index(size))).sum()
-        )
-        parts.append(({"class": label, "size": size}, both, sums))
+    for label, size in sorted(cells, key=lambda cell: (cell[0], slices.SIZE_BANDS.index(cell[1]))):
+        inside = (agreed.kind == Kind[label.upper()]) & (bands == slices.SIZE_BANDS.index(size))
+        parts.append(({"class": label, "size": size}, int(inside.sum()), cells[label, size]))
     for key, both, sums in parts:
         objects, change, *drawn_changes = np.asarray(sums) + np.eye(1, _DRAWS + 2)[0] * both
         low, high = np.percentile(drawn_changes, [2.5, 97.5])
         per_1000 = 1000 / max(objects, 1)
-        changes.append(
-            Change(
-                key,
-                float(objects),
-                change * per_1000,
-                min(low, change) * per_1000,
-                max(high, change) * per_1000,
-            )
-        )
+        low, high = min(low, change) * per_1000, max(high, change) * per_1000
+        changes.append(Change(key, float(objects), change * per_1000, low, high))
     return changes
 
 
@@ -217,9 +191,8 @@ def changes_by_labels(
     """The paired difference in exposed objects, in all and in each cell (Agresti and Min)."""
     labelled = baseline.labelled
     truth, change = labelled.truth, candidate.exposed.astype(np.float64) - baseline.exposed
-    groups = slices.class_groups(
-        truth.kind, slices.choose_axes(labelled.coco, names), truth.counted
-    )
+    axes = slices.choose_axes(labelled.coco, names)
+    groups = slices.class_groups(truth.kind, axes, truth.counted)
     changes = []
     for key, rows in [({}, np.flatnonzero(truth.counted)), *groups]:
         if not len(rows):
@@ -227,18 +200,10 @@ def changes_by_labels(
         shares = labelled.weight[rows] / labelled.weight[rows].sum()
         count = 1 / float((shares**2).sum())
         worse, better = (float(shares[change[rows] == sign].sum()) for sign in (1, -1))
-        padded_worse, padded_better = (
-            (share * count + 0.5) / (count + 2) for share in (worse, better)
-        )
+        padded_worse = (worse * count + 0.5) / (count + 2)
+        padded_better = (better * count + 0.5) / (count + 2)
         middle = padded_worse - padded_better
-        reach = _Z * math.sqrt((padded_worse + padded_better - middle**2) / (count + 2))
-        changes.append(
-            Change(
-                key,
-                len(rows),
-                1000 * (worse - better),
-                1000 * max(middle - reach, -1),
-                1000 * min(middle + reach, 1),
-            )
-        )
+        margin = _Z * math.sqrt((padded_worse + padded_better - middle**2) / (count + 2))
+        low, high = 1000 * max(middle - margin, -1), 1000 * min(middle + margin, 1)
+        changes.append(Change(key, len(rows), 1000 * (worse - better), low, high))
     return changes

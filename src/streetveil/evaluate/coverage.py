@@ -20,14 +20,13 @@ def covers(rect: Boxes, xyxy: Boxes) -> Mask:
 
 
 def find_covered(scenes: Scenes, truth: Truth, kept: Predictions) -> Mask:
-    """Which labels the redacted rectangles cover together, whatever their class."""
-    on_picture = scenes.confined(truth.scene, truth.xyxy)
+    """Find which labels the redacted rectangles cover together, whatever their class."""
+    on_picture = scenes.clip_boxes(truth.scene, truth.xyxy)
     label, box = scenes.find_overlaps(truth, on_picture, kept, kept.rect)
-    rects = scenes.beside(kept.scene[box], kept.rect[box], on_picture[label])
-    # A band right round a pole has no side that is nearest.
-    whole = scenes.wraps[kept.scene[box]] & (
-        boxes.sizes(rects)[:, 0] >= scenes.size_wh[kept.scene[box], 0]
-    )
+    rects = scenes.align_boxes(kept.scene[box], kept.rect[box], on_picture[label])
+    # A rectangle around a pole spans the whole panorama, so it covers any label's width.
+    scene = kept.scene[box]
+    whole = scenes.wraps[scene] & (boxes.sizes(rects)[:, 0] >= scenes.size_wh[scene, 0])
     rects[whole, ::2] = on_picture[label[whole], ::2]
     result = np.zeros(len(truth), np.bool_)
     result[label[covers(rects, on_picture[label])]] = True
@@ -38,7 +37,10 @@ def find_covered(scenes: Scenes, truth: Truth, kept: Predictions) -> Mask:
 
 @compiled
 def _cover_jointly(result: Mask, xyxy: Boxes, starts: Ints, rects: Boxes) -> None:
-    """A column of an object is hidden if enough of its height is; likewise a row."""
+    """Set `result` for the objects that several rectangles cover together.
+
+    A column is hidden if enough of its height is, and a row if enough of its width is.
+    """
     for row in range(len(result)):
         if result[row] or starts[row + 1] - starts[row] < 2:
             continue
@@ -53,9 +55,8 @@ def _cover_jointly(result: Mask, xyxy: Boxes, starts: Ints, rects: Boxes) -> Non
             hidden[top:bottom, np.searchsorted(xs, rect[0]) : np.searchsorted(xs, rect[2])] = 1
         columns = (hidden.T * heights).sum(1) >= _NEEDED * (y1 - y0)
         rows = (hidden * widths).sum(1) >= _NEEDED * (x1 - x0)
-        result[row] = widths[columns].sum() >= _NEEDED * (x1 - x0) and heights[
-            rows
-        ].sum() >= _NEEDED * (y1 - y0)
+        wide_enough = widths[columns].sum() >= _NEEDED * (x1 - x0)
+        result[row] = wide_enough and heights[rows].sum() >= _NEEDED * (y1 - y0)
 
 
 def added_shares(scenes: Scenes, found: Predictions) -> Floats:
@@ -63,7 +64,7 @@ def added_shares(scenes: Scenes, found: Predictions) -> Floats:
 
     So the union at any threshold is the sum over the boxes that reach it.
     """
-    rows, parts = scenes.pieces(found.scene, found.rect)
+    rows, parts = scenes.split_boxes(found.scene, found.rect)
     order = np.lexsort((rows, -found.score[rows], found.scene[rows]))
     rows, parts = rows[order], parts[order]
     starts = np.searchsorted(found.scene[rows], np.arange(len(scenes) + 1))

@@ -1,4 +1,4 @@
-"""An evaluation: every figure, and the verdict of the launch gate."""
+"""An evaluation: every figure, and whether the launch criteria are met."""
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
@@ -25,7 +25,7 @@ _WORST_MISSES = 48
 
 @dataclass(frozen=True)
 class Criteria:
-    """What the launch gate asks.
+    """The launch criteria that an evaluation must meet.
 
     Attributes:
         limit_per_1000: The most objects in a thousand that may stay exposed, in any cell.
@@ -86,7 +86,7 @@ class Miss:
 
 @dataclass(frozen=True)
 class Evaluation:
-    """docs/evaluation.md defines each figure. `failures` is empty if the gate passes."""
+    """docs/evaluation.md defines each figure. `failures` lists the unmet launch criteria."""
 
     labels: str
     detections: str
@@ -109,12 +109,12 @@ class Evaluation:
 
     @property
     def ok(self) -> bool:
-        """Whether the gate passes."""
+        """Whether the launch criteria are met."""
         return not self.failures
 
     @property
     def report(self) -> dict[str, Any]:
-        """The same as plain values, without the places of any misses."""
+        """The fields as plain values, for JSON, without `worst_misses`, which holds positions."""
         figures = {key: value for key, value in asdict(self).items() if key != "worst_misses"}
         return {"format_version": FORMAT_VERSION, "ok": self.ok, **figures}
 
@@ -128,30 +128,28 @@ def evaluate_stages(
     objects_per_picture: float,
     notes: list[str],
 ) -> Evaluation:
-    """Judge the `chosen` one of some stages, the first of which is the detector alone."""
-    judgement, labelled = stages[chosen], stages[chosen].labelled
+    """Evaluate the stage named `chosen`. The first of `stages` must be the detector alone."""
+    outcome, labelled = stages[chosen], stages[chosen].labelled
     truth, weight, limit = labelled.truth, labelled.weight, criteria.limit_per_1000 / 1000
-    axes, strict = slices.choose_axes(labelled.coco, criteria.slices), judgement.matcher.at(0.5)
+    axes, strict = slices.choose_axes(labelled.coco, criteria.slices), outcome.matcher.at(0.5)
 
     def cells_of(crossed: Sequence[slices.Axis]) -> list[Cell]:
         groups = slices.class_groups(truth.kind, crossed, truth.counted)
         return [
-            slices.judge_cell(key, estimate_rate(judgement.exposed[rows], weight[rows]), limit)
+            slices.judge_cell(key, estimate_rate(outcome.exposed[rows], weight[rows]), limit)
             for key, rows in groups
         ]
 
     cells, lengths_s = cells_of(axes), sequences.frame_lengths_s(labelled, criteria.fps)
-    summaries = {name: _stage(name, one, lengths_s) for name, one in stages.items()}
+    summaries = {name: _summarise_stage(name, stages[name], lengths_s) for name in stages}
     own = summaries[chosen]
-    failures = [
-        _failure(cell, limit)
-        for cell in slices.find_failing_cells(cells, criteria.require_all_cells)
-    ]
+    failing = slices.find_failing_cells(cells, criteria.require_all_cells)
+    failures = [_describe_failure(cell, limit) for cell in failing]
     traffic = None
     if criteria.traffic:
         all_axes = [slices.class_axis(truth.kind), *axes]
         traffic = slices.weigh_by_traffic(
-            criteria.traffic, all_axes, truth.counted, judgement.exposed, weight
+            criteria.traffic, all_axes, truth.counted, outcome.exposed, weight
         )
     return Evaluation(
         labels=labelled.coco.source,
@@ -164,37 +162,30 @@ def evaluate_stages(
         exposed=own.exposed,
         blurred_share=own.blurred_share,
         classes=[
-            evaluate_class(judgement, strict, kind, thresholds[kind] if thresholds else None)
+            evaluate_class(outcome, strict, kind, thresholds[kind] if thresholds else None)
             for kind in labelled.kinds
         ],
-        risk=_risk(judgement, own.exposed.rate or 0, objects_per_picture),
+        risk=_compute_risk(outcome, own.exposed.rate or 0, objects_per_picture),
         margins=[cell for axis in axes for cell in cells_of([axis])],
         cells=cells,
         traffic=traffic,
         stages=list(summaries.values()),
         views=sequences.measure_repeat_misses(next(iter(stages.values()))),
-        worst_misses=_worst_misses(judgement),
+        worst_misses=_worst_misses(outcome),
         notes=notes,
     )
 
 
-def _stage(name: str, judgement: MatchResult, lengths_s: Floats) -> Stage:
-    counted = judgement.labelled.truth.counted
-    weight = judgement.labelled.weight[counted]
-    missed, exposed = (
-        estimate_rate(~judgement.found[counted], weight),
-        estimate_rate(judgement.exposed[counted], weight),
-    )
-    return Stage(
-        name,
-        missed,
-        exposed,
-        judgement.blurred_share(),
-        sequences.measure_exposures(judgement, lengths_s),
-    )
+def _summarise_stage(name: str, outcome: MatchResult, lengths_s: Floats) -> Stage:
+    counted = outcome.labelled.truth.counted
+    weight = outcome.labelled.weight[counted]
+    missed = estimate_rate(~outcome.found[counted], weight)
+    exposed = estimate_rate(outcome.exposed[counted], weight)
+    exposure = sequences.measure_exposures(outcome, lengths_s)
+    return Stage(name, missed, exposed, outcome.blurred_share(), exposure)
 
 
-def _failure(cell: Cell, limit: float) -> str:
+def _describe_failure(cell: Cell, limit: float) -> str:
     rate = cell.exposed
     if not rate.objects:
         return (
@@ -220,33 +211,26 @@ def _exposure_failures(exposure: Sequence[Exposure], limit_s: float | None) -> l
             "--max-exposure needs labels with frame and track_id, and a work folder or --fps."
         )
     return [
-        f"scenario {one.scenario}: an object shows for {one.longest_run_s:.2f} s at a stretch,"
-        f" against a limit of {limit_s:g} s."
-        for one in exposure[len(exposure) > 1 :]
-        if (one.longest_run_s or 0) > limit_s + 1e-9
+        f"scenario {tracks.scenario}: an object shows for {tracks.longest_run_s:.2f} s at a"
+        f" stretch, against a limit of {limit_s:g} s."
+        for tracks in exposure[len(exposure) > 1 :]
+        if (tracks.longest_run_s or 0) > limit_s + 1e-9
     ]
 
 
-def _risk(judgement: MatchResult, miss_rate: float, objects: float) -> Risk:
-    labelled = judgement.labelled
-    spoiled = np.zeros(len(labelled.scenes), np.bool_)
-    spoiled[labelled.truth.scene[labelled.truth.counted & judgement.exposed]] = True
+def _compute_risk(outcome: MatchResult, miss_rate: float, objects: float) -> Risk:
+    labelled = outcome.labelled
+    has_exposed = np.zeros(len(labelled.scenes), np.bool_)
+    has_exposed[labelled.truth.scene[labelled.truth.counted & outcome.exposed]] = True
     typical, crowded = (picture_risk(miss_rate, count) for count in (objects, CROWD_OBJECTS))
-    return Risk(
-        estimate_rate(spoiled, labelled.scene_weight),
-        objects,
-        typical,
-        crowded,
-        miss_rate_for(_CROWD_RISK, CROWD_OBJECTS),
-    )
+    measured = estimate_rate(has_exposed, labelled.scene_weight)
+    return Risk(measured, objects, typical, crowded, miss_rate_for(_CROWD_RISK, CROWD_OBJECTS))
 
 
-def _worst_misses(judgement: MatchResult) -> list[Miss]:
-    """The widest, since they are the easiest to recognise."""
-    coco, rows = (
-        judgement.labelled.coco,
-        np.flatnonzero(judgement.labelled.truth.counted & judgement.exposed),
-    )
+def _worst_misses(outcome: MatchResult) -> list[Miss]:
+    """The widest exposed objects, since they are the easiest to recognise."""
+    coco = outcome.labelled.coco
+    rows = np.flatnonzero(outcome.labelled.truth.counted & outcome.exposed)
     rows = rows[np.argsort(-boxes.sizes(coco.xyxy[rows])[:, 0], kind="stable")[:_WORST_MISSES]]
     return [
         Miss(

@@ -1,4 +1,4 @@
-"""Which labelled objects were found: greedily by score, one to one, within a class."""
+"""Matching predictions to labels: greedily by score, one to one, within a class."""
 
 from dataclasses import dataclass
 
@@ -8,7 +8,7 @@ from streetveil.evaluate.scenes import Floats, Ints, Mask, Predictions, Scenes, 
 from streetveil.geometry import boxes
 
 FOUND_IOU = 0.35
-# A second box on a labelled object, or a box on an ignored one, costs no clean pixels.
+# A second box on a labelled object, or a box on an ignored one, blurs nothing needlessly.
 _HARMLESS_IOU = 0.2
 _RECALL_STEPS = np.linspace(0, 1, 101)
 
@@ -41,7 +41,7 @@ class Matcher:
         label, box = scenes.find_overlaps(truth, truth.xyxy, found, found.xyxy)
         alike = truth.kind[label] == found.kind[box]
         label, box = label[alike], box[alike]
-        near = scenes.beside(found.scene[box], found.xyxy[box], truth.xyxy[label])
+        near = scenes.align_boxes(found.scene[box], found.xyxy[box], truth.xyxy[label])
         iou = boxes.iou(near, truth.xyxy[label])
         inside = boxes.shared_areas(near, truth.xyxy[label]) / boxes.areas(near).clip(1e-9)
         order = np.lexsort((-iou, box, -found.score[box], ~found.kept[box]))
@@ -50,13 +50,13 @@ class Matcher:
         self._truth, self._count = truth, len(found)
 
     def at(self, least_iou: float = FOUND_IOU) -> Matches:
-        """The matches at one IoU."""
+        """Match the pairs that overlap by at least `least_iou`."""
         truth, label, box = self._truth, self._label, self._box
         by, taken = [-1] * len(truth), [False] * self._count
         usable = truth.counted[label] & (self._iou >= least_iou)
-        for one, other in zip(label[usable].tolist(), box[usable].tolist(), strict=True):
-            if by[one] < 0 and not taken[other]:
-                by[one], taken[other] = other, True
+        for label_row, box_row in zip(label[usable].tolist(), box[usable].tolist(), strict=True):
+            if by[label_row] < 0 and not taken[box_row]:
+                by[label_row], taken[box_row] = box_row, True
         true = np.array(taken, np.bool_)
         false, stray = ~true, ~true
         overlap = np.where(truth.crowd[label], self._inside, self._iou)
@@ -68,7 +68,7 @@ class Matcher:
 def precision_recall_curve(
     scores: Floats, true: Mask, false: Mask, objects: int
 ) -> tuple[Floats, Floats, Floats]:
-    """Score, precision and recall after each true or false box, from the surest down."""
+    """Score, precision and recall after each true or false box, by descending score."""
     order = np.flatnonzero(true | false)
     order = order[np.argsort(-scores[order], kind="stable")]
     hits = np.cumsum(true[order])
@@ -76,7 +76,7 @@ def precision_recall_curve(
 
 
 def average_precision(precision: Floats, recall: Floats) -> float:
-    """COCO's: the mean, over 101 recalls, of the best precision at that recall or more."""
+    """COCO's AP: the mean, over 101 recalls, of the best precision at that recall or more."""
     best = np.append(np.maximum.accumulate(precision[::-1])[::-1], 0)
     return float(best[np.searchsorted(recall, _RECALL_STEPS)].mean())
 

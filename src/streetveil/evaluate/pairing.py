@@ -1,4 +1,4 @@
-"""Labels and detections brought onto the same scenes. A mismatch is an error, never a zero."""
+"""Pairing labels with detections by scene. A mismatch raises an error instead of scoring zero."""
 
 import math
 import re
@@ -39,23 +39,22 @@ class LabelledScenes:
 
 
 def get_attribute(attributes: Mapping[str, Any], name: str) -> Any:
-    """An attribute by its name in any case and spacing; None if it is absent or empty."""
+    """Get an attribute by its name in any case and spacing; None if it is absent or empty."""
     if name not in attributes:
-        name = next(
-            (key for key in attributes if strip_separators(key) == strip_separators(name)), name
-        )
+        wanted = strip_separators(name)
+        name = next((key for key in attributes if strip_separators(key) == wanted), name)
     return None if attributes.get(name) == "" else attributes.get(name)
 
 
 def read_detections(path: Path, labels: Coco | None = None) -> Coco:
-    """A COCO file, or the bare list of results that most detectors write for some labels."""
+    """Read a COCO file, or the bare list of results that most detectors write for `labels`."""
     raw = read_json(path)
     if isinstance(raw, list) and labels:
         listed = read_json(Path(labels.source))
         # The labels may leave out a class that the detector has.
-        ids = {str(one.get("category_id")) for one in raw if isinstance(one, dict)}
-        others = ids - {str(one["id"]) for one in listed["categories"]}
-        categories = [*listed["categories"], *({"id": one, "name": one} for one in others)]
+        ids = {str(result.get("category_id")) for result in raw if isinstance(result, dict)}
+        others = ids - {str(category["id"]) for category in listed["categories"]}
+        categories = [*listed["categories"], *({"id": id_, "name": id_} for id_ in others)]
         raw = {"images": listed["images"], "categories": categories, "annotations": raw}
     return parse_coco(raw, str(path))
 
@@ -69,7 +68,7 @@ def is_appeal(attributes: Mapping[str, Any] | None) -> bool:
 
 
 def refuse_appeals(labels: Coco) -> None:
-    """Appeals are what the detector missed, so any rate measured on them is wrong."""
+    """Reject labels with appeals: those are known misses, so they would bias every rate."""
     every = (*labels.attributes, *(image.attributes for image in labels.images), labels.info)
     if any(map(is_appeal, every)):
         raise InputError(
@@ -81,17 +80,14 @@ def refuse_appeals(labels: Coco) -> None:
 def select_kinds(
     labels: Coco, detected: frozenset[Kind], source: object, only: Kind | None
 ) -> tuple[Kind, ...]:
-    """The classes that the labels have targets of, all of which the detections must know."""
+    """Select the classes that have labelled targets. Raise if the detections lack any of them."""
     targets = ~labels.ignored & (boxes.sizes(labels.xyxy)[:, 0] >= MIN_WIDTH_PX)
     kinds = tuple(
         kind for kind in Kind if only in (None, kind) and (labels.kind[targets] == kind).any()
     )
     if not kinds:
-        others = (
-            f" Its classes are {', '.join(labels.other_classes[:5])}."
-            if labels.other_classes
-            else ""
-        )
+        names = labels.other_classes[:5]
+        others = f" Its classes are {', '.join(names)}." if names else ""
         raise InputError(
             f"{labels.source}: it labels no {only.label if only is not None else 'face or plate'}"
             f" of {MIN_WIDTH_PX} px or more.{others} Name the classes face and plate, and give"
@@ -107,19 +103,18 @@ def select_kinds(
 
 
 def pair_images(labels: Coco, others: Sequence[CocoImage], source: object) -> list[int]:
-    """For each labelled image, its place among `others`: by name, or else by a unique ending."""
+    """Find each labelled image's index in `others`: by name, or else by a unique path suffix."""
     exact = {image.name: at for at, image in enumerate(others)}
     by_leaf: dict[str, list[int]] = defaultdict(list)
-    for place, image in enumerate(others):
-        by_leaf[_leaf(image.name)].append(place)
-    places = []
+    for index, image in enumerate(others):
+        by_leaf[_leaf(image.name)].append(index)
+    indices = []
     for image in labels.images:
         at = exact.get(image.name)
         if at is None:
             name = unquote(image.name.replace("?d=", "/").partition("?")[0])
-            alike = [
-                one for one in by_leaf.get(_leaf(name), ()) if _end_alike(name, others[one].name)
-            ]
+            same_leaf = by_leaf.get(_leaf(name), ())
+            alike = [index for index in same_leaf if _folders_agree(name, others[index].name)]
             if not alike and _UPLOAD_PREFIX.match(_leaf(name)):
                 alike = by_leaf.get(_UPLOAD_PREFIX.sub("", _leaf(name)), [])
             if len(alike) != 1:
@@ -136,22 +131,22 @@ def pair_images(labels: Coco, others: Sequence[CocoImage], source: object) -> li
                     source, image.name, *others[at].size_wh, *image.size_wh, labels.source
                 )
             )
-        places.append(at)
-    if len(set(places)) < len(places):
+        indices.append(at)
+    if len(set(indices)) < len(indices):
         raise InputError(
             f"{source}: two images of {labels.source} fit one name in it. Give both the same names."
         )
-    return places
+    return indices
 
 
 def _leaf(name: str) -> str:
-    """A file's own name, without what Label Studio takes out of an upload's."""
+    """A file's base name, without the characters that Label Studio removes on upload."""
     return re.sub(r"[^-\w.]", "", name.rpartition("/")[2].casefold().replace(" ", "_"))
 
 
-def _end_alike(one: str, other: str) -> bool:
+def _folders_agree(name: str, other: str) -> bool:
     """Whether two names agree in all the folders that both have."""
-    folders = (name.casefold().split("/")[-2::-1] for name in (one, other))
+    folders = (path.casefold().split("/")[-2::-1] for path in (name, other))
     return all(first == second for first, second in zip(*folders, strict=False))
 
 
@@ -171,33 +166,21 @@ def lay_out_scenes(
     image = np.repeat(np.arange(len(counts)), counts)
     frame = np.arange(len(image)) - first[image]
     wraps = [
-        guess_sphere(size) is not None and get_attribute(one.attributes, "projection") != "flat"
-        for size, one in zip(sizes_wh, labels.images, strict=True)
+        guess_sphere(size) is not None and get_attribute(entry.attributes, "projection") != "flat"
+        for size, entry in zip(sizes_wh, labels.images, strict=True)
     ]
     time_s = np.full(len(image), np.nan)
     for at, times in times_s.items():
         time_s[first[at] : first[at] + len(times)] = times
-    scenes = Scenes(
-        image,
-        frame,
-        np.array(sizes_wh, np.int64).reshape(-1, 2)[image].clip(1),
-        np.array(wraps, np.bool_)[image],
-        time_s,
-    )
-    counted = (
-        ~labels.ignored
-        & (boxes.sizes(labels.xyxy)[:, 0] >= MIN_WIDTH_PX - 1e-6)
-        & np.isin(labels.kind, kinds)
-    )
-    truth = Truth(
-        first[labels.image] + labels.frame.clip(0),
-        labels.kind,
-        labels.xyxy,
-        labels.ignored,
-        counted,
-    )
-    image_weight = np.array([_weight(labels, one.attributes) for one in labels.images])
-    weight = image_weight[labels.image] * [_weight(labels, one) for one in labels.attributes]
+    size_wh = np.array(sizes_wh, np.int64).reshape(-1, 2)[image].clip(1)
+    scenes = Scenes(image, frame, size_wh, np.array(wraps, np.bool_)[image], time_s)
+    wide_enough = boxes.sizes(labels.xyxy)[:, 0] >= MIN_WIDTH_PX - 1e-6
+    counted = ~labels.ignored & wide_enough & np.isin(labels.kind, kinds)
+    scene = first[labels.image] + labels.frame.clip(0)
+    truth = Truth(scene, labels.kind, labels.xyxy, labels.ignored, counted)
+    image_weight = np.array([_weight(labels, entry.attributes) for entry in labels.images])
+    box_weight = [_weight(labels, attributes) for attributes in labels.attributes]
+    weight = image_weight[labels.image] * box_weight
     return LabelledScenes(labels, kinds, scenes, first, truth, weight, image_weight[image])
 
 
@@ -217,20 +200,20 @@ def _weight(labels: Coco, attributes: Mapping[str, Any]) -> float:
 def pair_files(
     labels: Coco, detections: Sequence[Coco], only: Kind | None, judged: bool
 ) -> tuple[LabelledScenes, list[Ints]]:
-    """The labels on their scenes, and for each detections file the scene of each box, or -1.
+    """Lay out the labels, and give the scene of each box of each detections file, or -1.
 
-    Unless they are to be `judged`, the labels only say which images there are.
+    If `judged` is false, the labels are used only as a list of images.
     """
-    sizes_wh, kinds = [one.size_wh for one in labels.images], tuple(Kind)
+    sizes_wh, kinds = [entry.size_wh for entry in labels.images], tuple(Kind)
     frames, images = np.ones(len(labels.images), np.int64), []
     for coco in detections:
         kinds = select_kinds(labels, coco.kinds, coco.source, only) if judged else kinds
-        places = pair_images(labels, coco.images, coco.source)
+        indices = pair_images(labels, coco.images, coco.source)
         sizes_wh = [
-            max(size, coco.images[at].size_wh) for size, at in zip(sizes_wh, places, strict=True)
+            max(size, coco.images[at].size_wh) for size, at in zip(sizes_wh, indices, strict=True)
         ]
         image_of = np.full(len(coco.images), -1)
-        image_of[places] = np.arange(len(places))
+        image_of[indices] = np.arange(len(indices))
         images.append(image := image_of[coco.image])
         np.maximum.at(frames, image[image >= 0], coco.frame[image >= 0] + 1)
         if (
@@ -258,9 +241,8 @@ def pair_files(
 def make_predictions(
     coco: Coco, scene: Ints, thresholds: ClassThresholds, dilation: float
 ) -> Predictions:
-    """A detections file's boxes on their scenes. One without a score counts as certain."""
+    """Turn a detections file into predictions. A box without a score gets a score of 1."""
     score = np.nan_to_num(coco.score, nan=1.0)
     kept = score >= np.array(thresholds)[coco.kind]
-    return Predictions(scene, coco.kind, coco.xyxy, score, kept, boxes.dilate(coco.xyxy, dilation))[
-        scene >= 0
-    ]
+    rect = boxes.dilate(coco.xyxy, dilation)
+    return Predictions(scene, coco.kind, coco.xyxy, score, kept, rect)[scene >= 0]

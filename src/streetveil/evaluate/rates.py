@@ -14,11 +14,12 @@ class Rate:
     """A share of some objects.
 
     Attributes:
-        events: The plain number among `objects` for which it happened.
+        events: The unweighted number of `objects` for which the event happened.
         rate: The share, weighted by sampling probability; None if there are no objects.
         effective: How many independent, equally weighted objects the sample is worth.
         low: With `high`, the exact 95% interval (Clopper and Pearson).
-        upper: The one-sided 95% bound, which the gate uses; `lower` is its mirror.
+        upper: The one-sided 95% bound, which the launch criteria use.
+        lower: The one-sided 95% bound from below.
     """
 
     objects: int
@@ -32,19 +33,19 @@ class Rate:
 
 
 def upper_bound(events: float, objects: float, confidence: float = 0.95) -> float:
-    """The highest rate that is consistent with so few events."""
+    """The exact one-sided upper confidence bound on a rate."""
     return 1.0 if events >= objects else float(betaincinv(events + 1, objects - events, confidence))
 
 
 def estimate_rate(
     happened: Mask, weights: Floats | None = None, clusters: Ints | None = None
 ) -> Rate:
-    """The rate of some events.
+    """Estimate the rate of an event, with its confidence bounds.
 
     Args:
-        happened: For each object.
+        happened: For each object, whether the event happened.
         weights: One over each object's chance of being in the sample.
-        clusters: If given, objects of one cluster may be alike, and the interval allows for it
+        clusters: If given, the interval allows for correlation within a cluster
             (Korn and Graubard).
     """
     if not len(happened):
@@ -53,11 +54,10 @@ def estimate_rate(
     shares = shares / shares.sum()
     rate = 1.0 if happened.all() else float(shares[happened].sum())
     effective = round(1 / float((shares**2).sum()), 6)
-    # With unequal weights, the events may be among the heavy objects, and are then worth fewer.
+    # With unequal weights, events among heavily weighted objects lower the effective count.
     if clusters is not None or (weights is not None and np.ptp(weights) > 0):
-        _, dense = np.unique(
-            np.arange(len(shares)) if clusters is None else clusters, return_inverse=True
-        )
+        groups = np.arange(len(shares)) if clusters is None else clusters
+        _, dense = np.unique(groups, return_inverse=True)
         sums = np.bincount(dense, shares * (happened - rate))
         variance = float((sums**2).sum()) * len(sums) / max(len(sums) - 1, 1)
         effective = min(effective, rate * (1 - rate) / variance) if variance > 1e-18 else effective
@@ -91,7 +91,7 @@ def miss_rate_for(risk: float, objects: float) -> float:
 
 
 def independent_views(single_miss_rate: float, joint_miss_rate: float) -> float | None:
-    """How many independent looks would be missed together as rarely as an object's real ones."""
+    """The number of independent views that would all be missed at `joint_miss_rate`."""
     if not (0 < single_miss_rate < 1 and joint_miss_rate > 0):
         return None
     return math.log(joint_miss_rate) / math.log(single_miss_rate)

@@ -33,40 +33,40 @@ class Scenes:
         """Each scene's area."""
         return np.asarray(self.size_wh.prod(1), np.float64)
 
-    def beside(self, scene: Ints, xyxy: Boxes, other: Boxes) -> Boxes:
-        """Boxes moved by whole turns, on panoramas, to lie nearest to others of their scenes."""
+    def align_boxes(self, scene: Ints, xyxy: Boxes, other: Boxes) -> Boxes:
+        """On panoramas, shift each box by whole turns to lie nearest to its row of `other`."""
         width = self.size_wh[scene, 0]
         turns = np.round(boxes.centres(other - xyxy)[:, 0] / width) * self.wraps[scene]
         return boxes.shift(xyxy, turns * width)
 
-    def confined(self, scene: Ints, xyxy: Boxes) -> Boxes:
-        """Boxes cut to their pictures, or on panoramas turned until they start inside."""
+    def clip_boxes(self, scene: Ints, xyxy: Boxes) -> Boxes:
+        """Clip boxes to their pictures. On panoramas, shift by whole turns to start inside."""
         size, wraps = self.size_wh[scene], self.wraps[scene]
         turned = boxes.shift(xyxy, -np.floor(xyxy[:, 0] / size[:, 0]) * size[:, 0] * wraps)
         right = np.where(wraps, turned[:, 0], 0) + size[:, 0]
         return turned.clip(0, np.column_stack([size, right, size[:, 1]]))
 
-    def pieces(self, scene: Ints, xyxy: Boxes) -> tuple[NDArray[np.intp], Boxes]:
-        """Boxes cut at the seam and the edges: each piece's row, and the piece."""
-        inside, width = self.confined(scene, xyxy), self.size_wh[scene, 0]
+    def split_boxes(self, scene: Ints, xyxy: Boxes) -> tuple[NDArray[np.intp], Boxes]:
+        """Cut boxes at the seam and the edges. Return each piece's row, and the pieces."""
+        inside, width = self.clip_boxes(scene, xyxy), self.size_wh[scene, 0]
         crossing = np.flatnonzero(inside[:, 2] > width)
         rests = boxes.shift(inside[crossing], -width[crossing].astype(np.float64)).clip(0)
         inside[:, 2] = np.minimum(inside[:, 2], width)
         return np.concatenate([np.arange(len(scene)), crossing]), np.concatenate([inside, rests])
 
     def find_overlaps(
-        self, one: "SceneBoxes", one_xyxy: Boxes, other: "SceneBoxes", other_xyxy: Boxes
+        self, first: "SceneBoxes", first_xyxy: Boxes, second: "SceneBoxes", second_xyxy: Boxes
     ) -> tuple[Ints, Ints]:
-        """The rows of every box of `one` and of `other` that overlap on the same scene."""
-        scene = np.concatenate([one.scene, other.scene])
-        rows, parts = self.pieces(scene, np.concatenate([one_xyxy, other_xyxy]))
-        # Laid side by side, the scenes are one picture.
+        """Find the row pairs of `first` and `second` whose boxes overlap on the same scene."""
+        scene = np.concatenate([first.scene, second.scene])
+        rows, parts = self.split_boxes(scene, np.concatenate([first_xyxy, second_xyxy]))
+        # Lay the scenes side by side, so that one search covers them all.
         left_px = np.concatenate([[0], np.cumsum(self.size_wh[:, 0] + 1.0)])
-        pairs = np.sort(
-            rows[np.stack(find_overlaps(boxes.shift(parts, left_px[scene[rows]])))], axis=0
-        )
-        pairs = pairs[:, (pairs[0] < len(one)) & (pairs[1] >= len(one))]
-        return np.divmod(np.unique(pairs[0] * len(other) + pairs[1] - len(one)), max(len(other), 1))
+        overlaps = find_overlaps(boxes.shift(parts, left_px[scene[rows]]))
+        pairs = np.sort(rows[np.stack(overlaps)], axis=0)
+        pairs = pairs[:, (pairs[0] < len(first)) & (pairs[1] >= len(first))]
+        codes = np.unique(pairs[0] * len(second) + pairs[1] - len(first))
+        return np.divmod(codes, max(len(second), 1))
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,7 +81,8 @@ class SceneBoxes:
         return len(self.scene)
 
     def __getitem__(self, rows: Mask | NDArray[np.intp]) -> Self:
-        return replace(self, **{one.name: getattr(self, one.name)[rows] for one in fields(self)})
+        names = (field.name for field in fields(self))
+        return replace(self, **{name: getattr(self, name)[rows] for name in names})
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,7 +95,7 @@ class Truth(SceneBoxes):
 
 @dataclass(frozen=True, eq=False)
 class Predictions(SceneBoxes):
-    """A detector's boxes. `kept` ones are redacted, and `rect` is what that would destroy."""
+    """A detector's boxes. `kept` ones are redacted, and `rect` is the area to redact."""
 
     score: Floats
     kept: Mask

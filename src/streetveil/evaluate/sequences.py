@@ -1,4 +1,4 @@
-"""What tracks tell that single pictures do not: how long an object shows, and how views add up."""
+"""Figures of tracks: how long an object is exposed, and how often all its views are missed."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -42,12 +42,10 @@ def frame_lengths_s(labelled: LabelledScenes, fps: float | None) -> Floats:
     """How long each scene is shown: by known times, or its image's `fps`, or `fps`; or NaN."""
     scenes = labelled.scenes
     rates = [get_attribute(image.attributes, "fps") for image in labelled.coco.images]
-    steady = np.array(
-        [one if isinstance(one, int | float) and one > 0 else fps for one in rates], np.float64
-    )
-    lengths = np.append(
-        np.where(np.diff(scenes.image) == 0, np.diff(scenes.time_s), np.nan), np.nan
-    )
+    steady_fps = [rate if isinstance(rate, int | float) and rate > 0 else fps for rate in rates]
+    steady = np.array(steady_fps, np.float64)
+    gaps_s = np.where(np.diff(scenes.image) == 0, np.diff(scenes.time_s), np.nan)
+    lengths = np.append(gaps_s, np.nan)
     last = np.isnan(lengths) & (scenes.frame > 0)
     lengths[last] = lengths[np.flatnonzero(last) - 1]
     return np.asarray(np.where(np.isnan(lengths), 1 / steady[scenes.image], lengths))
@@ -60,34 +58,24 @@ def _tracks(
     rows = np.flatnonzero(wanted & labelled.truth.counted & (labelled.coco.track >= 0))
     keys = np.column_stack([within, labelled.coco.track, labelled.truth.kind])[rows]
     order = np.lexsort((labelled.truth.scene[rows], *keys.T))
-    return iter(
-        np.split(rows[order], np.flatnonzero(np.diff(keys[order], axis=0).any(1)) + 1)
-        if len(rows)
-        else ()
-    )
+    starts = np.flatnonzero(np.diff(keys[order], axis=0).any(1)) + 1
+    return iter(np.split(rows[order], starts) if len(rows) else ())
 
 
-def measure_exposures(judgement: MatchResult, lengths_s: Floats) -> list[Exposure]:
-    """For all tracks of videos, and then for each value of the attribute `scenario`."""
-    labelled, scene = judgement.labelled, judgement.labelled.truth.scene
-    scenarios, rows_of = attribute_axis(labelled.coco, "scenario"), []
+def measure_exposures(outcome: MatchResult, lengths_s: Floats) -> list[Exposure]:
+    """Measure exposure for all video tracks, then for each value of the attribute `scenario`."""
+    labelled, scene = outcome.labelled, outcome.labelled.truth.scene
+    scenarios, track_rows = attribute_axis(labelled.coco, "scenario"), []
     for rows in _tracks(labelled, labelled.coco.frame >= 0, labelled.coco.image):
-        shown = scene[rows[judgement.exposed[rows]]]
+        shown = scene[rows[outcome.exposed[rows]]]
         runs = np.split(shown, np.flatnonzero(np.diff(shown) != 1) + 1)
         longest_s = np.max([lengths_s[run].sum() for run in runs])
-        rows_of.append(
-            (
-                scenarios.codes[rows[0]],
-                len(rows),
-                len(shown),
-                max(map(len, runs)),
-                longest_s,
-                lengths_s[shown].sum(),
-            )
-        )
-    if not rows_of:
+        counts = (len(rows), len(shown), max(map(len, runs)))
+        track_rows.append((scenarios.codes[rows[0]], *counts, longest_s, lengths_s[shown].sum()))
+    if not track_rows:
         return []
-    table, timed = np.array(rows_of), not np.isnan(lengths_s[scene[labelled.coco.frame >= 0]]).any()
+    table = np.array(track_rows)
+    timed = not np.isnan(lengths_s[scene[labelled.coco.frame >= 0]]).any()
     named = [(value, table[table[:, 0] == at]) for at, value in enumerate(scenarios.values)]
     return [
         Exposure(
@@ -105,24 +93,16 @@ def measure_exposures(judgement: MatchResult, lengths_s: Floats) -> list[Exposur
     ]
 
 
-def measure_repeat_misses(judgement: MatchResult) -> Views | None:
-    """For stills whose labels share a `track_id` within a folder; None if there are none."""
-    labelled = judgement.labelled
-    _, folder = np.unique(
-        [image.name.rpartition("/")[0] for image in labelled.coco.images], return_inverse=True
-    )
+def measure_repeat_misses(outcome: MatchResult) -> Views | None:
+    """Measure misses of objects whose `track_id` is in several stills of a folder, if any."""
+    labelled = outcome.labelled
+    folders = [image.name.rpartition("/")[0] for image in labelled.coco.images]
+    _, folder = np.unique(folders, return_inverse=True)
     tracks = _tracks(labelled, labelled.coco.frame < 0, folder[labelled.coco.image])
-    missed = [~judgement.found[rows] for rows in tracks if len(rows) > 1]
+    missed = [~outcome.found[rows] for rows in tracks if len(rows) > 1]
     if not missed:
         return None
-    single, joint = (
-        float(np.concatenate(missed).mean()),
-        float(np.mean([one.all() for one in missed])),
-    )
-    return Views(
-        len(missed),
-        float(np.mean([len(one) for one in missed])),
-        single,
-        joint,
-        independent_views(single, joint),
-    )
+    single = float(np.concatenate(missed).mean())
+    joint = float(np.mean([views.all() for views in missed]))
+    views_per_object = float(np.mean([len(views) for views in missed]))
+    return Views(len(missed), views_per_object, single, joint, independent_views(single, joint))

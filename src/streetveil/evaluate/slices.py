@@ -1,4 +1,4 @@
-"""The slice grid, and the launch gate on its worst cell."""
+"""Slicing objects into cells, and applying the launch criteria to each cell."""
 
 import math
 from collections.abc import Sequence
@@ -30,7 +30,7 @@ Status = Literal["passes", "too many misses", "too few labels", "unmeasured"]
 
 @dataclass(frozen=True, eq=False)
 class Axis:
-    """One way to slice: its values, and the index among them of each object's."""
+    """One way to slice: its values, and for each object the index of its value."""
 
     name: str
     values: tuple[str, ...]
@@ -60,37 +60,33 @@ def cell_name(key: dict[str, str]) -> str:
 
 
 def size_axis(xyxy: boxes.Boxes) -> Axis:
-    """By width."""
-    return Axis(
-        "size", SIZE_BANDS, np.searchsorted(_SIZE_EDGES_PX, boxes.sizes(xyxy)[:, 0] + 1e-6, "right")
-    )
+    """The axis of box widths."""
+    codes = np.searchsorted(_SIZE_EDGES_PX, boxes.sizes(xyxy)[:, 0] + 1e-6, "right")
+    return Axis("size", SIZE_BANDS, codes)
 
 
 def class_axis(kind: Ints) -> Axis:
-    """By class."""
-    return Axis("class", tuple(one.label for one in Kind), kind)
+    """The axis of classes."""
+    return Axis("class", tuple(member.label for member in Kind), kind)
 
 
 def attribute_axis(labels: Coco, name: str) -> Axis:
-    """By an attribute of each box, or else of its image."""
+    """The axis of an attribute of each box, or else of its image."""
     of_images = [get_attribute(image.attributes, name) for image in labels.images]
     codes: dict[str, int] = {}
-    spelled = []
+    box_codes = []
     for own, image in zip(labels.attributes, labels.image.tolist(), strict=True):
         value = get_attribute(own, name) if own else None
         value = of_images[image] if value is None else value
         text = UNKNOWN if value is None else normalise_value(value)
-        spelled.append(codes.setdefault(text, len(codes)))
+        box_codes.append(codes.setdefault(text, len(codes)))
     values = sorted(codes, key=lambda value: (value == UNKNOWN, value))
-    return Axis(
-        name,
-        tuple(values),
-        np.argsort([codes[value] for value in values])[np.array(spelled, np.intp)],
-    )
+    ranks = np.argsort([codes[value] for value in values])
+    return Axis(name, tuple(values), ranks[np.array(box_codes, np.intp)])
 
 
 def choose_axes(labels: Coco, names: Sequence[str] | None) -> list[Axis]:
-    """Size, and the named attributes; by default, any of `DEFAULT_ATTRIBUTES` that occur."""
+    """Choose size and the named attributes; by default, any `DEFAULT_ATTRIBUTES` that occur."""
     wanted = dict.fromkeys(name.strip().casefold() for name in names or DEFAULT_ATTRIBUTES)
     axes = [attribute_axis(labels, name) for name in wanted if name not in ("size", "class")]
     for axis in axes:
@@ -104,7 +100,7 @@ def choose_axes(labels: Coco, names: Sequence[str] | None) -> list[Axis]:
 def groups(
     axes: Sequence[Axis], rows: NDArray[np.intp]
 ) -> list[tuple[dict[str, str], NDArray[np.intp]]]:
-    """Every crossing of the values that occur among some rows, and of all sizes, with its rows."""
+    """Group rows by every combination of the values that occur in them, and of all sizes."""
     present = [
         np.arange(len(SIZE_BANDS)) if axis.name == "size" else np.unique(axis.codes[rows])
         for axis in axes
@@ -131,21 +127,21 @@ def groups(
 def class_groups(
     kind: Ints, axes: Sequence[Axis], counted: Mask
 ) -> list[tuple[dict[str, str], NDArray[np.intp]]]:
-    """The crossings of some axes within each class, less any that says nothing of the class."""
+    """Group each class by some axes, leaving out an axis that is unknown for the whole class."""
     result = []
-    for one in Kind:
-        rows = np.flatnonzero(counted & (kind == one))
-        telling = [
+    for member in Kind:
+        rows = np.flatnonzero(counted & (kind == member))
+        known = [
             axis
             for axis in axes
             if {axis.values[code] for code in np.unique(axis.codes[rows])} - {UNKNOWN}
         ]
-        result += groups([class_axis(kind), *telling], rows) if telling else []
+        result += groups([class_axis(kind), *known], rows) if known else []
     return result
 
 
 def judge_cell(key: dict[str, str], exposed: Rate, limit: float) -> Cell:
-    """A cell with its standing against a limit on the share of objects that stay exposed."""
+    """Give a cell its status against a limit on the share of objects that stay exposed."""
     if not exposed.objects:
         return Cell(key, exposed, "unmeasured", labels_needed(exposed, limit))
     if exposed.upper <= limit:
@@ -156,12 +152,9 @@ def judge_cell(key: dict[str, str], exposed: Rate, limit: float) -> Cell:
 
 
 def find_failing_cells(cells: Sequence[Cell], require_all: bool) -> list[Cell]:
-    """The cells that fail the gate, worst first: proven misses, and then mere doubt."""
-    bad = [
-        cell
-        for cell in cells
-        if cell.status != "passes" and (require_all or cell.status != "unmeasured")
-    ]
+    """Find the cells that fail the launch criteria: too many misses first, then too few labels."""
+    allowed = ("passes",) if require_all else ("passes", "unmeasured")
+    bad = [cell for cell in cells if cell.status not in allowed]
     return sorted(
         bad,
         key=lambda cell: (
@@ -174,7 +167,7 @@ def find_failing_cells(cells: Sequence[Cell], require_all: bool) -> list[Cell]:
 
 @dataclass(frozen=True)
 class Traffic:
-    """Misses as the fleet would meet them. `unmeasured` is the weight of cells without labels."""
+    """Exposure weighted by real traffic. `unmeasured` is the weight of cells without labels."""
 
     weighted: float | None
     plain: float | None
@@ -185,17 +178,14 @@ class Traffic:
 def weigh_by_traffic(
     path: Path, axes: Sequence[Axis], counted: Mask, exposed: Mask, weight: Floats
 ) -> Traffic:
-    """Apply a CSV that has a column `weight`, and a column for each axis that it goes by."""
+    """Weight the cells by a CSV that has a column `weight` and a column for some of the axes."""
     columns = {name: name for name in ("weight", *(axis.name for axis in axes))}
     cells, claimed = [], np.zeros(len(counted), np.bool_)
     for row in read_table(path, columns, [("weight", axis.name) for axis in axes]):
-        key = {
-            axis.name: _spelled(axis, row.cells[axis.name])
-            for axis in axes
-            if axis.name in row.cells
-        }
+        used = [axis for axis in axes if axis.name in row.cells]
+        key = {axis.name: _normalise_cell_value(axis, row.cells[axis.name]) for axis in used}
         inside = counted.copy()
-        for axis in (axis for axis in axes if axis.name in key):
+        for axis in used:
             if axis.name in ("size", "class") and key[axis.name] not in axis.values:
                 raise row.error(
                     f"{axis.name} is {row.cells[axis.name]!r}. Give one of"
@@ -208,9 +198,8 @@ def weigh_by_traffic(
             )
         claimed |= inside
         cells.append((key, row.number("weight"), estimate_rate(exposed[inside], weight[inside])))
-    total, measured = (
-        sum(share for _, share, rate in cells if rate.objects >= least) for least in (0, 1)
-    )
+    total = sum(share for _, share, _ in cells)
+    measured = sum(share for _, share, rate in cells if rate.objects)
     if not measured:
         raise InputError(
             f"{path}: none of its cells has both weight and labels. Check the values in it."
@@ -220,7 +209,7 @@ def weigh_by_traffic(
     return Traffic(weighted, float(exposed[counted].mean()), 1 - measured / total, shares)
 
 
-def _spelled(axis: Axis, text: str) -> str:
+def _normalise_cell_value(axis: Axis, text: str) -> str:
     if axis.name == "class" and (kind := parse_kind(text)) is not None:
         return kind.label
     if axis.name == "size":

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from streetveil.evaluate.evaluation import FORMAT_VERSION
 from streetveil.files.documents import read_json, require_version, validate
 
-#: A cell's values, and how many times the overall share of its objects stays exposed.
+#: A cell's values, and its rate of exposed objects divided by the overall rate.
 WeakCell = tuple[Mapping[str, str], float]
 
 
@@ -27,7 +27,7 @@ class _Evaluation(BaseModel):
 
 
 def read_weak_cells(path: Path) -> list[WeakCell]:
-    """The cells that do worse than the whole, worst first, from `evaluate` or `audit report`."""
+    """Read the worse-than-average cells, worst first, from `evaluate` or `audit report`."""
     raw = read_json(path)
     require_version(raw, FORMAT_VERSION, path)
     evaluation = validate(_Evaluation, raw, path)

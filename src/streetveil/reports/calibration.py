@@ -24,7 +24,7 @@ _BINDING = {
 
 
 def calibration_report(result: Calibration, facts: dict[str, str]) -> Report:
-    """The report. `facts` names the files."""
+    """Build the report. `facts` names the input files."""
     chosen, ratio = result.chosen, result.by_cost_ratio
     listed = ", ".join(f"{label} {value:.4g}" for label, value in chosen.thresholds.items())
     verdict = (
@@ -61,11 +61,12 @@ def calibration_report(result: Calibration, facts: dict[str, str]) -> Report:
         "3. Within the budget": chosen,
     }
     rows = [
-        [name, *(_cells(point) if point else ["needs labels"] * len(_HEADINGS))]
+        [name, *(_format_point(point) if point else ["needs labels"] * len(_HEADINGS))]
         for name, point in steps.items()
     ]
     larger = [
-        [percent(cap, 2), *_cells(point), _gain(chosen, point)] for cap, point in result.larger
+        [percent(cap, 2), *_format_point(point), _format_gain(chosen, point)]
+        for cap, point in result.larger
     ]
     sections = [
         Section("Three steps", text, Table(["Step", *_HEADINGS], rows), brief=True),
@@ -74,45 +75,31 @@ def calibration_report(result: Calibration, facts: dict[str, str]) -> Report:
             table=Table(["Cap", *_HEADINGS, "Misses saved per 1,000"], larger),
             brief=True,
         ),
-        _frontier(result),
+        _frontier_section(result),
     ]
-    return Report(
-        "Streetveil calibration",
-        verdict,
-        "unsure" if result.ok and result.notes else "good" if result.ok else "bad",
-        facts,
-        sections,
-    )
+    tone = "unsure" if result.ok and result.notes else "good" if result.ok else "bad"
+    return Report("Streetveil calibration", verdict, tone, facts, sections)
 
 
-def _cells(point: Point) -> list[str]:
+def _format_point(point: Point) -> list[str]:
     cost = "–" if point.cost_per_picture is None else f"${point.cost_per_picture:,.3f}"
-    return [
-        *(f"{one:.3g}" for one in point.thresholds.values()),
-        percent(point.blurred_share, 2),
-        format_number(point.recall),
-        cost,
-    ]
+    thresholds = (f"{threshold:.3g}" for threshold in point.thresholds.values())
+    return [*thresholds, percent(point.blurred_share, 2), format_number(point.recall), cost]
 
 
-def _gain(before: Point, after: Point) -> str:
-    return (
-        "–"
-        if before.recall is None or after.recall is None
-        else f"{1000 * (after.recall - before.recall):.1f}"
-    )
+def _format_gain(before: Point, after: Point) -> str:
+    if before.recall is None or after.recall is None:
+        return "–"
+    return f"{1000 * (after.recall - before.recall):.1f}"
 
 
-def _frontier(result: Calibration) -> Section:
+def _frontier_section(result: Calibration) -> Section:
     def height(point: Point) -> float:
         return point.thresholds["face"] if point.recall is None else point.recall
 
     points = [point for point in result.frontier if point.blurred_share]
-    line = (
-        "best for each budget",
-        [100 * point.blurred_share for point in points],
-        [height(point) for point in points],
-    )
+    areas = [100 * point.blurred_share for point in points]
+    line = ("best for each budget", areas, [height(point) for point in points])
     marked = {"within the budget": result.chosen, "least expected cost": result.least_cost}
     spots = [
         (name, 100 * point.blurred_share, height(point))
@@ -120,12 +107,6 @@ def _frontier(result: Calibration) -> Section:
         if point and point.blurred_share
     ]
     measure = "threshold" if result.chosen.recall is None else "effective recall"
-    draw = partial(
-        plots.plot_curves,
-        [line],
-        spots,
-        "blurred area, % of a picture",
-        measure,
-        log_x=bool(points),
-    )
+    x_label = "blurred area, % of a picture"
+    draw = partial(plots.plot_curves, [line], spots, x_label, measure, log_x=bool(points))
     return Section(f"Area against {measure}", plots=[(f"Blurred area against {measure}", draw)])

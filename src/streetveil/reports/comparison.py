@@ -14,8 +14,8 @@ _PLOTTED_CELLS = 60
 
 
 def comparison_report(result: Comparison, crops: Sequence[tuple[str, bytes]] = ()) -> Report:
-    """The report, with any crops of the sample."""
-    counts = Counter(one.stratum for one in result.disagreements)
+    """Build the report, with any crops of the sample."""
+    counts = Counter(box.stratum for box in result.disagreements)
     rows = [
         [f"{kind.label}, {size}", *(f"{counts[kind.label, size, side]:,}" for side in SIDES)]
         for kind in Kind
@@ -26,20 +26,11 @@ def comparison_report(result: Comparison, crops: Sequence[tuple[str, bytes]] = (
         f"Both would redact {result.agreed:,} boxes ({', '.join(result.classes)}), and they"
         f" disagree on {len(result.disagreements):,}."
     )
-    sections = [
-        Section(
-            "Disagreements",
-            [text],
-            Table(["Cell", "Only the baseline", "Only the candidate"], rows),
-            brief=True,
-        )
-    ]
-    verdict, tone = (
-        (
-            f"{text} Give --labels, or check a --sample and give it as --verdicts, to learn which"
-            " is better."
-        ),
-        "",
+    table = Table(["Cell", "Only the baseline", "Only the candidate"], rows)
+    sections, tone = [Section("Disagreements", [text], table, brief=True)], ""
+    verdict = (
+        f"{text} Give --labels, or check a --sample and give it as --verdicts, to learn which"
+        " is better."
     )
     if result.changes:
         total = result.changes[0]
@@ -49,26 +40,25 @@ def comparison_report(result: Comparison, crops: Sequence[tuple[str, bytes]] = (
             "bad": "The candidate misses more.",
             "": "No difference is proven.",
         }
-        verdict = f"{lead[tone]} Change in misses per 1,000: {_interval(total)}, by {result.basis}."
-        sections.append(_changes(result))
+        verdict = (
+            f"{lead[tone]} Change in misses per 1,000: {_format_change(total)}, by {result.basis}."
+        )
+        sections.append(_changes_section(result))
     sample = [
         [
-            str(one.id),
-            one.file,
-            one.label,
-            one.found_by,
-            f"{one.score:.2f}",
-            ",\N{NO-BREAK SPACE}".join(f"{edge:.0f}" for edge in one.xyxy),
+            str(box.id),
+            box.file,
+            box.label,
+            box.found_by,
+            f"{box.score:.2f}",
+            ",\N{NO-BREAK SPACE}".join(f"{edge:.0f}" for edge in box.xyxy),
         ]
-        for one in result.disagreements
-        if one.sampled
+        for box in result.disagreements
+        if box.sampled
     ]
     listing = Table(["Id", "File", "Class", "Found by", "Score", "Corners"], sample)
-    sections.append(
-        Section(
-            "The sample to check", ["Drawn evenly over class, size and side."], listing, crops=crops
-        )
-    )
+    method = "Drawn evenly over class, size and side."
+    sections.append(Section("The sample to check", [method], listing, crops=crops))
     facts = {
         "Baseline": result.baseline,
         "Candidate": result.candidate,
@@ -81,12 +71,12 @@ def _tone(change: Change) -> str:
     return "good" if change.high < 0 else "bad" if change.low > 0 else ""
 
 
-def _interval(change: Change) -> str:
+def _format_change(change: Change) -> str:
     return f"{change.per_1000:+.1f} ({change.low:+.1f} to {change.high:+.1f})"
 
 
-def _changes(result: Comparison) -> Section:
-    named = [(cell_name(one.key) or "all", one) for one in result.changes]
+def _changes_section(result: Comparison) -> Section:
+    named = [(cell_name(change.key) or "all", change) for change in result.changes]
     text = [
         "The candidate's misses less the baseline's, per 1,000 objects, with 95% intervals. Below"
         " zero is better."
@@ -97,16 +87,18 @@ def _changes(result: Comparison) -> Section:
             " not seen."
         )
     else:
-        text.append("As in the gate, an object that is found but not covered counts as a miss.")
+        text.append(
+            "As in the launch criteria, an object that is found but not covered counts as a miss."
+        )
     table = Table(
         ["Cell", "Objects", "Change"],
-        [[name, f"{one.objects:,.0f}", _interval(one)] for name, one in named],
-        [_tone(one) for _, one in named],
+        [[name, f"{change.objects:,.0f}", _format_change(change)] for name, change in named],
+        [_tone(change) for _, change in named],
     )
     rows = [
-        (name, one.per_1000, one.low, one.high, _tone(one)) for name, one in named[:_PLOTTED_CELLS]
+        (name, change.per_1000, change.low, change.high, _tone(change))
+        for name, change in named[:_PLOTTED_CELLS]
     ]
     draw = partial(plots.plot_intervals, rows, "change in misses per 1,000", 0)
-    return Section(
-        "Change in misses", text, table, [("Change in misses by cell", draw)], brief=True
-    )
+    figures = [("Change in misses by cell", draw)]
+    return Section("Change in misses", text, table, figures, brief=True)

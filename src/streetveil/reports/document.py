@@ -22,10 +22,10 @@ class Table:
 
 @dataclass(frozen=True)
 class Section:
-    """Under one heading. A terminal shows only `brief` ones, and no pictures.
+    """A heading with its content. A terminal shows only `brief` sections, and no pictures.
 
     Attributes:
-        plots: Each draws an SVG when it is asked to, and has a description.
+        plots: Pairs of a description and a function that draws an SVG.
         crops: JPEGs of what was not redacted, with captions.
     """
 
@@ -48,7 +48,7 @@ class Report:
     sections: Sequence[Section]
 
     def html(self) -> bytes:
-        """One file that loads nothing and runs nothing."""
+        """Render one self-contained page without scripts."""
         environment = jinja2.Environment(
             loader=jinja2.PackageLoader("streetveil.reports", "."),
             autoescape=True,
@@ -57,10 +57,8 @@ class Report:
         environment.filters["base64"] = lambda data: base64.b64encode(data).decode()
         made = f"Streetveil {version('streetveil')}, {datetime.now(UTC):%Y-%m-%d %H:%M} UTC"
         personal = any(section.crops for section in self.sections)
-        page = environment.get_template("report.html").render(
-            report=self, made=made, personal=personal
-        )
-        return page.encode(errors="replace")
+        template = environment.get_template("report.html")
+        return template.render(report=self, made=made, personal=personal).encode(errors="replace")
 
 
 def percent(share: float | None, digits: int = 1) -> str:
@@ -69,14 +67,12 @@ def percent(share: float | None, digits: int = 1) -> str:
 
 
 def format_number(value: float | None, digits: int = 3) -> str:
-    """A number that may be unknown."""
+    """Format a number, or a dash for None."""
     return "–" if value is None else f"{value:,.{digits}f}"
 
 
 def per_1000(rate: Rate) -> str:
     """A rate per 1,000 with its 95% interval."""
-    return (
-        "–"
-        if rate.rate is None
-        else f"{1000 * rate.rate:.1f} ({1000 * rate.low:.1f} to {1000 * rate.high:.1f})"
-    )
+    if rate.rate is None:
+        return "–"
+    return f"{1000 * rate.rate:.1f} ({1000 * rate.low:.1f} to {1000 * rate.high:.1f})"

@@ -8,43 +8,38 @@ from streetveil.evaluate.coverage import EXPOSED_SHARE
 from streetveil.evaluate.evaluation import CROWD_OBJECTS, Evaluation
 from streetveil.evaluate.slices import Cell, cell_name
 from streetveil.reports import plots
-from streetveil.reports.document import (
-    Report,
-    Section,
-    Table,
-    format_number,
-    per_1000,
-    percent,
-)
+from streetveil.reports.document import Report, Section, Table, format_number, per_1000, percent
 
 TONES = {"passes": "good", "too many misses": "bad", "too few labels": "unsure", "unmeasured": ""}
 _SHOWN_FAILURES = 5
 _PLOTTED_CELLS = 60
 _ROWS: dict[str, Callable[[ClassResult], str]] = {
-    "Labelled objects": lambda one: f"{one.missed.objects:,}",
-    "Threshold": lambda one: "as recorded" if one.threshold is None else f"{one.threshold:.3g}",
-    "Misses per 1,000": lambda one: per_1000(one.missed),
-    "  allowing for alike pictures": lambda one: per_1000(one.missed_by_picture),
-    "Exposed per 1,000": lambda one: per_1000(one.exposed),
-    "Found but not covered": lambda one: f"{one.found_not_covered:,}",
-    "Recall": lambda one: format_number(one.recall),
-    "Effective recall (covered)": lambda one: format_number(one.effective_recall),
-    "Recall at IoU 0.5": lambda one: format_number(one.recall_at_iou_50),
-    "Recall at 1 false box a megapixel": lambda one: format_number(
-        one.recall_at_1_false_per_megapixel["all"]
+    "Labelled objects": lambda result: f"{result.missed.objects:,}",
+    "Threshold": lambda result: (
+        "as recorded" if result.threshold is None else f"{result.threshold:.3g}"
     ),
-    "Precision": lambda one: format_number(one.precision),
-    "F1": lambda one: format_number(one.f1),
-    "False boxes a picture": lambda one: format_number(one.false_boxes_per_picture, 2),
-    "Blurred area, after dilation": lambda one: percent(one.blurred_share, 2),
+    "Misses per 1,000": lambda result: per_1000(result.missed),
+    "  allowing for alike pictures": lambda result: per_1000(result.missed_by_picture),
+    "Exposed per 1,000": lambda result: per_1000(result.exposed),
+    "Found but not covered": lambda result: f"{result.found_not_covered:,}",
+    "Recall": lambda result: format_number(result.recall),
+    "Effective recall (covered)": lambda result: format_number(result.effective_recall),
+    "Recall at IoU 0.5": lambda result: format_number(result.recall_at_iou_50),
+    "Recall at 1 false box a megapixel": lambda result: format_number(
+        result.recall_at_1_false_per_megapixel["all"]
+    ),
+    "Precision": lambda result: format_number(result.precision),
+    "F1": lambda result: format_number(result.f1),
+    "False boxes a picture": lambda result: format_number(result.false_boxes_per_picture, 2),
+    "Blurred area, after dilation": lambda result: percent(result.blurred_share, 2),
 }
 
 
 def evaluation_report(result: Evaluation, crops: Sequence[tuple[str, bytes]] = ()) -> Report:
-    """The report, with any crops of the worst misses."""
+    """Build the report, with any crops of the worst misses."""
     verdict = (
-        f"Gate {'passed' if result.ok else 'FAILED'}. Misses per 1,000: {per_1000(result.missed)}. "
-        f"Exposed per 1,000: {per_1000(result.exposed)}."
+        f"The launch criteria are {'met' if result.ok else 'not met'}. Misses per 1,000:"
+        f" {per_1000(result.missed)}. Exposed per 1,000: {per_1000(result.exposed)}."
     )
     facts = {
         "Labels": result.labels,
@@ -53,39 +48,38 @@ def evaluation_report(result: Evaluation, crops: Sequence[tuple[str, bytes]] = (
             f"{result.missed.objects:,} objects in {result.pictures:,} pictures or frames"
         ),
     }
-    names = [one.name for one in result.classes]
-    figures = Table(
-        ["", *names], [[name, *map(text, result.classes)] for name, text in _ROWS.items()]
-    )
+    rows = [[name, *map(text, result.classes)] for name, text in _ROWS.items()]
+    table = Table(["", *(figures.name for figures in result.classes)], rows)
     terms = (
         "An object is missed if no box overlaps it at IoU 0.35, and exposed if the redacted pixels "
         f"leave over {EXPOSED_SHARE:.0%} of its width or height. Brackets hold 95% intervals."
     )
     sections = [
-        Section("By class", [terms, *result.notes], figures, brief=True),
-        *_stages(result),
-        _gate(result),
-        _risk(result),
+        Section("By class", [terms, *result.notes], table, brief=True),
+        *_stage_sections(result),
+        _criteria_section(result),
+        _risk_section(result),
         Section(
             "Margins",
             ["One slice at a time. Margins can all pass while a crossed cell fails."],
-            _cells(result.margins),
+            _cell_table(result.margins),
         ),
         Section(
             "Cells",
-            ["Every crossing of the slices. These are what the gate judges."],
-            _cells(result.cells),
+            ["Every crossing of the slices. The launch criteria apply to these."],
+            _cell_table(result.cells),
         ),
-        *_traffic(result),
-        _boxes(result),
-        _curve(result),
+        *_traffic_sections(result),
+        _box_fit_section(result),
+        _curve_section(result),
         *([Section("The widest objects that stay exposed", crops=crops)] if crops else []),
     ]
     return Report("Streetveil evaluation", verdict, "good" if result.ok else "bad", facts, sections)
 
 
-def _gate(result: Evaluation) -> Section:
+def _criteria_section(result: Evaluation) -> Section:
     measured = [cell for cell in result.cells if cell.exposed.objects]
+    failures = result.failures[:_SHOWN_FAILURES]
     passing = sum(cell.status == "passes" for cell in measured)
     text = [
         (
@@ -93,10 +87,7 @@ def _gate(result: Evaluation) -> Section:
             f" {result.limit_per_1000:g} per 1,000. {passing} of {len(measured)} cells with labels"
             f" pass, and {len(result.cells) - len(measured)} are unmeasured."
         ),
-        *(
-            f"{'Also' if at else 'Worst'}: {one}"
-            for at, one in enumerate(result.failures[:_SHOWN_FAILURES])
-        ),
+        *(f"{'Also' if at else 'Worst'}: {failure}" for at, failure in enumerate(failures)),
     ]
     worst = sorted(measured, key=lambda cell: -cell.exposed.lower)[:_PLOTTED_CELLS]
     rows = [
@@ -109,18 +100,13 @@ def _gate(result: Evaluation) -> Section:
         )
         for cell in worst
     ]
-    draw = partial(
-        plots.plot_intervals,
-        rows,
-        "exposed per 1,000, with one-sided 95% bounds; the dashed line is the limit",
-        result.limit_per_1000,
-    )
-    return Section(
-        "The gate is the worst cell", text, plots=[("Exposed objects by cell", draw)], brief=True
-    )
+    x_label = "exposed per 1,000, with one-sided 95% bounds; the dashed line is the limit"
+    draw = partial(plots.plot_intervals, rows, x_label, result.limit_per_1000)
+    heading = "Launch criteria: the worst cell decides"
+    return Section(heading, text, plots=[("Exposed objects by cell", draw)], brief=True)
 
 
-def _cells(cells: Sequence[Cell]) -> Table:
+def _cell_table(cells: Sequence[Cell]) -> Table:
     rows = [
         [
             cell.name,
@@ -145,7 +131,7 @@ def _cells(cells: Sequence[Cell]) -> Table:
     return Table(headings, rows, [TONES[cell.status] for cell in cells])
 
 
-def _risk(result: Evaluation) -> Section:
+def _risk_section(result: Evaluation) -> Section:
     risk = result.risk
     text = (
         f"{percent(risk.measured.rate)} of these pictures expose something"
@@ -158,16 +144,16 @@ def _risk(result: Evaluation) -> Section:
     return Section("Risk per picture", [text], brief=True)
 
 
-def _stages(result: Evaluation) -> Iterator[Section]:
+def _stage_sections(result: Evaluation) -> Iterator[Section]:
     if len(result.stages) > 1:
         rows = [
             [
-                one.name,
-                per_1000(one.missed),
-                per_1000(one.exposed),
-                percent(one.blurred_share, 2),
+                stage.name,
+                per_1000(stage.missed),
+                per_1000(stage.exposed),
+                percent(stage.blurred_share, 2),
             ]
-            for one in result.stages
+            for stage in result.stages
         ]
         table = Table(["Stage", "Misses per 1,000", "Exposed per 1,000", "Blurred area"], rows)
         yield Section("What neighbouring views and frames add", table=table, brief=True)
@@ -186,17 +172,17 @@ def _stages(result: Evaluation) -> Iterator[Section]:
         yield Section("Independent views", [text], brief=True)
     tracks = [
         [
-            f"{one.scenario}, {stage.name}",
-            f"{one.tracks:,}",
-            format_number(one.frame_recall),
-            f"{one.never_covered:,}",
-            percent(one.covered_throughout),
-            f"{one.longest_run_frames:,}",
-            format_number(one.longest_run_s, 2),
-            format_number(one.exposed_s, 2),
+            f"{exposure.scenario}, {stage.name}",
+            f"{exposure.tracks:,}",
+            format_number(exposure.frame_recall),
+            f"{exposure.never_covered:,}",
+            percent(exposure.covered_throughout),
+            f"{exposure.longest_run_frames:,}",
+            format_number(exposure.longest_run_s, 2),
+            format_number(exposure.exposed_s, 2),
         ]
         for stage in result.stages
-        for one in stage.exposure
+        for exposure in stage.exposure
     ]
     if tracks:
         headings = [
@@ -212,7 +198,7 @@ def _stages(result: Evaluation) -> Iterator[Section]:
         yield Section("Exposure in video", table=Table(headings, tracks), brief=True)
 
 
-def _traffic(result: Evaluation) -> Iterator[Section]:
+def _traffic_sections(result: Evaluation) -> Iterator[Section]:
     if traffic := result.traffic:
         text = (
             f"Exposed per 1,000: {format_number(1000 * (traffic.weighted or 0), 1)} weighted"
@@ -224,49 +210,43 @@ def _traffic(result: Evaluation) -> Iterator[Section]:
             [cell_name(key), percent(share), f"{rate.objects:,}", per_1000(rate)]
             for key, share, rate in traffic.cells
         ]
-        yield Section(
-            "Weighted by traffic",
-            [text],
-            Table(["Cell", "Weight", "Labels", "Exposed per 1,000"], rows),
-            brief=True,
-        )
+        table = Table(["Cell", "Weight", "Labels", "Exposed per 1,000"], rows)
+        yield Section("Weighted by traffic", [text], table, brief=True)
 
 
-def _boxes(result: Evaluation) -> Section:
-    found = [one for one in result.classes if one.width_error_quantiles]
+def _box_fit_section(result: Evaluation) -> Section:
+    found = [figures for figures in result.classes if figures.width_error_quantiles]
+    widths = [figures.width_error_quantiles for figures in found]
+    dilations = [figures.dilation_needed_quantiles for figures in found]
     rows = [
-        [
-            f"Width error, {at}% quantile",
-            *(f"{one.width_error_quantiles[at]:+.0%}" for one in found),
-        ]
-        for at in (found[0].width_error_quantiles if found else ())
+        [f"Width error, {at}% quantile", *(f"{quantiles[at]:+.0%}" for quantiles in widths)]
+        for at in (widths[0] if found else ())
     ] + [
-        [
-            f"Dilation that covers {at}%",
-            *(percent(one.dilation_needed_quantiles[at], 0) for one in found),
-        ]
-        for at in (found[0].dilation_needed_quantiles if found else ())
+        [f"Dilation that covers {at}%", *(percent(quantiles[at], 0) for quantiles in dilations)]
+        for at in (dilations[0] if found else ())
     ]
     text = (
         "Among the objects that were found. A box that is too narrow or off centre needs dilation"
         " to cover its object."
     )
-    return Section("How well boxes fit", [text], Table(["", *(one.name for one in found)], rows))
+    table = Table(["", *(figures.name for figures in found)], rows)
+    return Section("How well boxes fit", [text], table)
 
 
-def _curve(result: Evaluation) -> Section:
+def _curve_section(result: Evaluation) -> Section:
     lines = [
-        (one.name, [point[2] for point in one.curve], [point[1] for point in one.curve])
-        for one in result.classes
+        (figures.name, [point[2] for point in figures.curve], [point[1] for point in figures.curve])
+        for figures in result.classes
     ]
     spots = [
-        (f"{one.name}, at its threshold", one.recall, one.precision)
-        for one in result.classes
-        if one.precision
+        (f"{figures.name}, at its threshold", figures.recall, figures.precision)
+        for figures in result.classes
+        if figures.precision
     ]
     averages = "; ".join(
-        f"{one.name} {one.ap_at_iou_35:.3f} at IoU 0.35 and {one.ap_at_iou_50:.3f} at 0.5"
-        for one in result.classes
+        f"{figures.name} {figures.ap_at_iou_35:.3f} at IoU 0.35"
+        f" and {figures.ap_at_iou_50:.3f} at 0.5"
+        for figures in result.classes
     )
     footnote = (
         f"Footnote, COCO's average precision: {averages}. It misleads here: it averages over"

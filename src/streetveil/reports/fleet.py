@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -22,7 +22,7 @@ _Amount = Annotated[float, Field(ge=0, le=1e18)]
 
 @dataclass(frozen=True)
 class Workload:
-    """What one picture takes. With `tflop`, a GPU does the stage `detect`."""
+    """The resources that one picture needs. With `tflop`, a GPU does the stage `detect`."""
 
     cpu_s_by_stage: Mapping[str, float] = field(default_factory=dict)
     read_bytes: float = 0.0
@@ -67,7 +67,7 @@ class Plan:
 
     @property
     def report(self) -> dict[str, Any]:
-        """The same as plain values."""
+        """The fields as plain values, for JSON."""
         return {"format_version": FORMAT_VERSION, **asdict(self)}
 
 
@@ -79,7 +79,7 @@ class _Report(BaseModel):
 
 
 def read_workload(path: Path) -> Workload:
-    """The mean file of a job, from its report or its work folder."""
+    """Read the mean workload per file from a job's report or work folder."""
     raw = WorkFolder(LocalPath(path)).report() if path.is_dir() else read_json(path)
     require_version(raw, summary.FORMAT_VERSION, path)
     report = validate(_Report, raw, path)
@@ -98,12 +98,11 @@ def read_workload(path: Path) -> Workload:
 
 def plan_fleet(workload: Workload, pictures: float, days: float, hardware: Hardware) -> Plan:
     """Scale one picture's work to a fleet and a deadline."""
-    given = {one.name: getattr(hardware, one.name) for one in fields(hardware)}
-    for name, value in {"pictures": pictures, "days": days, **given}.items():
+    for name, value in {"pictures": pictures, "days": days, **asdict(hardware)}.items():
         if not 1e-9 <= value <= 1e15:
             raise UsageError(f"--{name.replace('_', '-')} is {value:g}. Give a number above 0.")
     amounts = (*workload.cpu_s_by_stage.values(), workload.read_bytes, workload.tflop)
-    if not all(0 <= one <= 1e18 for one in amounts) or not any(amounts):
+    if not all(0 <= amount <= 1e18 for amount in amounts) or not any(amounts):
         raise UsageError(
             "give a sample job, or positive figures: --decode-s, --tflop, --megabytes."
         )
@@ -115,18 +114,16 @@ def plan_fleet(workload: Workload, pictures: float, days: float, hardware: Hardw
     if workload.tflop:
         hours = pictures * workload.tflop / hardware.gpu_tflop_s / 3600
         stages.append(StageCost("detect", "GPU", hours, hours * hardware.gpu_price))
-    read, written = (
-        pictures * size / (days * 86_400) / 1e9
-        for size in (workload.read_bytes, workload.written_bytes)
-    )
+    read = pictures * workload.read_bytes / (days * 86_400) / 1e9
+    written = pictures * workload.written_bytes / (days * 86_400) / 1e9
     machines_for = {
-        on: sum(one.hours for one in stages if one.on == on) / (24 * days) / count
+        on: sum(stage.hours for stage in stages if stage.on == on) / (24 * days) / count
         for on, count in (("CPU", hardware.cores), ("GPU", hardware.gpus))
     } | {"I/O": max(read, written) / hardware.link_gb_s}
     bottleneck = max(machines_for, key=machines_for.__getitem__)
     return Plan(
-        stages=sorted(stages, key=lambda one: -one.cost),
-        cost=sum(one.cost for one in stages),
+        stages=sorted(stages, key=lambda stage: -stage.cost),
+        cost=sum(stage.cost for stage in stages),
         read_gb_s=read,
         written_gb_s=written,
         machines_for=machines_for,

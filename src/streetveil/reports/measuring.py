@@ -36,7 +36,7 @@ from streetveil.files.storage import Location, parse_location
 from streetveil.kinds import ClassThresholds, Kind
 from streetveil.pipeline.detection import detect_files
 from streetveil.pipeline.machines import Machines
-from streetveil.reports.predictions import published, read_predictions, track_predictions
+from streetveil.reports.predictions import published_records, read_predictions, track_predictions
 from streetveil.settings import Settings, Thresholds
 from streetveil.workspace.folder import WorkFolder
 
@@ -44,48 +44,48 @@ DETECTOR, FINAL = "detector alone", "after association and tracking"
 _ASSUMED_FPS = 30.0
 
 
-def _thresholds(coco: Coco, settings: Settings) -> ClassThresholds:
-    """The user's thresholds; or those of the model that wrote the file; or the shipped ones."""
+def _choose_thresholds(coco: Coco, settings: Settings) -> ClassThresholds:
+    """Choose the user's thresholds, else those recorded in the file, else the shipped model's."""
     own = validate(Thresholds, coco.info.get("thresholds") or {}, coco.source, "info", "thresholds")
     return settings.resolve_thresholds(
         Settings(thresholds=own).resolve_thresholds(load_model().card.thresholds_by_kind)
     )
 
 
-def _load(
+def _load_predictions(
     labels: Coco | None, detections: Location, settings: Settings, only: Kind | None = None
 ) -> tuple[LabelledScenes, dict[str, Predictions], ClassThresholds | None]:
-    """Scenes, the predictions of each known stage, and their thresholds if all share them."""
-    place = parse_location(detections)
-    if not place.is_folder():
+    """Load the scenes, the predictions of each known stage, and the thresholds that all share."""
+    path, judged = parse_location(detections), labels is not None
+    if not path.is_folder():
         coco = read_detections(Path(detections), labels)
-        labelled, (scene,) = pair_files(labels or coco, [coco], only, judged=labels is not None)
-        thresholds = _thresholds(coco, settings)
-        return (
-            labelled,
-            {DETECTOR: make_predictions(coco, scene, thresholds, settings.dilation)},
-            thresholds,
-        )
-    work = WorkFolder(place)
-    records = published(work)
+        labelled, (scene,) = pair_files(labels or coco, [coco], only, judged)
+        thresholds = _choose_thresholds(coco, settings)
+        found = make_predictions(coco, scene, thresholds, settings.dilation)
+        return labelled, {DETECTOR: found}, thresholds
+    work = WorkFolder(path)
+    records = published_records(work)
     listed = [
-        {"id": at, "file_name": one.name, "width": one.size_wh[0], "height": one.size_wh[1]}
-        for at, one in enumerate(records)
+        {
+            "id": at,
+            "file_name": record.name,
+            "width": record.size_wh[0],
+            "height": record.size_wh[1],
+        }
+        for at, record in enumerate(records)
     ]
-    layout = labels or parse_coco(
-        {"images": listed, "categories": [], "annotations": []}, str(place)
-    )
-    labelled, before, after = read_predictions(
-        work, records, layout, settings, only, judged=labels is not None
-    )
+    unlabelled = {"images": listed, "categories": [], "annotations": []}
+    layout = labels or parse_coco(unlabelled, str(path))
+    labelled, before, after = read_predictions(work, records, layout, settings, only, judged)
     used = {settings.resolve_thresholds(record.thresholds) for record in records}
-    # Another threshold has not been through association, so only the detector can be judged at it.
-    as_run = all(settings.resolve_thresholds(one.thresholds) == one.thresholds for one in records)
+    # Association ran only at the job's thresholds. At any others, judge the detector alone.
+    job_thresholds = {record.thresholds for record in records}
+    as_run = all(settings.resolve_thresholds(own) == own for own in job_thresholds)
     stages = {DETECTOR: before} | ({FINAL: after} if as_run else {})
     return labelled, stages, used.pop() if len(used) == 1 else None
 
 
-def _labels(path: Location) -> Coco:
+def _read_labels(path: Location) -> Coco:
     labels = read_coco(Path(path))
     refuse_appeals(labels)
     return labels
@@ -101,18 +101,18 @@ def evaluate_files(
     only: Kind | None = None,
     before_association: bool = False,
 ) -> Evaluation:
-    """Measure misses and apply the launch gate, as `streetveil evaluate` does.
+    """Measure misses and apply the launch criteria, as `streetveil evaluate` does.
 
     Args:
         labels: A COCO file.
         detections: A COCO file, or a work folder.
         settings: For thresholds and dilation. By default, those that made the detections.
-        criteria: What the gate asks.
+        criteria: The launch criteria.
         only: One class to judge.
         before_association: Judge a work folder's detector alone, not what it published.
     """
-    settings, criteria, coco = settings or Settings(), criteria or Criteria(), _labels(labels)
-    labelled, stages, thresholds = _load(coco, detections, settings, only)
+    settings, criteria, coco = settings or Settings(), criteria or Criteria(), _read_labels(labels)
+    labelled, stages, thresholds = _load_predictions(coco, detections, settings, only)
     notes = [f"Labels of class {name!r} are not judged." for name in coco.other_classes]
     if isinstance(recall := coco.info.get("labelling_recall"), int | float):
         notes.append(f"Every rate here rests on labelling whose own recall is {recall:.3f}.")
@@ -130,31 +130,24 @@ def evaluate_files(
         stages["after tracking"] = track_predictions(
             labelled, stages[DETECTOR], lengths_s, thresholds, settings
         )
-    judgements = {name: MatchResult.of(labelled, found) for name, found in stages.items()}
-    notes += _doubts(judgements[chosen])
-    return evaluate_stages(
-        judgements,
-        chosen,
-        str(detections),
-        thresholds,
-        criteria,
-        settings.costs.objects_per_picture,
-        notes,
-    )
+    outcomes = {name: MatchResult.of(labelled, found) for name, found in stages.items()}
+    notes += _warn_of_format(outcomes[chosen])
+    objects = settings.costs.objects_per_picture
+    return evaluate_stages(outcomes, chosen, str(detections), thresholds, criteria, objects, notes)
 
 
-def _doubts(judgement: MatchResult) -> Iterator[str]:
-    """Signs that the detections are not written as we read them."""
-    found, truth = judgement.predictions, judgement.labelled.truth
+def _warn_of_format(outcome: MatchResult) -> Iterator[str]:
+    """Yield a warning for each sign that the detections use another format or score scale."""
+    found, truth = outcome.predictions, outcome.labelled.truth
     if len(found) and (found.score == 1).all():
         yield "No box has a score below 1, so all count as certain. Write each one's `score`."
-    for kind in judgement.labelled.kinds:
+    for kind in outcome.labelled.kinds:
         if not found.kept[found.kind == kind].any():
             yield (
                 f"No {kind.label} reaches the threshold. Check the classes, and if these scores are"
                 " on another scale, give --threshold."
             )
-        elif not judgement.found[truth.kind == kind].any():
+        elif not outcome.found[truth.kind == kind].any():
             yield (
                 f"No box finds any {kind.label}. Check that each bbox is x, y, width and height,"
                 " in pixels."
@@ -179,22 +172,18 @@ def calibrate_files(
         streets: Candidates of other, typical imagery, on which to measure area.
         only: One class to calibrate.
     """
-    settings, coco = settings or Settings(), _labels(labels) if labels else None
-    labelled, stages, thresholds = _load(coco, detections, settings, only)
-    judgement = (
-        MatchResult.of(
-            labelled, replace(stages[DETECTOR], kept=np.ones(len(stages[DETECTOR]), np.bool_))
-        )
-        if coco
-        else None
-    )
-    if len(stages[DETECTOR]) and (stages[DETECTOR].score == 1).all():
+    settings, coco = settings or Settings(), _read_labels(labels) if labels else None
+    labelled, stages, thresholds = _load_predictions(coco, detections, settings, only)
+    found, outcome = stages[DETECTOR], None
+    if coco:
+        outcome = MatchResult.of(labelled, replace(found, kept=np.ones(len(found), np.bool_)))
+    if len(found) and (found.score == 1).all():
         raise InputError(
             f"{detections}: its boxes have no scores to set a threshold on. Give the labels first,"
             " and then candidates from `streetveil detect`."
         )
     if streets:
-        labelled, stages, _ = _load(None, streets, settings)
+        labelled, stages, _ = _load_predictions(None, streets, settings)
     if not len(stages[DETECTOR]):
         raise InputError(
             f"{streets or detections}: it holds no face or plate candidates. Write them with"
@@ -202,8 +191,8 @@ def calibrate_files(
         )
     defaults = thresholds or settings.resolve_thresholds(load_model().card.thresholds_by_kind)
     return Calibrator(
-        labelled.scenes, labelled.scene_weight, stages[DETECTOR], judgement, settings, defaults
-    ).calibration()
+        labelled.scenes, labelled.scene_weight, stages[DETECTOR], outcome, settings, defaults
+    ).calibrate()
 
 
 @wrap_os_errors
@@ -221,14 +210,14 @@ def compare_files(
     only: Kind | None = None,
     machines: Machines | None = None,
 ) -> Comparison:
-    """Set two detectors side by side, as `streetveil compare` does. Nothing is published.
+    """Compare two detectors, as `streetveil compare` does. Nothing is published.
 
     Args:
         baseline: A COCO file; or a model's folder, or `shipped`, to run on `images`.
-        candidate: Likewise.
+        candidate: The detector to compare with it, in any of the same forms.
         images: The imagery, if either side is a model.
         labels: A COCO file from which to measure the change in misses.
-        verdicts: Or the sample, with a person's verdicts, from which to estimate it.
+        verdicts: Instead of labels, the sample with a person's verdicts, to estimate the change.
         sample_size: About how many disagreements to draw for checking.
         settings: For thresholds and dilation.
         candidate_settings: The candidate's, if they differ.
@@ -238,11 +227,11 @@ def compare_files(
     """
     if labels and verdicts:
         raise UsageError("give --labels or --verdicts, not both.")
-    each = (settings or Settings(), candidate_settings or settings or Settings())
-    coco = _labels(labels) if labels else None
+    side_settings = (settings or Settings(), candidate_settings or settings or Settings())
+    coco = _read_labels(labels) if labels else None
     sides = [
-        _side(one, images, coco, own, machines)
-        for one, own in zip((baseline, candidate), each, strict=True)
+        _load_side(source, images, coco, own, machines)
+        for source, own in zip((baseline, candidate), side_settings, strict=True)
     ]
     shared = [kind for kind in sorted(sides[0].kinds & sides[1].kinds) if only in (None, kind)]
     if not shared:
@@ -254,37 +243,26 @@ def compare_files(
         pair_images(sides[1], sides[0].images, baseline)
     layout, scenes = pair_files(coco or sides[0], sides, only, judged=coco is not None)
     kinds = [kind for kind in shared if kind in layout.kinds]
-    old, new = (
-        (found := make_predictions(side, scene, _thresholds(side, own), own.dilation))[
-            np.isin(found.kind, kinds)
-        ]
-        for side, scene, own in zip(sides, scenes, each, strict=True)
+    predictions = (
+        make_predictions(side, scene, _choose_thresholds(side, own), own.dilation)
+        for side, scene, own in zip(sides, scenes, side_settings, strict=True)
     )
+    old, new = (found[np.isin(found.kind, kinds)] for found in predictions)
     listed, agreed = find_disagreements(layout, old, new)
     listed, basis, changes = draw_sample(listed, sample_size), None, []
     if coco:
-        basis, changes = (
-            "labels",
-            changes_by_labels(MatchResult.of(layout, old), MatchResult.of(layout, new), slices),
-        )
+        outcomes = MatchResult.of(layout, old), MatchResult.of(layout, new)
+        basis, changes = "labels", changes_by_labels(*outcomes, slices)
     elif verdicts:
-        basis, changes = (
-            "verdicts",
-            changes_by_verdicts(listed, agreed, read_verdicts(Path(verdicts), listed)),
-        )
+        checked = read_verdicts(Path(verdicts), listed)
+        basis, changes = "verdicts", changes_by_verdicts(listed, agreed, checked)
+    classes, pictures = [kind.label for kind in kinds], len(layout.scenes)
     return Comparison(
-        str(baseline),
-        str(candidate),
-        [kind.label for kind in kinds],
-        len(layout.scenes),
-        len(agreed),
-        listed,
-        basis,
-        changes,
+        str(baseline), str(candidate), classes, pictures, len(agreed), listed, basis, changes
     )
 
 
-def _side(
+def _load_side(
     source: Location,
     images: Location | None,
     labels: Coco | None,
@@ -299,9 +277,8 @@ def _side(
     if images is None:
         raise UsageError(f"{source} is a model. Give the imagery to run it on with --images.")
     with tempfile.TemporaryDirectory(prefix="streetveil-") as folder:
-        summary = detect_files(
-            images, Path(folder) / "found.json", settings=settings, model=path, machines=machines
-        )
+        output = Path(folder) / "found.json"
+        summary = detect_files(images, output, settings=settings, model=path, machines=machines)
         for failure in summary.failures:
             raise InputError(f"{failure.location}: {failure.cause}")
-        return replace(read_coco(Path(folder) / "found.json"), source=str(source))
+        return replace(read_coco(output), source=str(source))

@@ -8,7 +8,7 @@ from typing import Any
 
 COLOURS = {"good": "#1f8a45", "bad": "#c2352d", "unsure": "#c28a00", "": "#2f5f9e"}
 _STYLE: Any = {
-    # A dollar sign in a user's label is no formula.
+    # Do not read a dollar sign in a user's label as the start of a formula.
     "text.parse_math": False,
     "font.size": 9,
     "axes.spines.top": False,
@@ -26,11 +26,11 @@ Spot = tuple[str, float, float]
 
 @contextmanager
 def open_axes(out: io.BytesIO, width_in: float, height_in: float) -> Iterator[Any]:
-    """Axes, which are written to `out` when the block ends."""
+    """Yield axes, and write their figure to `out` when the block ends."""
     import matplotlib as mpl  # noqa: PLC0415
     from matplotlib.figure import Figure  # noqa: PLC0415
 
-    # It warns of every letter that its font lacks.
+    # Matplotlib warns of every letter that its font lacks.
     with mpl.rc_context(_STYLE), warnings.catch_warnings(action="ignore"):
         figure = Figure((width_in, height_in), layout="constrained")
         yield figure.add_subplot()
@@ -40,7 +40,7 @@ def open_axes(out: io.BytesIO, width_in: float, height_in: float) -> Iterator[An
 def plot_curves(
     lines: Sequence[Line], spots: Sequence[Spot], x_label: str, y_label: str, log_x: bool = False
 ) -> bytes:
-    """Some lines, with some points marked."""
+    """Plot lines, and mark some points."""
     out = io.BytesIO()
     with open_axes(out, 6.4, 3.4) as axes:
         for name, xs, ys in lines:
@@ -57,16 +57,14 @@ def plot_curves(
 def plot_intervals(
     rows: Sequence[tuple[str, float, float, float, str]], x_label: str, line_at: float
 ) -> bytes:
-    """For each name, a value with its two ends and a tone; and a line to compare them with."""
+    """Plot each (name, value, low, high, tone) as an interval, with a line at `line_at`."""
     out = io.BytesIO()
     with open_axes(out, 8, 0.8 + 0.22 * len(rows)) as axes:
         for at, (_, value, low, high, tone) in enumerate(rows):
             axes.plot([low, high], [at, at], color=COLOURS[tone], linewidth=2, alpha=0.45)
             axes.plot(value, at, "o", color=COLOURS[tone], markersize=4)
         axes.axvline(line_at, color="#1d2430", linewidth=1, linestyle="--")
-        axes.set_yticks(
-            range(len(rows)),
-            [row[0].encode(errors="replace").decode()[:_MAX_LABEL_CHARS] for row in rows],
-        )
+        names = [row[0].encode(errors="replace").decode()[:_MAX_LABEL_CHARS] for row in rows]
+        axes.set_yticks(range(len(rows)), names)
         axes.set(xlabel=x_label, ylim=(len(rows) - 0.4, -0.6))
     return out.getvalue()

@@ -21,7 +21,7 @@ from streetveil.workspace.records import Record
 _COLUMNS = 12
 
 
-def published(work: WorkFolder) -> list[Record]:
+def published_records(work: WorkFolder) -> list[Record]:
     """The records of a work folder's published files."""
     work.require_job_info()
     return [record for record in work.records() if record.status == "published"]
@@ -40,53 +40,40 @@ def read_predictions(
     only: Kind | None,
     judged: bool = True,
 ) -> tuple[LabelledScenes, Predictions, Predictions]:
-    """The labels on their scenes, the detector's candidates, and the automatic regions."""
+    """Lay out the labels, and read the detector's candidates and the automatic regions."""
     kinds = select_kinds(labels, frozenset(Kind), work, only) if judged else tuple(Kind)
     records = [records[at] for at in pair_images(labels, images_of(records), work)]
     times_s = {
-        at: [one.time_s for one in work.frame_regions(r.name)]
-        for at, r in enumerate(records)
-        if r.frames
+        at: [frame.time_s for frame in work.frame_regions(record.name)]
+        for at, record in enumerate(records)
+        if record.frames
     }
-    labelled = lay_out_scenes(
-        labels,
-        kinds,
-        [one.size_wh for one in records],
-        [one.frames or 1 for one in records],
-        times_s,
-    )
+    sizes_wh = [record.size_wh for record in records]
+    frames = [record.frames or 1 for record in records]
+    labelled = lay_out_scenes(labels, kinds, sizes_wh, frames, times_s)
     before, after = [], []
     for record, first in zip(records, labelled.first_scene.tolist(), strict=False):
         labelled.scenes.wraps[first : first + (record.frames or 1)] = record.wraps
         thresholds = settings.resolve_thresholds(record.thresholds)
-        dilation = (
-            settings.dilation
-            if "dilation" in settings.model_fields_set
-            else record.settings["dilation"]
-        )
+        overridden = "dilation" in settings.model_fields_set
+        dilation = settings.dilation if overridden else record.settings["dilation"]
         for scene, (found, frame) in enumerate(work.frames(record), first):
-            kept = passes_threshold(found, thresholds)
-            columns = (
-                np.full(len(found), scene),
-                found.kind,
-                found.xyxy,
-                found.score,
-                kept,
-                boxes.dilate(found.xyxy, dilation),
-            )
+            kept, rect = passes_threshold(found, thresholds), boxes.dilate(found.xyxy, dilation)
+            columns = (np.full(len(found), scene), found.kind, found.xyxy, found.score, kept, rect)
             before.append(np.column_stack(columns))
             after.append(_region_rows(scene, frame.automatic))
-    return labelled, _predictions(before), _predictions(after)
+    return labelled, _stack_predictions(before), _stack_predictions(after)
 
 
 def _region_rows(scene: int, regions: Iterable[Region]) -> Floats:
     rows = [
-        (scene, Kind[one.label.upper()], *one.box, one.score or 0, 1, *one.rect) for one in regions
+        (scene, Kind[region.label.upper()], *region.box, region.score or 0, 1, *region.rect)
+        for region in regions
     ]
     return np.array(rows, np.float64).reshape(-1, _COLUMNS)
 
 
-def _predictions(parts: Sequence[Floats]) -> Predictions:
+def _stack_predictions(parts: Sequence[Floats]) -> Predictions:
     table = np.concatenate([np.zeros((0, _COLUMNS)), *parts])
     scene, kind = table[:, :2].T.astype(np.int64)
     return Predictions(scene, kind, table[:, 2:6], table[:, 6], table[:, 7] > 0, table[:, 8:])
@@ -99,19 +86,18 @@ def track_predictions(
     thresholds: ClassThresholds,
     settings: Settings,
 ) -> Predictions:
-    """What our tracker makes of a detections file, knowing nothing of cuts or camera motion."""
+    """Run the tracker on a detections file, which gives no cuts or camera motion."""
     scenes, order = labelled.scenes, np.argsort(found.scene, kind="stable")
     starts, parts = np.searchsorted(found.scene[order], np.arange(len(scenes) + 1)), []
     times_s = np.cumsum(lengths_s) - lengths_s
     every = Candidates(found.xyxy, found.score, found.kind)
     for first, end in zip(labelled.first_scene, labelled.first_scene[1:], strict=False):
         width, height = scenes.size_wh[first].tolist()
-        moments = (
+        candidates = (
             FrameCandidates(times_s[at], every[order[starts[at] : starts[at + 1]]])
             for at in range(first, end)
         )
-        frames = track_objects(
-            Canvas("", (width, height), bool(scenes.wraps[first])), moments, thresholds, settings
-        )
+        canvas = Canvas("", (width, height), bool(scenes.wraps[first]))
+        frames = track_objects(canvas, candidates, thresholds, settings)
         parts += [_region_rows(scene, regions) for scene, regions in enumerate(frames, first)]
-    return _predictions(parts)
+    return _stack_predictions(parts)

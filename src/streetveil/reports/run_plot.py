@@ -17,49 +17,53 @@ from streetveil.workspace.records import Placement
 
 MAX_SEQUENCES = 20
 _TONES = {"detected": "", "promoted": "good", "reprojected": "unsure"}
+# Matplotlib does not draw a line through this point.
+_LINE_BREAK = (math.nan, math.nan)
 
 
 @dataclass
 class _Sequence:
     cameras: list[Placement] = field(default_factory=list)
-    # By identity: where each seed put the object, and each picture that hides it, with its reason.
-    places: dict[str, list[tuple[float, float]]] = field(default_factory=lambda: defaultdict(list))
+    # By identity: the positions estimated from confident detections.
+    positions: dict[str, list[tuple[float, float]]] = field(
+        default_factory=lambda: defaultdict(list)
+    )
+    # By identity: the camera of each picture that hides the object, and the reason.
     views: dict[str, list[tuple[Placement, str]]] = field(default_factory=lambda: defaultdict(list))
 
-    def linked(self) -> list[str]:
-        return [identity for identity in self.places if len(self.views[identity]) > 1]
+    def linked_objects(self) -> list[str]:
+        return [identity for identity in self.positions if len(self.views[identity]) > 1]
 
 
 def plot_runs(work: WorkFolder, run: str | None) -> Report:
-    """A plot of each of the first `MAX_SEQUENCES` sequences with poses, of all runs or of one."""
+    """Plot each of the first `MAX_SEQUENCES` sequences with poses, of all runs or of one."""
     work.require_job_info()
     sequences: dict[str, _Sequence] = defaultdict(_Sequence)
     for record in work.records():
         camera = record.placement
-        if (
-            camera
-            and run in (None, record.run)
-            and (camera.sequence in sequences or len(sequences) < MAX_SEQUENCES)
-        ):
+        if not camera or run not in (None, record.run):
+            continue
+        if camera.sequence in sequences or len(sequences) < MAX_SEQUENCES:
             sequence = sequences[camera.sequence]
             sequence.cameras.append(camera)
-            for identity, place in record.object_places_m.items():
-                sequence.places[identity].append(place)
+            for identity, position in record.object_places_m.items():
+                sequence.positions[identity].append(position)
             for region in record.regions:
                 sequence.views[region.identity].append((camera, region.reason))
     if not sequences:
         raise UsageError(
             f"{work}: no picture{f' of {run}' if run else ''} has a pose. Run `blur` with --poses."
         )
+    counts = {name: len(sequence.linked_objects()) for name, sequence in sequences.items()}
     sections = [
         Section(
             name,
-            [f"{len(one.cameras):,} pictures, {len(one.linked()):,} linked objects."],
-            plots=[(f"{name} from above", partial(_plot, one))],
+            [f"{len(sequence.cameras):,} pictures, {counts[name]:,} linked objects."],
+            plots=[(f"{name} from above", partial(_plot_sequence, sequence))],
         )
-        for name, one in sequences.items()
+        for name, sequence in sequences.items()
     ]
-    count = sum(len(one.linked()) for one in sequences.values())
+    count = sum(counts.values())
     verdict = (
         f"{count:,} object{'s' * (count != 1)} linked across views. Without depth, their places are"
         " rough."
@@ -67,36 +71,31 @@ def plot_runs(work: WorkFolder, run: str | None) -> Report:
     return Report("Streetveil: runs from above", verdict, "", {"Work folder": str(work)}, sections)
 
 
-def _plot(sequence: _Sequence) -> bytes:
-    cameras, out = sorted(sequence.cameras, key=lambda one: one.time_s), io.BytesIO()
+def _plot_sequence(sequence: _Sequence) -> bytes:
+    cameras, out = sorted(sequence.cameras, key=lambda camera: camera.time_s), io.BytesIO()
     origin = np.array([cameras[0].east_m, cameras[0].north_m])
-    route = np.array([(one.east_m, one.north_m) for one in cameras]) - origin
-    places = {
-        identity: np.median(sequence.places[identity], axis=0) - origin
-        for identity in sequence.linked()
+    route = np.array([(camera.east_m, camera.north_m) for camera in cameras]) - origin
+    positions = {
+        identity: np.median(sequence.positions[identity], axis=0) - origin
+        for identity in sequence.linked_objects()
     }
     with open_axes(out, 8, 6) as axes:
         for reason, tone in _TONES.items():
             ends = [
                 point
-                for identity, place in places.items()
+                for identity, position in positions.items()
                 for camera, why in sequence.views[identity]
                 if why == reason
-                for point in ((camera.east_m, camera.north_m) - origin, place, (math.nan, math.nan))
+                for point in ((camera.east_m, camera.north_m) - origin, position, _LINE_BREAK)
             ]
             axes.plot(
                 *_columns(ends), color=COLOURS[tone], linewidth=1.2 if tone else 0.4, label=reason
             )
-        headings = np.radians([one.heading_deg for one in cameras])
+        headings = np.radians([camera.heading_deg for camera in cameras])
         axes.plot(*route.T, ".-", color="#1d2430", label="camera")
         axes.quiver(*route.T, np.sin(headings), np.cos(headings), width=0.002, scale=40)
-        axes.plot(
-            *_columns(list(places.values())),
-            "o",
-            color=COLOURS["bad"],
-            markersize=4,
-            label="object",
-        )
+        objects = _columns(list(positions.values()))
+        axes.plot(*objects, "o", color=COLOURS["bad"], markersize=4, label="object")
         axes.set(xlabel="metres east", ylabel="metres north", aspect="equal", adjustable="datalim")
         axes.legend()
     return out.getvalue()
