@@ -79,7 +79,7 @@ def test_a_replayed_picture_keeps_its_own_targets_mirrored_or_not():
         wanted = assign([Mark((left, 100, left + 30, 140), Kind.FACE, POSITIVE)], CANVAS_PX)
         return [
             rgb,
-            *(torch.from_numpy(np.stack([one] * 2)) for one in (wanted.state, wanted.xyxy)),
+            *(torch.from_numpy(np.stack([part] * 2)) for part in (wanted.state, wanted.xyxy)),
         ]
 
     buffer, lefts = ReplayBuffer(batch(10), 2), set()

@@ -62,7 +62,7 @@ def test_training_and_inference_read_a_box_alike():
 
 def test_a_box_that_is_too_small_costs_more_than_one_as_much_too_large():
     small, target, large = (torch.tensor([0.0, 0, width, 10]) for width in (10, 20, 40))
-    assert [float(loss.box_loss(one, target, 0.5)) for one in (small, target, large)] == (
+    assert [float(loss.box_loss(box, target, 0.5)) for box in (small, target, large)] == (
         pytest.approx([0.75, 0, 0.5], abs=1e-5)
     )
 
@@ -125,7 +125,7 @@ def test_a_missed_object_and_its_photo_are_drawn_more_often_after_one_search(tmp
             [photos], detector, most, tmp_path / "kept", lambda at, _: searched.append(at)
         )
         assert photos.chances() == pytest.approx(np.array([1, most]) / (1 + most))
-        return [photos.load(at).emphasis.tolist() for at in range(2)], searched
+        return [photos.load(at).weights.tolist() for at in range(2)], searched
 
     assert stressed(4) == ([[1], [4]], [1, 2])
     assert stressed(4) == ([[1], [4]], [])
@@ -138,18 +138,18 @@ def test_a_missed_object_and_its_photo_are_drawn_more_often_after_one_search(tmp
 def test_a_kept_search_is_not_used_for_changed_labels_or_photos(tmp_path):
     labels, detector = demo_set(tmp_path), Detector(load_model(), Settings())
 
-    def emphasis(photos):
+    def weights(photos):
         oversample_misses([photos], detector, 4, tmp_path / "kept", lambda *_: None)
-        return photos.load(0).emphasis.tolist()
+        return photos.load(0).weights.tolist()
 
     read_early = TrainingSet(SetChoice(labels=labels))
     x0, y0, x1, y1 = demo.FACE_XYXY
     coco(labels, {"street.jpg": demo.SIZE_WH}, [box("street.jpg", (x0, y0, x1 - x0, y1 - y0))])
-    assert len(emphasis(read_early)) == 2
-    assert emphasis(TrainingSet(SetChoice(labels=labels))) == [1]
+    assert len(weights(read_early)) == 2
+    assert weights(TrainingSet(SetChoice(labels=labels))) == [1]
     blank = encoded(np.zeros((*demo.SIZE_WH[::-1], 3), np.uint8), "JPEG")
     put(read_early.folder / "street.jpg", blank)
-    assert emphasis(TrainingSet(SetChoice(labels=labels))) == [4]
+    assert weights(TrainingSet(SetChoice(labels=labels))) == [4]
 
 
 def test_a_test_set_is_never_trained_on(tmp_path):
@@ -183,7 +183,7 @@ def test_the_command_fine_tunes_resumes_and_writes_a_model_that_works(tmp_path):
     assert card["crops"] == load_model().card.crops + 5 + 64
     assert "search: 1 of 1 photos" in done.stderr
     assert "mine, face: recall 1.000" in done.stdout
-    assert {"mine", "faces-wider"} <= {one["name"] for one in card["data"]}
+    assert {"mine", "faces-wider"} <= {credit["name"] for credit in card["data"]}
     found = detect_array(np.array(demo.demo_picture()), model=run)
     assert boxes.iou(found.xyxy[found.score > 0.5], np.array(demo.FACE_XYXY)).max() > 0.6
 

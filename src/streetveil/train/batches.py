@@ -1,4 +1,4 @@
-"""Training pictures: mosaics of patches, so that most of the pixels paid for are near an object."""
+"""Training pictures: mosaics of patches, so that most training pixels are near an object."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -8,18 +8,9 @@ from numpy.typing import NDArray
 
 from streetveil.detect.grid import TRAINED_KINDS
 from streetveil.kinds import Kind
-from streetveil.train import painting
+from streetveil.train import painting, patches
 from streetveil.train.augmentations import augment
 from streetveil.train.corpus import PhotoPool, TrainingSet
-from streetveil.train.patches import (
-    Aim,
-    Patch,
-    aim_anywhere,
-    aim_at_width,
-    choose_aim,
-    cut_patch,
-    turn_patch,
-)
 from streetveil.train.recipe import Recipe
 from streetveil.train.targets import BACKGROUND, Mark, assign
 
@@ -61,12 +52,12 @@ class Batches:
     ) -> None:
         self._rng = np.random.default_rng(seed)
         self._sets, self._recipe, self._canvases = sets, recipe, canvases
-        weights = np.array([one.choice.weight for one in sets])
+        weights = np.array([dataset.choice.weight for dataset in sets])
         self._pools = [
-            PhotoPool(one, share * _POOL_BYTES, self._rng)
-            for one, share in zip(sets, weights / weights.sum(), strict=True)
+            PhotoPool(dataset, share * _POOL_BYTES, self._rng)
+            for dataset, share in zip(sets, weights / weights.sum(), strict=True)
         ]
-        is_background = np.array([one.is_background for one in sets])
+        is_background = np.array([dataset.is_background for dataset in sets])
         self._weight_sums = {
             side: np.cumsum(weights * factor**is_background)
             for side, factor in _BACKGROUND_FACTOR.items()
@@ -75,20 +66,20 @@ class Batches:
 
     def __iter__(self) -> Iterator[Batch]:
         while True:
-            canvases = [self.canvas() for _ in range(self._canvases)]
+            canvases = [self.compose_canvas() for _ in range(self._canvases)]
             targets = [assign(marks, CANVAS_PX) for _, marks in canvases]
             yield Batch(
                 np.stack([rgb for rgb, _ in canvases]),
-                np.stack([one.state for one in targets]),
-                np.stack([one.xyxy for one in targets]),
+                np.stack([target.state for target in targets]),
+                np.stack([target.xyxy for target in targets]),
             )
 
-    def canvas(self) -> tuple[NDArray[np.uint8], list[Mark]]:
-        """One training picture and its marks."""
+    def compose_canvas(self) -> tuple[NDArray[np.uint8], list[Mark]]:
+        """Compose one training picture, and return it with its marks."""
         rng = self._rng
         rgb, marks = np.empty((CANVAS_PX, CANVAS_PX, 3), np.uint8), []
-        for left, top, side in self._squares(0, 0, CANVAS_PX):
-            patch = self._patch(side)
+        for left, top, side in self._split_square(0, 0, CANVAS_PX):
+            patch = self._draw_patch(side)
             pixels = augment(patch, self._scenery_by_side.get, self._recipe.hardship, rng)
             rgb[top : top + side, left : left + side] = pixels
             for mark in patch.marks:
@@ -96,21 +87,21 @@ class Batches:
                 marks.append(replace(mark, xyxy=(x0 + left, y0 + top, x1 + left, y1 + top)))
         return rgb, marks
 
-    def _squares(self, left: int, top: int, side: int) -> Iterator[tuple[int, int, int]]:
+    def _split_square(self, left: int, top: int, side: int) -> Iterator[tuple[int, int, int]]:
         if self._rng.random() < _WHOLE_CHANCE[side]:
             yield left, top, side
             return
         half = side // 2
         for right, down in ((0, 0), (half, 0), (0, half), (half, half)):
-            yield from self._squares(left + right, top + down, half)
+            yield from self._split_square(left + right, top + down, half)
 
-    def _patch(self, side_px: int) -> Patch:
+    def _draw_patch(self, side_px: int) -> patches.Patch:
         rng, sums, fonts = self._rng, self._weight_sums[side_px], self._recipe.fonts
         at = int(sums.searchsorted(rng.random() * sums[-1]))
-        aim = self._aim(self._sets[at], self._pools[at], side_px)
+        aim = self._draw_aim(self._sets[at], self._pools[at], side_px)
         if aim.kind is Kind.PLATE and rng.random() < _PAINTED_PLATE_CHANCE:
             aim = painting.paint_plates(aim, fonts, rng)
-        patch = cut_patch(aim, side_px, rng)
+        patch = patches.cut_patch(aim, side_px, rng)
         if self._sets[at].is_background:
             if rng.random() < _SIGN_CHANCE:
                 painting.paint_signs(patch.rgb, fonts, rng)
@@ -118,18 +109,18 @@ class Batches:
                 painting.paint_helmet(patch.rgb, rng)
             elif not patch.marks:
                 self._scenery_by_side[side_px] = patch.rgb
-            patch.marks.extend(
-                Mark((0, 0, side_px, side_px), kind, BACKGROUND) for kind in TRAINED_KINDS
-            )
-        return turn_patch(patch, int(rng.choice(len(_TURN_CHANCES), p=_TURN_CHANCES)))
+            whole = (0, 0, side_px, side_px)
+            patch.marks.extend(Mark(whole, kind, BACKGROUND) for kind in TRAINED_KINDS)
+        return patches.turn_patch(patch, int(rng.choice(len(_TURN_CHANCES), p=_TURN_CHANCES)))
 
-    def _aim(self, photos: TrainingSet, pool: PhotoPool, side_px: int) -> Aim:
-        rng, has_objects = self._rng, not (photos.is_background or photos.choice.unlabelled)
+    def _draw_aim(self, dataset: TrainingSet, pool: PhotoPool, side_px: int) -> patches.Aim:
+        rng, has_objects = self._rng, not (dataset.is_background or dataset.choice.unlabelled)
         wants_width = has_objects and rng.random() < _AT_WIDTH_CHANCE[side_px]
-        if wants_width and (aim := aim_at_width(pool.draw, side_px, rng)):
+        if wants_width and (aim := patches.aim_at_width(pool.draw, side_px, rng)):
             return aim
         photo = pool.draw()
-        if photos.is_background and not len(photo.xyxy) and rng.random() < _POLE_CHANCE:
+        if dataset.is_background and not len(photo.xyxy) and rng.random() < _POLE_CHANCE:
             photo = painting.stretch_at_pole(photo, rng)
         anywhere = _ANYWHERE_CHANCE if has_objects else _ANYWHERE_CHANCE_IN_BACKGROUNDS
-        return (aim_anywhere if rng.random() < anywhere else choose_aim)(photo, side_px, rng)
+        choose = patches.aim_anywhere if rng.random() < anywhere else patches.choose_aim
+        return choose(photo, side_px, rng)

@@ -1,4 +1,4 @@
-"""The content gate's network, its training and its threshold."""
+"""The content filter's network, its training and its threshold."""
 
 import math
 from collections.abc import Iterable, Iterator
@@ -14,15 +14,15 @@ from streetveil.train.filter_labels import FilterBatch, blank_picture, dilate_ce
 from streetveil.train.network import conv_relu, standardise
 from streetveil.train.optimiser import Optimiser
 
-#: The share of the detector's finds that the gate must let through.
-GATE_RECALL = 0.9999
-#: Its logits are halved to pass through a byte, and doubled again.
+#: The share of the detector's hits that the content filter must let through.
+FILTER_RECALL = 0.9999
+#: The filter's logits are halved to fit the range of an INT8 output, then doubled again.
 FILTER_GAINS = ((0.5, 0.5),)
 _RATE = 0.012
-_STEPS_PER_LESSON, _MAX_LESSONS = 8, 400
-# Blank views are most of what can be skipped, so they must score below even the oddest object.
+_STEPS_PER_BATCH, _MAX_BATCHES = 8, 400
+# Blank views are most of what can be skipped, so they must score below every object.
 _BLANK_LOGIT, _BLANK_WEIGHT = -8.0, 0.02
-_SQUARES = 4  # On each side of a picture.
+_SQUARES = 4  # The loss divides each side of a picture into this many squares.
 
 
 class FilterNetwork(nn.Module):
@@ -30,62 +30,57 @@ class FilterNetwork(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        layers = (
-            conv_relu(3, 16, 6, 4),
-            conv_relu(16, 32, 3, 2),
-            conv_relu(32, 32),
-            conv_relu(32, 32),
-        )
-        self.stages = nn.ModuleList([nn.Sequential(*layers)])
+        stem = conv_relu(3, 16, 6, 4), conv_relu(16, 32, 3, 2)
+        self.stages = nn.ModuleList([nn.Sequential(*stem, conv_relu(32, 32), conv_relu(32, 32))])
         self.heads = nn.ModuleList([nn.Conv2d(32, 1, 1)])
 
     def forward(self, rgb: Tensor) -> list[Tensor]:
-        """From B x 3 x height x width levels to one B x 1 x rows x columns grid."""
+        """Map B x 3 x height x width pixel values to one B x 1 x rows x columns grid."""
         return self.from_standardised(standardise(rgb))
 
     def from_standardised(self, features: Tensor) -> list[Tensor]:
-        """The part of `forward` that is exported."""
+        """Run the part of `forward` that is exported."""
         return [self.heads[0](self.stages[0](features))]
 
 
 def train_filter(
-    gate: FilterNetwork, lessons: Iterator[FilterBatch], steps: int
+    model: FilterNetwork, batches: Iterator[FilterBatch], steps: int
 ) -> Iterator[float]:
     """Train in place, yielding each step's loss."""
-    optimiser = Optimiser(gate, decay=0.02)
-    # A lesson costs far more to make than to learn, and so small a network memorises none.
-    pool = list(islice(lessons, min(math.ceil(steps / _STEPS_PER_LESSON), _MAX_LESSONS)))
-    gate.train()
+    optimiser = Optimiser(model, decay=0.02)
+    # Batches are reused: one costs far more than a step, and this network is too small to overfit.
+    pool = list(islice(batches, min(math.ceil(steps / _STEPS_PER_BATCH), _MAX_BATCHES)))
+    model.train()
     rng = np.random.default_rng(0)
     for step in range(steps):
-        lesson = pool[rng.integers(len(pool))]
-        rgb = np.concatenate([lesson.rgb, blank_picture(lesson.rgb.shape[1], rng)[None]])
-        (every,) = gate(torch.from_numpy(rgb).permute(0, 3, 1, 2).float())
-        logits, blank = every[:-1], every[-1]
-        # Only the worst of the objects matter, so their loss is steeper than the usual one.
-        missing = functional.softplus(-dilate_cells(logits)[lesson.objects])
-        # One high cell keeps a view, so each empty square answers for its highest. Busy squares can
-        # never be ruled out, and their loss is flatter.
-        highest = functional.adaptive_max_pool2d(logits.masked_fill(~lesson.empty, -30), _SQUARES)
+        batch = pool[rng.integers(len(pool))]
+        rgb = np.concatenate([batch.rgb, blank_picture(batch.rgb.shape[1], rng)[None]])
+        (grids,) = model(torch.from_numpy(rgb).permute(0, 3, 1, 2).float())
+        logits, blank = grids[:-1], grids[-1]
+        # Only the lowest-scoring objects matter, so their loss is steeper than the usual one.
+        missing = functional.softplus(-dilate_cells(logits)[batch.objects])
+        # One high cell keeps a view, so the loss takes the highest empty cell of each square.
+        # Cluttered squares can never be ruled out, so the logarithm flattens their loss.
+        highest = functional.adaptive_max_pool2d(logits.masked_fill(~batch.empty, -30), _SQUARES)
         loss = (missing + missing**2).sum() / max(len(missing), 1)
         loss += functional.softplus(highest).log1p().mean()
         loss += _BLANK_WEIGHT * functional.softplus(blank.max() - _BLANK_LOGIT)
         optimiser.set_rate(_RATE * min((step + 1) / 50, 1 - step / steps))
         optimiser.step(loss, torch.float32)
         yield float(loss.detach())
-    gate.eval()
+    model.eval()
 
 
-def choose_filter_threshold(gate: Runner, lessons: Iterable[FilterBatch]) -> float | None:
-    """The logit that lets `GATE_RECALL` of the detector's true finds through, each on its own.
+def choose_filter_threshold(model: Runner, batches: Iterable[FilterBatch]) -> float | None:
+    """Find the logit that `FILTER_RECALL` of the detector's true hits reach in their own cells.
 
-    None if the detector finds nothing, so that there is no way to tell.
+    Returns None if the detector finds nothing, since recall cannot then be measured.
     """
     scores = []
-    for lesson in lessons:
-        (grids,) = gate(lesson.rgb)
-        scores += [grids[at, y0:y1, x0:x1].max() for at, x0, y0, x1, y1 in lesson.spans]
+    for batch in batches:
+        (grids,) = model(batch.rgb)
+        scores += [grids[at, y0:y1, x0:x1].max() for at, x0, y0, x1, y1 in batch.spans]
     if not scores:
         return None
     # Hardly any view scores between a blank and an object, so a higher threshold only adds risk.
-    return min(float(np.quantile(scores, 1 - GATE_RECALL, method="lower")) - 0.01, _BLANK_LOGIT)
+    return min(float(np.quantile(scores, 1 - FILTER_RECALL, method="lower")) - 0.01, _BLANK_LOGIT)

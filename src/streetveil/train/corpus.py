@@ -18,7 +18,7 @@ from streetveil.kinds import MIN_WIDTH_PX, Kind
 from streetveil.train.recipe import SetChoice
 from streetveil.train.sampling import weigh_objects
 
-# Decoding costs as much as cutting ten patches, so each photo serves several before it goes.
+# Decoding costs as much as cutting ten patches, so each decoded photo is drawn several times.
 _DRAWS_PER_DECODE = 14
 _FLAGS_BY_SHRINK = {
     1: cv2.IMREAD_COLOR,
@@ -41,7 +41,7 @@ class Photo:
     xyxy: NDArray[np.float64]
     kind: NDArray[np.int64]
     ignored: NDArray[np.bool_]
-    emphasis: NDArray[np.float64]
+    weights: NDArray[np.float64]  # How many times more often than usual each box is drawn.
     unsure: frozenset[Kind]
 
     @property
@@ -54,26 +54,21 @@ class TrainingSet:
     """A COCO set with its photos. One without any object is background for both classes."""
 
     def __init__(self, choice: SetChoice, weak: Sequence[WeakCell] = ()) -> None:
-        self.choice = choice
-        self.coco: Coco = read_coco(choice.labels)
+        self.choice, path = choice, choice.labels
+        self.coco: Coco = read_coco(path)
         if self.coco.info.get("use") == "test":
-            raise UsageError(f"{choice.labels}: this is a test set. Train on another one.")
+            raise UsageError(f"{path}: this is a test set. Train on another one.")
         if not self.coco.images:
-            raise InputError(f"{choice.labels}: lists no images. Leave it out.")
+            raise InputError(f"{path}: lists no images. Leave it out.")
         if not np.isin(self.coco.kind, TRAINED_KINDS).all():
-            raise InputError(f"{choice.labels}: only faces and plates train. Remove other boxes.")
-        self.folder = photo_folder(choice, self.coco)
+            raise InputError(f"{path}: only faces and plates train. Remove other boxes.")
+        self.folder = find_photo_folder(choice, self.coco)
         # A set is often called `labels.json`, in a folder that says what it is.
-        self.name = (
-            choice.labels.resolve().parent.name
-            if choice.labels.stem == "labels"
-            else choice.labels.stem
-        )
-        self._emphasis = weigh_objects(self.coco, weak)
+        self.name = path.resolve().parent.name if path.stem == "labels" else path.stem
+        self._weights = weigh_objects(self.coco, weak)
         if (self.coco.frame >= 0).any():
             raise InputError(
-                f"{choice.labels}: it labels video. Cut stills from it with `streetveil dataset"
-                " mine`."
+                f"{path}: it labels video. Cut stills from it with `streetveil dataset mine`."
             )
         self.is_background = bool(self.coco.ignored.all()) and not choice.unlabelled
         complete = choice.complete and not self.coco.info.get("never_for_evaluation")
@@ -82,47 +77,42 @@ class TrainingSet:
         self._unsure = frozenset() if self.is_background else frozenset(TRAINED_KINDS) - labelled
 
     def oversample(self, factors: NDArray[np.float64]) -> None:
-        """Draw each of the set's boxes so many times more often."""
-        self._emphasis *= factors
+        """Multiply the sampling weight of each of the set's boxes by its factor."""
+        self._weights *= factors
 
     def chances(self) -> NDArray[np.float64]:
-        """Each photo's chance of being drawn. A crowd has more to teach, but not in proportion."""
+        """Each photo's chance of being drawn. It grows with the root of its object count."""
         coco = self.coco
         targets = _are_targets(coco.xyxy, coco.ignored)
-        counts, emphasis = (
+        counts, sums = (
             np.bincount(coco.image[targets], weight, len(coco.images)).clip(1)
-            for weight in (None, self._emphasis[targets])
+            for weight in (None, self._weights[targets])
         )
-        weights = np.sqrt(counts.clip(1, 100)) * emphasis / counts
+        weights = np.sqrt(counts.clip(1, 100)) * sums / counts
         return np.asarray(weights / weights.sum())
 
     def load(self, index: int) -> Photo:
-        """Decode one photo, upright, shrunk as far as that loses nothing."""
+        """Decode one photo upright, shrunk as far as its size and its narrowest box allow."""
         image, rows = self.coco.images[index], self.coco.rows_by_image[index]
         xyxy = self.coco.xyxy[rows]
         narrowest_px = (xyxy[:, 2] - xyxy[:, 0]).min() if len(rows) else 0
         spare = min(max(image.size_wh) / _MIN_SHRUNK_SIDE_PX, narrowest_px / _MIN_SHRUNK_OBJECT_PX)
-        shrink = max(one for one in _FLAGS_BY_SHRINK if one <= max(spare, 1))
-        marks = (xyxy / shrink, self.coco.kind[rows], self.coco.ignored[rows], self._emphasis[rows])
+        shrink = max(factor for factor in _FLAGS_BY_SHRINK if factor <= max(spare, 1))
+        columns = (self.coco.kind[rows], self.coco.ignored[rows], self._weights[rows])
         is_known = any(fnmatch(image.name, pattern) for pattern in self.choice.no_other_class)
         unsure = self._unsure & self.coco.kinds if is_known else self._unsure
-        return Photo(self.upright(index, shrink), *marks, unsure)
+        return Photo(self.upright(index, shrink), xyxy / shrink, *columns, unsure)
 
     def upright(self, index: int, shrink: int = 1) -> NDArray[np.uint8]:
-        """One photo's pixels. JPEGs decode faster when they are shrunk."""
+        """Decode one photo's pixels, turned upright. JPEGs decode faster when they are shrunk."""
         image = self.coco.images[index]
         path = self.folder / image.name
-        bgr = (
-            cv2.imdecode(np.fromfile(path, np.uint8), _FLAGS_BY_SHRINK[shrink])
-            if path.stat().st_size
-            else None
-        )
+        flags = _FLAGS_BY_SHRINK[shrink]
+        bgr = cv2.imdecode(np.fromfile(path, np.uint8), flags) if path.stat().st_size else None
         if bgr is None:
             raise InputError(f"{path}: not a readable picture. Replace it or remove its labels.")
-        if (
-            all(image.size_wh)
-            and np.abs(np.multiply(bgr.shape[1::-1], shrink) - image.size_wh).max() >= shrink
-        ):
+        full_wh = np.multiply(bgr.shape[1::-1], shrink)
+        if all(image.size_wh) and np.abs(full_wh - image.size_wh).max() >= shrink:
             raise InputError(
                 f"{path}: upright, it is not {image.size_wh[0]} x {image.size_wh[1]} as "
                 f"{self.coco.source} says. Label the upright picture at its own size."
@@ -130,11 +120,11 @@ class TrainingSet:
         return np.asarray(cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB), np.uint8)
 
 
-def photo_folder(choice: SetChoice, coco: Coco) -> Path:
-    """The folder that holds every photo of a set: the one named, or one beside its labels."""
+def find_photo_folder(choice: SetChoice, coco: Coco) -> Path:
+    """Find the folder that holds every photo of a set: the one named, or one beside its labels."""
     labels = choice.labels
-    places = [one for one in (choice.images, labels.parent / "images", labels.parent) if one]
-    folder = next((one for one in places if (one / coco.images[0].name).is_file()), places[0])
+    folders = [path for path in (choice.images, labels.parent / "images", labels.parent) if path]
+    folder = next((path for path in folders if (path / coco.images[0].name).is_file()), folders[0])
     for image in coco.images:
         if not (folder / image.name).is_file():
             raise InputError(
@@ -148,15 +138,13 @@ class PhotoPool:
     """Draws photos of one set from a buffer that it slowly renews."""
 
     def __init__(self, source: TrainingSet, budget_bytes: float, rng: np.random.Generator) -> None:
-        self._source = source
-        self._budget_bytes = budget_bytes
-        self._rng = rng
+        self._source, self._budget_bytes, self._rng = source, budget_bytes, rng
         self._cumulative = np.cumsum(source.chances())
         self._held: list[tuple[int, Photo]] = []
         self._held_bytes = 0
 
     def draw(self) -> Photo:
-        """A photo of the set."""
+        """Draw a random photo, usually one that is already decoded."""
         rng = self._rng
         filling = self._held_bytes < self._budget_bytes and len(self._held) < len(self._cumulative)
         if filling or rng.random() < 1 / _DRAWS_PER_DECODE:

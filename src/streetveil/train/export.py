@@ -1,4 +1,4 @@
-"""From trained networks to a model folder: graphs, weights, and the card that vouches for them."""
+"""Exports trained networks to a model folder: graphs, weights, and a card with their hashes."""
 
 import hashlib
 import io
@@ -24,14 +24,9 @@ from streetveil.evaluate.pairing import lay_out_scenes
 from streetveil.evaluate.scenes import Predictions
 from streetveil.files.storage import parse_location
 from streetveil.geometry import boxes
-from streetveil.train import onnx_graph
+from streetveil.train import content_filter, onnx_graph
 from streetveil.train.batches import CROPS_PER_BATCH, Batches
-from streetveil.train.content_filter import (
-    FILTER_GAINS,
-    FilterNetwork,
-    choose_filter_threshold,
-    train_filter,
-)
+from streetveil.train.content_filter import FILTER_GAINS, FilterNetwork
 from streetveil.train.corpus import TrainingSet
 from streetveil.train.filter_labels import label_batches
 from streetveil.train.network import OUTPUT_GAINS, Network
@@ -39,16 +34,16 @@ from streetveil.train.recipe import Recipe
 from streetveil.train.weights import FORMAT_VERSION
 
 FLOOR = 0.02
-#: Until a model is calibrated, or inherits some.
-USUAL_THRESHOLDS = {"face": 0.35, "plate": 0.25}
+#: The thresholds of a model that is not calibrated and has inherited none.
+DEFAULT_THRESHOLDS = {"face": 0.35, "plate": 0.25}
 MAX_INT8_LOSS = 0.005
-_NORM_BATCHES, _RANGE_BATCHES, _GATE_BATCHES = 30, 4, 150
-_STAND_IN_PHOTOS = 60
+_NORM_BATCHES, _RANGE_BATCHES, _THRESHOLD_BATCHES = 30, 4, 150
+_MEASURED_TRAINING_PHOTOS = 60
 
 
 @dataclass(frozen=True)
 class ParentModels:
-    """What a model owes to the one that it started from, and to its teacher."""
+    """The cards of a run's starting model and of its teacher, from which a new model inherits."""
 
     card: Card | None = None
     teacher: Card | None = None
@@ -60,142 +55,115 @@ class ParentModels:
 
     @property
     def thresholds(self) -> dict[str, float]:
-        """Its thresholds, which are the best first guess."""
-        return self.card.thresholds if self.card else USUAL_THRESHOLDS
+        """The starting model's thresholds, which are the best first guess."""
+        return self.card.thresholds if self.card else DEFAULT_THRESHOLDS
 
     @property
     def size_penalty(self) -> float:
-        """What that model needed. A new one learns against large false boxes, and needs none."""
+        """The starting model's, or 0: a new model is trained against large false boxes."""
         return self.card.size_penalty if self.card else 0.0
 
 
 def measure_recalls(
     graph: bytes, sets: Sequence[TrainingSet], photos: int | None = None
 ) -> dict[str, dict[str, Any]]:
-    """By set and class: the objects, and the recall at one false box a megapixel."""
-    searcher, measured = (
-        Searcher(GridDetector(Graph(graph)), FLOOR, (*USUAL_THRESHOLDS.values(),)),
-        {},
-    )
-    for one in sets:
-        coco = one.coco
-        picked = np.arange(len(coco.images))[
-            :: max(len(coco.images) // (photos or len(coco.images)), 1)
-        ]
-        found = [searcher.search(one.upright(at), None) for at in picked]
+    """Count the objects and measure recall at one false box a megapixel, by set and class."""
+    searcher = Searcher(GridDetector(Graph(graph)), FLOOR, (*DEFAULT_THRESHOLDS.values(),))
+    measured = {}
+    for dataset in sets:
+        coco, count = dataset.coco, len(dataset.coco.images)
+        picked = np.arange(count)[:: max(count // (photos or count), 1)]
+        found = [searcher.search(dataset.upright(at), None) for at in picked]
         scene = np.repeat(picked, [len(part) for part in found])
         kind, xyxy, score = (
             np.concatenate([getattr(part, name) for part in found])
             for name in ("kind", "xyxy", "score")
         )
-        labelled = lay_out_scenes(
-            coco,
-            tuple(coco.kinds),
-            [image.size_wh for image in coco.images],
-            [1] * len(coco.images),
-            {},
-        )
+        sizes_wh = [image.size_wh for image in coco.images]
+        labelled = lay_out_scenes(coco, tuple(coco.kinds), sizes_wh, [1] * count, {})
         labelled.truth.counted[~np.isin(labelled.truth.scene, picked)] = False
         # A photo that was not searched has no area in which a box could be false.
-        labelled.scenes.size_wh[np.setdiff1d(np.arange(len(coco.images)), picked)] = 1
-        judgement = MatchResult.of(
-            labelled, Predictions(scene, kind, xyxy, score, score > 0, boxes.dilate(xyxy))
-        )
+        labelled.scenes.size_wh[np.setdiff1d(np.arange(count), picked)] = 1
+        predictions = Predictions(scene, kind, xyxy, score, score > 0, boxes.dilate(xyxy))
+        result = MatchResult.of(labelled, predictions)
         for label in TRAINED_KINDS:
             if objects := int((labelled.truth.counted & (coco.kind == label)).sum()):
-                measured[f"{one.name}, {label.label}"] = {
-                    "objects": objects,
-                    "recall": judgement.recall_at_false_rate(label)["all"],
-                }
+                recall = result.recall_at_false_rate(label)["all"]
+                measured[f"{dataset.name}, {label.label}"] = {"objects": objects, "recall": recall}
     return measured
 
 
 def export(
     folder: Path,
     network: Network,
-    gate: FilterNetwork | None,
+    filter_net: FilterNetwork | None,
     recipe: Recipe,
     sets: Sequence[TrainingSet],
     validation: Sequence[TrainingSet],
     crops: int,
-    heritage: ParentModels,
-    on_gate_step: Callable[[int, float], None],
+    parents: ParentModels,
+    on_filter_step: Callable[[int, float], None],
 ) -> Card:
-    """Write a model into a folder, after training any gate on what the exported detector finds.
+    """Write a model into a folder, after training any content filter on its detector's hits.
 
-    The card goes last, so that a half-written model is refused.
+    The card is written last, so that a half-written model is refused.
     """
-    # Real pictures are gentler than the training stream, and the ranges are for real pictures.
-    batches = iter(
-        Batches(
-            sets,
-            recipe.model_copy(update={"hardship": recipe.hardship / 2}),
-            (recipe.seed, 1, 2, 3),
-        )
-    )
+    # The INT8 ranges must suit real pictures, which are less damaged than training pictures.
+    milder = recipe.model_copy(update={"hardship": recipe.hardship / 2})
+    batches = iter(Batches(sets, milder, (recipe.seed, 1, 2, 3)))
     samples = [batch.rgb for batch in islice(batches, min(_NORM_BATCHES, crops // 64 + 2))]
     _refresh_norms(network, samples)
     ranges = [picture[None] for batch in samples[:_RANGE_BATCHES] for picture in batch]
     core = onnx_graph.trace_network(network, OUTPUT_GAINS)
     exact = onnx_graph.float_graph(core, OUTPUT_GAINS).SerializeToString()
     quick = onnx_graph.int8_graph(core, OUTPUT_GAINS, ranges).SerializeToString()
-    # Rounding harms seen and unseen photos alike, so without validation, training photos can tell.
-    judged = (
-        (validation, None)
-        if validation
-        else ([one for one in sets if not one.is_background], _STAND_IN_PHOTOS)
-    )
-    before, after = measure_recalls(exact, *judged), measure_recalls(quick, *judged)
-    objects = sum(one["objects"] for one in before.values())
-    loss = sum(
-        (one["recall"] - after[name]["recall"]) * one["objects"] for name, one in before.items()
-    ) / max(objects, 1)
+    # Quantisation harms training and held-out photos alike, so either can measure its loss.
+    with_objects = [dataset for dataset in sets if not dataset.is_background]
+    tested = (validation, None) if validation else (with_objects, _MEASURED_TRAINING_PHOTOS)
+    before, after = measure_recalls(exact, *tested), measure_recalls(quick, *tested)
+    lost = sum((old["recall"] - after[at]["recall"]) * old["objects"] for at, old in before.items())
+    loss = lost / max(sum(old["objects"] for old in before.values()), 1)
     quantised = loss < MAX_INT8_LOSS
-    graphs = (
-        {files.DETECTOR: quick, files.FLOAT_DETECTOR: exact}
-        if quantised
-        else {files.DETECTOR: exact}
-    )
+    graphs, recalls = {files.DETECTOR: exact}, before
+    if quantised:
+        graphs, recalls = {files.DETECTOR: quick, files.FLOAT_DETECTOR: exact}, after
 
-    threshold = None
-    if gate is not None:
+    filter_setting = None
+    if filter_net is not None:
         detector, shrink = Graph(graphs[files.DETECTOR]), recipe.gate_shrink
-        thresholds = tuple(heritage.thresholds[kind.label] for kind in TRAINED_KINDS)
-        lessons = label_batches(batches, detector, thresholds, shrink)
+        thresholds = tuple(parents.thresholds[kind.label] for kind in TRAINED_KINDS)
+        labelled = label_batches(batches, detector, thresholds, shrink)
         steps = recipe.gate_crops // CROPS_PER_BATCH
-        for step, gate_loss in enumerate(train_filter(gate, lessons, steps), 1):
-            on_gate_step(step * CROPS_PER_BATCH, gate_loss)
-        core, seen = (
-            onnx_graph.trace_network(gate, FILTER_GAINS),
-            [shrink_batch(one, shrink) for one in ranges],
-        )
-        small = onnx_graph.int8_graph(core, FILTER_GAINS, seen).SerializeToString()
-        threshold = choose_filter_threshold(
-            Graph(small), islice(lessons, min(_GATE_BATCHES, steps + 1))
-        )
-        graphs |= {} if threshold is None else {files.GATE: small}
-    graphs[files.WEIGHTS] = _weights(network, gate)
-    credits_ = tuple({one.name: one for one in (*heritage.data, *map(_credit, sets))}.values())
+        losses = content_filter.train_filter(filter_net, labelled, steps)
+        for step, step_loss in enumerate(losses, 1):
+            on_filter_step(step * CROPS_PER_BATCH, step_loss)
+        core = onnx_graph.trace_network(filter_net, FILTER_GAINS)
+        shrunken = [shrink_batch(rgb, shrink) for rgb in ranges]
+        small = onnx_graph.int8_graph(core, FILTER_GAINS, shrunken).SerializeToString()
+        held_out = islice(labelled, min(_THRESHOLD_BATCHES, steps + 1))
+        threshold = content_filter.choose_filter_threshold(Graph(small), held_out)
+        if threshold is not None:
+            graphs[files.GATE] = small
+            filter_setting = files.GateSetting(shrink=shrink, threshold=round(threshold, 3))
+    graphs[files.WEIGHTS] = _pack_weights(network, filter_net)
+    by_name = {credit.name: credit for credit in (*parents.data, *map(_credit_set, sets))}
+    credits_ = tuple(by_name.values())
     card = Card(
         name=recipe.name or folder.resolve().name,
         sha256={name: hashlib.sha256(data).hexdigest() for name, data in graphs.items()},
         architecture=network.architecture,
-        # It gets no second look: the shipped `large` would overrule what it has newly learnt.
-        thresholds=heritage.thresholds,
-        size_penalty=heritage.size_penalty,
+        # No rescoring model is named: the shipped `large` would overrule what was just learnt.
+        thresholds=parents.thresholds,
+        size_penalty=parents.size_penalty,
         floor=FLOOR,
-        gate=None
-        if threshold is None
-        else files.GateSetting(shrink=recipe.gate_shrink, threshold=round(threshold, 3)),
+        gate=filter_setting,
         precision="int8" if quantised else "float32",
-        crops=crops + (heritage.card.crops if heritage.card else 0),
+        crops=crops + (parents.card.crops if parents.card else 0),
         data=credits_,
-        terms=_terms(credits_),
+        terms=_describe_terms(credits_),
         measured={
             "recall_lost_to_int8": round(loss, 4),
-            "recall_at_1_false_per_megapixel": (after if quantised else before)
-            if validation
-            else {},
+            "recall_at_1_false_per_megapixel": recalls if validation else {},
         },
     )
     for name, data in (*graphs.items(), (files.CARD, card.to_bytes())):
@@ -204,49 +172,40 @@ def export(
 
 
 def _refresh_norms(network: Network, samples: Sequence[NDArray[np.uint8]]) -> None:
-    """Averaged weights have statistics of their own."""
+    """Recompute the batch norm statistics, which differ for the averaged weights."""
     pictures = [torch.from_numpy(rgb).permute(0, 3, 1, 2).float() for rgb in samples]
     torch.optim.swa_utils.update_bn(pictures, network, next(network.parameters()).device)
     network.eval()
 
 
-def _weights(network: Network, gate: FilterNetwork | None) -> bytes:
-    def halved(module: torch.nn.Module) -> dict[str, torch.Tensor]:
-        return {
-            name: (one.half() if one.ndim == 4 else one).cpu()
-            for name, one in module.state_dict().items()
-        }
+def _pack_weights(network: Network, filter_net: FilterNetwork | None) -> bytes:
+    def to_half(module: torch.nn.Module) -> dict[str, torch.Tensor]:
+        state = module.state_dict().items()
+        return {name: (value.half() if value.ndim == 4 else value).cpu() for name, value in state}
 
     out = io.BytesIO()
-    torch.save(
-        {
-            "format_version": FORMAT_VERSION,
-            "average": halved(network),
-            "gate": gate and halved(gate),
-        },
-        out,
-    )
+    states = {"average": to_half(network), "gate": filter_net and to_half(filter_net)}
+    torch.save({"format_version": FORMAT_VERSION, **states}, out)
     return out.getvalue()
 
 
-def _credit(one: TrainingSet) -> DataCredit:
-    coco = one.coco
+def _credit_set(dataset: TrainingSet) -> DataCredit:
+    coco = dataset.coco
+    labeller = str(coco.info.get("labelled_by") or "not stated")
     return DataCredit(
-        name=one.name,
+        name=dataset.name,
         images=len(coco.images),
         objects=int((~coco.ignored).sum()),
         licence=str(coco.info.get("licence") or coco.info.get("license") or "not stated"),
-        labelled_by="a teacher network (model-labelled)"
-        if one.choice.unlabelled
-        else str(coco.info.get("labelled_by") or "not stated"),
+        labelled_by="a teacher network (model-labelled)" if dataset.choice.unlabelled else labeller,
     )
 
 
-def _terms(credits_: Sequence[DataCredit]) -> str:
+def _describe_terms(credits_: Sequence[DataCredit]) -> str:
     restricted = [
-        one.name
-        for one in credits_
-        if "-NC" in one.licence.upper() or "non-commercial" in one.licence
+        credit.name
+        for credit in credits_
+        if "-NC" in credit.licence.upper() or "non-commercial" in credit.licence
     ]
     if not restricted:
         return "The licences of the data, listed here, may apply to these weights."

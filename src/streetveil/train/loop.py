@@ -1,9 +1,8 @@
-"""The training loop, which can stop at any moment and go on from its last checkpoint."""
+"""The training loop, which can be stopped at any time and resumed from its last checkpoint."""
 
 import copy
 import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from itertools import chain
 from math import isfinite
 from pathlib import Path
@@ -26,17 +25,9 @@ from streetveil.train.weights import read_state, write_state
 _WARM_UP_STEPS = 150
 _AVERAGED_STEPS = 1000
 _CHECKPOINT_EVERY_S = 120
-# For each further use of a picture, so many batches are kept: its uses must lie far apart.
+# Batches kept in the replay buffer for each reuse of a picture, so that its uses lie far apart.
 _KEPT_BATCHES_PER_USE = 32
 _STEPS_BEFORE_RECORDING = 3
-
-
-@dataclass(frozen=True)
-class Progress:
-    """Where a run stands. The loss is a running mean."""
-
-    crops: int
-    loss: float
 
 
 class Trainer:
@@ -45,17 +36,17 @@ class Trainer:
     def __init__(self, recipe: Recipe, network: Network, teacher: Network | None = None) -> None:
         self.recipe = recipe
         self.device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-        self.network = self._placed(network).train()
+        self.network = self._move_to_device(network).train()
         self.average: Network = copy.deepcopy(self.network)
         self.crops, self.seconds = 0, 0.0
-        self._teacher = teacher and self._placed(teacher).eval()
+        self._teacher = teacher and self._move_to_device(teacher).eval()
         self._optimiser = Optimiser(self.network, decay=0.025)
         self._layout = torch.from_numpy(cell_layout(CANVAS_PX)).to(self.device)
         self._dtype = fast_dtype(self.device)
         self._loss = torch.zeros((), device=self.device)
 
     def resume(self, checkpoint: Path) -> None:
-        """Take up a run where its checkpoint left it."""
+        """Restore a run from its checkpoint."""
         state = read_state(checkpoint)
         self.network.load_state_dict(state["network"])
         self.average.load_state_dict(state["average"])
@@ -73,16 +64,19 @@ class Trainer:
         sets: Sequence[TrainingSet],
         checkpoint: Path,
         loaders: int,
-        on_progress: Callable[[Progress], None],
+        on_progress: Callable[[int, float], None],
     ) -> None:
-        """Train to the recipe's end, with `loaders` further processes that prepare batches."""
+        """Train to the recipe's end, with `loaders` further processes that prepare batches.
+
+        `on_progress` is called with the crops trained on so far and a running mean of the loss.
+        """
         if self._share_done() >= 1:
             return
         stream = _Stream(sets, self.recipe, self.crops)
         is_gpu = self.device.type == "cuda"
         torch.backends.cudnn.benchmark = True
         loader = DataLoader(stream, batch_size=None, num_workers=loaders, pin_memory=is_gpu)
-        batches = map(self._with_teacher, loader)
+        batches = map(self._prepare_batch, loader)
         first = next(batches)
         buffer = ReplayBuffer(first, 1 + _KEPT_BATCHES_PER_USE * (self.recipe.reuse - 1))
         step = self._prepare_step(buffer)
@@ -91,14 +85,14 @@ class Trainer:
             buffer.add(batch)
             for _ in range(self.recipe.reuse):
                 buffer.shuffle()
-                self._learn(step)
+                self._take_step(step)
             if not isfinite(loss := float(self._loss)):
                 raise StreetveilError(
                     f"{checkpoint}: training has diverged. Lower the recipe's rate and run again."
                 )
             mean_loss = 0.99 * mean_loss + 0.01 * loss if mean_loss else loss
             self.seconds = time.monotonic() - started_at
-            on_progress(Progress(self.crops, mean_loss))
+            on_progress(self.crops, mean_loss)
             if self._share_done() >= 1:
                 break
             if time.monotonic() - saved_at > _CHECKPOINT_EVERY_S:
@@ -106,32 +100,34 @@ class Trainer:
                 saved_at = time.monotonic()
         self.save(checkpoint)
 
-    def _placed(self, network: Network) -> Network:
+    def _move_to_device(self, network: Network) -> Network:
         return network.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload, no-any-return]
 
     def _share_done(self) -> float:
         minutes = self.recipe.minutes
         return max(self.crops / self.recipe.crops, self.seconds / 60 / minutes if minutes else 0)
 
-    def _outputs(self, network: Network, rgb: Tensor) -> Tensor:
-        """From B x side x side x 3 levels to flattened outputs."""
+    def _run_network(self, network: Network, rgb: Tensor) -> Tensor:
+        """Run a network on B x side x side x 3 pixel values, and flatten its outputs."""
         is_reduced = self._dtype != torch.float32
         with torch.autocast(self.device.type, self._dtype, is_reduced, cache_enabled=False):
             return flatten_levels(network(rgb.permute(0, 3, 1, 2).float()))
 
     @torch.no_grad()
-    def _with_teacher(self, batch: Sequence[Tensor]) -> list[Tensor]:
-        """A batch on the device, followed by any teacher's outputs for it."""
+    def _prepare_batch(self, batch: Sequence[Tensor]) -> list[Tensor]:
+        """Move a batch to the device, and append any teacher's outputs for it."""
         parts = [part.to(self.device, non_blocking=True) for part in batch]
-        return [*parts, self._outputs(self._teacher, parts[0]).half()] if self._teacher else parts
+        if self._teacher:
+            parts.append(self._run_network(self._teacher, parts[0]).half())
+        return parts
 
     def _prepare_step(self, buffer: ReplayBuffer) -> Callable[[], None]:
-        """A step on the buffer's next draw. A GPU replays a recording, which saves its launches."""
+        """Build a step on the buffer's next draw. On a GPU, a CUDA graph saves kernel launches."""
 
-        def loss_of(rgb: Tensor, *targets: Tensor) -> Tensor:
-            return total_loss(self._outputs(self.network, rgb), self._layout, *targets)
+        def compute_loss(rgb: Tensor, *targets: Tensor) -> Tensor:
+            return total_loss(self._run_network(self.network, rgb), self._layout, *targets)
 
-        draw, loss = buffer.draw, loss_of
+        draw, loss = buffer.draw, compute_loss
         if self.recipe.compile and self.device.type == "cuda":
             draw, loss = torch.compile(draw, dynamic=False), torch.compile(loss, dynamic=False)
 
@@ -140,10 +136,10 @@ class Trainer:
             self._optimiser.step(value, self._dtype)
             self._loss.copy_(value.detach())
 
-        return _record(step) if self.device.type == "cuda" else step
+        return _record_cuda_graph(step) if self.device.type == "cuda" else step
 
-    def _learn(self, step: Callable[[], None]) -> None:
-        """Take a step at the rate that is due, and move the average after it."""
+    def _take_step(self, step: Callable[[], None]) -> None:
+        """Take a step at the scheduled rate, then update the averaged weights."""
         crops_per_step = self.recipe.batch * CROPS_PER_CANVAS
         steps = self.crops // crops_per_step + 1
         self._optimiser.set_rate(learning_rate(self.recipe, steps, self._share_done()))
@@ -155,11 +151,11 @@ class Trainer:
 
 
 def learning_rate(recipe: Recipe, steps: int, share_done: float) -> float:
-    """Warm up, hold, then cool linearly. While it holds, a run can be lengthened at no loss."""
+    """Warm up, hold, then decay linearly. Until the decay, a run can be lengthened at no loss."""
     return recipe.rate * min(steps / _WARM_UP_STEPS, 1.0, max(1 - share_done, 0) / recipe.cooling)
 
 
-def _record(step: Callable[[], None]) -> Callable[[], None]:
+def _record_cuda_graph(step: Callable[[], None]) -> Callable[[], None]:
     """Record a step as a CUDA graph. The steps before that run at the initial rate of zero."""
     side, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()  # type: ignore[no-untyped-call]
     side.wait_stream(torch.cuda.current_stream())
@@ -167,14 +163,14 @@ def _record(step: Callable[[], None]) -> Callable[[], None]:
         for _ in range(_STEPS_BEFORE_RECORDING):
             step()
     torch.cuda.synchronize()
-    # The loader's thread pins memory meanwhile, which would spoil a recording of all threads.
+    # The loader's thread pins memory meanwhile, which would break a capture of all threads.
     with torch.cuda.graph(graph, capture_error_mode="thread_local"):
         step()
     return graph.replay
 
 
 class _Stream(IterableDataset[list[Tensor]]):
-    """Gives each loader process, and each resumption, batches of its own."""
+    """Gives each loader process, and each resumed run, differently seeded batches."""
 
     def __init__(self, sets: Sequence[TrainingSet], recipe: Recipe, crops: int) -> None:
         self._sets, self._recipe, self._crops = sets, recipe, crops

@@ -1,6 +1,6 @@
 """Focal loss on the scores, GIoU on the boxes, and the distance from a teacher's outputs.
 
-Every tensor has a fixed shape, so that a GPU can replay a step without waiting for the processor.
+Every tensor has a fixed shape, so that a GPU can replay a step without waiting for the CPU.
 Letters: B pictures, C cells, K classes.
 """
 
@@ -27,20 +27,20 @@ RING_WEIGHT = 0.1
 UNSURE_SCORE = 0.4
 # Large false boxes do the most harm, so backgrounds count most on the coarse levels.
 _COARSE_STRIDE_PX, _COARSE_BACKGROUND_WEIGHT, _FINE_BACKGROUND_WEIGHT = 16, 4.0, 1.5
-# With a teacher: what the labels, its scores and its boxes count for.
-_LABEL_WEIGHT, _TAUGHT_SCORE_WEIGHT, _TAUGHT_BOX_WEIGHT = 0.6, 0.15, 0.08
+# With a teacher: the weights of the labels, of its scores and of its boxes.
+_LABEL_WEIGHT, _TEACHER_SCORE_WEIGHT, _TEACHER_BOX_WEIGHT = 0.6, 0.15, 0.08
 # A fixed divisor, or an object in a sparse batch would outweigh one in a crowd.
 _POSITIVES_PER_PICTURE = 60
 _MIN_LOG_SIZE = -5
 
 
 def flatten_levels(levels: list[Tensor]) -> Tensor:
-    """The network's levels as B x C x (K + 4), in the order of `cell_layout`."""
+    """Flatten the network's levels to B x C x (K + 4), in the order of `cell_layout`."""
     return torch.cat([level.permute(0, 2, 3, 1).flatten(1, 2) for level in levels], dim=1).float()
 
 
 def cell_boxes(outputs: Tensor, layout: Tensor) -> Tensor:
-    """B x C x 4 corners, for flattened outputs at the C x 3 cells of `cell_layout`."""
+    """Decode flattened outputs at the C x 3 cells of `cell_layout` into B x C x 4 corners."""
     unit_px = layout[:, 2:] * BOX_UNIT
     centre = layout[:, :2] + outputs[..., -4:-2] * unit_px
     half = outputs[..., -2:].clamp(_MIN_LOG_SIZE, MAX_LOG_SIZE).exp() * unit_px / 2
@@ -63,36 +63,36 @@ def box_loss(xyxy: Tensor, target_xyxy: Tensor, uncovered_weight: float = 0.0) -
 
 
 def score_loss(logits: Tensor, layout: Tensor, state: Tensor, has_teacher: bool = False) -> Tensor:
-    """The summed focal loss of B x C x K logits. A teacher answers for the unlabelled classes."""
+    """The summed focal loss of B x C x K logits. With a teacher, `UNSURE` cells are left out."""
     score, negative = logits.sigmoid(), state == NEGATIVE
     if not has_teacher:
         negative = negative | (state == UNSURE) & (score < UNSURE_SCORE)
     by_level = torch.where(_is_coarse(layout), _COARSE_BACKGROUND_WEIGHT, _FINE_BACKGROUND_WEIGHT)
-    against = (1 - FOCAL_ALPHA) * score**FOCAL_GAMMA * functional.softplus(logits)
-    towards = FOCAL_ALPHA * (1 - score) ** FOCAL_GAMMA * functional.softplus(-logits)
-    against = against * (negative + (state == BACKGROUND) * by_level)
-    towards = towards * (state == POSITIVE) * torch.where(_is_plate(logits), PLATE_WEIGHT, 1.0)
-    return (against + towards).sum()
+    neg_loss = (1 - FOCAL_ALPHA) * score**FOCAL_GAMMA * functional.softplus(logits)
+    pos_loss = FOCAL_ALPHA * (1 - score) ** FOCAL_GAMMA * functional.softplus(-logits)
+    neg_loss = neg_loss * (negative + (state == BACKGROUND) * by_level)
+    pos_loss = pos_loss * (state == POSITIVE) * torch.where(_is_plate(logits), PLATE_WEIGHT, 1.0)
+    return (neg_loss + pos_loss).sum()
 
 
 def total_loss(
-    outputs: Tensor, layout: Tensor, state: Tensor, xyxy: Tensor, taught: Tensor | None = None
+    outputs: Tensor, layout: Tensor, state: Tensor, xyxy: Tensor, teacher: Tensor | None = None
 ) -> Tensor:
     """The loss of flattened outputs against a batch's targets, and any teacher's outputs."""
     logits, boxes = outputs[..., : len(TRAINED_KINDS)], cell_boxes(outputs, layout)
     weight = torch.where((state == POSITIVE).any(-1), 1.0, RING_WEIGHT)
     weight = weight * (xyxy[..., 2] > xyxy[..., 0])
-    loss = score_loss(logits, layout, state, has_teacher=taught is not None)
+    loss = score_loss(logits, layout, state, has_teacher=teacher is not None)
     loss = loss + BOX_WEIGHT * (box_loss(boxes, xyxy, UNCOVERED_WEIGHT) * weight).sum()
-    if taught is not None:
+    if teacher is not None:
         # Scores are compared as they are exported, where they are near to probabilities.
-        wanted = (SCORE_GAIN * taught[..., : len(TRAINED_KINDS)]).sigmoid()
+        wanted = (SCORE_GAIN * teacher[..., : len(TRAINED_KINDS)]).sigmoid()
         # The teacher must not pass on its large false boxes, or the plates that it misses.
         wanted = wanted.masked_fill((state == BACKGROUND) & _is_coarse(layout), 0.0)
         wanted = wanted.masked_fill((state == POSITIVE) & _is_plate(logits), 1.0)
         scores = functional.softplus(SCORE_GAIN * logits) - wanted * SCORE_GAIN * logits
-        apart = box_loss(boxes, cell_boxes(taught, layout)) * wanted.amax(-1)
-        distance = _TAUGHT_SCORE_WEIGHT * scores.sum() + _TAUGHT_BOX_WEIGHT * apart.sum()
+        box_errors = box_loss(boxes, cell_boxes(teacher, layout)) * wanted.amax(-1)
+        distance = _TEACHER_SCORE_WEIGHT * scores.sum() + _TEACHER_BOX_WEIGHT * box_errors.sum()
         loss = _LABEL_WEIGHT * loss + distance
     return loss / (_POSITIVES_PER_PICTURE * len(outputs))
 

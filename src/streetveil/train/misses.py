@@ -27,31 +27,30 @@ def oversample_misses(
 
     Each set's result is kept in `folder`, since the search can take as long as the training.
     """
-    # A face that only its neighbours save is still one that the network must learn.
+    # No crowd boost: a face that is found only with it is one that the network must still learn.
     searcher = replace(detector.searcher, crowds=False)
-    done, total = 0, sum(len(one.coco.images) for one in sets)
-    for one in sets:
-        coco = one.coco
-        kept = folder / f"{_key(one, detector, most)}.pt"
+    done, total = 0, sum(len(dataset.coco.images) for dataset in sets)
+    for dataset in sets:
+        coco = dataset.coco
+        cache = folder / f"{_cache_key(dataset, detector, most)}.pt"
         try:
-            factors = read_state(kept)["factors"].numpy()
+            factors = read_state(cache)["factors"].numpy()
         except InputError:
             factors = np.ones(len(coco.kind))
             for index, rows in enumerate(coco.rows_by_image):
                 if not coco.ignored[rows].all():
-                    found = searcher.search(one.upright(index), None)
-                    factors[rows] = measure_difficulty(
-                        coco.xyxy[rows], coco.kind[rows], found, most
-                    )
+                    found = searcher.search(dataset.upright(index), None)
+                    xyxy, kind = coco.xyxy[rows], coco.kind[rows]
+                    factors[rows] = measure_difficulty(xyxy, kind, found, most)
                 on_photo(done + index + 1, total)
-            write_state(kept, {"factors": torch.from_numpy(factors)})
-        one.oversample(factors)
+            write_state(cache, {"factors": torch.from_numpy(factors)})
+        dataset.oversample(factors)
         done += len(coco.images)
 
 
-def _key(photos: TrainingSet, detector: Detector, most: float) -> str:
-    """Names all that a search depends on, with the labels as read: their file may have changed."""
-    coco = photos.coco
-    stamps = [(one.name, LocalPath(photos.folder / one.name).stamp()) for one in coco.images]
-    columns = [one.tobytes() for one in (coco.image, coco.xyxy, coco.kind, coco.ignored)]
+def _cache_key(dataset: TrainingSet, detector: Detector, most: float) -> str:
+    """Hash a search's inputs. It uses the labels in memory, since their file may have changed."""
+    coco = dataset.coco
+    stamps = [(image.name, LocalPath(dataset.folder / image.name).stamp()) for image in coco.images]
+    columns = [column.tobytes() for column in (coco.image, coco.xyxy, coco.kind, coco.ignored)]
     return hash_values(detector.fingerprint, most, stamps, columns)

@@ -17,10 +17,10 @@ _PRIOR_SCORE = 0.005
 
 LEVEL_ZERO = 128
 LEVEL_SCALE = 1 / 64
-#: The focal loss squeezes scores towards one half. Times this, logits give near probabilities.
+#: The focal loss squeezes scores towards one half. Logits times this give near probabilities.
 SCORE_GAIN = 3.0
-#: What export multiplies each output channel by, and what it divides by again after INT8. Boxes
-#: are stretched only to make the most of the byte that they pass through.
+#: What export multiplies each output channel by, and what it divides by again after INT8. Box
+#: channels are scaled up only to use the full range of the INT8 output.
 OUTPUT_GAINS = ((SCORE_GAIN, 1.0),) * len(TRAINED_KINDS) + ((4.0, 4.0),) * BOX_CHANNELS
 
 
@@ -36,24 +36,23 @@ def conv_relu(inputs: int, outputs: int, size: int = 3, stride: int = 1) -> nn.S
 
 
 def standardise(rgb: Tensor) -> Tensor:
-    """Centre levels 0 to 255 on zero, so that a convolution's padding is mid-grey."""
+    """Centre pixel values 0 to 255 on zero, so that a convolution's padding is mid-grey."""
     return (rgb - LEVEL_ZERO) * LEVEL_SCALE
 
 
 class _Residual(nn.Module):
     def __init__(self, inputs: int, outputs: int, stride: int = 1) -> None:
         super().__init__()
-        self.branch = nn.Sequential(
-            conv_relu(inputs, outputs, 3, stride), conv_norm(outputs, outputs)
-        )
+        first = conv_relu(inputs, outputs, 3, stride)
+        self.branch = nn.Sequential(first, conv_norm(outputs, outputs))
         self.shortcut = conv_norm(inputs, outputs, 1, stride) if stride > 1 else nn.Identity()
 
     def forward(self, features: Tensor) -> Tensor:
         return functional.relu(self.shortcut(features) + self.branch(features))
 
 
-def _stage(architecture: Architecture, level: int) -> nn.Sequential:
-    """The part of the backbone that leads to one level's stride."""
+def _build_stage(architecture: Architecture, level: int) -> nn.Sequential:
+    """Build the part of the backbone that leads to one level's stride."""
     width, blocks = architecture.stage_widths[level], architecture.stage_blocks[level]
     is_resnet = architecture.backbone == "resnet"
     entry: list[nn.Module]
@@ -75,11 +74,9 @@ class Network(nn.Module):
         super().__init__()
         self.architecture = architecture
         widths = architecture.pyramid_widths
-        self.stages = nn.ModuleList(_stage(architecture, level) for level in range(len(widths)))
-        self.lateral = nn.ModuleList(
-            conv_norm(stage, width, 1)
-            for stage, width in zip(architecture.stage_widths, widths, strict=True)
-        )
+        self.stages = nn.ModuleList(_build_stage(architecture, at) for at in range(len(widths)))
+        pairs = zip(architecture.stage_widths, widths, strict=True)
+        self.lateral = nn.ModuleList(conv_norm(stage, width, 1) for stage, width in pairs)
         self.from_above = nn.ModuleList(
             conv_norm(above, width, 1) for width, above in pairwise(widths)
         )
@@ -90,14 +87,14 @@ class Network(nn.Module):
             else conv_relu(width, width, 3 if level else 1)
             for level, width in enumerate(widths)
         )
-        self.heads = nn.ModuleList(_head(width) for width in widths)
+        self.heads = nn.ModuleList(_build_head(width) for width in widths)
 
     def forward(self, rgb: Tensor) -> list[Tensor]:
-        """From B x 3 x height x width levels, sides divisible by 64, to B x (K + 4) x H x W."""
+        """Map B x 3 x height x width pixels, sides divisible by 64, to B x (K + 4) x H x W."""
         return self.from_standardised(standardise(rgb))
 
     def from_standardised(self, features: Tensor) -> list[Tensor]:
-        """The part of `forward` that is exported."""
+        """Run the part of `forward` that is exported."""
         staged = []
         for stage in self.stages:
             features = stage(features)
@@ -113,10 +110,10 @@ class Network(nn.Module):
         return outputs[::-1]
 
 
-def _head(width: int) -> nn.Conv2d:
+def _build_head(width: int) -> nn.Conv2d:
     head = nn.Conv2d(width, len(TRAINED_KINDS) + BOX_CHANNELS, 1)
     nn.init.normal_(head.weight, std=0.01)
-    # Starting from "nothing here" keeps the many empty cells from swamping the first steps.
+    # A low initial score keeps the many empty cells from dominating the first steps.
     bias = [math.log(_PRIOR_SCORE / (1 - _PRIOR_SCORE))] * len(TRAINED_KINDS) + [0.0] * BOX_CHANNELS
     head.bias = nn.Parameter(torch.tensor(bias))
     return head

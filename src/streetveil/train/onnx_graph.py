@@ -31,7 +31,7 @@ Gains = tuple[tuple[float, float], ...]
 
 
 class _Core(nn.Module):
-    """The network on folded, standardised pixels, its outputs stretched to fill a byte's range."""
+    """The network on folded, standardised pixels, with outputs scaled to fill a byte's range."""
 
     def __init__(self, network: nn.Module, gains: Gains) -> None:
         super().__init__()
@@ -39,7 +39,7 @@ class _Core(nn.Module):
         self.network = core
         stem = core.stages[0][0]
         # Three channels are too few for the fast INT8 kernels.
-        stem[0] = _folded(stem[0])
+        stem[0] = _fold_stem(stem[0])
         self.channels: int = stem[0].in_channels
         for head in core.heads:
             head.weight.data *= torch.tensor(gains)[:, 0, None, None, None]
@@ -49,8 +49,8 @@ class _Core(nn.Module):
         return tuple(self.network.from_standardised(folded))
 
 
-def _folded(stem: nn.Conv2d) -> nn.Conv2d:
-    """The same sums as a strided convolution, with each stride's columns folded into channels."""
+def _fold_stem(stem: nn.Conv2d) -> nn.Conv2d:
+    """Rewrite a strided convolution for input with each stride's columns folded into channels."""
     outputs, _, height, width = stem.weight.shape
     fold, (top, left) = stem.stride[1], (int(padding) for padding in stem.padding)
     reach = math.ceil(left / fold)
@@ -67,7 +67,7 @@ def _folded_channels(core: onnx.ModelProto) -> int:
 
 
 def float_graph(core: onnx.ModelProto, gains: Gains) -> onnx.ModelProto:
-    """The graph for GPUs. Its weights are stored at half precision, which halves the file."""
+    """Build the graph for GPUs. Its weights are stored at half precision, which halves the file."""
     model = copy.deepcopy(core)
     casts = []
     for weight in model.graph.initializer:
@@ -76,13 +76,13 @@ def float_graph(core: onnx.ModelProto, gains: Gains) -> onnx.ModelProto:
             weight.CopyFrom(numpy_helper.from_array(half, f"{name}_half"))
             casts.append(helper.make_node("Cast", [weight.name], [name], to=TensorProto.FLOAT))
     inputs = ["folded_bytes", "level_scale", "level_zero"]
-    return _framed(model, [*casts, helper.make_node("DequantizeLinear", inputs, ["folded"])], gains)
+    return _add_io(model, [*casts, helper.make_node("DequantizeLinear", inputs, ["folded"])], gains)
 
 
 def int8_graph(
     core: onnx.ModelProto, gains: Gains, samples: Iterable[NDArray[np.uint8]]
 ) -> onnx.ModelProto:
-    """The graph for CPUs, with ranges taken from B x height x width x 3 `samples`."""
+    """Build the graph for CPUs, with ranges taken from B x height x width x 3 `samples`."""
     model = copy.deepcopy(core)
     fixed = {"folded": (LEVEL_SCALE, LEVEL_ZERO)}
     fixed |= {output.name: (_OUTPUT_STEP, 128) for output in model.graph.output}
@@ -90,13 +90,13 @@ def int8_graph(
         name: [{"scale": np.array(scale, np.float32), "zero_point": np.array(zero, np.uint8)}]
         for name, (scale, zero) in fixed.items()
     }
-    with tempfile.TemporaryDirectory() as folder, _quiet():
+    with tempfile.TemporaryDirectory() as folder, _mute_warnings():
         path = Path(folder) / "graph.onnx"
         onnx.save(model, path)
         quantization.quantize_static(
             path,
             path,
-            _Samples(samples, _folded_channels(core)),
+            _SampleReader(samples, _folded_channels(core)),
             per_channel=True,
             # Seven-bit weights cannot saturate the sums on processors without VNNI.
             reduce_range=True,
@@ -108,10 +108,10 @@ def int8_graph(
     # The picture's bytes are already what the first node would compute.
     first = next(node for node in model.graph.node if "folded" in node.input)
     model.graph.node.remove(first)
-    return _framed(model, [helper.make_node("Identity", ["folded_bytes"], first.output)], gains)
+    return _add_io(model, [helper.make_node("Identity", ["folded_bytes"], first.output)], gains)
 
 
-class _Samples(quantization.CalibrationDataReader):  # type: ignore[misc]
+class _SampleReader(quantization.CalibrationDataReader):  # type: ignore[misc]
     def __init__(self, samples: Iterable[NDArray[np.uint8]], channels: int) -> None:
         self._samples, self._channels = iter(samples), channels
 
@@ -124,8 +124,8 @@ class _Samples(quantization.CalibrationDataReader):  # type: ignore[misc]
 
 
 @contextmanager
-def _quiet() -> Iterator[None]:
-    """The exporters give advice that is meant for us, not for our users."""
+def _mute_warnings() -> Iterator[None]:
+    """Silence the exporters' warnings, which are meant for developers and not for users."""
     logging.disable(logging.WARNING)
     try:
         with warnings.catch_warnings(action="ignore"):
@@ -135,10 +135,10 @@ def _quiet() -> Iterator[None]:
 
 
 def trace_network(network: nn.Module, gains: Gains) -> onnx.ModelProto:
-    """The core from which both kinds of graph are made. This is the slow part of an export."""
+    """Trace the core from which both kinds of graph are made. This is the slow part of export."""
     core = _Core(network, gains).eval()
     example = torch.zeros(2, core.channels, 128, 192 * 3 // core.channels)
-    with _quiet():
+    with _mute_warnings():
         program = torch.onnx.export(
             core,
             (example,),
@@ -153,10 +153,10 @@ def trace_network(network: nn.Module, gains: Gains) -> onnx.ModelProto:
     return model
 
 
-def _framed(model: onnx.ModelProto, entry: list[onnx.NodeProto], gains: Gains) -> onnx.ModelProto:
+def _add_io(model: onnx.ModelProto, entry: list[onnx.NodeProto], gains: Gains) -> onnx.ModelProto:
     """Put the byte input before a core and the unstretched outputs after it.
 
-    The graph is built afresh, which also sheds the exporter's notes with their local paths.
+    The graph is built afresh, which also drops the exporter's metadata and the local paths in it.
     """
     nodes = [
         helper.make_node("Reshape", ["rgb", "fold_shape"], ["folded_last"]),
@@ -179,7 +179,7 @@ def _framed(model: onnx.ModelProto, entry: list[onnx.NodeProto], gains: Gains) -
     }
     weights = [numpy_helper.from_array(value, name) for name, value in constants.items()]
     used = {name for node in nodes for name in node.input}
-    weights = [one for one in (*weights, *model.graph.initializer) if one.name in used]
+    weights = [weight for weight in (*weights, *model.graph.initializer) if weight.name in used]
     for part in (*nodes, *weights):
         part.ClearField("metadata_props")
     rgb = helper.make_tensor_value_info("rgb", TensorProto.UINT8, ["batch", "height", "width", 3])

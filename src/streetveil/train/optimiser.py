@@ -16,7 +16,7 @@ _MAX_GRADIENT = 2.0
 
 
 def orthogonalise(matrices: Tensor) -> Tensor:
-    """N matrices with the same singular vectors, and singular values close to 1."""
+    """Move the singular values of N matrices close to 1, keeping their singular vectors."""
     tall = matrices.shape[1] > matrices.shape[2]
     x = matrices.mT if tall else matrices
     x = x / (x.norm(dim=(1, 2), keepdim=True) + 1e-7)
@@ -28,12 +28,10 @@ def orthogonalise(matrices: Tensor) -> Tensor:
 
 
 class Muon:
-    """Nesterov momentum whose every update has its singular values levelled."""
+    """Nesterov momentum with every update orthogonalised."""
 
     def __init__(self, weights: Iterable[Tensor], *, momentum: float, decay: float) -> None:
-        self._weights = list(weights)
-        self._momentum = momentum
-        self._decay = decay
+        self._weights, self._momentum, self._decay = list(weights), momentum, decay
         self.velocities = [torch.zeros_like(weight) for weight in self._weights]
 
     @torch.no_grad()
@@ -52,15 +50,14 @@ class Muon:
             # Channels come last in memory, so this order stacks without a transposition.
             stack = torch.stack([ahead[at].permute(0, 2, 3, 1) for at in group])
             update = orthogonalise(stack.flatten(2).to(dtype)).reshape(stack.shape).float() * rate
-            torch._foreach_sub_(
-                [self._weights[at] for at in group], list(update.permute(0, 1, 4, 2, 3))
-            )
+            weights = [self._weights[at] for at in group]
+            torch._foreach_sub_(weights, list(update.permute(0, 1, 4, 2, 3)))
 
 
 class Optimiser:
     """Trains a network whose last layers are called `heads`.
 
-    The rate is a tensor, so that a recorded step follows its changes.
+    The rate is a tensor, so that a step recorded as a CUDA graph reads its current value.
     """
 
     def __init__(self, network: nn.Module, *, decay: float) -> None:
@@ -93,18 +90,18 @@ class Optimiser:
         self._network.zero_grad()
 
     def state(self) -> dict[str, Any]:
-        """What a checkpoint keeps."""
+        """The momenta to store in a checkpoint."""
         return {"adam": self._adam.state_dict(), "muon": self._muon.velocities}
 
     def restore(self, state: dict[str, Any]) -> None:
-        """Take the momenta of a checkpoint, which may come from another kind of device."""
+        """Load the momenta of a checkpoint, which may come from another kind of device."""
         self._adam.load_state_dict(self._adam.state_dict() | {"state": state["adam"]["state"]})
         for velocity, stored in zip(self._muon.velocities, state["muon"], strict=True):
             velocity.copy_(stored)
 
 
 def fast_dtype(device: torch.device) -> torch.dtype:
-    """bfloat16 doubles the speed where the hardware has it, and is far slower where it has not."""
+    """Choose bfloat16 where it is native, which doubles the speed. Emulated, it is far slower."""
     if device.type == "cuda":
         native = torch.cuda.is_bf16_supported(including_emulation=False)
     else:

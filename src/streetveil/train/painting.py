@@ -1,4 +1,4 @@
-"""What the sets lack, painted onto their photos: other plates, signs, helmets and poles."""
+"""Synthesises what the sets lack: other plates, signs, helmets and the poles of panoramas."""
 
 import math
 from collections.abc import Sequence
@@ -35,7 +35,7 @@ Font = ImageFont.FreeTypeFont | ImageFont.ImageFont
 
 @cache
 def _load_fonts(folder: Path | None) -> list[tuple[Font, Sequence[str]]]:
-    """Each font of a folder, or Pillow's own, with its consonants, vowels, capitals and digits."""
+    """Load a folder's fonts, or Pillow's, each with its consonants, vowels, capitals and digits."""
     if folder is None:
         return [(ImageFont.load_default(_FONT_PX), _LATIN)]
     return [
@@ -49,19 +49,19 @@ def _choose_font(folder: Path | None, rng: Generator) -> tuple[Font, Sequence[st
     return fonts[rng.integers(len(fonts))]
 
 
-def _letters(letters: str, low: int, high: int, rng: Generator) -> str:
+def _pick_letters(letters: str, low: int, high: int, rng: Generator) -> str:
     return "".join(letters[at] for at in rng.integers(len(letters), size=rng.integers(low, high)))
 
 
-def _word(script: Sequence[str], rng: Generator) -> str:
-    syllables = range(rng.integers(2, 5))
-    return "".join(
-        _letters(script[0], 1, 3, rng) + _letters(script[1], 1, 2, rng) for _ in syllables
-    )
+def _invent_word(script: Sequence[str], rng: Generator) -> str:
+    word = ""
+    for _ in range(rng.integers(2, 5)):
+        word += _pick_letters(script[0], 1, 3, rng) + _pick_letters(script[1], 1, 2, rng)
+    return word
 
 
-def _ink(lines: Sequence[str], font: Font, rng: Generator) -> NDArray[np.float32]:
-    """How much ink lies on each pixel of a panel with a margin, and often a rim."""
+def _render_text(lines: Sequence[str], font: Font, rng: Generator) -> NDArray[np.float32]:
+    """Render text as ink coverage from 0 to 1, on a panel with a margin and often a rim."""
     sheet = Image.new("L", (_FONT_PX * (max(map(len, lines)) + 2), 2 * _FONT_PX * len(lines) + 16))
     ImageDraw.Draw(sheet).multiline_text(
         (8, 8), "\n".join(lines), 255, font, align="center", stroke_width=int(rng.random() < 0.3)
@@ -73,8 +73,8 @@ def _ink(lines: Sequence[str], font: Font, rng: Generator) -> NDArray[np.float32
     return np.asarray(ink / 255, np.float32)
 
 
-def _colour(area: NDArray[np.uint8], ink: NDArray[np.float32], rng: Generator) -> None:
-    """Fill an area with drawn colours of paper and ink, in about the light that it had."""
+def _fill_area(area: NDArray[np.uint8], ink: NDArray[np.float32], rng: Generator) -> None:
+    """Fill an area with random paper and ink colours, at about its former brightness."""
     pair = _COLOURS[rng.integers(len(_COLOURS))] + rng.normal(0, 12, (2, 3))
     pair += (pair.mean() - pair) * rng.uniform(0, 0.4)
     light = np.clip(np.percentile(area[::2, ::2], 90) / 220, 0.35, 1.05)
@@ -82,18 +82,18 @@ def _colour(area: NDArray[np.uint8], ink: NDArray[np.float32], rng: Generator) -
     area[:] = (paper + (pen - paper) * ink[..., None]).clip(0, 255)
 
 
-def _recolour(area: NDArray[np.uint8], rng: Generator) -> None:
+def _recolour_area(area: NDArray[np.uint8], rng: Generator) -> None:
     grey = cv2.cvtColor(area, cv2.COLOR_RGB2GRAY).astype(np.float32)
     low, high = np.percentile(grey, (5, 85))
-    _colour(area, ((high - grey) / max(high - low, 20)).clip(0, 1).astype(np.float32), rng)
+    _fill_area(area, ((high - grey) / max(high - low, 20)).clip(0, 1).astype(np.float32), rng)
 
 
-def _print(area: NDArray[np.uint8], ink: NDArray[np.float32], rng: Generator) -> None:
+def _print_text(area: NDArray[np.uint8], ink: NDArray[np.float32], rng: Generator) -> None:
     fitted = cv2.resize(ink, area.shape[1::-1], interpolation=cv2.INTER_AREA)
-    _colour(area, np.asarray(cv2.GaussianBlur(fitted, (0, 0), rng.uniform(0.4, 1.2))), rng)
+    _fill_area(area, np.asarray(cv2.GaussianBlur(fitted, (0, 0), rng.uniform(0.4, 1.2))), rng)
 
 
-def _area(rgb: NDArray[np.uint8], xyxy: NDArray[np.float64]) -> NDArray[np.uint8]:
+def _crop_box(rgb: NDArray[np.uint8], xyxy: NDArray[np.float64]) -> NDArray[np.uint8]:
     x0, y0, x1, y1 = xyxy.round().astype(int).clip(0)
     return rgb[y0:y1, x0:x1]
 
@@ -104,44 +104,45 @@ def paint_plates(aim: Aim, fonts: Path | None, rng: Generator) -> Aim:
     for row in np.flatnonzero((photo.kind == Kind.PLATE) & ~photo.ignored):
         xyxy = photo.xyxy[row]
         width, height = xyxy[2:] - xyxy[:2]
-        if min(_area(photo.rgb, xyxy).shape[:2]) < 4:
+        area = _crop_box(photo.rgb, xyxy)
+        if min(area.shape[:2]) < 4:
             continue
         if rng.random() < 0.6:
-            _recolour(_area(photo.rgb, xyxy), rng)
+            _recolour_area(area, rng)
             continue
         if width > 2.3 * height and rng.random() < 0.3:
             xyxy[1::2] += np.array([-0.5, 0.5]) * (width / rng.uniform(1.3, 2.1) - height)
         font, script = _choose_font(fonts, rng)
-        first = f"{_letters(script[2], 1, 4, rng)} {_letters(script[3], 1, 3, rng)}"
-        second = _letters(script[3], 3, 6, rng)
+        first = f"{_pick_letters(script[2], 1, 4, rng)} {_pick_letters(script[3], 1, 3, rng)}"
+        second = _pick_letters(script[3], 3, 6, rng)
         lines = [first, second] if width < 2.3 * (xyxy[3] - xyxy[1]) else [f"{first} {second}"]
-        _print(_area(photo.rgb, xyxy), _ink(lines, font, rng), rng)
+        _print_text(_crop_box(photo.rgb, xyxy), _render_text(lines, font, rng), rng)
     return replace(aim, photo=photo)
 
 
 def paint_signs(rgb: NDArray[np.uint8], fonts: Path | None, rng: Generator) -> None:
-    """Put signs with words, and recoloured rectangles, on a patch: paint alone is no plate."""
+    """Add signs and recoloured rectangles, so that not everything painted is a plate."""
     for _ in range(rng.integers(1, 4)):
         font, script = _choose_font(fonts, rng)
         case = str.upper if rng.random() < 0.6 else str.title
         lines = [
-            " ".join(case(_word(script, rng)) for _ in range(rng.integers(1, 3)))
+            " ".join(case(_invent_word(script, rng)) for _ in range(rng.integers(1, 3)))
             for _ in range(rng.choice([1, 1, 2, 3]))
         ]
-        ink, width = _ink(lines, font, rng), log_uniform(rng, 24, 0.8 * len(rgb))
+        ink, width = _render_text(lines, font, rng), log_uniform(rng, 24, 0.8 * len(rgb))
         size = np.array([width, width * ink.shape[0] / ink.shape[1] * rng.uniform(1, 1.7)])
         corner = rng.random(2) * (len(rgb) - size)
-        area = _area(rgb, np.concatenate([corner, corner + size]))
+        area = _crop_box(rgb, np.concatenate([corner, corner + size]))
         if min(area.shape[:2]) < 4:
             continue
         if rng.random() < 0.3:
-            _recolour(area, rng)
+            _recolour_area(area, rng)
         else:
-            _print(area, ink, rng)
+            _print_text(area, ink, rng)
 
 
 def paint_helmet(rgb: NDArray[np.uint8], rng: Generator) -> None:
-    """Put a shaded dome with vents and stripes on a patch: a camera's carrier, seen from above."""
+    """Add a shaded dome with vents and stripes: the helmet of whoever carries the camera."""
     side = len(rgb)
     centre, half = rng.uniform(0.25, 0.75, 2) * side, log_uniform(rng, 0.12, 0.55) * side
     half_xy = half * np.array([1, rng.uniform(1, 1.4)])
@@ -167,11 +168,10 @@ def paint_helmet(rgb: NDArray[np.uint8], rng: Generator) -> None:
 
 
 def stretch_at_pole(photo: Photo, rng: Generator) -> Photo:
-    """A photo without marks, as a panorama would stretch it if it lay below or above the camera."""
+    """Stretch a photo without boxes as a panorama stretches what is below or above the camera."""
     height, width = photo.rgb.shape[:2]
     centre = rng.uniform(0.3, 0.7, 2) * (width, height)
     radius = min(width, height) * rng.uniform(0.15, 0.3)
-    polar = cv2.warpPolar(
-        photo.rgb, (192, 768), centre.tolist(), radius, cv2.INTER_LINEAR | cv2.WARP_FILL_OUTLIERS
-    )
+    flags = cv2.INTER_LINEAR | cv2.WARP_FILL_OUTLIERS
+    polar = cv2.warpPolar(photo.rgb, (192, 768), centre.tolist(), radius, flags)
     return replace(photo, rgb=np.asarray(cv2.rotate(polar, int(rng.choice([0, 2]))), np.uint8))

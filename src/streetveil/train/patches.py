@@ -1,4 +1,4 @@
-"""Cutting a square patch out of a photo, at a drawn scale, tilt and stretch."""
+"""Cutting a square patch out of a photo, at a random scale, tilt and stretch."""
 
 import math
 from collections.abc import Callable
@@ -15,28 +15,28 @@ from streetveil.kinds import Kind
 from streetveil.train.corpus import Photo
 from streetveil.train.targets import IGNORED, MARGINAL, POSITIVE, UNSURE, Mark
 
-# By a patch's side: the range from which the width of the object that it is centred on is drawn.
+# By class and patch side: the range of widths to which the central object is scaled.
 _WIDTHS_PX = {
     Kind.FACE: {128: (8, 48), 256: (9, 150), 512: (60, 380)},
     Kind.PLATE: {128: (11, 80), 256: (16, 220), 512: (90, 500)},
 }
-_MIN_TAUGHT_WIDTH_PX = {Kind.FACE: 6.5, Kind.PLATE: 8.0}
-_MIN_TAUGHT_SHARE = 0.45
+_MIN_POSITIVE_WIDTH_PX = {Kind.FACE: 6.5, Kind.PLATE: 8.0}
+_MIN_POSITIVE_SHARE = 0.45
 _MIN_DRAWN_WIDTH_PX = 7.5
 _MAX_ZOOM = 1.7
-# Of small patches, those that show what a second look does.
+# By patch side: the share of patches that are zoomed like the close-ups used for rescoring.
 _CLOSE_UP_CHANCE = {128: 0.16, 256: 0.0, 512: 0.0}
 _ANYWHERE_CHANCE = 0.12
 _OWN_SCALE_CHANCE = 0.45
 _WANTED_WIDTHS_PX = {128: (7.5, 72), 256: (20, 210), 512: (80, 480)}
 _TRIED_PHOTOS = 12
-# Enlarged further, a face is a smudge, and would teach that clouds are faces.
+# Enlarged further, a face is a smudge, and the network would learn to take clouds for faces.
 _MAX_OBJECT_ZOOM, _MAX_OBJECT_SHRINK, _MAX_SCENERY_ZOOM = 2.0, 4.0, 3.0
 
 
 @dataclass(frozen=True, eq=False)
 class Aim:
-    """Where a patch looks: a point of a photo, the scale, and the class that drew it there."""
+    """Where to cut a patch: a point of a photo, the scale, and the class of any object there."""
 
     photo: Photo
     centre_xy: tuple[float, float]
@@ -53,12 +53,12 @@ class Patch:
 
 
 def log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
-    """A draw that is as likely to halve as to double."""
+    """Draw a number whose logarithm is uniformly distributed."""
     return math.exp(rng.uniform(math.log(low), math.log(high)))
 
 
 def aim_at_width(draw: Callable[[], Photo], side_px: int, rng: np.random.Generator) -> Aim | None:
-    """An object at a drawn width, from the first of some photos that has one near that size.
+    """Aim at an object scaled to a random width, trying photos until one has a size near it.
 
     Most photos hold only small objects, so `choose_aim` alone would seldom show a large one.
     """
@@ -67,53 +67,49 @@ def aim_at_width(draw: Callable[[], Photo], side_px: int, rng: np.random.Generat
         photo = draw()
         rows = photo.targets
         scales = wanted_px / (photo.xyxy[rows, 2] - photo.xyxy[rows, 0])
-        chances = photo.emphasis[rows] * (scales <= _MAX_OBJECT_ZOOM)
+        chances = photo.weights[rows] * (scales <= _MAX_OBJECT_ZOOM)
         chances *= scales >= 1 / _MAX_OBJECT_SHRINK
         if chances.any():
             at = rng.choice(len(rows), p=chances / chances.sum())
             x0, y0, x1, y1 = photo.xyxy[rows[at]]
-            scale = max(scales[at], _least_scale(photo, side_px))
+            scale = max(scales[at], _min_scale(photo, side_px))
             return Aim(photo, ((x0 + x1) / 2, (y0 + y1) / 2), scale, Kind(photo.kind[rows[at]]))
     return None
 
 
 def aim_anywhere(photo: Photo, side_px: int, rng: np.random.Generator) -> Aim:
-    """Any point at any scale, since false boxes come in all sizes."""
-    least = _least_scale(photo, side_px)
+    """Aim at any point at any scale, since false boxes come in all sizes."""
+    least = _min_scale(photo, side_px)
     x, y = rng.random(2) * photo.rgb.shape[1::-1]
     return Aim(photo, (x, y), log_uniform(rng, least, max(_MAX_SCENERY_ZOOM, 1.5 * least)))
 
 
-def _least_scale(photo: Photo, side_px: int) -> float:
-    """Any smaller, and much of the patch would lie outside the photo."""
+def _min_scale(photo: Photo, side_px: int) -> float:
+    """The scale below which much of the patch would lie outside the photo."""
     return 0.8 * side_px / math.sqrt(photo.rgb.shape[0] * photo.rgb.shape[1])
 
 
 def choose_aim(photo: Photo, side_px: int, rng: np.random.Generator) -> Aim:
-    """Mostly an object, at its own size or a drawn one; sometimes anywhere."""
+    """Aim at an object, at its own size or a random one, or sometimes at any point."""
     height, width = photo.rgb.shape[:2]
-    least = min(_least_scale(photo, side_px), _MAX_ZOOM)
+    least = min(_min_scale(photo, side_px), _MAX_ZOOM)
     targets = photo.targets
     is_close_up = rng.random() < _CLOSE_UP_CHANCE[side_px]
     if not len(targets) or rng.random() < _ANYWHERE_CHANCE:
         centre = (rng.uniform(0, width), rng.uniform(0, height))
-        # The shrunken passes see whole streets in a patch.
+        # The smallest scales imitate the detector's shrunken passes, where a patch spans a street.
         scale = log_uniform(rng, 0.08, 0.45) if rng.random() < 0.2 else log_uniform(rng, 0.45, 1.5)
-        return Aim(
-            photo,
-            centre,
-            max(log_uniform(rng, 1.5, MAX_CLOSE_UP_ZOOM) if is_close_up else scale, least),
-        )
-    row = rng.choice(targets, p=photo.emphasis[targets] / photo.emphasis[targets].sum())
+        scale = log_uniform(rng, 1.5, MAX_CLOSE_UP_ZOOM) if is_close_up else scale
+        return Aim(photo, centre, max(scale, least))
+    row = rng.choice(targets, p=photo.weights[targets] / photo.weights[targets].sum())
     x0, y0, x1, y1 = photo.xyxy[row]
     kind = Kind(photo.kind[row])
     scale = log_uniform(rng, 0.75, 1.45)
-    # Now and then an object overflows its patch, which teaches that an eye is no face.
+    # Now and then an object overflows its patch, so the network learns that an eye is no face.
     fits = (x1 - x0) * scale < 0.7 * side_px or rng.random() < 0.15
     if is_close_up:
-        scale = min(
-            CLOSE_UP_OBJECT_PX / math.sqrt((x1 - x0) * (y1 - y0)), MAX_CLOSE_UP_ZOOM
-        ) * log_uniform(rng, 0.85, 1.15)
+        zoom = min(CLOSE_UP_OBJECT_PX / math.sqrt((x1 - x0) * (y1 - y0)), MAX_CLOSE_UP_ZOOM)
+        scale = zoom * log_uniform(rng, 0.85, 1.15)
     elif not fits or rng.random() > _OWN_SCALE_CHANCE:
         wanted = log_uniform(rng, *_WIDTHS_PX[kind][side_px]) / (x1 - x0)
         scale = wanted if wanted < _MAX_ZOOM else log_uniform(rng, 1.0, _MAX_ZOOM)
@@ -124,7 +120,7 @@ def choose_aim(photo: Photo, side_px: int, rng: np.random.Generator) -> Aim:
 def cut_patch(aim: Aim, side_px: int, rng: np.random.Generator) -> Patch:
     """Warp the surroundings of an aim into a patch."""
     photo = aim.photo
-    linear = _distortion(aim.kind, rng) * aim.scale
+    linear = _draw_distortion(aim.kind, rng) * aim.scale
     size_wh = np.array(photo.rgb.shape[1::-1], np.float64)
     reach = side_px / 2 / aim.scale
     centre = aim.centre_xy + rng.uniform(-0.7, 0.7, 2) * reach
@@ -134,23 +130,21 @@ def cut_patch(aim: Aim, side_px: int, rng: np.random.Generator) -> Patch:
     sampling = cv2.INTER_CUBIC if rng.random() < 0.5 else cv2.INTER_LINEAR
     outside = GREY if rng.random() < 0.6 else rng.uniform(0, 255)
     rgb = warp_square(photo.rgb, patch_from_photo, side_px, sampling, outside)
-    return Patch(rgb, _marks(photo, patch_from_photo, side_px))
+    return Patch(rgb, _project_marks(photo, patch_from_photo, side_px))
 
 
 def turn_patch(patch: Patch, turns: int) -> Patch:
-    """Turn a patch anticlockwise by so many quarters."""
-    side, marks = len(patch.rgb), patch.marks
+    """Turn a patch anticlockwise by a number of quarter turns."""
+    side, marks = len(patch.rgb), list(patch.marks)
     for _ in range(turns):
-        corners = [mark.xyxy for mark in marks]
-        marks = [
-            replace(mark, xyxy=(y0, side - x1, y1, side - x0))
-            for mark, (x0, y0, x1, y1) in zip(marks, corners, strict=True)
-        ]
+        for at, mark in enumerate(marks):
+            x0, y0, x1, y1 = mark.xyxy
+            marks[at] = replace(mark, xyxy=(y0, side - x1, y1, side - x0))
     return Patch(np.ascontiguousarray(np.rot90(patch.rgb, turns)), marks)
 
 
-def _distortion(kind: Kind | None, rng: np.random.Generator) -> NDArray[np.float64]:
-    """Mirror, tilt, and the stretch and shear that a fisheye or panorama has at any one spot."""
+def _draw_distortion(kind: Kind | None, rng: np.random.Generator) -> NDArray[np.float64]:
+    """Draw a matrix of mirroring, tilt, and the local stretch and shear of a wide-angle image."""
     extreme = rng.random() < 0.12
     tilt = math.radians(rng.uniform(-40, 40) if extreme else rng.normal(0, 4) * rng.integers(2))
     stretch = log_uniform(rng, 0.8, 1.35) if rng.random() < 0.15 else log_uniform(rng, 0.94, 1.06)
@@ -160,7 +154,7 @@ def _distortion(kind: Kind | None, rng: np.random.Generator) -> NDArray[np.float
     return np.asarray(turn @ [[mirror * stretch, 0.0], [shear, 1 / stretch]])
 
 
-def _marks(photo: Photo, patch_from_photo: NDArray[np.float64], side_px: int) -> list[Mark]:
+def _project_marks(photo: Photo, patch_from_photo: NDArray[np.float64], side_px: int) -> list[Mark]:
     linear, shift = patch_from_photo[:, :2], patch_from_photo[:, 2]
     centre = (photo.xyxy[:, :2] + photo.xyxy[:, 2:]) / 2 @ linear.T + shift
     half = (photo.xyxy[:, 2:] - photo.xyxy[:, :2]) / 2
@@ -174,7 +168,7 @@ def _marks(photo: Photo, patch_from_photo: NDArray[np.float64], side_px: int) ->
     for row in np.flatnonzero(size.min(1) >= 1):
         kind = Kind(photo.kind[row])
         shown = size[row].prod() / (4 * half[row].prod())
-        taught = shown >= _MIN_TAUGHT_SHARE and size[row, 0] >= _MIN_TAUGHT_WIDTH_PX[kind]
-        state = IGNORED if photo.ignored[row] else POSITIVE if taught else MARGINAL
+        is_clear = shown >= _MIN_POSITIVE_SHARE and size[row, 0] >= _MIN_POSITIVE_WIDTH_PX[kind]
+        state = IGNORED if photo.ignored[row] else POSITIVE if is_clear else MARGINAL
         marks.append(Mark(tuple(xyxy[row].tolist()), kind, state))
     return marks

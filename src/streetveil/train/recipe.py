@@ -10,7 +10,7 @@ from streetveil.detect.architecture import ModelName
 from streetveil.errors import UsageError
 from streetveil.files.documents import Strict, describe_invalid_field, read_toml, validate
 
-#: What differs when training starts from nothing.
+#: The defaults that differ when training starts from scratch.
 FROM_SCRATCH = {"start": "scratch", "crops": 200_000, "rate": 0.01, "gate_crops": 100_000}
 
 
@@ -52,7 +52,7 @@ class Recipe(Strict):
         hardship: Scales the chance of every damaging augmentation.
         hard_objects: How many times more often an object is drawn if the starting model misses it.
         weak_cells: The JSON of an evaluation, whose weak cells are drawn more often.
-        gate_crops: How long the content gate trains; 0 for a model without one.
+        gate_crops: How long the content filter trains; 0 for a model without one.
     """
 
     sets: Annotated[tuple[SetChoice, ...], Field(min_length=1)]
@@ -77,7 +77,7 @@ class Recipe(Strict):
     seed: Annotated[int, Field(ge=0)] = 0
 
     @model_validator(mode="after")
-    def _is_consistent(self) -> Self:
+    def _check_consistency(self) -> Self:
         if self.hard_objects > 1 and self.start == "scratch":
             raise ValueError("hard_objects needs a model to start from, whose misses they are")
         if self.network and self.start != "scratch":
@@ -95,30 +95,24 @@ def read_recipe(
     more: Sequence[SetChoice] = (),
     **changes: Any,
 ) -> Recipe:
-    """A recipe file, whose files lie under `data_folder` or beside it, with additions.
+    """Read a recipe, add the sets in `more`, and apply those `changes` that are not None.
 
-    A change of None is no change.
+    Its paths are relative to `data_folder`, or else to the recipe's own folder.
     """
     values = read_toml(path) if path else {}
     root = data_folder or (path.parent if path else Path())
-    listed = validate(list[SetChoice], values.pop("sets", []), path, "sets")
-    sets = [
-        one.model_copy(
-            update={"labels": root / one.labels, "images": one.images and root / one.images}
-        )
-        for one in listed
-    ]
+    sets = []
+    for choice in validate(list[SetChoice], values.pop("sets", []), path, "sets"):
+        paths = {"labels": root / choice.labels, "images": choice.images and root / choice.images}
+        sets.append(choice.model_copy(update=paths))
     for key in ("fonts", "backbone"):
         if isinstance(values.get(key), str):
             values[key] = root / values[key]
     values |= {key: change for key, change in changes.items() if change is not None}
     if not (sets or more):
         raise UsageError("there is nothing to train on. Name a COCO file, or give --recipe.")
+    defaults = FROM_SCRATCH if values.get("start") == "scratch" else {}
     try:
-        return Recipe.model_validate(
-            (FROM_SCRATCH if values.get("start") == "scratch" else {})
-            | values
-            | {"sets": [*sets, *more]}
-        )
+        return Recipe.model_validate(defaults | values | {"sets": [*sets, *more]})
     except ValidationError as error:
         raise UsageError(f"{path or 'the recipe'}: {describe_invalid_field(error)}") from error

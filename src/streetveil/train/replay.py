@@ -1,6 +1,6 @@
 """The latest training pictures, kept on the device so that each can be learnt from again.
 
-A GPU learns faster than its processor makes pictures. Letters: B pictures, C cells, K classes.
+A GPU trains faster than the CPU makes pictures. Letters: B pictures, C cells, K classes.
 """
 
 from collections.abc import Sequence
@@ -11,11 +11,11 @@ from torch import Tensor
 from streetveil.detect.grid import STRIDES_PX, TRAINED_KINDS
 from streetveil.train.batches import CANVAS_PX
 
-_LIGHT_SPREAD = 0.04
+_GAIN_SPREAD = 0.04
 
 
 class ReplayBuffer:
-    """Holds so many batches. A batch is its pixels, states and boxes, and any teacher's outputs."""
+    """A ring buffer of batches: their pixels, states and boxes, and any teacher's outputs."""
 
     def __init__(self, first: Sequence[Tensor], batches: int) -> None:
         device, self._batch = first[0].device, len(first[0])
@@ -26,12 +26,8 @@ class ReplayBuffer:
         sides = [CANVAS_PX // stride for stride in STRIDES_PX]
         counts = [side**2 for side in sides]
         levels = torch.split(torch.arange(sum(counts), device=device), counts)
-        self._mirrored_cells = torch.cat(
-            [
-                level.view(side, side).flip(1).flatten()
-                for level, side in zip(levels, sides, strict=True)
-            ]
-        )
+        grids = [level.view(side, side) for level, side in zip(levels, sides, strict=True)]
+        self._mirrored_cells = torch.cat([grid.flip(1).flatten() for grid in grids])
         self.add(first)
 
     def add(self, batch: Sequence[Tensor]) -> None:
@@ -47,17 +43,16 @@ class ReplayBuffer:
             self.picks.random_(min(self._added, len(self._parts[0])))
 
     def draw(self) -> list[Tensor]:
-        """The chosen pictures with their targets, every second one mirrored, all in new light."""
-        rgb, state, xyxy, *taught = (part[self.picks] for part in self._parts)
+        """Return the chosen pictures and targets, with colour jitter and every second mirrored."""
+        rgb, state, xyxy, *teacher = (part[self.picks] for part in self._parts)
         device, opposite = rgb.device, self._mirrored_cells
         flip = (torch.arange(len(rgb), device=device) % 2 == 1)[:, None, None]
-        gain = 1 + _LIGHT_SPREAD * torch.randn(len(rgb), 1, 1, 3, device=device)
+        gain = 1 + _GAIN_SPREAD * torch.randn(len(rgb), 1, 1, 3, device=device)
         rgb = (torch.where(flip[..., None], rgb.flip(2), rgb) * gain).clamp(0, 255)
         x0, y0, x1, y1 = xyxy[:, opposite].unbind(-1)
         xyxy = torch.where(flip, torch.stack([CANVAS_PX - x1, y0, CANVAS_PX - x0, y1], -1), xyxy)
         # The channel after the scores is a box's offset to the right.
-        sign = torch.where(
-            torch.arange(len(TRAINED_KINDS) + 4, device=device) == len(TRAINED_KINDS), -1.0, 1.0
-        )
-        taught = [torch.where(flip, grid[:, opposite] * sign, grid.float()) for grid in taught]
-        return [rgb, torch.where(flip, state[:, opposite], state), xyxy, *taught]
+        channels = torch.arange(len(TRAINED_KINDS) + 4, device=device)
+        sign = torch.where(channels == len(TRAINED_KINDS), -1.0, 1.0)
+        teacher = [torch.where(flip, grid[:, opposite] * sign, grid.float()) for grid in teacher]
+        return [rgb, torch.where(flip, state[:, opposite], state), xyxy, *teacher]

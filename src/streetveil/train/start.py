@@ -15,7 +15,7 @@ from streetveil.train.network import Network
 from streetveil.train.recipe import Recipe
 from streetveil.train.weights import read_state
 
-# The published ResNet's filters are five times as long as ours, and would learn five times slower.
+# The published ResNet's filters have five times our norm, and would learn five times slower.
 _RESNET_SHRINK = 0.2
 # From our names to those of the published ResNet-18, in order.
 _RESNET_NAMES = (
@@ -35,7 +35,7 @@ _RESNET_NAMES = (
 
 
 def load_network(model: Model) -> Network:
-    """A model's trainable network."""
+    """Load a model's trainable network."""
     read_model_file(model.folder, model.card, WEIGHTS)
     network = Network(model.card.architecture)
     try:
@@ -49,7 +49,7 @@ def load_network(model: Model) -> Network:
 
 
 def new_network(recipe: Recipe) -> Network:
-    """A network of the recipe's shape, on the recipe's backbone if it names one."""
+    """Build a network of the recipe's shape, on the recipe's backbone if it names one."""
     network = Network(ARCHITECTURES[recipe.network or DEFAULT_MODEL])
     if recipe.backbone:
         _load_resnet(network.stages[:4], recipe.backbone)
@@ -69,7 +69,7 @@ def _load_resnet(stages: nn.Module, path: Path) -> None:
         if isinstance(layer, nn.Conv2d):
             layer.weight.mul_(_RESNET_SHRINK)
         elif isinstance(layer, nn.BatchNorm2d):
-            # They describe the filters before the shrinking, and are estimated anew in training.
+            # The statistics are those of the unscaled filters, so training estimates them anew.
             layer.reset_running_stats()
 
 

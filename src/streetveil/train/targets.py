@@ -12,9 +12,9 @@ from streetveil.kinds import Kind
 #: `BACKGROUND` is a negative in a set that holds no objects at all, which the loss weighs more.
 NEGATIVE, POSITIVE, IGNORED, UNSURE, MARGINAL, BACKGROUND = range(6)
 
-# An object belongs to the level where the root of its area lies between two of these.
+# An object belongs to the level where the square root of its area lies between two of these.
 _LEVEL_EDGES_PX = (0.0, 20.0, 44.0, 96.0, 208.0, math.inf)
-# Within this factor of its own range, a level may report an object without being told off.
+# Within this factor of its own range, a level may report an object without being penalised.
 _LEVEL_SLACK = 1.5
 _CENTRE_SHARE = 0.28
 _CENTRE_STRIDES = 1.5
@@ -24,8 +24,8 @@ _CENTRE_STRIDES = 1.5
 class Mark:
     """A box on a training picture, and what it says about its class.
 
-    `POSITIVE` is an object, and `MARGINAL` one too small or too cut off to insist on. `IGNORED`
-    is an area that teaches nothing. `UNSURE` is an area in which nobody labelled this class, so it
+    `POSITIVE` is an object, and `MARGINAL` one too small or too cut off to require. `IGNORED`
+    is an area with no loss. `UNSURE` is an area in which nobody labelled this class, so it
     is background unless the network is confident otherwise.
     """
 
@@ -54,8 +54,8 @@ def cell_layout(side_px: int) -> NDArray[np.float32]:
 def assign(marks: list[Mark], side_px: int) -> Targets:
     """Give each object the cells at its centre, on the level that suits its size.
 
-    The rest of its box, there and on the levels near in size, is ignored rather than negative,
-    but learns the box, so that whatever it reports merges with the centre's report.
+    The other cells in its box (its ring), there and on the levels near in size, are ignored rather
+    than negative. They still learn the box, so that their hits merge with those of the centre.
     """
     sides = [side_px // stride for stride in STRIDES_PX]
     states = [np.zeros((side, side, len(TRAINED_KINDS)), np.uint8) for side in sides]
@@ -64,9 +64,9 @@ def assign(marks: list[Mark], side_px: int) -> Targets:
         for mark in marks:
             if mark.state == wanted:
                 for state, stride in zip(states, STRIDES_PX, strict=True):
-                    state[(*_cells(mark.xyxy, stride, side_px), mark.kind)] = wanted
+                    state[(*_cell_slices(mark.xyxy, stride, side_px), mark.kind)] = wanted
 
-    # Large before small and rings before centres: of two claims on a cell, the last one stands.
+    # Large before small and rings before centres: the last write to a cell is kept.
     rings = sorted((mark for mark in marks if mark.state in (POSITIVE, MARGINAL)), key=_size_px)
     centres = [mark for mark in rings if mark.state == POSITIVE]
     for objects, wanted, slack in ((rings, IGNORED, _LEVEL_SLACK), (centres, POSITIVE, 1.0)):
@@ -74,8 +74,8 @@ def assign(marks: list[Mark], side_px: int) -> Targets:
             size_px = _size_px(mark)
             for level, stride in enumerate(STRIDES_PX):
                 if _LEVEL_EDGES_PX[level] / slack <= size_px < _LEVEL_EDGES_PX[level + 1] * slack:
-                    area = _centre(mark.xyxy, stride) if wanted == POSITIVE else mark.xyxy
-                    rows, columns = _cells(area, stride, side_px)
+                    area = _centre_box(mark.xyxy, stride) if wanted == POSITIVE else mark.xyxy
+                    rows, columns = _cell_slices(area, stride, side_px)
                     states[level][rows, columns, mark.kind] = wanted
                     boxes[level][rows, columns] = mark.xyxy
     return Targets(
@@ -89,7 +89,7 @@ def _size_px(mark: Mark) -> float:
     return math.sqrt((x1 - x0) * (y1 - y0))
 
 
-def _centre(xyxy: tuple[float, ...], stride: int) -> tuple[float, ...]:
+def _centre_box(xyxy: tuple[float, ...], stride: int) -> tuple[float, ...]:
     x0, y0, x1, y1 = xyxy
     reach_x = min((x1 - x0) * _CENTRE_SHARE, stride * _CENTRE_STRIDES)
     reach_y = min((y1 - y0) * _CENTRE_SHARE, stride * _CENTRE_STRIDES)
@@ -97,7 +97,7 @@ def _centre(xyxy: tuple[float, ...], stride: int) -> tuple[float, ...]:
     return x - reach_x, y - reach_y, x + reach_x, y + reach_y
 
 
-def _cells(xyxy: tuple[float, ...], stride: int, side_px: int) -> tuple[slice, slice]:
+def _cell_slices(xyxy: tuple[float, ...], stride: int, side_px: int) -> tuple[slice, slice]:
     """Rows and columns of the cells centred inside a box, and always the one nearest its centre."""
 
     def span(low: float, high: float) -> slice:

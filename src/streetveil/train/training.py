@@ -27,7 +27,7 @@ from streetveil.train.weights import read_state
 
 CHECKPOINT = "checkpoint.pt"
 
-#: Told the stage, the crops done and in all, and the running loss. With no loss, it counts photos.
+#: Called with the stage, the crops done, their total and the loss. With no loss, it counts photos.
 Progress = Callable[[str, int, int, float | None], None]
 
 
@@ -38,15 +38,15 @@ def train(
     cores: int = 1,
     progress: Progress = lambda *_: None,
 ) -> Card:
-    """Train into a folder, going on from any checkpoint in it, and write the model there."""
+    """Train into a folder, resuming from any checkpoint in it, and write the model there."""
     weak = read_weak_cells(recipe.weak_cells) if recipe.weak_cells else []
     sets = [TrainingSet(choice, weak) for choice in recipe.sets]
     held_out = [TrainingSet(choice) for choice in validation]
-    for one in held_out:
-        refuse_appeals(one.coco)
+    for dataset in held_out:
+        refuse_appeals(dataset.coco)
         for trained in sets:
-            refuse_shared_runs(trained.coco, one.coco)
-    if all(one.is_background for one in sets):
+            refuse_shared_runs(trained.coco, dataset.coco)
+    if all(dataset.is_background for dataset in sets):
         raise InputError(
             f"{recipe.sets[0].labels}: no set labels any face or plate. Name the classes so."
         )
@@ -63,47 +63,44 @@ def train(
     torch.manual_seed(recipe.seed)
     network = load_network(start) if start else new_network(recipe)
     trainer = Trainer(recipe, network, load_network(teacher) if teacher else None)
-    gate = FilterNetwork().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    filter_net = FilterNetwork().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
     if start and start.card.gate and start.card.gate.shrink == recipe.gate_shrink:
-        gate.load_state_dict(read_state(start.folder / WEIGHTS)["gate"] or gate.state_dict())
-    # A GPU waits for its batches; a CPU spends a fifth of its time on them.
+        stored = read_state(start.folder / WEIGHTS)["gate"]
+        filter_net.load_state_dict(stored or filter_net.state_dict())
+    # Preparing batches is the bottleneck on a GPU, but only a fifth of the work on a CPU.
     loaders = cores - 1 if trainer.device.type == "cuda" else cores // 4
     torch.set_num_threads(max(cores - loaders, 1))
     cv2.setNumThreads(0)
     folder.mkdir(parents=True, exist_ok=True)
+
+    def on_photo(done: int, total: int) -> None:
+        progress("search", done, total, None)
+
+    def on_step(crops: int, loss: float) -> None:
+        progress("detector", crops, recipe.crops, loss)
+
     with job_lock(parse_location(folder)):
         for partial in parse_location(folder).partials():
             partial.remove()
         if start and recipe.hard_objects > 1:
             detector = Detector(start, Settings(gate=False), threads=cores)
-            oversample_misses(
-                sets,
-                detector,
-                recipe.hard_objects,
-                folder / "misses",
-                lambda done, total: progress("search", done, total, None),
-            )
+            oversample_misses(sets, detector, recipe.hard_objects, folder / "misses", on_photo)
         if checkpoint.exists():
             trainer.resume(checkpoint)
         try:
-            trainer.run(
-                sets,
-                checkpoint,
-                loaders,
-                lambda now: progress("detector", now.crops, recipe.crops, now.loss),
-            )
+            trainer.run(sets, checkpoint, loaders, on_step)
         except KeyboardInterrupt:
             trainer.save(checkpoint)
             raise
-        heritage = ParentModels(start.card if start else None, teacher.card if teacher else None)
+        parents = ParentModels(start.card if start else None, teacher.card if teacher else None)
         return export(
             folder,
             trainer.average,
-            gate if recipe.gate_crops >= CROPS_PER_BATCH else None,
+            filter_net if recipe.gate_crops >= CROPS_PER_BATCH else None,
             recipe,
             sets,
             held_out,
             trainer.crops,
-            heritage,
+            parents,
             lambda crops, loss: progress("gate", crops, recipe.gate_crops, loss),
         )
