@@ -1,1 +1,1 @@
-"""What people do with a finished job: queue it, edit it, and appeal against it."""
+"""Reviewing a finished job: the queue, the editor, appeals and exports."""

@@ -19,10 +19,10 @@ from streetveil.workspace.store import Store
 
 @dataclass(frozen=True)
 class Delivery:
-    """Its records, review store, published files and originals.
+    """A job's records, review store, published files and originals.
 
     Attributes:
-        originals: Their folder, if they are no longer where the records say.
+        originals: The folder of the originals, if they are no longer where the records say.
     """
 
     work: WorkFolder
@@ -34,7 +34,7 @@ class Delivery:
     def open(
         cls, work: Location, out: Location | None = None, originals: Location | None = None
     ) -> "Delivery":
-        """From a local work folder, or from the output folder that it lies beside."""
+        """Open a job from its local work folder, or from the output folder beside that."""
         folder = WorkFolder(parse_location(work))
         beside = WorkFolder(parse_location(Path(f"{folder.path}.work")))
         folder = beside if not folder.job_info() and beside.job_info() else folder
@@ -44,7 +44,7 @@ class Delivery:
         return cls(folder, folder.open_store(), published, moved)
 
     def record(self, name: str) -> Record:
-        """The record of a published file. Any other name, or a path that leads out, has none."""
+        """Read the record of a published file. Reject other names, and paths out of the folder."""
         if not {"", ".", ".."} & set(name.replace(os.sep, "/").split("/")):
             with suppress(OSError, ValueError):
                 record = self.work.record(name)
@@ -53,34 +53,30 @@ class Delivery:
         raise NotFoundError("No published picture has this name. Check it for typing slips.")
 
     def records(self) -> Iterator[Record]:
-        """Those of all published files."""
+        """Read the records of all published files."""
         return (record for record in self.work.records() if record.status == "published")
 
     def frame(self, record: Record, number: int) -> tuple[Candidates, FrameRegions]:
-        """The candidates and regions of one frame, which for a still is 0."""
+        """Read the candidates and regions of one frame. A still has only frame 0."""
         if not 0 <= number < (record.frames or 1):
             raise NotFoundError(f"The picture has no frame {number}.")
         return next(self.work.frames(record, number))
 
     def source(self, record: Record) -> Source:
-        """A file as the input that it was."""
+        """The input that a record was made from."""
         assert record.input is not None
         root = record.input.location[: -len(record.name) - 1]
         return Source(record.name, self.originals or parse_location(root or "/"))
 
     def original(self, record: Record) -> StoragePath:
-        """Where a file's original is.
-
-        Raises:
-            InputError: It is not there, or is no longer what was redacted.
-        """
-        place = self.source(record).place
+        """Locate a file's original. Raise `InputError` if it is gone or has changed."""
+        path = self.source(record).place
         assert record.input is not None
-        if place.stamp() is None:
-            raise InputError(f"{place}: the original is gone. Name its folder with --originals.")
-        if hash_file(place, record.input).sha256 != record.input.sha256:
-            raise InputError(f"{place}: it has changed since. Run `streetveil blur` on it again.")
-        return place
+        if path.stamp() is None:
+            raise InputError(f"{path}: the original is gone. Name its folder with --originals.")
+        if hash_file(path, record.input).sha256 != record.input.sha256:
+            raise InputError(f"{path}: it has changed since. Run `streetveil blur` on it again.")
+        return path
 
     def private_folder(self, path: Path) -> StoragePath:
         """Make a folder for what must not be published."""

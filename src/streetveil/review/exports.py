@@ -1,4 +1,4 @@
-"""The review store as files."""
+"""Exporting the review store's edits, log and appeals as files."""
 
 from collections.abc import Callable
 from datetime import UTC, datetime
@@ -10,37 +10,21 @@ from streetveil.workspace.edits import read_all_edits, read_log
 from streetveil.workspace.store import Store
 
 
-def _when(time_s: float | None) -> str:
-    return (
-        "" if time_s is None else datetime.fromtimestamp(time_s, UTC).isoformat(timespec="seconds")
-    )
+def _format_time(time_s: float) -> str:
+    return datetime.fromtimestamp(time_s, UTC).isoformat(timespec="seconds")
 
 
-def _edits(store: Store) -> bytes:
-    return encode_edits(read_all_edits(store))
-
-
-def _log(store: Store) -> bytes:
+def _encode_log(store: Store) -> bytes:
     rows = [
-        [_when(one.time_s), one.reviewer, one.event, one.name, one.detail]
-        for one in read_log(store)
+        [_format_time(entry.time_s), entry.reviewer, entry.event, entry.name, entry.detail]
+        for entry in read_log(store)
     ]
     return encode_csv([["time", "reviewer", "event", "file or run", "detail"], *rows])
 
 
-def _appeals(store: Store) -> bytes:
-    headings = [
-        "ticket",
-        "received",
-        "kind",
-        "file",
-        "place",
-        "message",
-        "contact",
-        "status",
-        "by",
-        "decided",
-    ]
+def _encode_appeals(store: Store) -> bytes:
+    asked = ["kind", "file", "place", "message", "contact"]
+    headings = ["ticket", "received", *asked, "status", "by", "decided"]
     return encode_csv([headings, *map(_appeal_row, read_appeals(store))])
 
 
@@ -48,13 +32,14 @@ def _appeal_row(appeal: Appeal) -> list[str]:
     request = appeal.request
     place = request.place.model_dump_json(exclude_defaults=True, exclude={"file", "sha256"})
     asked = [request.kind, request.name, place, request.message, request.contact]
-    decided = [appeal.status, appeal.reviewer or "", _when(appeal.decided_s)]
-    return [appeal.ticket, _when(appeal.time_s), *asked, *decided]
+    decided_at = "" if appeal.decided_s is None else _format_time(appeal.decided_s)
+    decided = [appeal.status, appeal.reviewer or "", decided_at]
+    return [appeal.ticket, _format_time(appeal.time_s), *asked, *decided]
 
 
-#: By file name. The edits include the appeals that are in force.
+#: Each export's encoder, by file name. The edits include the appeals that are in force.
 EXPORTS: dict[str, Callable[[Store], bytes]] = {
-    "edits.json": _edits,
-    "log.csv": _log,
-    "appeals.csv": _appeals,
+    "edits.json": lambda store: encode_edits(read_all_edits(store)),
+    "log.csv": _encode_log,
+    "appeals.csv": _encode_appeals,
 }

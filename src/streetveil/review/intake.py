@@ -12,14 +12,10 @@ from streetveil.workspace.edits import read_stale
 from streetveil.workspace.records import Record
 
 
-def place_on(
+def make_appeal_edit(
     record: Record, kind: Literal["hide", "blur"], bbox: Xywh, frames: tuple[int, int] | None
 ) -> tuple[Edit, float]:
-    """An appeal's edit, and the share of the picture that it hides at once.
-
-    Raises:
-        UsageError: It lies off the picture.
-    """
+    """Make an appeal's edit and the share it hides at once. Refuse a box off the picture."""
     keyframes: tuple[Keyframe, ...] = ()
     if frames and record.frames:
         if not frames[0] <= frames[1] < record.frames:
@@ -39,16 +35,18 @@ def place_on(
     return edit, record.canvas.share([region]) * (kind == "hide")
 
 
-def take(delivery: Delivery, request: AppealRequest, client: str, limits: AppealLimits) -> str:
-    """Store an appeal and, if it asks to hide a place, hide that at once. Returns its ticket."""
+def receive_appeal(
+    delivery: Delivery, request: AppealRequest, client: str, limits: AppealLimits
+) -> str:
+    """Store an appeal and, if it asks to hide a place, hide that at once. Return its ticket."""
     ticket = add_appeal(delivery.store, request, client, limits)
     if request.kind == "hide":
         _hide(delivery, request.name)
     return ticket
 
 
-def catch_up(delivery: Delivery) -> None:
-    """Hide whatever a crash left stored but not painted."""
+def paint_pending(delivery: Delivery) -> None:
+    """Paint the regions that were stored but, because of a crash, never painted."""
     for name in read_stale(delivery.store):
         _hide(delivery, name)
 

@@ -26,7 +26,7 @@ _Levels = list[NDArray[np.uint8]]
 
 @dataclass(frozen=True)
 class Shape:
-    """All that a viewer needs. `version` changes whenever the published file does."""
+    """What the viewer needs to show a picture. `version` changes with the published file."""
 
     size_wh: tuple[int, int]
     wraps: bool
@@ -36,7 +36,7 @@ class Shape:
 
     @classmethod
     def of(cls, record: Record) -> "Shape":
-        """From a file's record."""
+        """Build it from a file's record."""
         version = record.output.sha256[:12] if record.output else ""
         levels = _level_count(record.size_wh)
         return cls(record.size_wh, record.wraps, levels, record.frames, version)
@@ -47,48 +47,48 @@ def _level_count(size_wh: tuple[int, ...]) -> int:
 
 
 class Pyramids:
-    """The pictures that were looked at last. They are held in memory, and never on disk."""
+    """A cache of the most recently viewed pictures. It is in memory, and never on disk."""
 
     def __init__(self, delivery: Delivery) -> None:
         self._delivery = delivery
-        self._held: OrderedDict[object, _Levels] = OrderedDict()
+        self._cache: OrderedDict[object, _Levels] = OrderedDict()
         self._lock = threading.Lock()
 
     def published(self, name: str, frame: int, level: int, column: int, row: int) -> bytes:
-        """A square of a published file. Each level is half the size of the one before."""
-        record, place = self._delivery.record(name), self._delivery.out / name
-        return _square(self._levels(record, frame, place, lambda: place), level, column, row)
+        """Encode a square of a published file. Each level is half the size of the one before."""
+        record, path = self._delivery.record(name), self._delivery.out / name
+        levels = self._load_levels(record, frame, path, lambda: path)
+        return _encode_square(levels, level, column, row)
 
     def original(self, name: str, frame: int, level: int, column: int, row: int) -> bytes:
-        """A square of an original."""
+        """Encode a square of an original."""
         record = self._delivery.record(name)
-        place = self._delivery.source(record).place
-        levels = self._levels(record, frame, place, lambda: self._delivery.original(record))
-        return _square(levels, level, column, row)
+        path = self._delivery.source(record).place
+        levels = self._load_levels(record, frame, path, lambda: self._delivery.original(record))
+        return _encode_square(levels, level, column, row)
 
-    def _levels(
-        self, record: Record, frame: int, place: StoragePath, checked: Callable[[], StoragePath]
+    def _load_levels(
+        self, record: Record, frame: int, path: StoragePath, locate: Callable[[], StoragePath]
     ) -> _Levels:
-        key = (str(place), place.stamp(), frame)
-        # A browser asks for many squares at once, and one decoding serves them all.
+        key = (str(path), path.stamp(), frame)
+        # A browser asks for many squares at once, so lock to decode the picture only once.
         with self._lock:
-            if key not in self._held:
+            if key not in self._cache:
                 time_s = self._delivery.frame(record, frame)[1].time_s
                 self._make_room(4 * math.prod(record.size_wh))
-                self._held[key] = _pyramid(decode_upright(checked(), frame, time_s))
-            self._held.move_to_end(key)
-            return self._held[key]
+                self._cache[key] = _build_pyramid(decode_upright(locate(), frame, time_s))
+            self._cache.move_to_end(key)
+            return self._cache[key]
 
     def _make_room(self, size_bytes: int) -> None:
-        while self._held and (
-            len(self._held) >= _MAX_PICTURES
-            or size_bytes + sum(one.nbytes for held in self._held.values() for one in held)
-            > _MAX_BYTES
-        ):
-            self._held.popitem(last=False)
+        while self._cache:
+            used_bytes = sum(level.nbytes for levels in self._cache.values() for level in levels)
+            if len(self._cache) < _MAX_PICTURES and size_bytes + used_bytes <= _MAX_BYTES:
+                break
+            self._cache.popitem(last=False)
 
 
-def _pyramid(rgb: NDArray[np.uint8]) -> _Levels:
+def _build_pyramid(rgb: NDArray[np.uint8]) -> _Levels:
     levels = [rgb]
     for _ in range(_level_count(rgb.shape[:2]) - 1):
         height, width = levels[-1].shape[:2]
@@ -97,7 +97,7 @@ def _pyramid(rgb: NDArray[np.uint8]) -> _Levels:
     return levels
 
 
-def _square(levels: _Levels, level: int, column: int, row: int) -> bytes:
+def _encode_square(levels: _Levels, level: int, column: int, row: int) -> bytes:
     if level < len(levels):
         top, left = row * SQUARE_PX, column * SQUARE_PX
         if (part := levels[level][top : top + SQUARE_PX, left : left + SQUARE_PX]).size:

@@ -1,4 +1,4 @@
-"""The queue: which published files most need a person's eyes."""
+"""The queue: which published files most need to be reviewed."""
 
 import threading
 import time
@@ -15,9 +15,9 @@ from streetveil.review.delivery import Delivery
 from streetveil.workspace.frames import FrameRegions
 from streetveil.workspace.records import Record
 
-# What each counts for, beside a candidate that is at its very threshold.
+# The risk that each adds. For comparison, a near miss just under its threshold adds about 1.
 _FALLBACK_RISK, _FLAG_RISK, _OVER_BUDGET_RISK = 0.5, 1.0, 1.0
-# For a picture that is all blur. Much of it is most likely one large false box.
+# Multiplies the blurred share of a picture over the area budget: that is likely a large false box.
 _BLURRED_RISK = 40.0
 _HIDDEN_SHARE = 0.7
 _FRESH_S = 30.0
@@ -27,7 +27,7 @@ Concern = Literal["any", "near_misses", "fallbacks", "flags", "over_budget"]
 
 @dataclass(frozen=True, slots=True)
 class Risk:
-    """A file's place in the queue. A video counts by its riskiest `frame`."""
+    """A file's place in the queue. A video's near misses are those of its riskiest `frame`."""
 
     name: str
     run: str
@@ -42,42 +42,37 @@ class Risk:
 
 
 def find_near_misses(record: Record, found: Candidates, frame: FrameRegions) -> Candidates:
-    """The plausible candidates that are neither hidden nor spared on purpose."""
+    """Find the plausible candidates that are neither hidden nor spared on purpose."""
     weak = keep_plausible(found, record.thresholds)
     weak = weak[~passes_threshold(weak, record.thresholds)]
     known = [rect for region in (*frame.regions, *frame.spared) for rect in region.rects]
     rects = np.array(known, float).reshape(-1, 4)
-    hidden = [
-        boxes.shared_areas(rects, one, record.canvas.wrap_px).max(initial=0) for one in weak.xyxy
-    ]
+    wrap_px = record.canvas.wrap_px
+    hidden = [boxes.shared_areas(rects, xyxy, wrap_px).max(initial=0) for xyxy in weak.xyxy]
     return weak[np.array(hidden) < _HIDDEN_SHARE * boxes.areas(weak.xyxy)]
 
 
 def assess_risk(delivery: Delivery, record: Record) -> Risk:
-    """Weigh one file."""
+    """Score how much a file needs review."""
     worst = (0.0, 0, 0)
     for number, (found, frame) in enumerate(delivery.work.frames(record)):
         weak = find_near_misses(record, found, frame)
         nearness = weak.score / np.array(record.thresholds)[weak.kind]
         worst = max(worst, (float((nearness**2).sum()), -number, len(weak)))
-    (risk, before, count), fallbacks = worst, record.counts.get("reprojected", 0)
+    (risk, minus_frame, count), fallbacks = worst, record.counts.get("reprojected", 0)
     risk += _FALLBACK_RISK * fallbacks + _FLAG_RISK * len(record.flags)
     risk += record.over_budget * (_OVER_BUDGET_RISK + _BLURRED_RISK * record.blurred_share)
     return Risk(
         record.name, record.folder, record.sha256, risk,
-        -before if record.frames else None, count, fallbacks, len(record.flags),
+        -minus_frame if record.frames else None, count, fallbacks, len(record.flags),
         record.over_budget, record.blurred_share,
     )  # fmt: skip
 
 
 def filter_queue(ranked: Iterable[Risk], concern: Concern, text: str) -> list[Risk]:
-    """Those that have a concern, and some text in their name or run."""
-    return [
-        one
-        for one in ranked
-        if (concern == "any" or getattr(one, concern))
-        and text.casefold() in f"{one.run}\n{one.name}".casefold()
-    ]
+    """Keep the files that have the `concern`, and have `text` in their name or run."""
+    risks = (risk for risk in ranked if concern == "any" or getattr(risk, concern))
+    return [risk for risk in risks if text.casefold() in f"{risk.run}\n{risk.name}".casefold()]
 
 
 class Queue:
@@ -90,13 +85,13 @@ class Queue:
         self._read_s = -np.inf
 
     def ranked(self, fresh: bool = False) -> list[Risk]:
-        """The queue as it was a moment ago or, if it must be `fresh`, as it is."""
+        """Return the queue. Unless `fresh` is set, it may be up to `_FRESH_S` seconds old."""
         with self._lock:
             if fresh or time.monotonic() - self._read_s > _FRESH_S:
-                self._read()
+                self._refresh()
             return self._ranked
 
-    def _read(self) -> None:
+    def _refresh(self) -> None:
         known: dict[object, Risk] = {}
         for version, load in self._delivery.work.list_records():
             if version in self._known:

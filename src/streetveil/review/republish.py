@@ -1,4 +1,4 @@
-"""Bringing a published file up to date with the review store. No network runs."""
+"""Bringing a published file up to date with the review store. The detector is not run."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -44,18 +44,17 @@ def republish(delivery: Delivery, name: str) -> str | None:
             mark_fresh(delivery.store, name, mark)
             return None
         if (delivery.out / name).stamp() is None:
-            return (
-                f"{name} was taken out of the published folder, and stays out until the next job."
-            )
+            advice = "and stays out until the next job."
+            return f"{name} was taken out of the published folder, {advice}"
         try:
-            facts = hash_file(delivery.original(record), record.input)
+            file_info = hash_file(delivery.original(record), record.input)
             key = delivery.work.key(delivery.work.require_job_info().key_file)
         except Exception as error:
             with _withdraw_on_error(delivery, name, record.run):
                 _paint_over(delivery, record)
             return f"{describe_error(error)} Until then, edits can hide more, but restore nothing."
         with _withdraw_on_error(delivery, name, record.run):
-            _redact_again(delivery, record.model_copy(update={"input": facts}), key)
+            _redact_again(delivery, record.model_copy(update={"input": file_info}), key)
         mark_fresh(delivery.store, name, mark)
     return None
 

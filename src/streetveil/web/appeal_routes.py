@@ -16,11 +16,12 @@ _MAX_DECIDED = 200
 @router.get("/appeals")
 def appeals(editor: CurrentEditor) -> list[dict[str, Any]]:
     """All open appeals, oldest first, and the latest that were decided."""
-    every = read_appeals(editor.delivery.store)
-    return [_row(one) for one in every[: sum(one.status == "open" for one in every) + _MAX_DECIDED]]
+    stored = read_appeals(editor.delivery.store)
+    open_count = sum(appeal.status == "open" for appeal in stored)
+    return [_describe_appeal(appeal) for appeal in stored[: open_count + _MAX_DECIDED]]
 
 
-def _row(appeal: Appeal) -> dict[str, Any]:
+def _describe_appeal(appeal: Appeal) -> dict[str, Any]:
     request, age_s = appeal.request, (appeal.decided_s or time.time()) - appeal.time_s
     return {
         "ticket": appeal.ticket,

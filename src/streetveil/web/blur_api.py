@@ -25,11 +25,11 @@ _UPLOAD_S = 120
 _MAX_BOXES_IN_HEADER = 25
 _FILE = {"type": "string", "format": "binary"}
 _FORM = {"type": "object", "required": ["picture"], "properties": {"picture": _FILE}}
+_BODY = {"required": True, "content": {"multipart/form-data": {"schema": _FORM}}}
+_REQUEST = {"requestBody": _BODY}
+_REPLY_TYPES: dict[str, Any] = {"image/jpeg": {}, "multipart/form-data": {}}
 _REPLIES: dict[int | str, dict[str, Any]] = {
-    200: {
-        "description": "The redacted picture.",
-        "content": {"image/jpeg": {}, "multipart/form-data": {}},
-    },
+    200: {"description": "The redacted picture.", "content": _REPLY_TYPES},
     400: {"description": "The form has no picture."},
     408: {"description": "The upload took too long."},
     413: {"description": "The picture is too large."},
@@ -48,13 +48,11 @@ class Capacity:
 
 
 def blur_app(service: UploadService, capacity: Capacity) -> FastAPI:
-    """The API."""
+    """Build the blur API."""
     pool, admitted = Pool(service, capacity.workers), 0
     working = anyio.CapacityLimiter(capacity.workers)
-    model = {
-        "name": service.detector.model.card.name,
-        "version": service.detector.model.checksum[:12],
-    }
+    card, checksum = service.detector.model.card, service.detector.model.checksum
+    model = {"name": card.name, "version": checksum[:12]}
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
@@ -74,25 +72,19 @@ def blur_app(service: UploadService, capacity: Capacity) -> FastAPI:
         """Answer at once, however busy the workers are."""
         return {"status": "ok", "model": model, "uploads": admitted}
 
-    body = {"required": True, "content": {"multipart/form-data": {"schema": _FORM}}}
-
-    @app.post(
-        "/blur/", responses=_REPLIES, response_class=Response, openapi_extra={"requestBody": body}
-    )
+    @app.post("/blur/", responses=_REPLIES, response_class=Response, openapi_extra=_REQUEST)
     async def blur(request: Request, keep: Annotated[int, Query(ge=0, le=2)] = 0) -> Response:
         """Redact a picture. `keep=1` is accepted, but nothing is ever kept."""
         nonlocal admitted
         if keep == 2:
-            return error_response(
-                422, "keep=2 asks for a picture that is not blurred. Leave it out."
-            )
+            detail = "keep=2 asks for a picture that is not blurred. Leave it out."
+            return error_response(422, detail)
         if admitted >= capacity.workers + capacity.queue:
-            return error_response(
-                503, "The queue is full. Send it again shortly.", {"Retry-After": "5"}
-            )
+            detail = "The queue is full. Send it again shortly."
+            return error_response(503, detail, {"Retry-After": "5"})
         admitted += 1
         try:
-            data = await _picture_in(request, capacity.max_bytes)
+            data = await _read_picture(request, capacity.max_bytes)
             result = await anyio.to_thread.run_sync(
                 pool.call, redact_upload, data, report_crash, limiter=working
             )
@@ -101,19 +93,19 @@ def blur_app(service: UploadService, capacity: Capacity) -> FastAPI:
         if isinstance(result, StreetveilError):
             raise type(result)(f"The picture was not redacted: {result}")
         if "multipart/form-data" in request.headers.get("accept", "").casefold():
-            return _in_parts(result, model)
-        described = json.dumps(_described(result.regions) | {"model": model})
-        return Response(result.jpeg, media_type="image/jpeg", headers={"x-sgblur": described})
+            return _multipart_response(result, model)
+        header = json.dumps(_describe_regions(result.regions) | {"model": model})
+        return Response(result.jpeg, media_type="image/jpeg", headers={"x-sgblur": header})
 
     return app
 
 
-async def _picture_in(request: Request, max_bytes: int) -> bytes:
+async def _read_picture(request: Request, max_bytes: int) -> bytes:
     missing = 'Send multipart/form-data, with one file in the field "picture".'
     if not request.headers.get("content-type", "").casefold().startswith("multipart/form-data"):
         raise HTTPException(400, missing)
     parser = MultiPartParser(request.headers, request.stream(), max_files=1, max_fields=20)
-    # Left alone, it spools all but the smallest upload to disk.
+    # By default, the parser would write all but the smallest uploads to disk.
     parser.spool_max_size = max_bytes + 1
     try:
         with anyio.fail_after(_UPLOAD_S):
@@ -128,21 +120,17 @@ async def _picture_in(request: Request, max_bytes: int) -> bytes:
         return file.read()
 
 
-def _described(regions: Sequence[Region]) -> dict[str, Any]:
-    info = [
-        {
-            "class": one.label,
-            "confidence": one.score,
-            "xywh": [*one.rect[:2], one.rect[2] - one.rect[0], one.rect[3] - one.rect[1]],
-            "bbox": one.rect,
-        }
-        for one in regions[:_MAX_BOXES_IN_HEADER]
-    ]
+def _describe_regions(regions: Sequence[Region]) -> dict[str, Any]:
+    info = []
+    for region in regions[:_MAX_BOXES_IN_HEADER]:
+        x0, y0, x1, y1 = bbox = region.rect
+        xywh = [x0, y0, x1 - x0, y1 - y0]
+        info.append({"class": region.label, "confidence": region.score, "xywh": xywh, "bbox": bbox})
     return {"info": info, "count": len(regions)}
 
 
-def _in_parts(reply: RedactedUpload, model: dict[str, str]) -> Response:
-    """Panoramax publishes annotations, so the places of faces are not among them."""
+def _multipart_response(reply: RedactedUpload, model: dict[str, str]) -> Response:
+    """Build the reply. It has no annotations, since Panoramax would publish where the faces are."""
     metadata = {"service_name": "Streetveil", "annotations": [], "model": model}
     boundary, body = secrets.token_hex(16), []
     for name, file, kind, data in (

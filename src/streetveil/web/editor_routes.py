@@ -22,6 +22,7 @@ from streetveil.workspace.records import Record
 
 router = APIRouter()
 _PAGE = 100
+_ExportName = Literal["edits.json", "log.csv", "appeals.csv"]
 
 
 class _Edits(Strict):
@@ -52,46 +53,39 @@ def queue(
 ) -> dict[str, Any]:
     """A page of the queue, and the progress over all of it."""
     ranked, reviewers = editor.queue.ranked(), read_sign_offs(editor.delivery.store)
-    listed = [
-        one
-        for one in filter_queue(ranked, concern, text)
-        if state == "all" or ((one.name, one.sha256) in reviewers) == (state == "reviewed")
-    ]
+    listed = filter_queue(ranked, concern, text)
+    if state != "all":
+        wanted = state == "reviewed"
+        listed = [risk for risk in listed if ((risk.name, risk.sha256) in reviewers) == wanted]
     rows = [
-        asdict(one)
-        | {"key": url_key(one.name), "name": to_unicode(one.name), "run": to_unicode(one.run)}
-        | {"reviewer": reviewers.get((one.name, one.sha256))}
-        for one in listed[start : start + _PAGE]
+        asdict(risk)
+        | _name_fields(risk.name, risk.run)
+        | {"reviewer": reviewers.get((risk.name, risk.sha256))}
+        for risk in listed[start : start + _PAGE]
     ]
     return {
         "rows": rows,
         "page": _PAGE,
         "matching": len(listed),
         "files": len(ranked),
-        "reviewed": sum((one.name, one.sha256) in reviewers for one in ranked),
+        "reviewed": sum((risk.name, risk.sha256) in reviewers for risk in ranked),
         "stale": len(read_stale(editor.delivery.store)),
-        "troubles": [to_unicode(one) for one in list(editor.troubles.values())[:3]],
+        "troubles": [to_unicode(warning) for warning in list(editor.troubles.values())[:3]],
     }
+
+
+def _name_fields(name: str, run: str) -> dict[str, str]:
+    return {"key": url_key(name), "name": to_unicode(name), "run": to_unicode(run)}
 
 
 @router.get("/files/{key}")
 def sheet(editor: CurrentEditor, record: CurrentRecord) -> dict[str, Any]:
     """A file's shape, and the edits for it and for its run."""
-    sets = {
-        one.scope: {
-            "revision": one.revision,
-            "edits": [
-                e.model_dump(exclude_defaults=True, exclude={"file", "run"}) for e in one.edits
-            ],
-        }
-        for one in editor.edit_sets(record)
-    }
-    names = {
-        "key": url_key(record.name),
-        "name": to_unicode(record.name),
-        "run": to_unicode(record.folder),
-    }
-    return asdict(Shape.of(record)) | names | {"sets": sets}
+    sets, implied = {}, {"file", "run"}
+    for edit_set in editor.edit_sets(record):
+        edits = [edit.model_dump(exclude_defaults=True, exclude=implied) for edit in edit_set.edits]
+        sets[edit_set.scope] = {"revision": edit_set.revision, "edits": edits}
+    return asdict(Shape.of(record)) | _name_fields(record.name, record.folder) | {"sets": sets}
 
 
 @router.put("/files/{key}")
@@ -99,19 +93,18 @@ def save(
     editor: CurrentEditor, record: CurrentRecord, body: _Save, reviewer: Reviewer
 ) -> dict[str, Any]:
     """Store edits. By the time this answers, they are in the published file."""
-    sets = [_edit_set(record, scope, one) for scope, one in body.sets.items()]
+    sets = [_parse_edit_set(record, scope, sent) for scope, sent in body.sets.items()]
     warning = editor.save(record, sets, reviewer, body.reviewed)
-    return sheet(editor, editor.delivery.record(record.name)) | {
-        "warning": warning and to_unicode(warning)
-    }
+    saved = sheet(editor, editor.delivery.record(record.name))
+    return saved | {"warning": warning and to_unicode(warning)}
 
 
-def _edit_set(record: Record, scope: Scope, sent: _Edits) -> EditSet:
+def _parse_edit_set(record: Record, scope: Scope, sent: _Edits) -> EditSet:
     name = record.name if scope == "file" else record.folder
-    edits = validate(list[Edit], [one | {scope: name} for one in sent.edits], "the edits")
+    edits = validate(list[Edit], [fields | {scope: name} for fields in sent.edits], "the edits")
     if any(edit.action == "appeal" for edit in edits):
         raise UsageError("An appeal comes from the public page. Use the action hide.")
-    return EditSet(scope, name, sent.revision, tuple(one.bind_to(record.sha256) for one in edits))
+    return EditSet(scope, name, sent.revision, tuple(edit.bind_to(record.sha256) for edit in edits))
 
 
 @router.get("/files/{key}/marks/{frame}")
@@ -148,8 +141,6 @@ def square(
 
 
 @router.get("/exports/{name}")
-def export(
-    editor: CurrentEditor, name: Literal["edits.json", "log.csv", "appeals.csv"]
-) -> Response:
+def export(editor: CurrentEditor, name: _ExportName) -> Response:
     """The edits for `blur --edits`, the log, or the appeals."""
     return download(exports.EXPORTS[name](editor.delivery.store), name)

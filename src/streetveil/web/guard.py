@@ -1,4 +1,4 @@
-"""Who may see the review pages, which show originals."""
+"""Access control for the review pages, which show originals."""
 
 import ipaddress
 import secrets
@@ -21,18 +21,17 @@ class Guard:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         """Handle one request."""
-        reply = self._reply(Request(scope)) if scope["type"] == "http" else None
+        reply = self._intercept(Request(scope)) if scope["type"] == "http" else None
         await (reply or self._app)(scope, receive, send)
 
-    def _reply(self, request: Request) -> Response | None:
+    def _intercept(self, request: Request) -> Response | None:
         host, origin = request.headers.get("host", ""), request.headers.get("origin")
-        if not self._is_ours(host):
-            return error_response(
-                403, "This host name is not known here. Start with --allow-host NAME."
-            )
+        if not self._is_allowed_host(host):
+            detail = "This host name is not known here. Start with --allow-host NAME."
+            return error_response(403, detail)
         if origin is not None and origin.partition("://")[2].casefold() != host.casefold():
             return error_response(403, "Other sites may not use these pages.")
-        # Cookies are shared by all ports of a host, so each server's has a name of its own.
+        # Cookies are shared by all ports of a host, so the cookie's name includes the port.
         cookie = f"streetveil-{request.scope['server'][1]}"
         if self._is_token(request.query_params.get("token", "")):
             reply = RedirectResponse("/", 303)
@@ -42,15 +41,14 @@ class Guard:
         bearer = request.headers.get("authorization", "").removeprefix("Bearer ")
         if self._is_token(bearer) or self._is_token(request.cookies.get(cookie, "")):
             return None
-        return error_response(
-            401, "Open the address, with its token, that `streetveil review` printed."
-        )
+        detail = "Open the address, with its token, that `streetveil review` printed."
+        return error_response(401, detail)
 
     def _is_token(self, text: str) -> bool:
         return secrets.compare_digest(text.encode(errors="replace"), self._token.encode())
 
-    def _is_ours(self, host: str) -> bool:
-        """A stranger can point a name of theirs at this machine, but cannot own its address."""
+    def _is_allowed_host(self, host: str) -> bool:
+        """Allow only known names and loopback addresses, which prevents DNS rebinding."""
         try:
             name = urlsplit(f"//{host}").hostname or ""
             return name in self._hosts or ipaddress.ip_address(name).is_loopback

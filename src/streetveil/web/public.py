@@ -14,7 +14,7 @@ from streetveil.decide.edits import Xywh
 from streetveil.decide.hidden_places import HiddenPlace
 from streetveil.files.documents import Strict
 from streetveil.review.delivery import Delivery
-from streetveil.review.intake import catch_up, place_on, take
+from streetveil.review.intake import make_appeal_edit, paint_pending, receive_appeal
 from streetveil.review.pyramids import Pyramids, Shape
 from streetveil.web.serving import BodyLimit, Index, Name, add_pages, jpeg, new_app, url_key
 from streetveil.workspace import appeals
@@ -25,12 +25,12 @@ _Frame = Annotated[int, Field(ge=0, lt=2**31)]
 _SHARED = ("style.css", "dom.js", "viewer.js", "public.js")
 
 
-class _Letter(Strict):
+class _AppealText(Strict):
     message: Annotated[str, Field(max_length=2000)] = ""
     contact: Annotated[str, Field(max_length=200)] = ""
 
 
-class PlaceAppeal(_Letter):
+class PlaceAppeal(_AppealText):
     """A place to `hide`, or one with too much `blur`. On video, in all `frames` or some."""
 
     picture: Annotated[str, Field(max_length=4096)]
@@ -39,14 +39,14 @@ class PlaceAppeal(_Letter):
     frames: tuple[_Frame, _Frame] | None = None
 
 
-class StandingRequest(_Letter):
+class StandingRequest(_AppealText):
     """A house or vehicle to hide in all later runs, once a reviewer has confirmed it."""
 
     place: HiddenPlace
 
 
-def _client(request: Request) -> str:
-    """One household has a whole /64 of IPv6."""
+def _identify_client(request: Request) -> str:
+    """Return the client's address, or its /64 network for IPv6, since one household has a /64."""
     host = request.client.host if request.client else ""
     with suppress(ValueError):
         address = ipaddress.IPv6Address(host)
@@ -55,9 +55,9 @@ def _client(request: Request) -> str:
 
 
 def public_app(delivery: Delivery, limits: AppealLimits) -> FastAPI:
-    """The page and its API."""
-    catch_up(delivery)
-    app, pyramids = new_app("Streetveil appeals", tells_causes=False), Pyramids(delivery)
+    """Build the public page and its API."""
+    paint_pending(delivery)
+    app, pyramids = new_app("Streetveil appeals", show_causes=False), Pyramids(delivery)
     app.add_middleware(BodyLimit, max_bytes=_MAX_BYTES)
     add_pages(app, {"/": "public.html"} | {f"/{name}": name for name in _SHARED})
 
@@ -74,15 +74,16 @@ def public_app(delivery: Delivery, limits: AppealLimits) -> FastAPI:
     @app.post("/api/appeals", status_code=201)
     def appeal(body: PlaceAppeal, request: Request) -> dict[str, str]:
         """A place to hide is hidden by the time this answers."""
-        edit, share = place_on(delivery.record(body.picture), body.kind, body.bbox, body.frames)
-        wish = appeals.AppealRequest(body.kind, edit, share, body.message, body.contact)
-        return {"ticket": take(delivery, wish, _client(request), limits)}
+        record = delivery.record(body.picture)
+        edit, share = make_appeal_edit(record, body.kind, body.bbox, body.frames)
+        asked = appeals.AppealRequest(body.kind, edit, share, body.message, body.contact)
+        return {"ticket": receive_appeal(delivery, asked, _identify_client(request), limits)}
 
     @app.post("/api/standing-requests", status_code=201)
     def standing(body: StandingRequest, request: Request) -> dict[str, str]:
         """Ask for a place in the world to be hidden from now on."""
-        wish = appeals.AppealRequest("standing", body.place, 0, body.message, body.contact)
-        return {"ticket": take(delivery, wish, _client(request), limits)}
+        asked = appeals.AppealRequest("standing", body.place, 0, body.message, body.contact)
+        return {"ticket": receive_appeal(delivery, asked, _identify_client(request), limits)}
 
     @app.get("/api/tickets/{ticket}")
     def status(ticket: Annotated[str, InPath(max_length=64)]) -> dict[str, str]:

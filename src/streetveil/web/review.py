@@ -18,22 +18,22 @@ _MAX_BYTES = 16 << 20
 def review_app(
     delivery: Delivery, token: str, hosts: Collection[str], warn: Callable[[str], None]
 ) -> FastAPI:
-    """The pages and their API."""
+    """Build the review pages and their API."""
     editor, stop = Editor(delivery), threading.Event()
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        keeper = threading.Thread(target=editor.keep_up, args=(stop, warn), daemon=True)
-        keeper.start()
+        thread = threading.Thread(target=editor.republish_stale, args=(stop, warn), daemon=True)
+        thread.start()
         yield
         stop.set()
-        keeper.join()
+        thread.join()
 
     app = new_app("Streetveil review", lifespan=lifespan)
     app.state.editor = editor
     app.add_middleware(Guard, token=token, hosts=hosts)
     app.add_middleware(BodyLimit, max_bytes=_MAX_BYTES)
-    add_pages(app, {"/": "review.html"} | {f"/{one.name}": one.name for one in STATIC.iterdir()})
+    add_pages(app, {"/": "review.html"} | {f"/{file.name}": file.name for file in STATIC.iterdir()})
     for routes in (editor_routes, appeal_routes, round_routes):
         app.include_router(routes.router, prefix="/api")
     return app

@@ -1,4 +1,4 @@
-"""What every review route is given, and files as replies."""
+"""FastAPI dependencies of the review routes, and file downloads."""
 
 from typing import Annotated
 from urllib.parse import unquote
@@ -28,12 +28,12 @@ def _reviewer(x_reviewer: Annotated[str, Header(max_length=600)] = "") -> str:
 
 
 CurrentRecord = Annotated[Record, Depends(_record)]
-#: As they give it themselves: it is for the log, and grants nothing.
+#: The name that the reviewer typed. It is only for the log, and grants no access.
 Reviewer = Annotated[str, Depends(_reviewer)]
 
 
 def download(data: bytes, name: str) -> Response:
-    """A file for the browser to save."""
+    """Build a reply that the browser saves as a file."""
     kind = "text/csv" if name.endswith(".csv") else "application/json"
     headers = {"Content-Disposition": f'attachment; filename="{name}"'}
     return Response(data, media_type=kind, headers=headers)

@@ -69,12 +69,10 @@ def next_job(editor: CurrentEditor, number: Index) -> dict[str, Any]:
 @router.put("/tiles/{number}", status_code=204)
 def label(editor: CurrentEditor, number: Index, body: _Labelling, reviewer: Reviewer) -> None:
     """Store a tile's labels. A proposal that a person has kept counts as assisted."""
-    labels = [
-        one.model_copy(
-            update={"source": "drawn" if body.blind or one.source == "drawn" else "assisted"}
-        )
-        for one in body.labels
-    ]
+    labels = []
+    for sent in body.labels:
+        source = "drawn" if body.blind or sent.source == "drawn" else "assisted"
+        labels.append(sent.model_copy(update={"source": source}))
     rounds.add_labels(editor.delivery.store, [(number, body.blind, labels)], reviewer)
 
 
@@ -85,6 +83,5 @@ def report(editor: CurrentEditor, number: Index) -> HTMLResponse:
     round_ = rounds.find_round(store, number, "audit")
     audit = compute_audit(round_, rounds.read_entries(store, number), Criteria())
     policy = {"Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'"}
-    return HTMLResponse(
-        audit_report(audit, rounds.describe_round(store, round_)).html(), headers=policy
-    )
+    page = audit_report(audit, rounds.describe_round(store, round_)).html()
+    return HTMLResponse(page, headers=policy)

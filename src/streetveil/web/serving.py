@@ -39,56 +39,54 @@ Index = Annotated[int, InPath(ge=0, lt=2**31)]
 
 
 def error_response(status: int, detail: str, headers: Mapping[str, str] | None = None) -> Response:
-    """An error as JSON."""
+    """Build a JSON reply for an error."""
     return JSONResponse({"detail": to_unicode(detail)}, status, headers)
 
 
 def to_unicode(name: str) -> str:
-    """A name as Unicode, which not every file name is."""
+    """Replace with "?" whatever is not valid Unicode, as may occur in a file name."""
     return name.encode(errors="replace").decode()
 
 
 def url_key(name: str) -> str:
-    """A file's name as one piece of a URL."""
+    """Encode a file's name as one segment of a URL path."""
     return base64.urlsafe_b64encode(os.fsencode(name)).decode().rstrip("=")
 
 
-def _name_of(key: str) -> str:
+def _decode_url_key(key: str) -> str:
     try:
         return os.fsdecode(base64.urlsafe_b64decode(key + "=="))
     except (binascii.Error, ValueError):
         return ""
 
 
-#: The file that a route's `key` stands for.
-Name = Annotated[str, Depends(_name_of)]
+#: The file name that is encoded in a route's `key`.
+Name = Annotated[str, Depends(_decode_url_key)]
 
 
-def new_app(title: str, tells_causes: bool = True, **options: Any) -> FastAPI:
-    """An app whose errors are JSON. Causes name private paths, so the public is told none."""
-    app = FastAPI(
-        title=title, version=version("streetveil"), docs_url=None, redoc_url=None, **options
-    )
+def new_app(title: str, show_causes: bool = True, **options: Any) -> FastAPI:
+    """Build an app with JSON errors. Causes name private paths, so a public app must hide them."""
+    release = version("streetveil")
+    app = FastAPI(title=title, version=release, docs_url=None, redoc_url=None, **options)
 
     def explain(_: Request, error: Exception) -> Response:
         if status := _STATUSES.get(type(error)):
-            return error_response(
-                status, str(error), {"Retry-After": "3600"} if status == 429 else None
-            )
+            headers = {"Retry-After": "3600"} if status == 429 else None
+            return error_response(status, str(error), headers)
         cause = errors.describe_error(error)
-        if tells_causes:
+        if show_causes:
             is_bug = not isinstance(error, errors.StreetveilError | OSError)
             return error_response(500 if is_bug else 422, cause)
         return error_response(503, "This cannot be done just now. Try again later.")
 
-    def invalid(_: Request, error: Exception) -> Response:
+    def explain_invalid(_: Request, error: Exception) -> Response:
         assert isinstance(error, RequestValidationError)
         first = error.errors()[0]
         return error_response(422, f"{'.'.join(map(str, first['loc']))}: {first['msg']}.")
 
     for kind in (errors.StreetveilError, OSError, Exception):
         app.add_exception_handler(kind, explain)
-    app.add_exception_handler(RequestValidationError, invalid)
+    app.add_exception_handler(RequestValidationError, explain_invalid)
     return app
 
 
@@ -103,12 +101,12 @@ def add_pages(app: FastAPI, files: Mapping[str, str]) -> None:
 
 
 def jpeg(data: bytes) -> Response:
-    """A picture as a reply."""
+    """Build a reply from JPEG bytes."""
     return Response(data, media_type="image/jpeg")
 
 
 class BodyLimit:
-    """Refuses a body over a limit without reading on, and keeps replies out of caches."""
+    """Refuses a body over a limit without reading the rest, and keeps replies out of caches."""
 
     def __init__(self, app: ASGIApp, max_bytes: int) -> None:
         self._app, self._max_bytes = app, max_bytes
@@ -119,7 +117,7 @@ class BodyLimit:
             return await self._app(scope, receive, send)
         detail, received = f"The request is over the limit of {self._max_bytes:,} bytes.", 0
 
-        async def counted() -> Message:
+        async def receive_limited() -> Message:
             nonlocal received
             message = await receive()
             received += len(message.get("body", b""))
@@ -127,7 +125,7 @@ class BodyLimit:
                 raise HTTPException(413, detail)
             return message
 
-        async def with_headers(message: Message) -> None:
+        async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
                 headers = MutableHeaders(scope=message)
                 for name, value in _HEADERS.items():
@@ -136,11 +134,11 @@ class BodyLimit:
 
         announced = int(Headers(scope=scope).get("content-length", 0))
         app = error_response(413, detail) if announced > self._max_bytes else self._app
-        return await app(scope, counted, with_headers)
+        return await app(scope, receive_limited, send_with_headers)
 
 
 def listen(host: str, port: int) -> tuple[socket.socket, str]:
-    """A listening socket, and its URL. Port 0 is any that is free."""
+    """Open a listening socket, and return it with its URL. Port 0 picks a free port."""
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
         listener = socket.create_server((host, port), family=family)

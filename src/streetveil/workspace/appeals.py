@@ -1,4 +1,4 @@
-"""What the public asks for, the limits on it, and reviewers' decisions."""
+"""Appeals from the public, the limits on them, and reviewers' decisions."""
 
 import json
 import secrets
@@ -24,7 +24,7 @@ _HOUR_S = 3600
 
 @dataclass(frozen=True)
 class AppealLimits:
-    """What keeps anyone from blanking a collection. Shares are of one picture."""
+    """Limits that stop appeals from blanking a collection. Shares are fractions of one picture."""
 
     per_client_per_hour: int = 20
     per_hour: int = 300
@@ -64,11 +64,7 @@ class Appeal:
 
 
 def add_appeal(store: Store, request: AppealRequest, client: str, limits: AppealLimits) -> str:
-    """Store an appeal, and return its ticket.
-
-    Raises:
-        LimitError: It is too large, or there have been too many.
-    """
+    """Store an appeal and return its ticket. Raise `LimitError` if it exceeds the `limits`."""
     if request.share > limits.share:
         raise LimitError(
             f"The place is over {limits.share:.0%} of the picture. Mark only what identifies you."
@@ -76,24 +72,19 @@ def add_appeal(store: Store, request: AppealRequest, client: str, limits: Appeal
     now_s, ticket, place = time.time(), secrets.token_hex(12), request.place
     text = place.to_text() if isinstance(place, Edit) else place.model_dump_json()
     with store.transaction() as database:
-        everyone, own = database.execute(
-            "SELECT count(*), total(client = ?) FROM appeals WHERE time_s > ?",
-            (client, now_s - _HOUR_S),
-        ).fetchone()
-        if own >= limits.per_client_per_hour or everyone >= limits.per_hour:
+        query = "SELECT count(*), total(client = ?) FROM appeals WHERE time_s > ?"
+        overall, own = database.execute(query, (client, now_s - _HOUR_S)).fetchone()
+        if own >= limits.per_client_per_hour or overall >= limits.per_hour:
             raise TooOftenError("There have been too many requests. Try again in an hour.")
-        (open_share,) = database.execute(
-            "SELECT total(share) FROM appeals WHERE name = ? AND status = 'open'",
-            (encode_name(request.name),),
-        ).fetchone()
+        query = "SELECT total(share) FROM appeals WHERE name = ? AND status = 'open'"
+        (open_share,) = database.execute(query, (encode_name(request.name),)).fetchone()
         if request.share and open_share + request.share > limits.open_share:
             raise TooOftenError(
                 "Too much of this picture awaits review. Try again tomorrow, when that is done."
             )
-        # An address is personal data, and is needed only for as long as it counts.
-        database.execute(
-            "UPDATE appeals SET client = '' WHERE time_s <= ? AND client != ''", (now_s - _HOUR_S,)
-        )
+        # A client's address is personal data, so erase it once the hourly limit no longer needs it.
+        erase = "UPDATE appeals SET client = '' WHERE time_s <= ? AND client != ''"
+        database.execute(erase, (now_s - _HOUR_S,))
         database.execute(
             "INSERT INTO appeals (ticket, kind, status, time_s, client, name, request, share,"
             " message, contact) VALUES (?, ?, 'open', ?, ?, ?, ?, ?, ?, ?)",
@@ -104,11 +95,10 @@ def add_appeal(store: Store, request: AppealRequest, client: str, limits: Appeal
     return ticket
 
 
-def _appeal(row: sqlite3.Row) -> Appeal:
+def _parse_appeal(row: sqlite3.Row) -> Appeal:
     read = HiddenPlace.model_validate_json if row["kind"] == "standing" else Edit.from_text
-    request = AppealRequest(
-        row["kind"], read(row["request"]), row["share"], row["message"], row["contact"]
-    )
+    place = read(row["request"])
+    request = AppealRequest(row["kind"], place, row["share"], row["message"], row["contact"])
     box = row["object_box"] and tuple(json.loads(row["object_box"]))
     return Appeal(
         row["id"], row["ticket"], row["status"], row["time_s"], request, row["label"], box,
@@ -117,21 +107,21 @@ def _appeal(row: sqlite3.Row) -> Appeal:
 
 
 def read_appeals(store: Store) -> list[Appeal]:
-    """The open ones, oldest first, and then the others, latest first."""
+    """Read the open appeals, oldest first, and then the others, latest first."""
     order = "status != 'open', CASE status WHEN 'open' THEN id ELSE -decided_s END"
     with store.reading() as database:
-        return [_appeal(row) for row in database.execute(f"SELECT * FROM appeals ORDER BY {order}")]
+        return [*map(_parse_appeal, database.execute(f"SELECT * FROM appeals ORDER BY {order}"))]
 
 
 def find_appeal(store: Store, ticket: str) -> Appeal:
-    """The appeal with a ticket."""
+    """Look up an appeal by its ticket."""
     with store.reading() as database:
         return _select_appeal(database, ticket)
 
 
 def _select_appeal(database: sqlite3.Connection, ticket: str) -> Appeal:
     for row in database.execute("SELECT * FROM appeals WHERE ticket = ?", (ticket,)):
-        return _appeal(row)
+        return _parse_appeal(row)
     raise NotFoundError("No request has this ticket. Check it for typing slips.")
 
 
@@ -146,11 +136,7 @@ class Ruling:
 
 
 def rule_on_appeal(store: Store, ticket: str, ruling: Ruling, reviewer: str) -> AppealRequest:
-    """Confirm or reject an appeal, or change an earlier decision.
-
-    Raises:
-        ConflictError: Someone else has decided it meanwhile.
-    """
+    """Decide an appeal, or change a decision. Raise `ConflictError` if another came first."""
     with store.transaction() as database:
         appeal = _select_appeal(database, ticket)
         request, confirmed = appeal.request, ruling.status == "confirmed"

@@ -1,4 +1,4 @@
-"""Reviewers' edits in the store, the log of what they did, and the files that lag behind."""
+"""Reviewers' edits in the store, the log of what they did, and which outputs are stale."""
 
 import os
 import sqlite3
@@ -26,7 +26,7 @@ class EditSet:
 
 @dataclass(frozen=True)
 class LogEntry:
-    """One thing that a reviewer did. Whatever may leave more pixels sharp is an `unhide`."""
+    """One thing that a reviewer did. Its event is `unhide` if it may expose more pixels."""
 
     time_s: float
     reviewer: str
@@ -36,13 +36,12 @@ class LogEntry:
 
 
 def read_edit_set(database: sqlite3.Connection, scope: Scope, name: str) -> EditSet:
-    """The edits for a file or a run."""
-    where, key = "WHERE scope = ? AND name = ?", (scope, encode_name(name))
-    # One statement, so that the revision is that of these very edits.
+    """Read the edits for a file or a run."""
+    # One statement, so that no save can come between reading the revision and the edits.
     rows = database.execute(
-        f"SELECT revision, edit FROM edit_sets LEFT JOIN edits USING (scope, name) {where}"
-        " ORDER BY edits.rowid",
-        key,
+        "SELECT revision, edit FROM edit_sets LEFT JOIN edits USING (scope, name)"
+        " WHERE scope = ? AND name = ? ORDER BY edits.rowid",
+        (scope, encode_name(name)),
     ).fetchall()
     edits = tuple(Edit.from_text(text) for _, text in rows if text)
     return EditSet(scope, name, rows[0]["revision"] if rows else 0, edits)
@@ -52,7 +51,7 @@ def replace_edits(database: sqlite3.Connection, new: EditSet, reviewer: str) -> 
     """Store edits that were made on top of `new.revision`. Return whether anything changed.
 
     Raises:
-        ConflictError: That is no longer the stored revision.
+        ConflictError: `new.revision` is no longer the stored revision.
     """
     old, key = read_edit_set(database, new.scope, new.name), (new.scope, encode_name(new.name))
     if old.revision != new.revision:
@@ -61,40 +60,30 @@ def replace_edits(database: sqlite3.Connection, new: EditSet, reviewer: str) -> 
             "Load theirs, and save again."
         )
     before, after = dict.fromkeys(old.edits), dict.fromkeys(new.edits)
-    changes = [
-        *(("deleted", edit) for edit in before if edit not in after),
-        *(("added", edit) for edit in after if edit not in before),
-    ]
+    changes = [("deleted", edit) for edit in before if edit not in after]
+    changes += [("added", edit) for edit in after if edit not in before]
     for change, edit in changes:
         hides = (edit.action in ("hide", "appeal")) == (change == "added")
-        add_log_entry(
-            database,
-            reviewer,
-            "hide" if hides else "unhide",
-            new.name,
-            f"{change} {edit.to_text()}",
-        )
+        event = "hide" if hides else "unhide"
+        add_log_entry(database, reviewer, event, new.name, f"{change} {edit.to_text()}")
     if changes:
         database.execute("REPLACE INTO edit_sets VALUES (?, ?, ?)", (*key, old.revision + 1))
         database.execute("DELETE FROM edits WHERE scope = ? AND name = ?", key)
-        database.executemany(
-            "INSERT INTO edits VALUES (?, ?, ?)", ((*key, edit.to_text()) for edit in after)
-        )
+        rows = ((*key, edit.to_text()) for edit in after)
+        database.executemany("INSERT INTO edits VALUES (?, ?, ?)", rows)
     return bool(changes)
 
 
 def add_log_entry(
     database: sqlite3.Connection, reviewer: str, event: str, name: str, detail: str
 ) -> None:
-    """Add to the log, in the same transaction as the deed."""
-    database.execute(
-        "INSERT INTO log VALUES (NULL, ?, ?, ?, ?, ?)",
-        (time.time(), reviewer, event, encode_name(name), detail),
-    )
+    """Add to the log, in the same transaction as the change that is logged."""
+    row = (time.time(), reviewer, event, encode_name(name), detail)
+    database.execute("INSERT INTO log VALUES (NULL, ?, ?, ?, ?, ?)", row)
 
 
 def read_log(store: Store) -> list[LogEntry]:
-    """The whole log, oldest first."""
+    """Read the whole log, oldest first."""
     with store.reading() as database:
         rows = database.execute("SELECT time_s, reviewer, event, name, detail FROM log ORDER BY id")
         return [LogEntry(**{**row, "name": os.fsdecode(row["name"])}) for row in rows]
@@ -108,22 +97,20 @@ def mark_reviewed(store: Store, name: str, sha256: str, reviewer: str) -> None:
 
 
 def read_sign_offs(store: Store) -> dict[tuple[str, str], str]:
-    """By name and checksum, who reviewed each file that someone has."""
+    """Read who reviewed each reviewed file, keyed by the file's name and checksum."""
     with store.reading() as database:
         rows = database.execute("SELECT name, sha256, reviewer FROM reviewed")
         return {(os.fsdecode(name), sha256): reviewer for name, sha256, reviewer in rows}
 
 
 def mark_stale(database: sqlite3.Connection, names: Iterable[str]) -> None:
-    """Note that some outputs must be made again. The note outlives a crash."""
-    database.executemany(
-        "INSERT INTO stale VALUES (?, 1) ON CONFLICT (name) DO UPDATE SET mark = mark + 1",
-        ((encode_name(name),) for name in names),
-    )
+    """Record that some outputs must be made again, so that a crash does not lose the update."""
+    upsert = "INSERT INTO stale VALUES (?, 1) ON CONFLICT (name) DO UPDATE SET mark = mark + 1"
+    database.executemany(upsert, ((encode_name(name),) for name in names))
 
 
 def read_stale(store: Store, only: Sequence[str] = ()) -> dict[str, int]:
-    """The files whose outputs lag behind the store, each with its mark: all, or some of them."""
+    """Read the files with outdated outputs (all, or `only` some), and how often each was marked."""
     where = f" WHERE name IN ({','.join('?' * len(only))})" if only else ""
     with store.reading() as database:
         rows = database.execute(f"SELECT name, mark FROM stale{where}", [*map(encode_name, only)])
@@ -131,19 +118,19 @@ def read_stale(store: Store, only: Sequence[str] = ()) -> dict[str, int]:
 
 
 def mark_fresh(store: Store, name: str, mark: int) -> None:
-    """Note that an output was made again, unless it has been marked once more meanwhile."""
+    """Record that an output is up to date, unless it was marked stale again since `mark`."""
     with store.transaction() as database:
         database.execute("DELETE FROM stale WHERE name = ? AND mark = ?", (encode_name(name), mark))
 
 
 def read_all_edits(store: Store) -> list[Edit]:
-    """All reviewers' edits, and the appeals that are in force."""
+    """Read all reviewers' edits, and the appeals that are in force."""
     with store.reading() as database:
         return read_edits_in_force(database)
 
 
 def read_edit_sets(store: Store, name: str, run: str) -> tuple[EditSet, EditSet]:
-    """The edits for a file, and those for its run."""
+    """Read the edits for a file, and those for its run."""
     with store.reading() as database:
         return read_edit_set(database, "file", name), read_edit_set(database, "run", run)
 

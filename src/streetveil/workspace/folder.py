@@ -23,14 +23,8 @@ from streetveil.files.documents import read_json, read_limited
 from streetveil.files.locks import job_lock, short_lock
 from streetveil.files.storage import LocalPath, Location, StoragePath, parse_location
 from streetveil.logs import log_to
-from streetveil.workspace.frames import (
-    FrameRegions,
-    count_lines,
-    read_frame_candidates,
-    read_frame_regions,
-    write_frame_candidates,
-    write_frame_regions,
-)
+from streetveil.workspace import frames as frame_io
+from streetveil.workspace.frames import FrameRegions, count_lines
 from streetveil.workspace.records import D, JobInfo, Record, SearchResult
 from streetveil.workspace.store import Store, query_store, read_edits_in_force, read_hidden_places
 
@@ -43,7 +37,7 @@ _STORE, _REPORT, _REGIONS = "review.sqlite", "report.json", ".regions.jsonl"
 
 @dataclass(frozen=True)
 class WorkFolder:
-    """Everything here points at what was hidden, so none of it may be published."""
+    """Its files reveal where faces and plates are, so none of it may be published."""
 
     root: StoragePath
 
@@ -52,7 +46,7 @@ class WorkFolder:
 
     @classmethod
     def beside(cls, out: StoragePath, work: Location | None) -> "WorkFolder":
-        """The folder that the user named, or else `OUT.work`."""
+        """Choose the folder that the user named, or else `OUT.work`."""
         if work is not None:
             return cls(parse_location(work))
         if not isinstance(out, LocalPath):
@@ -77,16 +71,16 @@ class WorkFolder:
 
     @contextmanager
     def lock_output(self, name: str) -> Iterator[None]:
-        """Keep a job and the review pages from writing one output at the same moment."""
+        """Keep a job and the review pages from writing one output at the same time."""
         is_local = isinstance(self.root, LocalPath)
-        with short_lock(self.path / "locks" / _digest(name)[:3]) if is_local else nullcontext():
+        with short_lock(self.path / "locks" / _hash_name(name)[:3]) if is_local else nullcontext():
             yield
 
     def remove_partials(self, *folders: StoragePath) -> None:
         """Delete the temporary files that a killed job left below some folders."""
         partials = [file for folder in folders for file in folder.partials()]
         if partials and isinstance(self.root, LocalPath):
-            # One may be a reviewer's save, which takes its real name before its lock is free.
+            # Wait for reviewers' saves, which rename their temporary files before they unlock.
             for lock in self.path.glob("locks/*"):
                 with short_lock(lock):
                     pass
@@ -94,52 +88,52 @@ class WorkFolder:
             file.remove()
 
     def job_info(self) -> JobInfo | None:
-        """What the latest job wrote about itself; None if there was none."""
+        """Read what the latest job wrote about itself; None if there was none."""
         return self._load(JobInfo, self.root / "job.json")
 
     def require_job_info(self) -> JobInfo:
-        """As `job_info`, for commands that only read a finished job."""
-        if (note := self.job_info()) is None:
+        """Read the job info, and raise if there is none: for commands that need a finished job."""
+        if (info := self.job_info()) is None:
             raise UsageError(f"{self.root}: not a work folder. Give the one that `blur` made.")
-        return note
+        return info
 
-    def save_job_info(self, note: JobInfo) -> None:
-        """Replace the note."""
-        (self.root / "job.json").write(note.to_bytes())
+    def save_job_info(self, info: JobInfo) -> None:
+        """Replace what is stored about the latest job."""
+        (self.root / "job.json").write(info.to_bytes())
 
     def key(self, key_file: Location | None = None) -> bytes:
-        """The user's key, or else this folder's own, which is made on first use."""
+        """Read the user's key, or else this folder's own, which is made on first use."""
         if key_file is not None:
             return read_key(Path(key_file))
-        place = self.root / "key"
-        if place.stamp() is None:
-            with place.staged() as path:
+        file = self.root / "key"
+        if file.stamp() is None:
+            with file.staged() as path:
                 path.touch(mode=0o600)
                 path.write_bytes(secrets.token_bytes(KEY_BYTES))
-        if len(key := place.read()) < KEY_BYTES:
-            raise InputError(f"{place}: the key is damaged. Delete it, and a new one is made.")
+        if len(key := file.read()) < KEY_BYTES:
+            raise InputError(f"{file}: the key is damaged. Delete it, and a new one is made.")
         return key
 
     def record(self, name: str) -> Record | None:
-        """The record of an input, if it has one."""
-        return self._load(Record, self._about(name, ".json"))
+        """Read the record of an input, if it has one."""
+        return self._load(Record, self._record_file(name, ".json"))
 
     def save_record(self, record: Record) -> None:
         """Replace an input's record."""
-        self._about(record.name, ".json").write(record.to_bytes())
+        self._record_file(record.name, ".json").write(record.to_bytes())
 
     def records(self) -> Iterator[Record]:
-        """Every record, in order of name."""
+        """Read every record, in order of name."""
         return filter(None, (load() for _, load in self.list_records()))
 
     def list_records(self) -> Iterator[tuple[object, Callable[[], Record | None]]]:
-        """For each record: a value that changes whenever it does, and a function that reads it."""
+        """List for each record a value that changes whenever it does, and a function to read it."""
         folder = self.root / "records"
         files = (folder / name for name in sorted(folder.walk()) if name.endswith(".json"))
         return (((file, file.stamp()), partial(self._load, Record, file)) for file in files)
 
     def applicable_edits(self, record: Record) -> tuple[list[Edit], tuple[Edit, ...]]:
-        """Answer which decisions apply to a file now, for publishing and `verify` alike.
+        """Find the edits that apply to a file now. Both publishing and `verify` use this.
 
         Returns:
             Those edits, and the ones that the record must keep because the store does not have
@@ -147,12 +141,12 @@ class WorkFolder:
         """
         about = (record.name, record.folder)
         stored = query_store(self.root / _STORE, partial(read_edits_in_force, about=about))
-        supplied = tuple(edit for edit in record.edits if edit not in stored)
-        edits = [edit for edit in (*supplied, *stored) if edit.sha256 in (None, record.sha256)]
-        return edits, supplied
+        from_record = tuple(edit for edit in record.edits if edit not in stored)
+        edits = [edit for edit in (*from_record, *stored) if edit.sha256 in (None, record.sha256)]
+        return edits, from_record
 
     def hidden_places(self) -> list[HiddenPlace]:
-        """The places of all confirmed standing requests."""
+        """Read the places of all confirmed standing requests."""
         return query_store(self.root / _STORE, read_hidden_places)
 
     def open_store(self) -> Store:
@@ -160,7 +154,7 @@ class WorkFolder:
         return Store.open(self.path / _STORE)
 
     def search_result(self, key: str) -> SearchResult | None:
-        """A stored search, if it is whole. The key stands for the content, model and settings."""
+        """Read a stored search, if complete. The key identifies the content, model and settings."""
         result = self._load(SearchResult, self._cache_file(key, ".json"))
         if result and result.frames and result.frames != count_lines(self._cache_file(key)):
             return None
@@ -171,17 +165,17 @@ class WorkFolder:
         self._cache_file(key, ".json").write(result.to_bytes())
 
     def frame_candidates(self, key: str, start: int = 0) -> Iterator[FrameCandidates]:
-        """The candidates of each frame of a video, from `start` on."""
-        return read_frame_candidates(self._cache_file(key), start)
+        """Read the candidates of each frame of a video, from `start` on."""
+        return frame_io.read_frame_candidates(self._cache_file(key), start)
 
     def save_frame_candidates(self, key: str, frames: Iterable[FrameCandidates]) -> int:
         """Store the candidates of a video, and count its frames."""
         with self._cache_file(key).staged() as path:
-            return write_frame_candidates(path, frames)
+            return frame_io.write_frame_candidates(path, frames)
 
     def frame_regions(self, name: str, start: int = 0) -> Iterator[FrameRegions]:
-        """The regions of each frame of a published video, from `start` on."""
-        return read_frame_regions(self._about(name, _REGIONS), start)
+        """Read the regions of each frame of a published video, from `start` on."""
+        return frame_io.read_frame_regions(self._record_file(name, _REGIONS), start)
 
     @contextmanager
     def stage_frame_regions(
@@ -192,12 +186,12 @@ class WorkFolder:
         They replace the old ones only when the block ends, so that a killed job never leaves
         regions on record that the published video lacks.
         """
-        with self._about(name, _REGIONS).staged() as path:
-            write_frame_regions(path, frames)
-            yield partial(read_frame_regions, LocalPath(path))
+        with self._record_file(name, _REGIONS).staged() as path:
+            frame_io.write_frame_regions(path, frames)
+            yield partial(frame_io.read_frame_regions, LocalPath(path))
 
     def frames(self, record: Record, start: int = 0) -> Iterator[tuple[Candidates, FrameRegions]]:
-        """The candidates and regions of a still, or of each frame of a video from `start` on."""
+        """Read the candidates and regions of a still, or of each video frame from `start` on."""
         if record.candidates_key is None:
             still = FrameRegions(0.0, record.regions, record.spared, record.noise_seeds)
             return iter([(Candidates.from_rows(record.candidates), still)])
@@ -205,11 +199,11 @@ class WorkFolder:
         return zip(found, self.frame_regions(record.name, start), strict=True)
 
     def report(self) -> Any:
-        """The totals of the latest job."""
+        """Read the totals of the latest job."""
         return read_json(self.path / _REPORT)
 
     def save_report(self, report: dict[str, Any]) -> None:
-        """Replace the totals."""
+        """Replace the totals of the latest job."""
         (self.root / _REPORT).write(json.dumps(report, indent=1).encode())
 
     @contextmanager
@@ -237,25 +231,21 @@ class WorkFolder:
     def _cache_file(self, key: str, suffix: str = ".jsonl") -> StoragePath:
         return self.root / f"candidates/{key[:2]}/{key}{suffix}"
 
-    def _about(self, name: str, suffix: str) -> StoragePath:
+    def _record_file(self, name: str, suffix: str) -> StoragePath:
         folder, _, leaf = f"records/{name}".rpartition("/")
-        short = leaf if len(os.fsencode(leaf)) <= _MAX_NAME_BYTES else _digest(leaf)
+        short = leaf if len(os.fsencode(leaf)) <= _MAX_NAME_BYTES else _hash_name(leaf)
         return self.root / f"{folder}/{short}{suffix}"
 
     @staticmethod
-    def _load(kind: type[D], place: StoragePath) -> D | None:
+    def _load(kind: type[D], file: StoragePath) -> D | None:
         try:
-            return kind.from_bytes(place.read(), place)
+            return kind.from_bytes(file.read(), file)
         except (FileNotFoundError, NotADirectoryError):
             return None
 
 
 def read_key(path: Path) -> bytes:
-    """A key file's bytes.
-
-    Raises:
-        UsageError: It cannot be read, or is too short to be secret.
-    """
+    """Read a key file. Raise `UsageError` if it is unreadable, or too short to be secret."""
     try:
         key = read_limited(path, _MAX_KEY_BYTES)
     except InputError as error:
@@ -268,5 +258,5 @@ def read_key(path: Path) -> bytes:
     return key
 
 
-def _digest(name: str) -> str:
+def _hash_name(name: str) -> str:
     return hashlib.sha256(os.fsencode(name)).hexdigest()

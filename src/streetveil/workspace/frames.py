@@ -1,4 +1,4 @@
-"""A video's candidates and regions, stored one frame to a line and never held whole."""
+"""A video's candidates and regions, stored one frame to a line and never all in memory."""
 
 import json
 from collections.abc import Iterable, Iterator
@@ -27,32 +27,32 @@ class FrameRegions:
     @property
     def automatic(self) -> list[Region]:
         """Its regions as they were before any edit."""
-        return [*(one for one in self.regions if one.reason != "manual"), *self.spared]
+        return [*(region for region in self.regions if region.reason != "manual"), *self.spared]
 
 
 _FRAME_REGIONS = TypeAdapter(FrameRegions)
 _OUTLINES = TypeAdapter(dict[int, Outline])
 
 
-def read_frame_candidates(place: StoragePath, start: int = 0) -> Iterator[FrameCandidates]:
-    """Each frame's candidates, from `start` on."""
-    with place.open() as file:
+def read_frame_candidates(path: StoragePath, start: int = 0) -> Iterator[FrameCandidates]:
+    """Read each frame's candidates, from `start` on."""
+    with path.open() as file:
         for line in map(json.loads, islice(file, start, None)):
             outlines = _OUTLINES.validate_python(line.get("outlines", {}))
             found, shift_xy = Candidates.from_rows(line["found"], outlines), tuple(line["shift_xy"])
             yield FrameCandidates(line["time_s"], found, shift_xy, line["cut"])
 
 
-def read_frame_regions(place: StoragePath, start: int = 0) -> Iterator[FrameRegions]:
-    """Each frame's regions, from `start` on."""
-    with place.open() as file:
+def read_frame_regions(path: StoragePath, start: int = 0) -> Iterator[FrameRegions]:
+    """Read each frame's regions, from `start` on."""
+    with path.open() as file:
         for line in islice(file, start, None):
             yield _FRAME_REGIONS.validate_python(json.loads(line))
 
 
-def count_lines(place: StoragePath) -> int:
-    """The whole lines of a file; 0 if it is gone."""
-    with suppress(FileNotFoundError), place.open() as file:
+def count_lines(path: StoragePath) -> int:
+    """Count the complete lines of a file; 0 if it does not exist."""
+    with suppress(FileNotFoundError), path.open() as file:
         return sum(line.endswith(b"\n") for line in file)
     return 0
 

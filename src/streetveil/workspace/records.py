@@ -2,6 +2,7 @@
 
 import json
 import os
+from contextlib import suppress
 from pathlib import PurePosixPath
 from typing import Any, Literal, TypeVar
 
@@ -24,35 +25,33 @@ D = TypeVar("D", bound="Document")
 CandidateRow = tuple[float, float, float, float, float, int]
 
 
-class Part(BaseModel):
+class FrozenModel(BaseModel):
     """A frozen piece of a stored document."""
 
     model_config = ConfigDict(frozen=True)
 
 
-class Document(Part):
+class Document(FrozenModel):
     """A versioned document of the work folder."""
 
     format_version: int = FORMAT_VERSION
 
     def to_bytes(self) -> bytes:
-        """JSON in ASCII, which can spell any file name."""
+        """Encode it as ASCII JSON, whose escapes can hold file names that are not Unicode."""
         return json.dumps(self.model_dump(), separators=(",", ":")).encode()
 
     @classmethod
     def from_bytes(cls: type[D], data: bytes, source: object) -> D | None:
-        """The document, or None if it is damaged: all of them can be made again."""
-        try:
+        """Parse a document. A damaged one gives None, since every document can be made again."""
+        with suppress(ValueError, RecursionError):
             raw = json.loads(data)
             if isinstance(raw, dict) and "format_version" in raw:
                 require_version(raw, FORMAT_VERSION, source)
                 return cls.model_validate(raw)
-        except (ValueError, RecursionError):
-            return None
         return None
 
 
-class FileInfo(Part):
+class FileInfo(FrozenModel):
     """A file's checksum, and the `StoragePath.stamp` that it had when that was taken."""
 
     location: str
@@ -61,7 +60,7 @@ class FileInfo(Part):
     stamp: str
 
 
-class ModelName(Part):
+class ModelName(FrozenModel):
     """Which model searched a file."""
 
     name: str
@@ -69,7 +68,7 @@ class ModelName(Part):
 
 
 class SearchResult(Document):
-    """What the detector saw in some content. A video's candidates lie in a file of their own."""
+    """The detector's output for one file's content. A video's candidates are stored separately."""
 
     size_wh: tuple[int, int]
     sphere: Sphere | None
@@ -81,7 +80,7 @@ class SearchResult(Document):
     effort: ViewCounts = ViewCounts()
 
     def canvas(self, name: str) -> Canvas:
-        """The picture as decisions see it."""
+        """The picture's name and geometry, for the `decide` stage."""
         return Canvas(name, self.size_wh, bool(self.sphere and self.sphere.wraps), self.sphere)
 
     @property
@@ -90,8 +89,8 @@ class SearchResult(Document):
         return Candidates.from_rows(self.candidates, self.outlines)
 
 
-class Placement(Part):
-    """Where a picture was taken, in the frame of its run."""
+class Placement(FrozenModel):
+    """Where a picture was taken, in its run's coordinate system."""
 
     sequence: str
     time_s: float
@@ -101,7 +100,7 @@ class Placement(Part):
 
 
 class Record(Document):
-    """The account of one input file."""
+    """What was done with one input file."""
 
     name: str
     run: str
@@ -143,12 +142,12 @@ class Record(Document):
 
     @property
     def sha256(self) -> str:
-        """That of its input."""
+        """The checksum of its input."""
         return self.input.sha256 if self.input else ""
 
     @property
     def folder(self) -> str:
-        """The run of its folder, whose zones apply to a video too."""
+        """The run name of its folder. Edits for that run also apply to a video in the folder."""
         return run_name(self.name, self.input.location if self.input else self.name)
 
     @property
@@ -164,7 +163,7 @@ class Record(Document):
 
     @property
     def brush(self) -> Brush:
-        """Enough to paint its regions again, without the key."""
+        """The style and noise seeds, which can paint its regions again without the key."""
         return Brush(self.style, self.noise_seeds)
 
 

@@ -14,7 +14,7 @@ from streetveil.errors import ConflictError, NotFoundError
 from streetveil.workspace.store import Store
 from streetveil.workspace.tiles import Label, Tile
 
-#: Proposals anchor a labeller, so this share of tiles is also labelled without any.
+#: Proposals bias a labeller, so this share of tiles is also labelled blind (without proposals).
 BLIND_SHARE = 0.05
 
 Purpose = Literal["audit", "training"]
@@ -22,11 +22,11 @@ Purpose = Literal["audit", "training"]
 
 @dataclass(frozen=True)
 class Round:
-    """`jobs` counts its tiles, and the blind ones twice.
+    """A sample of tiles to label. `jobs` counts its tiles, and the blind ones twice.
 
     Attributes:
         least_probability: The lowest chance that any tile had, whether it was drawn or not.
-        models: The models and thresholds by which its files stood redacted when it was drawn.
+        models: The models and thresholds that its files were redacted with when it was drawn.
     """
 
     id: int
@@ -51,7 +51,7 @@ class Entry:
 
 @dataclass(frozen=True)
 class LabellingRecall:
-    """How many objects the same tiles were given with proposals, and without."""
+    """How many objects were labelled on the same tiles with proposals, and without."""
 
     tiles: int
     assisted: int
@@ -59,7 +59,7 @@ class LabellingRecall:
 
     @property
     def recall(self) -> float | None:
-        """None until the blind tiles have an object."""
+        """The assisted count over the blind count; None while the blind count is 0."""
         return self.assisted / self.blind if self.blind else None
 
 
@@ -76,18 +76,15 @@ def add_round(
     plan = {"least_probability": least_probability, "models": list(models)}
     blind = set(rng.permutation(len(tiles))[: int(np.ceil(BLIND_SHARE * len(tiles)))].tolist())
     with store.transaction() as database:
-        number = database.execute(
-            "INSERT INTO rounds VALUES (NULL, ?, ?, ?)", (purpose, time.time(), json.dumps(plan))
-        ).lastrowid
-        database.executemany(
-            "INSERT INTO tiles VALUES (NULL, ?, ?, ?)",
-            ((number, json.dumps(tiles[at].model_dump()), at in blind) for at in order.tolist()),
-        )
+        row = (purpose, time.time(), json.dumps(plan))
+        number = database.execute("INSERT INTO rounds VALUES (NULL, ?, ?, ?)", row).lastrowid
+        rows = ((number, json.dumps(tiles[at].model_dump()), at in blind) for at in order.tolist())
+        database.executemany("INSERT INTO tiles VALUES (NULL, ?, ?, ?)", rows)
     return number or 0
 
 
 def read_rounds(store: Store) -> list[Round]:
-    """Every round, oldest first."""
+    """Read every round, oldest first."""
     with store.reading() as database:
         rows = database.execute(
             "SELECT id, purpose, time_s, plan,"
@@ -96,19 +93,18 @@ def read_rounds(store: Store) -> list[Round]:
             "  WHERE round = rounds.id)"
             " FROM rounds ORDER BY id"
         )
-        return [_round(*row) for row in rows]
+        return [_parse_round(row) for row in rows]
 
 
-def _round(
-    number: int, purpose: Purpose, time_s: float, text: str, jobs: float, done: int
-) -> Round:
+def _parse_round(row: sqlite3.Row) -> Round:
+    number, purpose, time_s, text, jobs, done = row
     plan = json.loads(text)
     models = tuple(plan.get("models", ()))
     return Round(number, purpose, time_s, plan["least_probability"], int(jobs), done, models)
 
 
 def describe_round(store: Store, round_: Round) -> dict[str, str]:
-    """What ties a round's report to a job and to people."""
+    """List the work folder, date, models and labellers for a round's report."""
     with store.reading() as database:
         names = database.execute(
             "SELECT DISTINCT reviewer FROM labellings JOIN tiles ON tiles.id = labellings.tile"
@@ -125,16 +121,16 @@ def describe_round(store: Store, round_: Round) -> dict[str, str]:
 
 
 def find_round(store: Store, number: int | None, purpose: Purpose | None = None) -> Round:
-    """A round by its number, or else the latest."""
-    for one in reversed(read_rounds(store)):
-        if number in (None, one.id) and purpose in (None, one.purpose):
-            return one
+    """Find a round by its number, or else the latest."""
+    for round_ in reversed(read_rounds(store)):
+        if number in (None, round_.id) and purpose in (None, round_.purpose):
+            return round_
     command = "dataset mine" if purpose == "training" else "audit draw"
     named = " ".join(str(word) for word in (purpose, "round", number) if word is not None)
     raise NotFoundError(f"{store.path.parent}: it has no {named}. Start one: streetveil {command}")
 
 
-def _entries(database: sqlite3.Connection, where: str, *values: int) -> list[Entry]:
+def _select_entries(database: sqlite3.Connection, where: str, *values: int) -> list[Entry]:
     labelled = "(SELECT boxes FROM labellings WHERE labellings.tile = tiles.id AND blind = {})"
     rows = database.execute(
         f"SELECT id, tile, blind_too, {labelled.format(0)} AS assisted,"
@@ -142,30 +138,30 @@ def _entries(database: sqlite3.Connection, where: str, *values: int) -> list[Ent
         values,
     )
     return [
-        Entry(number, Tile(**json.loads(tile)), bool(blind_too), *map(_labels, both))
+        Entry(number, Tile(**json.loads(tile)), bool(blind_too), *map(_parse_labels, both))
         for number, tile, blind_too, *both in rows
     ]
 
 
-def _labels(text: str | None) -> tuple[Label, ...] | None:
-    return None if text is None else tuple(Label(**one) for one in json.loads(text))
+def _parse_labels(text: str | None) -> tuple[Label, ...] | None:
+    return None if text is None else tuple(Label(**fields) for fields in json.loads(text))
 
 
 def read_entries(store: Store, number: int) -> list[Entry]:
-    """A round's tiles, in its order."""
+    """Read a round's tiles, in the order in which they were stored."""
     with store.reading() as database:
-        return _entries(database, "round = ? ORDER BY id", number)
+        return _select_entries(database, "round = ? ORDER BY id", number)
 
 
 def pick_next_tile(store: Store, number: int) -> tuple[Entry, bool] | None:
-    """A tile that awaits labels, and whether blind. None if the round is done.
+    """Pick a tile that needs labels, and say whether to label it blind. None if none is left.
 
     A tile is labelled blind before anyone has seen its proposals. The choice is random, so that
     people who work side by side seldom get the same one.
     """
     waiting = "round = ? AND (assisted IS NULL OR (blind_too AND unaided IS NULL))"
     with store.reading() as database:
-        for entry in _entries(database, f"{waiting} ORDER BY random() LIMIT 1", number):
+        for entry in _select_entries(database, f"{waiting} ORDER BY random() LIMIT 1", number):
             return entry, entry.blind_too and entry.blind is None
     return None
 
@@ -173,14 +169,14 @@ def pick_next_tile(store: Store, number: int) -> tuple[Entry, bool] | None:
 def add_labels(
     store: Store, jobs: Iterable[tuple[int, bool, Sequence[Label]]], reviewer: str
 ) -> None:
-    """For some tiles, store whether they were labelled blind and the labels: all, or none.
+    """Store the labels of all jobs or of none. A job is (tile number, labelled blind, labels).
 
     Raises:
-        ConflictError: One of them has other labels already.
+        ConflictError: A tile has different labels already.
     """
     with store.transaction() as database:
         for number, blind, labels in jobs:
-            entries = _entries(database, "id = ? AND blind_too >= ?", number, blind)
+            entries = _select_entries(database, "id = ? AND blind_too >= ?", number, blind)
             if not entries:
                 raise NotFoundError(f"There is no {'blind ' * blind}tile {number}.")
             stored = entries[0].blind if blind else entries[0].assisted
@@ -188,18 +184,17 @@ def add_labels(
                 raise ConflictError(
                     f"Tile {number} has other labels already, which are kept. Leave it out."
                 )
-            text = json.dumps([one.model_dump() for one in labels])
-            database.execute(
-                "INSERT OR IGNORE INTO labellings VALUES (?, ?, ?, ?, ?)",
-                (number, blind, reviewer, time.time(), text),
-            )
+            text = json.dumps([label.model_dump() for label in labels])
+            row = (number, blind, reviewer, time.time(), text)
+            database.execute("INSERT OR IGNORE INTO labellings VALUES (?, ?, ?, ?, ?)", row)
 
 
 def labelling_recall(entries: Iterable[Entry]) -> LabellingRecall:
-    """From the tiles that were labelled both ways."""
-    counts = [
-        [sum(not label.ignored for label in labels) for labels in (one.assisted, one.blind)]
-        for one in entries
-        if one.assisted is not None and one.blind is not None
-    ]
-    return LabellingRecall(len(counts), *(sum(pair[at] for pair in counts) for at in (0, 1)))
+    """Count the objects on the tiles that were labelled both with proposals and blind."""
+    tiles = assisted = blind = 0
+    for entry in entries:
+        if entry.assisted is not None and entry.blind is not None:
+            tiles += 1
+            assisted += sum(not label.ignored for label in entry.assisted)
+            blind += sum(not label.ignored for label in entry.blind)
+    return LabellingRecall(tiles, assisted, blind)

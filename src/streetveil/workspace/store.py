@@ -74,7 +74,7 @@ class Store:
 
     @contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:
-        """A connection that writes alone. What the block did is on disk by the time it ends."""
+        """Open a connection with the write lock. The block's changes are on disk when it ends."""
         with self.reading() as database:
             database.execute("BEGIN IMMEDIATE")
             yield database
@@ -82,7 +82,7 @@ class Store:
 
     @contextmanager
     def reading(self) -> Iterator[sqlite3.Connection]:
-        """A connection for queries."""
+        """Open a connection for queries."""
         with (
             _explain_errors(self.path),
             closing(sqlite3.connect(self.path, timeout=_BUSY_S, isolation_level=None)) as database,
@@ -107,36 +107,34 @@ def _migrate(database: sqlite3.Connection, source: object) -> None:
     if version > len(MIGRATIONS):
         raise InputError(f"{source}: format {version} is from a later release. Upgrade Streetveil.")
     for number, script in enumerate(MIGRATIONS[version:], version + 1):
-        # `executescript` would commit, and a migration must be whole or not at all.
+        # `executescript` would commit, and a migration must be atomic.
         for statement in script.split(";"):
             database.execute(statement)
         database.execute(f"PRAGMA user_version = {number}")
 
 
 def encode_name(name: str) -> bytes:
-    """A file's or run's name as it is stored."""
+    """Convert a file's or run's name to the bytes that are stored."""
     return os.fsencode(name)
 
 
 def read_edits_in_force(
     database: sqlite3.Connection, about: tuple[str, str] | None = None
 ) -> list[Edit]:
-    """Reviewers' edits and the appeals in force: all of them, or those for a file and its run."""
+    """Read reviewers' edits and the appeals in force: all, or those `about` a (file, run)."""
     edits = "SELECT edit FROM edits"
     appeals = "SELECT request FROM appeals WHERE kind = 'hide' AND status != 'rejected'"
     names = [encode_name(name) for name in about or ()]
     if about:
         edits += " WHERE (scope = 'file' AND name = ?) OR (scope = 'run' AND name = ?)"
         appeals += " AND name = ?"
-    rows = [
-        *database.execute(f"{edits} ORDER BY scope, rowid", names),
-        *database.execute(f"{appeals} ORDER BY id", names[:1]),
-    ]
+    rows = database.execute(f"{edits} ORDER BY scope, rowid", names).fetchall()
+    rows += database.execute(f"{appeals} ORDER BY id", names[:1]).fetchall()
     return [Edit.from_text(text) for (text,) in rows]
 
 
 def read_hidden_places(database: sqlite3.Connection) -> list[HiddenPlace]:
-    """The places of all confirmed standing requests."""
+    """Read the places of all confirmed standing requests."""
     query = "SELECT request FROM appeals WHERE kind = 'standing' AND status = 'confirmed'"
     return [HiddenPlace.model_validate_json(text) for (text,) in database.execute(query)]
 

@@ -15,6 +15,7 @@ from streetveil.kinds import ClassName, Kind
 
 LabelSource = Literal["drawn", "assisted", "model-labelled", "appeal"]
 _Word = Annotated[str, Field(max_length=60)]
+_Attributes = Annotated[dict[_Word, _Word | bool], Field(max_length=20)]
 
 
 class Label(Strict):
@@ -24,9 +25,7 @@ class Label(Strict):
     bbox: Xywh
     source: LabelSource = "drawn"
     ignored: bool = False
-    attributes: Annotated[dict[_Word, _Word | bool], Field(max_length=20)] = Field(
-        default_factory=dict
-    )
+    attributes: _Attributes = Field(default_factory=dict)
 
     @property
     def kind(self) -> Kind:
@@ -35,11 +34,11 @@ class Label(Strict):
 
 
 class Proposal(Strict):
-    """A candidate as it stood when its tile was drawn.
+    """A candidate as it was when its tile was drawn.
 
     Attributes:
-        rect: What it destroyed; None if it was under its threshold.
-        disputed: Other views say that an object must be here.
+        rect: The area that was redacted for it; None if it was under its threshold.
+        disputed: Detections in other views imply an object here.
     """
 
     kind: int
@@ -50,16 +49,16 @@ class Proposal(Strict):
 
     @property
     def is_sure(self) -> bool:
-        """Whether a labeller starts with it, or is only hinted at it."""
+        """Whether a labeller gets it as a ready label, rather than as a hint."""
         return self.disputed or self.rect is not None
 
 
 class Tile(Strict):
-    """A part of a picture. All in `window` is labelled, and what is centred in `core` counts.
+    """A part of a picture. Objects in `window` are labelled; those centred in `core` count.
 
     Attributes:
         probability: The chance that it had of being drawn.
-        why: What it was drawn for.
+        why: The reason why it was drawn.
     """
 
     name: str
@@ -81,20 +80,20 @@ class Tile(Strict):
         return Canvas(self.name, self.size_wh, self.wraps)
 
     def counts(self, xyxy: Boxes) -> list[bool]:
-        """Which boxes are this tile's own. No box is that of two."""
+        """Whether each box is centred in `core`, which is true of at most one tile for a box."""
         x, y = confine_centres(self.canvas, xyxy).T
         x0, y0, x1, y1 = self.core
         return list((x0 <= x) & (x < x1) & (y0 <= y) & (y < y1))
 
 
 def label_corners(labels: Sequence[Label]) -> Boxes:
-    """N labels as N x 4 corners."""
-    xywh = np.array([one.bbox for one in labels], np.float64).reshape(-1, 4)
+    """Convert N labels to N x 4 corners."""
+    xywh = np.array([label.bbox for label in labels], np.float64).reshape(-1, 4)
     return np.hstack([xywh[:, :2], xywh[:, :2] + xywh[:, 2:]])
 
 
 def confine_centres(canvas: Canvas, xyxy: Boxes) -> Boxes:
-    """The centres of boxes, moved onto the picture."""
+    """Compute the centres of boxes, wrapped or clipped to lie on the picture."""
     centres = boxes.centres(xyxy)
     if canvas.wraps:
         centres[:, 0] %= canvas.size_wh[0]

@@ -1,4 +1,4 @@
-// What the public has asked for, oldest first, beside the picture.
+// The list of appeals, oldest first, beside the picture.
 
 import { CLASS_NAMES } from "./classes.js";
 import { api, button, el, field, fill, guarded, select, toast } from "./dom.js";
@@ -16,7 +16,7 @@ const duration = (seconds) => (seconds < 3600 ? `${Math.floor(seconds / 60)} min
 
 export async function countWaiting() {
   const appeals = await api("appeals");
-  fill(document.getElementById("waiting"), appeals.filter((one) => one.status === "open").length || "");
+  fill(document.getElementById("waiting"), appeals.filter((appeal) => appeal.status === "open").length || "");
   return appeals;
 }
 
@@ -64,9 +64,9 @@ export async function appealsPage() {
 
   function render() {
     const kind = KINDS[chosen.kind];
-    fill(list, appeals.map((one) => button(
-      [el("strong", {}, KINDS[one.kind].title), el("span", {}, one.name), timing(one)],
-      () => choose(one), { "aria-pressed": one === chosen })));
+    fill(list, appeals.map((appeal) => button(
+      [el("strong", {}, KINDS[appeal.kind].title), el("span", {}, appeal.name), timing(appeal)],
+      () => choose(appeal), { "aria-pressed": appeal === chosen })));
     if (picture) {
       const { bbox, frame } = placeOf(chosen);
       viewer.tool = chosen.kind === "hide" ? "draw" : "pan";

@@ -1,4 +1,4 @@
-// The server's table of object classes: by name, what counts as one.
+// The server's table of object classes: the labelling guideline for each class name.
 
 import { api } from "./dom.js";
 

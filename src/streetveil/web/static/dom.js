@@ -36,7 +36,7 @@ export function toast(text, tone = "good") {
   setTimeout(() => node.remove(), tone === "good" ? 2500 : 15000);
 }
 
-/** A handler whose errors reach the user. */
+/** Wrap a handler so that its errors are shown to the user. */
 export function guarded(handler) {
   return async (...given) => {
     try {
@@ -59,7 +59,7 @@ export async function api(path, method = "GET", body) {
   throw Object.assign(new Error(result?.detail ?? reply.statusText), { status: reply.status });
 }
 
-/** A listener for shortcuts such as "ctrl+z" or "shift+arrowleft". It leaves typing alone. */
+/** Make a listener for shortcuts such as "ctrl+z" or "shift+arrowleft". It ignores typing in fields. */
 export function shortcuts(actions) {
   return (event) => {
     const control = event.ctrlKey || event.metaKey;

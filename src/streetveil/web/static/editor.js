@@ -1,4 +1,4 @@
-// One file: what was hidden and what nearly was, and the reviewer's edits on top.
+// The editor for one file: its regions and near misses, with the reviewer's edits on top.
 
 import { CLASS_NAMES } from "./classes.js";
 import { api, button, el, field, fill, guarded, History, select, toast } from "./dom.js";
@@ -107,7 +107,7 @@ class Editor {
     this.change((edits) => edits.file.push({ action, label, ...this.#placed(bbox) }), { scope: "file", at });
   }
 
-  /** An automatic region that is moved gives way to a manual one. */
+  /** Move or resize a box. An automatic region is removed and replaced by a manual one. */
   reshape({ target }, bbox) {
     if (target.scope) {
       this.change((edits) => setBox(edits[target.scope][target.at], this.frame, bbox, this.picture), target);
@@ -123,7 +123,7 @@ class Editor {
   keyframe() {
     const { edit, frame, picture } = this;
     if (!edit?.keyframes) return;
-    const others = edit.keyframes.filter((one) => one.frame !== frame);
+    const others = edit.keyframes.filter((keyframe) => keyframe.frame !== frame);
     if (others.length === edit.keyframes.length) this.reshape({ target: this.selected }, boxOn(edit, frame, picture).bbox);
     else if (others.length) this.change(() => { edit.keyframes = others; }, this.selected);
   }
@@ -136,7 +136,7 @@ class Editor {
     return null;
   }
 
-  /** Whether it is sharp by an edit that these pages do not hold. */
+  /** Whether a mark is left sharp by an edit from outside the review store (blur --edits). */
   #isSparedElsewhere(mark) {
     return mark.spared && !Object.values(this.#stored()).flat().some((edit) => spares(edit, this.frame, mark.object_box, this.picture));
   }
@@ -167,9 +167,9 @@ class Editor {
 
   #doubts() {
     const hiding = Object.values(this.history.value).flat().filter((edit) => edit.action === "hide")
-      .map((edit) => boxOn(edit, this.frame, this.picture)).filter((one) => one.applies);
+      .map((edit) => boxOn(edit, this.frame, this.picture)).filter((box) => box.applies);
     return this.marks.filter((mark) => ["near miss", "flag"].includes(mark.kind)
-      && !hiding.some((one) => shareIn(mark.object_box, one.bbox, this.picture) > 0.7));
+      && !hiding.some((box) => shareIn(mark.object_box, box.bbox, this.picture) > 0.7));
   }
 
   visit(mark) {
@@ -264,12 +264,12 @@ class Editor {
       const labels = Object.fromEntries([...LABELS, edit.label ?? "other"].map((label) => [label, label]));
       const reach = picture.frames ? { here: "Its keyframes", all: "The whole clip" } : { here: "This picture", all: `All of ${picture.run}` };
       const whole = selected.scope === "run" || (picture.frames && edit.bbox);
-      const isKey = edit.keyframes?.some((one) => one.frame === this.frame);
+      const isKey = edit.keyframes?.some((keyframe) => keyframe.frame === this.frame);
       return el("section", {}, el("h2", {}, edit.action === "keep" ? "Zone to keep sharp" : "Manual region"),
         edit.action === "hide" && field("What it is", select(labels, edit.label ?? "other",
           (label) => this.change(() => { edit.label = this.label = label; }, selected))),
         field("Applies to", select(reach, whole ? "all" : "here", (value) => this.widen(value === "all"))),
-        edit.keyframes && el("p", { className: "muted" }, `Keyframes: ${edit.keyframes.map((one) => one.frame).join(", ")}. It is hidden only from the first to the last. On another frame, move the box to add one.`),
+        edit.keyframes && el("p", { className: "muted" }, `Keyframes: ${edit.keyframes.map((keyframe) => keyframe.frame).join(", ")}. It is hidden only from the first to the last. On another frame, move the box to add one.`),
         el("div", { className: "row" },
           edit.keyframes && button(isKey ? "Drop keyframe" : "Set keyframe", () => this.keyframe(), { key: "K" }),
           button("Delete", () => this.remove(), { key: "Del" })));

@@ -1,13 +1,13 @@
 // Edits as the server stores them: a box for all frames, or keyframes between which it moves.
 
-const mix = (one, other, share) => one.map((value, at) => value + share * (other[at] - value));
+const mix = (from, to, share) => from.map((value, at) => value + share * (to[at] - value));
 
 /** An edit's box on a frame, and whether it applies there or is only its nearest keyframe. */
 export function boxOn(edit, frame, picture) {
   const scaled = (bbox) => bbox.map((value, at) => (value * picture.size_wh[at % 2]) / (edit.size ?? picture.size_wh)[at % 2]);
   if (edit.bbox) return { bbox: scaled(edit.bbox), applies: true };
-  const before = edit.keyframes.findLast((one) => one.frame <= frame);
-  const after = edit.keyframes.find((one) => one.frame >= frame);
+  const before = edit.keyframes.findLast((keyframe) => keyframe.frame <= frame);
+  const after = edit.keyframes.find((keyframe) => keyframe.frame >= frame);
   if (!before || !after || before === after) return { bbox: scaled((before ?? after).bbox), applies: before === after };
   const [from, to, turn] = [scaled(before.bbox), scaled(after.bbox), picture.size_wh[0]];
   if (picture.wraps) to[0] -= Math.round((to[0] - from[0]) / turn) * turn;
@@ -17,21 +17,21 @@ export function boxOn(edit, frame, picture) {
 export function setBox(edit, frame, bbox, picture) {
   if (edit.size) edit.size = picture.size_wh;
   if (edit.bbox) edit.bbox = bbox;
-  else edit.keyframes = [...edit.keyframes.filter((one) => one.frame !== frame), { frame, bbox }].sort((a, b) => a.frame - b.frame);
+  else edit.keyframes = [...edit.keyframes.filter((keyframe) => keyframe.frame !== frame), { frame, bbox }].sort((a, b) => a.frame - b.frame);
 }
 
-function shared(one, other, picture) {
+function shared(box, other, picture) {
   const turn = picture.size_wh[0];
-  const x = other[0] - (picture.wraps ? Math.round((other[0] + other[2] / 2 - one[0] - one[2] / 2) / turn) * turn : 0);
-  const width = Math.min(one[0] + one[2], x + other[2]) - Math.max(one[0], x);
-  const height = Math.min(one[1] + one[3], other[1] + other[3]) - Math.max(one[1], other[1]);
+  const x = other[0] - (picture.wraps ? Math.round((other[0] + other[2] / 2 - box[0] - box[2] / 2) / turn) * turn : 0);
+  const width = Math.min(box[0] + box[2], x + other[2]) - Math.max(box[0], x);
+  const height = Math.min(box[1] + box[3], other[1] + other[3]) - Math.max(box[1], other[1]);
   return Math.max(width, 0) * Math.max(height, 0);
 }
 
 /** The share of a box that lies in another. */
 export const shareIn = (box, other, picture) => shared(box, other, picture) / (box[2] * box[3]);
 
-/** Whether an edit will spare an automatic region once it is saved. The server has the last word. */
+/** Whether an edit will spare an automatic region once it is saved. This is a preview: the server decides. */
 export function spares(edit, frame, box, picture) {
   const { bbox, applies } = boxOn(edit, frame, picture);
   if (!applies) return false;
@@ -40,8 +40,8 @@ export function spares(edit, frame, box, picture) {
   return edit.action === "remove" && both / (box[2] * box[3] + bbox[2] * bbox[3] - both) >= 0.5;
 }
 
-/** Our changes since `base`, laid over what someone else has saved meanwhile. */
+/** Apply our changes since `base` to what someone else has saved meanwhile. */
 export function merged(base, ours, theirs) {
-  const has = (list, edit) => list.some((one) => JSON.stringify(one) === JSON.stringify(edit));
-  return [...theirs.filter((one) => has(ours, one) || !has(base, one)), ...ours.filter((one) => !has(base, one))];
+  const has = (list, edit) => list.some((listed) => JSON.stringify(listed) === JSON.stringify(edit));
+  return [...theirs.filter((edit) => has(ours, edit) || !has(base, edit)), ...ours.filter((edit) => !has(base, edit))];
 }

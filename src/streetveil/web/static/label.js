@@ -1,4 +1,4 @@
-// Labelling one tile after another.
+// The page for labelling a round, tile by tile.
 
 import { capitalise, CLASS_NAMES, CLASSES } from "./classes.js";
 import { api, button, counted, el, field, fill, History, select } from "./dom.js";
@@ -11,7 +11,7 @@ const SKIN_TONES = { "": "Not stated", "1-3": "Monk 1 to 3", "4-6": "Monk 4 to 6
 export async function labelPage(number) {
   let round, job, history, sending, selected = -1, label = "face", lighting = "";
   const [bar, panel, node] = [el("div", { className: "bar" }), el("aside"), el("div", { className: "bench" })];
-  const add = (one) => change((labels) => { selected = labels.push(structuredClone(one)) - 1; });
+  const add = (added) => change((labels) => { selected = labels.push(structuredClone(added)) - 1; });
   const viewer = new Viewer({
     onDraw: (bbox) => add({ label, bbox, source: "drawn", attributes: {} }),
     onChange: (shape, bbox) => change((labels) => { labels[shape.at].bbox = bbox; }),
@@ -30,7 +30,7 @@ export async function labelPage(number) {
   const alterSelected = (alter) => selected >= 0 && change((labels) => alter(labels[selected]));
   const classify = (value) => {
     label = value;
-    alterSelected((one) => { one.label = value; });
+    alterSelected((chosen) => { chosen.label = value; });
     render();
   };
   const rewind = (direction) => () => {
@@ -39,8 +39,8 @@ export async function labelPage(number) {
     render();
   };
   const remove = () => selected >= 0 && change((labels) => { labels.splice(selected, 1); selected = -1; });
-  const toggleReflection = () => alterSelected((one) => { one.attributes.reflection = !one.attributes.reflection; });
-  const toggleDoubt = () => alterSelected((one) => { one.ignored = !one.ignored; });
+  const toggleReflection = () => alterSelected((chosen) => { chosen.attributes.reflection = !chosen.attributes.reflection; });
+  const toggleDoubt = () => alterSelected((chosen) => { chosen.ignored = !chosen.ignored; });
 
   async function next() {
     ({ round, job } = await api(`rounds/${number}/next`));
@@ -63,7 +63,7 @@ export async function labelPage(number) {
     if (sending || !job) return;
     if (!viewer.isLoaded) throw new Error("The tile is not on the screen yet. Look at it first.");
     const stated = (attributes) => Object.fromEntries(Object.entries({ ...attributes, lighting }).filter(([, value]) => value));
-    const labels = history.value.map((one) => ({ ...one, attributes: stated(one.attributes) }));
+    const labels = history.value.map((marked) => ({ ...marked, attributes: stated(marked.attributes) }));
     sending = true;
     try {
       await api(`tiles/${job.id}`, "PUT", { blind: job.blind, labels });
@@ -78,7 +78,7 @@ export async function labelPage(number) {
 
   function render() {
     if (!job) return;
-    const [labels, one] = [history.value, history.value[selected]];
+    const [labels, current] = [history.value, history.value[selected]];
     const hints = job.hints.filter((hint) => !labels.some((taken) => String(taken.bbox) === String(hint.bbox)));
     viewer.shapes = [
       ...hints.map((hint) => ({ bbox: hint.bbox, colour: COLOURS.hint, dashed: true, hint })),
@@ -86,7 +86,7 @@ export async function labelPage(number) {
         { bbox, text, at, colour: COLOURS[ignored ? "ignored" : text] ?? COLOURS.other, editable: true, selected: at === selected })),
     ];
     viewer.repaint();
-    const classButton = (text, value) => button(text, () => classify(value), { key: text[0], "aria-pressed": (one?.label ?? label) === value });
+    const classButton = (text, value) => button(text, () => classify(value), { key: text[0], "aria-pressed": (current?.label ?? label) === value });
     fill(bar,
       el("div", { className: "group" }, ...CLASS_NAMES.map((name) => classButton(capitalise(name), name))),
       button("Undo", rewind("undo"), { disabled: !history.past.length }),
@@ -97,12 +97,12 @@ export async function labelPage(number) {
       el("p", {}, `Mark every ${CLASS_NAMES.join(" and ")} in the lit area. `, job.blind
         ? "This tile has no proposals, on purpose." : "Delete false proposals, and click a dashed one to accept it."),
       field("Lighting", select(LIGHTING, lighting, (value) => { lighting = value; })),
-      one && el("section", {}, el("h2", {}, `This ${one.label}`),
-        one.label === "face" && field("Skin tone", select(SKIN_TONES, one.attributes.skin_tone ?? "",
+      current && el("section", {}, el("h2", {}, `This ${current.label}`),
+        current.label === "face" && field("Skin tone", select(SKIN_TONES, current.attributes.skin_tone ?? "",
           (value) => alterSelected((chosen) => { chosen.attributes.skin_tone = value; }))),
         el("div", { className: "row" },
-          button("Reflection", toggleReflection, { key: "R", "aria-pressed": Boolean(one.attributes.reflection) }),
-          button("Cannot tell", toggleDoubt, { key: "I", "aria-pressed": Boolean(one.ignored) }),
+          button("Reflection", toggleReflection, { key: "R", "aria-pressed": Boolean(current.attributes.reflection) }),
+          button("Cannot tell", toggleDoubt, { key: "I", "aria-pressed": Boolean(current.ignored) }),
           button("Delete", remove, { key: "Del" }))),
       el("dl", { className: "help" },
         ...CLASS_NAMES.flatMap((name) => [el("dt", {}, capitalise(name)), el("dd", {}, CLASSES[name])]),

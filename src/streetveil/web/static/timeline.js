@@ -1,4 +1,4 @@
-// A video's frames, with a lane for each track: solid where it was seen, amber where it was filled in.
+// A video's frames, with a lane for each track: blue where it was detected, amber where it was filled in.
 
 import { button, el } from "./dom.js";
 
@@ -34,7 +34,7 @@ export class Timeline {
 
   /** Each frame on which the detector loses an object. */
   #gaps() {
-    const lost = this.tracks.flatMap((track) => track.spans.filter(([, , seen]) => seen).map(([, last]) => last + 1));
+    const lost = this.tracks.flatMap((track) => track.spans.filter(([, , detected]) => detected).map(([, last]) => last + 1));
     return lost.filter((frame) => frame < this.frames).sort((a, b) => a - b);
   }
 
@@ -52,8 +52,8 @@ export class Timeline {
       const top = KEY_ROW_PX + lane * LANE_PX;
       busyUntil[lane] = Math.max(end, busyUntil[lane]);
       bar("#ff6b6b", start, end, top, LANE_PX - 2);
-      const seenColour = id === this.selectedTrack ? "#fff" : "#5cb3ff";
-      for (const [first, last, seen] of spans) bar(seen ? seenColour : "#ffc247", first, last, top, LANE_PX - 2);
+      const detectedColour = id === this.selectedTrack ? "#fff" : "#5cb3ff";
+      for (const [first, last, detected] of spans) bar(detected ? detectedColour : "#ffc247", first, last, top, LANE_PX - 2);
     }
     for (const { keyframes } of this.edits?.filter((edit) => edit.action !== "remove" && edit.keyframes) ?? []) {
       bar("#ff7ad988", keyframes[0].frame, keyframes.at(-1).frame, 4, 3);

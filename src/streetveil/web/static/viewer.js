@@ -50,7 +50,7 @@ export class Viewer {
     return { "+": () => this.zoomBy(2), "=": () => this.zoomBy(2), "-": () => this.zoomBy(0.5), 0: () => this.fit() };
   }
 
-  /** Show the "original" or "published" side of a frame. The view stays, if the picture does. */
+  /** Show the "original" or "published" side of a frame. Pan and zoom are kept if the picture is the same. */
   show(picture, side, frame = 0) {
     const isNew = picture.key !== this.#picture?.key;
     this.#picture = picture;
@@ -111,10 +111,10 @@ export class Viewer {
     const [left, top] = this.#onPicture(0, 0);
     const { zoom } = this.#view;
     const [right, turn] = [left + this.node.clientWidth / zoom, this.#picture.size_wh[0]];
-    const places = [];
-    if (!this.#picture.wraps) places.push(x);
-    else for (let at = x + Math.ceil((left - x - width) / turn) * turn; at < right; at += turn) places.push(at);
-    return places.map((at) => [(at - left) * zoom, (y - top) * zoom, width * zoom, height * zoom]);
+    const lefts = [];
+    if (!this.#picture.wraps) lefts.push(x);
+    else for (let at = x + Math.ceil((left - x - width) / turn) * turn; at < right; at += turn) lefts.push(at);
+    return lefts.map((at) => [(at - left) * zoom, (y - top) * zoom, width * zoom, height * zoom]);
   }
 
   #square(source, level, column, row, wanted) {
@@ -125,7 +125,7 @@ export class Viewer {
       onload: () => this.repaint(),
       onerror: async () => {
         this.repaint();
-        const reply = await fetch(url).then((one) => one.json()).catch(() => null);
+        const reply = await fetch(url).then((response) => response.json()).catch(() => null);
         toast(reply?.detail ?? "The picture cannot be loaded.", "bad");
       },
       src: url,
@@ -143,7 +143,7 @@ export class Viewer {
     pen.scale(density, density);
     pen.imageSmoothingEnabled = this.#view.zoom < 3;
     const coarsest = this.#picture.levels - 1;
-    // The frame before stays until this one can be drawn, so that stepping does not flicker.
+    // The previous frame stays until this one can be drawn, so that stepping does not flicker.
     if (this.#square(this.#source, coarsest, 0, 0, true).complete) this.#shown = this.#source;
     const finest = clamp(Math.floor(-Math.log2(this.#view.zoom * density)), 0, coarsest);
     let busy = this.#shown !== this.#source;
@@ -162,7 +162,7 @@ export class Viewer {
     this.canvas.dataset.view = [...this.#onPicture(0, 0), this.#view.zoom];
   }
 
-  /** Returns whether any square is still on its way. */
+  /** Paint one level of the pyramid, and return whether any square is still loading. */
   #paintLevel(pen, level, wanted) {
     const [[width, height], side] = [this.#picture.size_wh, SQUARE_PX * 2 ** level];
     let busy = false;
@@ -201,10 +201,10 @@ export class Viewer {
     }
   }
 
-  /** What lies under the pointer: the edges or inside of the selected box, or else the smallest. */
+  /** Find what is under the pointer: an edge of the selected box, or else the smallest box. */
   #hit(x, y) {
     const hits = [];
-    for (const shape of this.shapes.filter((one) => !one.inert)) {
+    for (const shape of this.shapes.filter((candidate) => !candidate.inert)) {
       for (const [left, top, width, height] of this.#onScreen(shape.bbox)) {
         const inset = [x - left, y - top, left + width - x, top + height - y];
         const grip = Math.min(GRIP_PX, width / 4, height / 4);
@@ -212,7 +212,7 @@ export class Viewer {
         if (Math.min(...inset) > -GRIP_PX) hits.push({ shape, edges, rank: edges.includes(true) ? 0 : width * height });
       }
     }
-    return hits.sort((one, other) => one.rank - other.rank)[0];
+    return hits.sort((a, b) => a.rank - b.rank)[0];
   }
 
   #press(event) {
@@ -236,7 +236,7 @@ export class Viewer {
     this.#pointers.set(event.pointerId, now);
     drag.moved ||= distance(now, drag.start) > CLICK_PX;
     if (drag.mode === "pan") {
-      const other = [...this.#pointers.values()].find((one) => one !== now);
+      const other = [...this.#pointers.values()].find((pointer) => pointer !== now);
       if (other) this.zoomBy(distance(now, other) / (distance(before, other) || 1), ...other);
       else this.#pan((before[0] - now[0]) / this.#view.zoom, (before[1] - now[1]) / this.#view.zoom);
     } else if (drag.moved) {
@@ -263,7 +263,7 @@ export class Viewer {
     else if (drag.bbox) this.onChange?.(drag.shape, drag.bbox);
   }
 
-  /** Two corners as a box on the picture, or nothing. On a panorama it may run past the right edge. */
+  /** Turn two corners into a box on the picture, or null if under 2 px. On a panorama it may run past the right edge. */
   #confined([xa, ya, xb, yb]) {
     const [width, height] = this.#picture.size_wh;
     let [x0, x1] = [Math.floor(Math.min(xa, xb)), Math.ceil(Math.max(xa, xb))];
@@ -275,7 +275,7 @@ export class Viewer {
 }
 
 const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
-const distance = (one, other) => Math.hypot(one[0] - other[0], one[1] - other[1]);
+const distance = (a, b) => Math.hypot(a[0] - b[0], a[1] - b[1]);
 
 function cursorFor(hit, tool) {
   if (!hit) return tool === "draw" ? "crosshair" : "grab";
