@@ -1,4 +1,4 @@
-"""Candidates: every box that the detector thinks possible, however weakly."""
+"""Candidates: all the boxes that the detector returns, including those with low scores."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -47,27 +47,27 @@ class Candidates:
     def from_rows(
         cls, rows: Iterable[Iterable[float]], outlines: Mapping[int, Outline] | None = None
     ) -> "Candidates":
-        """From rows of x0, y0, x1, y1, score and kind."""
+        """Build candidates from rows of x0, y0, x1, y1, score and kind."""
         table = np.array(list(rows), np.float64).reshape(-1, 6)
         return cls(table[:, :4], table[:, 4], table[:, 5].astype(np.int64), outlines or {})
 
     def rows(self) -> list[tuple[float, float, float, float, float, int]]:
-        """The inverse of `from_rows`. Outlines are left out."""
+        """Return the rows that `from_rows` takes. Outlines are left out."""
         columns = (*self.xyxy.T.tolist(), self.score.tolist(), self.kind.tolist())
         return list(zip(*columns, strict=True))
 
 
 def join_candidates(parts: Iterable[Candidates]) -> Candidates:
-    """All the boxes of several sets."""
-    whole = [Candidates.from_rows([]), *parts]
-    starts = accumulate(map(len, whole), initial=0)
+    """Concatenate several sets of candidates."""
+    sets = [Candidates.from_rows([]), *parts]
+    starts = accumulate(map(len, sets), initial=0)
     return Candidates(
-        np.concatenate([part.xyxy for part in whole]),
-        np.concatenate([part.score for part in whole]),
-        np.concatenate([part.kind for part in whole]),
+        np.concatenate([part.xyxy for part in sets]),
+        np.concatenate([part.score for part in sets]),
+        np.concatenate([part.kind for part in sets]),
         {
             start + row: outline
-            for start, part in zip(starts, whole, strict=False)
+            for start, part in zip(starts, sets, strict=False)
             for row, outline in part.outlines.items()
         },
     )

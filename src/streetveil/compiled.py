@@ -1,4 +1,4 @@
-"""How hot loops are compiled. Some walk untrusted bytes, so all of them check their bounds."""
+"""How hot loops are compiled. Some parse untrusted bytes, so all of them check their bounds."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
@@ -9,10 +9,10 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 
 def compiled(function: F) -> F:
-    """Machine code, cached on disk, in which an index out of bounds raises `IndexError`."""
+    """Compile to machine code, cached on disk. An index out of bounds raises `IndexError`."""
     return cast("F", numba.njit(cache=True, nogil=True, boundscheck=True)(function))
 
 
 def inlined(function: F) -> F:
-    """A helper that becomes part of its `compiled` caller, bounds checks included."""
+    """Compile a helper into each of its `compiled` callers, with bounds checks."""
     return cast("F", numba.njit(inline="always", boundscheck=True)(function))

@@ -1,4 +1,4 @@
-"""A picture to try Streetveil on, in which nobody's privacy is at stake."""
+"""A picture to try Streetveil on, made from a public-domain portrait and drawn shapes."""
 
 from importlib import resources
 from pathlib import Path
@@ -24,7 +24,7 @@ def portrait() -> NDArray[np.uint8]:
 
 
 def demo_picture() -> Image.Image:
-    """A poster of the portrait, a drawn car with a plate, and a road sign that must stay sharp."""
+    """Draw a poster of the portrait, a car with a plate, and a road sign that must stay sharp."""
     scene = Image.new("RGB", SIZE_WH, (176, 200, 222))
     draw = ImageDraw.Draw(scene)
     draw.rectangle((0, 430, *SIZE_WH), fill=(104, 104, 108))
@@ -52,9 +52,8 @@ def _draw_car(draw: ImageDraw.ImageDraw) -> None:
     draw.rounded_rectangle((x0 - 3, y0 - 3, x1 + 3, y1 + 3), 5, fill=black)
     draw.rounded_rectangle(PLATE_XYXY, 3, fill=(236, 236, 230))
     draw.rectangle((x0, y0, x0 + 13, y1), fill=(20, 60, 170))
-    draw.text(
-        (x0 + 87, y0 + 18), "SV 26 DEM", black, ImageFont.load_default(26), "mm", stroke_width=0.6
-    )
+    font = ImageFont.load_default(26)
+    draw.text((x0 + 87, y0 + 18), "SV 26 DEM", black, font, "mm", stroke_width=0.6)
 
 
 def write_demo(folder: Path) -> Path:

@@ -11,7 +11,7 @@ from streetveil.logs import LOG
 P = ParamSpec("P")
 R = TypeVar("R")
 
-_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class StreetveilError(Exception):
@@ -39,21 +39,21 @@ class ConflictError(StreetveilError):
 
 
 class LimitError(StreetveilError):
-    """A request is over a limit of size or area."""
+    """A request is over a size or area limit."""
 
 
 class TooOftenError(LimitError):
-    """A request is over a limit of rate."""
+    """A request is over a rate limit."""
 
 
 def describe_error(error: BaseException) -> str:
-    """Word an error for a user, with its remedy. The traceback of a bug goes to the log."""
+    """Return an error's message for a user, with its remedy. Log the traceback of a bug."""
     if isinstance(error, StreetveilError):
         return str(error)
     if isinstance(error, MemoryError):
         return "out of memory. Use fewer --workers, or a machine with more."
     if isinstance(error, OSError):
-        remedy = "Free some space" if error.errno in _FULL else "Check the path and its rights"
+        remedy = "Free some space" if error.errno in _DISK_FULL else "Check the path and its rights"
         where = f" ({error.filename})" if error.filename else ""
         return f"{error.strerror or error}{where}. {remedy}, then run the command again."
     LOG.error("Unexpected error", exc_info=error)
@@ -71,19 +71,18 @@ def needs_extra(
     try:
         yield
     except ImportError as error:
-        raise kind(
-            f'{purpose} needs the extra `{extra}`: pip install "streetveil[{extra}]"'
-        ) from error
+        command = f'pip install "streetveil[{extra}]"'
+        raise kind(f"{purpose} needs the extra `{extra}`: {command}") from error
 
 
 def wrap_os_errors(function: Callable[P, R]) -> Callable[P, R]:
-    """Make a public function raise `StreetveilError` for what the file system refuses."""
+    """Make a public function raise `InputError` instead of `OSError`."""
 
     @wraps(function)
-    def explaining(*args: P.args, **kwargs: P.kwargs) -> R:
+    def wrapper(*args: P.args, **kwargs: P.kwargs) -> R:
         try:
             return function(*args, **kwargs)
         except OSError as error:
             raise InputError(describe_error(error)) from error
 
-    return explaining
+    return wrapper

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from enum import IntEnum
 from typing import TYPE_CHECKING, Literal
 
-#: An object narrower than this identifies nobody, and is not a target.
+#: An object narrower than this is too small to identify anyone, so it need not be found.
 MIN_WIDTH_PX = 8
 #: A threshold for each class, indexed by `Kind`.
 ClassThresholds = tuple[float, ...]
@@ -12,15 +12,15 @@ ClassThresholds = tuple[float, ...]
 
 @dataclass(frozen=True)
 class ClassInfo:
-    """All that the program knows about a class.
+    """The properties of a class of object.
 
     Attributes:
-        guideline: What counts as one, as labellers are told.
-        size_m: The usual square root of its width times its height.
+        guideline: The instruction that tells labellers which objects belong to the class.
+        size_m: The typical size of an object: the square root of its width times its height.
         size_spread: Nearly all objects are within this factor of that size.
-        on_vehicle: It is parked or drives, and is seldom high up. Otherwise it walks.
-        in_crowds: A weak candidate gains from confident ones near it.
-        min_rescore: The lowest score that gets a second look.
+        on_vehicle: Objects are parked or driving, and seldom high up. If False, they may walk.
+        in_crowds: Raise the score of a weak candidate that has confident ones near it.
+        min_rescore: The lowest score at which a candidate is scored again on a close-up crop.
         threshold: The default, where a model's card gives none.
         spellings: A pattern for its other names in label files, in lower case without separators.
     """
@@ -36,12 +36,12 @@ class ClassInfo:
 
 
 class Kind(IntEnum):
-    """A class of object. Its value is its code in arrays and records, so rows go at the end."""
+    """A class of object. Its value is its code in arrays and records, so add new rows last."""
 
     info: ClassInfo
 
     def __new__(cls, code: int, *info: ClassInfo) -> "Kind":
-        """Split a row into its code and its facts."""
+        """Split a row into its code and its `ClassInfo`."""
         kind = int.__new__(cls, code)
         kind._value_, (kind.info,) = code, info
         return kind
@@ -51,7 +51,7 @@ class Kind(IntEnum):
         " reflections and posters count.",
         size_m=0.17, in_crowds=True, spellings="humanfaces?",
     )  # fmt: skip
-    # A close-up often finds a small or unusual plate that the first look scored near zero.
+    # A close-up often finds a small or unusual plate that the first pass scored near zero.
     PLATE = 1, ClassInfo(
         "Two or more characters could be read.",
         size_m=0.24, size_spread=1.7, on_vehicle=True, min_rescore=0.002,

@@ -1,4 +1,4 @@
-"""The package's logger, and the handlers that commands and workers put on it."""
+"""The package's logger, and the handlers that commands and workers attach to it."""
 
 import io
 import logging
@@ -25,7 +25,7 @@ def log_to(handler: logging.Handler) -> Iterator[None]:
 
 
 def call_with_log(function: Callable[..., R], *arguments: object) -> tuple[R, str]:
-    """In a worker: call a function, and also return what it logged, for `forward_log`."""
+    """Call a function in a worker, and return its result and its log text for `forward_log`."""
     with log_to(logging.StreamHandler(text := io.StringIO())):
         return function(*arguments), text.getvalue()
 

@@ -1,4 +1,4 @@
-"""Regions: what will be hidden and why. Fills: the flat colours that take their place."""
+"""Regions: what will be hidden and why. Fills: the flat colours that replace them."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -17,9 +17,9 @@ class Region:
         rect: Whole pixels of the upright picture, after dilation. On a full panorama it may run
             past the right edge.
         label: `face`, `plate`, or for a manual region whatever the reviewer called it.
-        identity: Regions that show the same object share it, and so share their noise.
+        identity: The same for all regions of one object, so that they get the same noise.
         box: The object's own box, before dilation.
-        score: The detector's, where it had a part in the region.
+        score: The detector's score, if the region comes from a candidate.
         colour: A fixed colour, in place of one taken from the picture.
         strips: If there are any, only these parts of `rect` are destroyed. They follow the outline
             of an object near a panorama's pole.
@@ -36,17 +36,17 @@ class Region:
 
     @property
     def rects(self) -> tuple[Rect, ...]:
-        """What it destroys. On a panorama, each may run past the right edge."""
+        """The rectangles to destroy. On a panorama, each may run past the right edge."""
         return self.strips or (self.rect,)
 
     def pieces(self, size_wh: tuple[int, int], wraps: bool) -> list[Rect]:
-        """What it destroys, cut at a panorama's seam."""
+        """Return the rectangles to destroy, split at a panorama's seam."""
         return [part for rect in self.rects for part in split_at_seam(rect, size_wh, wraps)]
 
 
 @dataclass(frozen=True, slots=True)
 class Flag:
-    """A place that was not hidden, but that a person should look at."""
+    """An area that was not hidden, but that a person should look at."""
 
     cause: str
     box: tuple[float, float, float, float]

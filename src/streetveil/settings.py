@@ -24,36 +24,36 @@ POSE_COLUMNS: tuple[str, ...] = get_args(PoseColumn)
 MAX_THRESHOLD = 0.99
 
 
-def _can_hide(threshold: float) -> float:
+def _check_threshold(threshold: float) -> float:
     if threshold > MAX_THRESHOLD:
         raise ValueError(f"a threshold above {MAX_THRESHOLD} could hide nothing")
     return threshold
 
 
-def _can_be_fitted(ratings: tuple[tuple[float, float], ...]) -> tuple[tuple[float, float], ...]:
+def _check_ratings(ratings: tuple[tuple[float, float], ...]) -> tuple[tuple[float, float], ...]:
     if len({share for share, _ in ratings}) < 2:
         raise ValueError("ratings need at least two different areas")
     return ratings
 
 
-Threshold = Annotated[float, Field(ge=0), AfterValidator(_can_hide)]
+Threshold = Annotated[float, Field(ge=0), AfterValidator(_check_threshold)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Positive = Annotated[float, Field(gt=0)]
 NotNegative = Annotated[float, Field(ge=0)]
 
 
-def _fields_by_class(suffix: str, field: Callable[[Kind], tuple[object, object]]) -> Any:
-    """A base class with a key for each class of object, whose type and default `field` gives."""
+def _make_class_model(suffix: str, field: Callable[[Kind], tuple[object, object]]) -> Any:
+    """Make a base model with a key for each object class. `field` gives its type and default."""
     fields: dict[str, Any] = {kind.label + suffix: field(kind) for kind in Kind}
     return create_model("ByClass", __base__=Strict, **fields)
 
 
-class Thresholds(_fields_by_class("", lambda _: (Threshold | None, None))):  # type: ignore[misc]
-    """The score from which a candidate is redacted. One that is left out is the model's own."""
+class Thresholds(_make_class_model("", lambda _: (Threshold | None, None))):  # type: ignore[misc]
+    """The score from which a candidate is redacted. An omitted class uses the model's default."""
 
 
-class Association(_fields_by_class("_size_m", lambda kind: (Positive, kind.info.size_m))):  # type: ignore[misc]
-    """How neighbouring views of a capture run help each other."""
+class Association(_make_class_model("_size_m", lambda kind: (Positive, kind.info.size_m))):  # type: ignore[misc]
+    """How objects are matched between neighbouring views of a capture run."""
 
     enabled: bool = True
     seed_score: Share = 0.5
@@ -66,7 +66,7 @@ class Association(_fields_by_class("_size_m", lambda kind: (Positive, kind.info.
 
 
 class Poses(Strict):
-    """How to read poses, and how far to trust them. What is left out follows from their source."""
+    """How to read poses, and how accurate they are. Omitted values depend on the pose source."""
 
     columns: dict[PoseColumn, str | Annotated[int, Field(ge=1)]] = Field(default_factory=dict)
     crs: str | None = None
@@ -104,12 +104,12 @@ class Costs(Strict):
     #: Pairs of a blurred share of the picture and the chance that it is then unusable.
     ratings: Annotated[
         tuple[tuple[Annotated[float, Field(gt=0, le=1)], Annotated[float, Field(gt=0, le=1)]], ...],
-        AfterValidator(_can_be_fitted),
+        AfterValidator(_check_ratings),
     ] = ((0.001, 0.001), (0.005, 0.004), (0.01, 0.012), (0.02, 0.045), (0.05, 0.19), (0.1, 0.48))
 
 
 class Settings(Strict):
-    """What to hide and how. Where files lie and how many cores work are not settings."""
+    """What to hide and how. File locations and the number of workers are not settings."""
 
     threshold: Threshold | None = None
     thresholds: Thresholds = Thresholds()
@@ -126,29 +126,29 @@ class Settings(Strict):
     costs: Costs = Costs()
 
     def resolve_thresholds(self, defaults: ClassThresholds) -> ClassThresholds:
-        """Each class's threshold: its own, or else the common one, or else that in `defaults`."""
+        """Return each class's threshold: its own, else the common one, else that in `defaults`."""
         # A record from before a class was added has no default for it.
         padded = (*defaults, *(kind.info.threshold for kind in list(Kind)[len(defaults) :]))
         choices = ((getattr(self.thresholds, k.label), self.threshold, padded[k]) for k in Kind)
         return tuple(next(value for value in row if value is not None) for row in choices)
 
     def cutoffs(self, defaults: tuple[float, float]) -> ClassThresholds:
-        """The thresholds of faces and plates. Released programs may call it."""
+        """Return the thresholds of faces and plates. Kept for code that uses earlier releases."""
         return self.resolve_thresholds(defaults)[:2]
 
     def with_thresholds(self, thresholds: Mapping[str, float]) -> "Settings":
-        """The same, with a threshold for each class."""
+        """Return a copy with a threshold for each class."""
         return self.model_copy(update={"threshold": None, "thresholds": Thresholds(**thresholds)})
 
     def to_toml(self) -> str:
-        """A config file with all that differs from the defaults."""
+        """Return a config file's text, with the values that differ from the defaults."""
         return tomli_w.dumps(self.model_dump(mode="json", exclude_defaults=True))
 
 
 def read_settings(path: Path | str | None = None, **changes: Any) -> Settings:
-    """A config file's settings, or the defaults, with `changes` over them.
+    """Read a config file, or take the defaults, and then apply `changes`.
 
-    A change of None is no change, and a dictionary changes keys of that section.
+    A value of None is ignored, and a dictionary updates the keys of that section.
 
     Raises:
         UsageError: The file cannot be read, or a key or value is wrong.

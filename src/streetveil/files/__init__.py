@@ -1,1 +1,1 @@
-"""Reading and writing the text files that users exchange with us."""
+"""Reading and writing files: local and remote storage, locks, COCO, CSV, JSON and TOML."""

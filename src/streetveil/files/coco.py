@@ -19,6 +19,7 @@ from streetveil.files.documents import read_json, validate
 from streetveil.kinds import Kind
 
 CATEGORIES = [{"id": kind + 1, "name": kind.label} for kind in Kind]
+_NO_ATTRIBUTES: Mapping[str, Any] = {}
 
 _Id = int | str
 _Pixel = Annotated[float, Field(ge=-1e7, le=1e7)]
@@ -72,7 +73,7 @@ class Coco:
     """A COCO file. The arrays have one row for each box of a face or plate.
 
     Attributes:
-        kinds: The classes that the file labels. It says nothing about the other.
+        kinds: The classes that the file labels. Objects of any other class may be unlabelled.
         other_classes: Names of classes that have boxes but are neither face nor plate.
         image: Index into `images`.
         score: NaN where the box has none.
@@ -103,49 +104,43 @@ class Coco:
 
     @cached_property
     def index_by_name(self) -> dict[str, int]:
-        """The place of each image in `images`."""
+        """The index of each image in `images`."""
         return {image.name: index for index, image in enumerate(self.images)}
 
 
 def make_annotation(image_id: int, kind: int, xyxy: Sequence[float]) -> dict[str, Any]:
-    """A box as COCO writes it, still without its id."""
+    """Make the COCO annotation of a box, without its `id`."""
     x0, y0, x1, y1 = (float(edge) for edge in xyxy)
     bbox = [round(value, 2) for value in (x0, y0, x1 - x0, y1 - y0)]
-    area = round(bbox[2] * bbox[3], 2)
-    return {
-        "image_id": image_id,
-        "category_id": int(kind) + 1,
-        "bbox": bbox,
-        "area": area,
-        "iscrowd": 0,
-    }
+    ids = {"image_id": image_id, "category_id": int(kind) + 1}
+    return {**ids, "bbox": bbox, "area": round(bbox[2] * bbox[3], 2), "iscrowd": 0}
 
 
 def normalise_file_name(file_name: str) -> str:
-    """One spelling for a relative path, whichever system wrote it."""
+    """Normalise a relative path to NFC with forward slashes, whichever system wrote it."""
     return unicodedata.normalize("NFC", file_name.replace("\\", "/")).removeprefix("./")
 
 
 @lru_cache(maxsize=1024)
 def strip_separators(name: str) -> str:
-    """A name without its case, spaces, hyphens and underscores."""
+    """Case-fold a name, and remove its spaces, hyphens and underscores."""
     return re.sub(r"[\s_-]", "", name.casefold())
 
 
 def normalise_value(value: object) -> str:
-    """One spelling for an attribute's value, in which 1.0 is 1."""
+    """Convert an attribute's value to case-folded text, in which 1.0 becomes 1."""
     value = int(value) if isinstance(value, float) and value.is_integer() else value
     return unicodedata.normalize("NFKC", str(value)).strip().casefold()
 
 
 def parse_kind(name: str) -> Kind | None:
-    """The class that a category's name means, in any case and the usual spellings."""
+    """Find the class for a category's name, accepting any letter case and the usual spellings."""
     letters = strip_separators(name)
-    names = {
-        kind: f"{strip_separators(kind.label)}s?|{kind.info.spellings or kind.label}"
-        for kind in Kind
-    }
-    return next((kind for kind, pattern in names.items() if re.fullmatch(pattern, letters)), None)
+    for kind in Kind:
+        pattern = f"{strip_separators(kind.label)}s?|{kind.info.spellings or kind.label}"
+        if re.fullmatch(pattern, letters):
+            return kind
+    return None
 
 
 def read_coco(path: Path) -> Coco:
@@ -164,11 +159,11 @@ def parse_coco(raw: Any, source: str) -> Coco:
             f"{source}: not a COCO document. "
             'Give an object with "images", "categories" and "annotations".'
         )
-    if isinstance(listed := raw.get("annotations"), list):
-        raw = raw | {"annotations": [one for one in listed if not _is_placeholder(one)]}
+    if isinstance(annotations := raw.get("annotations"), list):
+        raw = raw | {"annotations": [box for box in annotations if not _is_placeholder(box)]}
     document = validate(_Document, raw, source)
     info = raw["info"] if isinstance(raw.get("info"), dict) else {}
-    del raw, listed  # A million boxes take half a gigabyte in each form.
+    del raw, annotations  # A million boxes take half a gigabyte in each form.
     images = tuple(
         CocoImage(
             normalise_file_name(image["file_name"]),
@@ -179,9 +174,9 @@ def parse_coco(raw: Any, source: str) -> Coco:
     )
     _require_distinct(source, "file_name", [image.name for image in images])
     _require_distinct(source, "image id", [str(image["id"]) for image in document["images"]])
-    _require_distinct(source, "category id", [str(one["id"]) for one in document["categories"]])
+    _require_distinct(source, "category id", [str(entry["id"]) for entry in document["categories"]])
     index_by_id = {str(image["id"]): index for index, image in enumerate(document["images"])}
-    names = {str(one["id"]): one["name"] for one in document["categories"]}
+    names = {str(entry["id"]): entry["name"] for entry in document["categories"]}
     kinds = {key: kind for key, name in names.items() if (kind := parse_kind(name)) is not None}
 
     boxes, others = [], set()
@@ -207,37 +202,34 @@ def parse_coco(raw: Any, source: str) -> Coco:
         other_classes=tuple(sorted(others)),
         image=np.array([index_by_id[str(box["image_id"])] for box in boxes], np.int64),
         kind=np.array([kinds[str(box["category_id"])] for box in boxes], np.int64),
-        # Rounded, so that corners that were written as a size come back as they were.
+        # Rounding removes the floating-point error of x + width and y + height.
         xyxy=np.hstack([xywh[:, :2], xywh[:, :2] + xywh[:, 2:]]).round(8),
-        score=np.array([_score(box) for box in boxes], np.float64),
+        score=np.array([_read_score(box) for box in boxes], np.float64),
         ignored=np.array([bool(box.get("iscrowd")) for box in boxes], np.bool_),
-        frame=np.array([_or(box.get("frame"), -1) for box in boxes], np.int64),
-        track=np.array([_track_index(box, tracks) for box in boxes], np.int64),
+        frame=np.array([_or_default(box.get("frame"), -1) for box in boxes], np.int64),
+        track=np.array([_assign_track_index(box, tracks) for box in boxes], np.int64),
         attributes=tuple(box.get("attributes") or _NO_ATTRIBUTES for box in boxes),
     )
 
 
-_NO_ATTRIBUTES: Mapping[str, Any] = {}
-
-
 def _is_placeholder(box: Any) -> bool:
-    """Label Studio may write one for a picture without labels."""
+    """Whether this is the empty annotation that Label Studio may give an unlabelled picture."""
     return isinstance(box, dict) and box.get("category_id") is None and box.get("bbox") == []
 
 
-def _score(box: _Annotation) -> float | None:
+def _read_score(box: _Annotation) -> float | None:
     if (score := box.get("score")) is not None:
         return score
-    # CVAT has it among the attributes, and some detectors under another name.
+    # CVAT writes the score among the attributes, and some detectors call it `confidence`.
     score = (box.get("attributes") or _NO_ATTRIBUTES).get("score", box.get("confidence"))
     return score if isinstance(score, int | float) and 0 <= score <= 1 else None
 
 
-def _or(value: int | None, default: int) -> int:
+def _or_default(value: int | None, default: int) -> int:
     return default if value is None else value
 
 
-def _track_index(box: _Annotation, tracks: dict[str, int]) -> int:
+def _assign_track_index(box: _Annotation, tracks: dict[str, int]) -> int:
     # CVAT writes the track among the attributes.
     track_id = box.get("track_id", (box.get("attributes") or _NO_ATTRIBUTES).get("track_id"))
     return -1 if track_id is None else tracks.setdefault(str(track_id), len(tracks))

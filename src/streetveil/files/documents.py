@@ -25,19 +25,17 @@ MAX_TOML_BYTES = 1 << 20
 
 
 class Strict(BaseModel):
-    """A frozen document type that refuses unknown keys, so that a typing slip is never ignored."""
+    """A frozen document type that refuses unknown keys, so that a typo is never ignored."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     @field_validator("*", mode="before")
     @classmethod
-    def _choice_in_any_case(cls, value: Any, info: ValidationInfo) -> Any:
-        if (
-            isinstance(value, str)
-            and get_origin(cls.model_fields[info.field_name or ""].annotation) is Literal
-        ):
-            return value.strip().lower()
-        return value
+    def _normalise_choice(cls, value: Any, info: ValidationInfo) -> Any:
+        if not isinstance(value, str):
+            return value
+        annotation = cls.model_fields[info.field_name or ""].annotation
+        return value.strip().lower() if get_origin(annotation) is Literal else value
 
 
 def read_limited(path: Path, max_bytes: int) -> bytes:
@@ -72,18 +70,18 @@ def _parse(path: Path, syntax: str, loads: Callable[[bytes], Any], data: bytes) 
         raise InputError(f"{path}: not valid {syntax}: {error}. Correct that place.") from error
 
 
-def validate(expected: type[T], value: Any, source: object, *place: str | int) -> T:
-    """Return `value` as `expected`, or name the first wrong field of `source`, under `place`."""
+def validate(expected: type[T], value: Any, source: object, *keys: str | int) -> T:
+    """Return `value` as `expected`, or raise an error that names `source`, `keys` and the field."""
     try:
         return TypeAdapter(expected).validate_python(value)
     except ValidationError as error:
-        raise InputError(f"{source}: {describe_invalid_field(error, *place)}") from error
+        raise InputError(f"{source}: {describe_invalid_field(error, *keys)}") from error
 
 
-def describe_invalid_field(error: ValidationError, *place: str | int) -> str:
-    """One sentence on the first fault that validation found."""
+def describe_invalid_field(error: ValidationError, *keys: str | int) -> str:
+    """Describe the first validation error. `keys` is the path to the value that was validated."""
     first = error.errors(include_url=False)[0]
-    where = ".".join(str(part) for part in (*place, *first["loc"])) or "the top level"
+    where = ".".join(str(part) for part in (*keys, *first["loc"])) or "the top level"
     if first["type"] == "extra_forbidden":
         return f"{where} is not a known key. Correct its spelling or remove it."
     cause = first["msg"].removeprefix("Value error, ").rstrip(".")
@@ -91,7 +89,7 @@ def describe_invalid_field(error: ValidationError, *place: str | int) -> str:
 
 
 def require_version(raw: Any, newest: int, source: object) -> None:
-    """Refuse a document that is not ours, or that a later release wrote."""
+    """Refuse a document that has no `format_version`, or that a later release wrote."""
     version = raw.get("format_version") if isinstance(raw, dict) else None
     if not isinstance(version, int) or version < 1:
         raise InputError(f"{source}: it has no format_version. Check that it is the right file.")
@@ -100,5 +98,5 @@ def require_version(raw: Any, newest: int, source: object) -> None:
 
 
 def write_json(path: Path, value: Any) -> None:
-    """Replace a file with some plain values, in one step."""
+    """Write a value as JSON, replacing the file atomically."""
     parse_location(path).write(json.dumps(value, indent=1, allow_nan=False).encode() + b"\n")

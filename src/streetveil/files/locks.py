@@ -1,4 +1,4 @@
-"""Locks that end with the process that held them, however it ends."""
+"""Locks that are released when their process ends, even if it crashes or is killed."""
 
 import json
 import os
@@ -25,11 +25,10 @@ def short_lock(path: Path) -> AbstractContextManager[object]:
 
 @contextmanager
 def job_lock(folder: StoragePath) -> Iterator[None]:
-    """Hold a work folder, or refuse at once if another job does."""
+    """Lock a work folder, or fail at once if another job has locked it."""
     lock = folder / "lock"
-    busy = UsageError(
-        f"{folder}: another job is using it. Wait for that, or choose another --work."
-    )
+    remedy = "Wait for that, or choose another --work."
+    busy = UsageError(f"{folder}: another job is using it. {remedy}")
     if isinstance(lock, LocalPath):
         try:
             held = filelock.FileLock(lock.path, mode=0o600).acquire(blocking=False)
@@ -38,29 +37,29 @@ def job_lock(folder: StoragePath) -> Iterator[None]:
         with held:
             yield
     elif isinstance(lock, RemotePath):
-        with _lease(lock, busy):
+        with _hold_lease(lock, busy):
             yield
 
 
 @contextmanager
-def _lease(lock: RemotePath, busy: UsageError) -> Iterator[None]:
-    """An object store has no locks, so the holder keeps renewing a claim that soon runs out."""
+def _hold_lease(lock: RemotePath, busy: UsageError) -> Iterator[None]:
+    """Keep renewing a lease file that expires soon, because an object store has no locks."""
 
-    def claim() -> bytes:
+    def encode_lease() -> bytes:
         return json.dumps([socket.gethostname(), os.getpid(), time.time() + _LEASE_S]).encode()
 
     def renew() -> None:
         while not released.wait(_LEASE_S / 4):
             with suppress(OSError, UnreachableError):
-                lock.write(claim())
+                lock.write(encode_lease())
 
     with suppress(FileNotFoundError):
-        host, process, until = json.loads(lock.read())
-        if until > time.time() and (host != socket.gethostname() or psutil.pid_exists(process)):
+        host, process, expires_s = json.loads(lock.read())
+        if expires_s > time.time() and (host != socket.gethostname() or psutil.pid_exists(process)):
             raise busy
         lock.remove()
     try:
-        lock.create(claim())
+        lock.create(encode_lease())
     except FileExistsError:
         raise busy from None
     released, renewer = threading.Event(), threading.Thread(target=renew, daemon=True)

@@ -1,4 +1,4 @@
-"""Files and folders, on this machine or behind an fsspec URL, written whole or not at all."""
+"""Files and folders, on this machine or behind an fsspec URL, with atomic writes."""
 
 import os
 import re
@@ -17,18 +17,19 @@ import fsspec
 from streetveil.errors import UnreachableError, UsageError
 
 Location: TypeAlias = str | os.PathLike[str]
-_PARTIAL = re.compile(r"\.streetveil-[0-9a-f]+\.part")
+_PARTIAL_NAME = re.compile(r"\.streetveil-[0-9a-f]+\.part")
+_CLIENT_LIBRARIES = ("botocore", "aiobotocore", "aiohttp")
 
 
 class StoragePath(ABC):
-    """A path or URL. Faults of one file are `OSError`s."""
+    """A path or URL. A failure that affects only one file raises `OSError`."""
 
     @abstractmethod
     def __truediv__(self, name: str) -> "StoragePath": ...
 
     @abstractmethod
     def real(self) -> str:
-        """One spelling for the place, with links followed."""
+        """The canonical path or URL, with links resolved."""
 
     @abstractmethod
     def is_folder(self) -> bool:
@@ -36,26 +37,26 @@ class StoragePath(ABC):
 
     @abstractmethod
     def stamp(self) -> str | None:
-        """Something that changes whenever the file's content does; None if there is no file."""
+        """A string that changes whenever the file's content does; None if there is no file."""
 
     @abstractmethod
     def walk(self, with_loops: bool = False) -> Iterator[str]:
-        """The relative names of the files below it, and of any folder that cannot be listed."""
+        """Yield the relative names of the files below it, and of folders that cannot be listed."""
 
     @abstractmethod
     def open(self) -> AbstractContextManager[BinaryIO]:
-        """A seekable reader."""
+        """Open the file for reading, with seeking."""
 
     @abstractmethod
     def staged(self) -> AbstractContextManager[Path]:
-        """A local path to write. It takes this file's place if the block ends without an error."""
+        """Yield a local path to write. It replaces this file if the block ends without an error."""
 
     @abstractmethod
     def remove(self) -> None:
         """Delete the file, if there is one."""
 
     def read(self, limit: int = -1) -> bytes:
-        """The file's bytes, or its first `limit`."""
+        """Read the whole file, or its first `limit` bytes."""
         with self.open() as file:
             return file.read(limit)
 
@@ -65,11 +66,13 @@ class StoragePath(ABC):
             path.write_bytes(data)
 
     def partials(self) -> list["StoragePath"]:
-        """The temporary files below this folder: being written, or left by a killed job."""
-        return [self / name for name in self.walk() if _PARTIAL.fullmatch(name.rpartition("/")[2])]
+        """List the temporary files below this folder: being written, or left by a killed job."""
+        return [
+            self / name for name in self.walk() if _PARTIAL_NAME.fullmatch(name.rpartition("/")[2])
+        ]
 
     def holds(self, other: "StoragePath") -> bool:
-        """Whether `other` is this place or lies below it."""
+        """Whether `other` is this path or is inside it."""
         return f"{other.real()}/".startswith(f"{self.real().rstrip('/')}/")
 
 
@@ -86,7 +89,7 @@ class LocalPath(StoragePath):
         return LocalPath(self.path / name)
 
     def real(self) -> str:
-        """One spelling for the place, with links followed."""
+        """The canonical path, with links resolved."""
         return Path(os.path.realpath(self.path)).as_posix()
 
     def is_folder(self) -> bool:
@@ -94,18 +97,18 @@ class LocalPath(StoragePath):
         return self.path.is_dir()
 
     def stamp(self) -> str | None:
-        """Programs can put a file's time of modification back, but not its time of change."""
+        """The size, inode, mtime and ctime. Programs can reset the mtime, but not the ctime."""
         try:
-            facts = self.path.stat()
+            info = self.path.stat()
         except (FileNotFoundError, NotADirectoryError):
             return None
-        return f"{facts.st_size}-{facts.st_ino}-{facts.st_mtime_ns}-{facts.st_ctime_ns}"
+        return f"{info.st_size}-{info.st_ino}-{info.st_mtime_ns}-{info.st_ctime_ns}"
 
     def walk(self, with_loops: bool = False) -> Iterator[str]:
-        """Links are followed. One that leads back to a folder above it is named only on request."""
+        """Follow links. A link back to an ancestor folder is yielded only if `with_loops`."""
         pending: list[tuple[str, tuple[str, ...]]] = [("", (self.real(),))] * self.is_folder()
         while pending:
-            prefix, above = pending.pop()
+            prefix, ancestors = pending.pop()
             try:
                 entries = list(os.scandir(self.path / prefix))
             except OSError:
@@ -116,28 +119,27 @@ class LocalPath(StoragePath):
                     yield prefix + entry.name
                     continue
                 folder = LocalPath(Path(entry.path))
-                if not any(folder.holds(LocalPath(Path(one))) for one in above):
-                    pending.append((f"{prefix}{entry.name}/", (*above, folder.real())))
+                if not any(folder.holds(LocalPath(Path(ancestor))) for ancestor in ancestors):
+                    pending.append((f"{prefix}{entry.name}/", (*ancestors, folder.real())))
                 elif with_loops:
                     yield prefix + entry.name
 
     def open(self) -> BinaryIO:
-        """A seekable reader. A pipe or device is refused, since opening it may never return."""
+        """Open a regular file. A pipe or device is refused, since opening it may never return."""
         mode = self.path.stat().st_mode
         if not stat.S_ISREG(mode):
-            raise OSError(
-                0, "The folder cannot be listed" if stat.S_ISDIR(mode) else "Not a plain file"
-            )
+            cause = "The folder cannot be listed" if stat.S_ISDIR(mode) else "Not a plain file"
+            raise OSError(0, cause)
         return self.path.open("rb")
 
     @contextmanager
     def staged(self) -> Iterator[Path]:
-        """The path lies beside the file, and ends in `.part`."""
+        """Yield a path in the file's folder that ends in `.part`."""
         self.path.parent.mkdir(parents=True, exist_ok=True)
         partial = self.path.with_name(f".streetveil-{secrets.token_hex(8)}.part")
         try:
             yield partial
-            # Without this, a power cut could leave the new name on half of its bytes.
+            # Without this, a power cut could leave a partly written file under the final name.
             with partial.open("rb+") as file:
                 os.fsync(file.fileno())
             partial.replace(self.path)
@@ -163,24 +165,18 @@ class RemotePath(StoragePath):
         return RemotePath(f"{self.url}/{name}")
 
     @contextmanager
-    def _store(self) -> Iterator[tuple[Any, str]]:
+    def _connect(self) -> Iterator[tuple[Any, str]]:
         protocol, _, path = self.url.partition("://")
-        # Other machines write too, so no listing may be remembered.
+        # Other machines write too, so listings must not be cached.
         store = fsspec.filesystem(protocol, use_listings_cache=False)
         try:
             yield store, path
         except Exception as error:
-            # Each store's client has errors of its own, which say that the server is not to be had.
-            if type(error).__module__.partition(".")[0] not in (
-                "botocore",
-                "aiobotocore",
-                "aiohttp",
-            ):
+            # An exception class of a store's client library means that the server is unreachable.
+            if type(error).__module__.partition(".")[0] not in _CLIENT_LIBRARIES:
                 raise
-            raise UnreachableError(
-                f"{self.url}: {error}. Check the server and credentials, then run the command"
-                " again."
-            ) from error
+            remedy = "Check the server and credentials, then run the command again."
+            raise UnreachableError(f"{self.url}: {error}. {remedy}") from error
 
     def real(self) -> str:
         """The URL itself."""
@@ -188,68 +184,68 @@ class RemotePath(StoragePath):
 
     def is_folder(self) -> bool:
         """Whether it holds other files."""
-        with self._store() as (store, path):
+        with self._connect() as (store, path):
             return bool(store.isdir(path))
 
     def stamp(self) -> str | None:
-        """The store's own mark for the object's content."""
-        with self._store() as (store, path):
+        """The object's size, and its ETag or else the store's unique key for its content."""
+        with self._connect() as (store, path):
             try:
-                facts = store.info(path)
+                info = store.info(path)
             except FileNotFoundError:
                 return None
-            return f"{facts['size']}-{facts.get('ETag') or store.ukey(path)}"
+            return f"{info['size']}-{info.get('ETag') or store.ukey(path)}"
 
     def walk(self, with_loops: bool = False) -> Iterator[str]:
-        """Keys that only mark a folder are left out."""
-        with self._store() as (store, path):
+        """Yield the keys below it, except those that only mark a folder."""
+        with self._connect() as (store, path):
             root = store._strip_protocol(path) + "/"
             keys = store.find(path)
         return (key[len(root) :] for key in keys if key.startswith(root) and not key.endswith("/"))
 
     @contextmanager
     def open(self) -> Iterator[BinaryIO]:
-        """It reads by ranges, so that no original is ever copied to this machine's disk."""
-        with self._store() as (store, path), store.open(path, "rb", block_size=8 << 20) as file:
+        """Open it for range requests, so that no original is ever copied to this machine's disk."""
+        with self._connect() as (store, path), store.open(path, "rb", block_size=8 << 20) as file:
             yield file
 
     def read(self, limit: int = -1) -> bytes:
-        """The file's bytes, or its first `limit`, in one request."""
-        with self._store() as (store, path):
+        """Read the whole file, or its first `limit` bytes, in one request."""
+        with self._connect() as (store, path):
             if limit < 0 or store.size(path) <= limit:
                 return bytes(store.cat_file(path))
             return bytes(store.cat_file(path, start=0, end=limit))
 
     def write(self, data: bytes) -> None:
         """Replace the file in one step."""
-        with self._store() as (store, path):
+        with self._connect() as (store, path):
             store.pipe_file(path, data)
 
     def create(self, data: bytes) -> None:
         """Write the file, or raise `FileExistsError` if it is there."""
-        with self._store() as (store, path):
+        with self._connect() as (store, path):
             store.pipe_file(path, data, mode="create")
 
     @contextmanager
     def staged(self) -> Iterator[Path]:
-        """The path lies in a private temporary folder, and ends in `.part`."""
+        """Yield a path in a private temporary folder that ends in `.part`."""
         with tempfile.TemporaryDirectory(prefix="streetveil-") as folder:
             yield Path(folder) / "upload.part"
-            with self._store() as (store, path):
+            with self._connect() as (store, path):
                 store.put_file(str(Path(folder) / "upload.part"), path)
 
     def remove(self) -> None:
         """Delete the file, if there is one."""
-        with self._store() as (store, path), suppress(FileNotFoundError):
+        with self._connect() as (store, path), suppress(FileNotFoundError):
             store.rm_file(path)
 
     def partials(self) -> list[StoragePath]:
-        """An upload that was broken off leaves no file."""
+        """Return nothing, because an interrupted upload leaves no file."""
         return []
 
 
-def parse_location(location: str | os.PathLike[str]) -> StoragePath:
-    """The place that a path or URL names. A path is made absolute."""
+def parse_location(location: Location) -> StoragePath:
+    """Parse a path or URL. A path is made absolute."""
     text = os.fspath(location)
     protocol = re.match(r"([a-z][a-z0-9+]+)://", text)
     if not protocol or protocol[1] == "file":

@@ -13,25 +13,26 @@ _EPOCH = datetime(1970, 1, 1)
 
 
 def parse_time_s(text: str) -> float:
-    """A date, a time of day or both, in seconds. With no zone, it is UTC.
+    """Parse a date, a time of day or both, into seconds. With no zone, it is UTC.
 
     Raises:
         ValueError: It is none of these, or could be two different days.
     """
     # EXIF puts colons in its dates.
     text = re.sub(r"^(\d{4}):(\d\d):", r"\1-\2-", text.strip().upper())
-    orders = [False] if re.match(r"\d{4}", text) else [False, True]
+    day_first_options = [False] if re.match(r"\d{4}", text) else [False, True]
     try:
-        (moment,) = {
-            parser.parse(text, default=_EPOCH, dayfirst=one, tzinfos=_zone) for one in orders
+        (parsed,) = {
+            parser.parse(text, default=_EPOCH, dayfirst=day_first, tzinfos=_resolve_zone)
+            for day_first in day_first_options
         }
-        return float(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp())
+        return float(parsed.replace(tzinfo=parsed.tzinfo or UTC).timestamp())
     except OverflowError as error:
         raise ValueError(text) from error
 
 
-def _zone(name: str | None, offset_s: int | None) -> int | None:
-    """A zone's name alone, such as CST, may stand for several offsets."""
+def _resolve_zone(name: str | None, offset_s: int | None) -> int | None:
+    """Return a zone's offset. Refuse a name without one, since names such as CST are ambiguous."""
     if name and offset_s is None:
         raise ValueError(name)
     return offset_s

@@ -2,7 +2,7 @@
 
 A pixel is the unit square to the right of and below its coordinates, so a width is x1 - x0. Where
 `wrap_px` is given, the picture is a full panorama of that width: x0 lies inside it, and x1 may run
-past the right edge and on from the left.
+past the right edge, where the box continues from the left edge.
 """
 
 import numpy as np
@@ -32,12 +32,12 @@ def areas(xyxy: Boxes) -> NDArray[np.float64]:
 
 
 def shift(xyxy: Boxes, right_px: NDArray[np.number]) -> Boxes:
-    """Boxes moved sideways, each by its own amount."""
+    """Move boxes sideways, each by its own amount."""
     return np.asarray(xyxy + right_px[..., None] * (1.0, 0.0, 1.0, 0.0))
 
 
 def wrap_near(xyxy: Boxes, other: Boxes, wrap_px: float | None) -> Boxes:
-    """Boxes moved by whole turns of the panorama to lie nearest to `other`. Shapes broadcast."""
+    """Move boxes by whole turns of the panorama to lie nearest to `other`. Shapes broadcast."""
     if wrap_px is None:
         return xyxy
     apart_px = (other[..., 0] + other[..., 2] - xyxy[..., 0] - xyxy[..., 2]) / 2
@@ -59,31 +59,31 @@ def iou(a: Boxes, b: Boxes, wrap_px: float | None = None) -> NDArray[np.float64]
 
 
 def hull(xyxy: Boxes) -> Boxes:
-    """The one box that holds all of N boxes."""
+    """The smallest box that contains all N boxes."""
     return np.concatenate([xyxy[:, :2].min(0), xyxy[:, 2:].max(0)])
 
 
 def confine(xyxy: Boxes, size_wh: tuple[int, int], wraps: bool) -> Boxes:
-    """Boxes cut to the picture, or on a full panorama turned until they start inside it."""
+    """Clip boxes to the picture. On a full panorama, wrap them so that they start inside it."""
     width, height = size_wh
     if not wraps:
         return xyxy.clip(0, (width, height, width, height))
-    turned = shift(xyxy, -np.floor(xyxy[..., 0] / width) * width)
-    turned[..., 2] = np.minimum(turned[..., 2], turned[..., 0] + width)
-    turned[..., 1::2] = turned[..., 1::2].clip(0, height)
-    return turned
+    wrapped = shift(xyxy, -np.floor(xyxy[..., 0] / width) * width)
+    wrapped[..., 2] = np.minimum(wrapped[..., 2], wrapped[..., 0] + width)
+    wrapped[..., 1::2] = wrapped[..., 1::2].clip(0, height)
+    return wrapped
 
 
 def dilate(xyxy: Boxes, dilation: float = DEFAULT_DILATION) -> Boxes:
-    """Width and height grown by `dilation`, by at least 2 px a side, and rounded outward."""
+    """Grow width and height by `dilation`, by at least 2 px a side, and round outward."""
     growth = np.maximum(sizes(xyxy) * dilation / 2, MIN_GROWTH_PX)
-    # Without the first rounding, 100 * 0.15 / 2 could tip a whole number over by one pixel.
+    # Round to 6 decimals first, or the float error of 100 * 0.15 / 2 could add a whole pixel.
     low, high = np.round(xyxy[..., :2] - growth, 6), np.round(xyxy[..., 2:] + growth, 6)
     return np.concatenate([np.floor(low), np.ceil(high)], axis=-1)
 
 
 def split_at_seam(rect: Rect, size_wh: tuple[int, int], wraps: bool) -> list[Rect]:
-    """The parts of a rectangle that lie on the picture: two if it crosses the seam."""
+    """Clip a rectangle to the picture. Return two parts if it crosses the seam."""
     width, height = size_wh
     x0, y0, x1, y1 = rect
     y0, y1 = max(y0, 0), min(y1, height)
@@ -101,7 +101,7 @@ def union_area(rects: list[Rect]) -> int:
     columns = np.unique(table[:, ::2])
     widths, depth = np.diff(columns), np.zeros(len(columns) - 1, np.int32)
     spans = zip(rects, np.searchsorted(columns, table[:, ::2]).tolist(), strict=True)
-    # A sweep down the picture, whose memory does not grow with the square of a crowd.
+    # Sweep down the picture, so that memory is linear, not quadratic, in the number of rectangles.
     edges = sorted((rect[side], *span, 2 - side) for rect, span in spans for side in (1, 3))
     total, above = 0, edges[0][0]
     for y, start, stop, change in edges:

@@ -1,7 +1,7 @@
-"""Cameras: between points of the upright picture and rays."""
+"""Cameras, which convert between points of the upright picture and rays."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Protocol
 
@@ -40,37 +40,31 @@ class Lens:
 
     @classmethod
     def centred(cls, size_wh: tuple[int, int], focal_px: float, fisheye: bool = False) -> "Lens":
-        """With square pixels, no distortion, and its axis in the middle."""
+        """Make a lens with square pixels, no distortion, and its axis at the picture's centre."""
         return cls(size_wh, (focal_px, focal_px), (size_wh[0] / 2, size_wh[1] / 2), (), fisheye)
 
     def resize(self, size_wh: tuple[int, int]) -> "Lens":
-        """The same camera, for a scaled copy of its picture."""
+        """Return the same camera for a scaled copy of its picture."""
         x, y = size_wh[0] / self.size_wh[0], size_wh[1] / self.size_wh[1]
         (focal_x, focal_y), (centre_x, centre_y) = self.focal_xy, self.centre_xy
-        return Lens(
-            size_wh,
-            (focal_x * x, focal_y * y),
-            (centre_x * x, centre_y * y),
-            self.radial,
-            self.fisheye,
-        )
+        focal_xy, centre_xy = (focal_x * x, focal_y * y), (centre_x * x, centre_y * y)
+        return Lens(size_wh, focal_xy, centre_xy, self.radial, self.fisheye)
 
     def turned(self) -> "Lens":
-        """The camera of its picture turned a quarter clockwise."""
+        """Return the camera for its picture rotated 90° clockwise."""
         (width, height), (x, y) = self.size_wh, self.centre_xy
-        return replace(
-            self, size_wh=(height, width), focal_xy=self.focal_xy[::-1], centre_xy=(height - y, x)
-        )
+        focal_xy, centre_xy = self.focal_xy[::-1], (height - y, x)
+        return Lens((height, width), focal_xy, centre_xy, self.radial, self.fisheye)
 
     @cached_property
-    def _table(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    def _radius_table(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
         """Angles from the axis and their radii, as far as the radius still grows.
 
-        Beyond that, the polynomial folds back, and would show things that are far out of view.
+        Beyond that, the polynomial decreases, and would put rays far out of view in the picture.
         """
         angles = np.linspace(0, _MAX_FISHEYE_RAD if self.fisheye else _MAX_PINHOLE_RAD, 4096)
-        plain = angles if self.fisheye else np.tan(angles)
-        radii = plain * Polynomial((1, *self.radial))(plain**2)
+        undistorted = angles if self.fisheye else np.tan(angles)
+        radii = undistorted * Polynomial((1, *self.radial))(undistorted**2)
         growing = int(np.argmin(np.append(np.diff(radii) > 0, False))) + 1
         return angles[:growing], radii[:growing]
 
@@ -78,16 +72,15 @@ class Lens:
         """Unit rays, ... x 3."""
         offset = (xy - self.centre_xy) / self.focal_xy
         radius = np.linalg.norm(offset, axis=-1, keepdims=True)
-        angle = np.interp(radius, *self._table[::-1])
+        angle = np.interp(radius, *self._radius_table[::-1])
         return np.concatenate([offset / radius.clip(1e-12) * np.sin(angle), np.cos(angle)], axis=-1)
 
     def pixels_from_rays(self, rays: NDArray[np.float64]) -> NDArray[np.float64]:
         """Points, ... x 2, for rays of any length. NaN for a ray that the lens cannot see."""
-        aside = np.linalg.norm(rays[..., :2], axis=-1, keepdims=True)
-        radius = np.interp(np.arctan2(aside, rays[..., 2:]), *self._table, right=np.nan)
-        return np.asarray(
-            rays[..., :2] / aside.clip(1e-12) * radius * self.focal_xy + self.centre_xy
-        )
+        off_axis = np.linalg.norm(rays[..., :2], axis=-1, keepdims=True)
+        radius = np.interp(np.arctan2(off_axis, rays[..., 2:]), *self._radius_table, right=np.nan)
+        offset = rays[..., :2] / off_axis.clip(1e-12) * radius
+        return np.asarray(offset * self.focal_xy + self.centre_xy)
 
     def boxes_around(self, outlines: NDArray[np.float64]) -> Boxes:
         """N x 4 boxes that hold N outlines of P rays each. NaN if part of one is not seen."""

@@ -14,7 +14,7 @@ _POINT_GRID_CELLS = 400
 
 
 def measure_range(ranges: Ranges, size_wh: tuple[int, int], xyxy: Boxes) -> float:
-    """The range of what a box holds: its middle if that is known, or else all of it; or NaN."""
+    """Estimate the range of a box's object from its middle, else from the whole box, else NaN."""
     scale = np.divide(ranges.shape[::-1], size_wh)
     centre, half = (xyxy[:2] + xyxy[2:]) / 2 * scale, (xyxy[2:] - xyxy[:2]) / 2 * scale
     for share in (0.5, 1.0):
@@ -23,7 +23,7 @@ def measure_range(ranges: Ranges, size_wh: tuple[int, int], xyxy: Boxes) -> floa
         values = np.asarray(ranges[max(int(y0), 0) : max(int(y1), 0), columns], np.float64)
         known = values[np.isfinite(values) & (values > 0)]
         if len(known):
-            # Below the median, since what shows around an object lies behind it.
+            # Take the 40th percentile, since the background around an object is farther away.
             return float(np.sort(known)[(len(known) - 1) * 2 // 5])
     return math.nan
 
@@ -31,12 +31,12 @@ def measure_range(ranges: Ranges, size_wh: tuple[int, int], xyxy: Boxes) -> floa
 def ranges_from_points(
     points_m: NDArray[np.float64], pose: Pose, camera: Camera, size_wh: tuple[int, int]
 ) -> Ranges:
-    """A coarse grid with the nearest of N x 3 points of the world in each cell."""
+    """Project N x 3 world points onto a coarse grid, keeping the nearest range in each cell."""
     rays, scale = pose.rays_to(points_m), _POINT_GRID_CELLS / max(size_wh)
     xy = camera.pixels_from_rays(rays)
-    seen = ((xy >= 0) & (xy < size_wh)).all(1)
+    visible = ((xy >= 0) & (xy < size_wh)).all(1)
     grid_wh = np.ceil(np.multiply(size_wh, scale)).astype(int)
     ranges = np.full(grid_wh[::-1], np.nan)
-    columns, rows = (xy[seen] / size_wh * grid_wh).astype(int).T
-    np.fmin.at(ranges, (rows, columns), np.linalg.norm(rays[seen], axis=1))
+    columns, rows = (xy[visible] / size_wh * grid_wh).astype(int).T
+    np.fmin.at(ranges, (rows, columns), np.linalg.norm(rays[visible], axis=1))
     return ranges

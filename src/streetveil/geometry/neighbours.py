@@ -11,7 +11,7 @@ _PAIRS_AT_ONCE = 1 << 20
 def find_overlaps(
     xyxy: Boxes, wrap_px: int | None = None
 ) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-    """The rows of every two boxes that share some area, the lower row first."""
+    """Find the rows of each pair of boxes that overlap, the lower row first."""
     rows = np.arange(len(xyxy))
     if wrap_px is not None:
         xyxy = shift(xyxy, -np.floor(xyxy[:, 0] / wrap_px) * wrap_px)
@@ -20,17 +20,17 @@ def find_overlaps(
         xyxy = np.concatenate([xyxy, xyxy[crossing] - (wrap_px, 0, wrap_px, 0)])
     order = np.argsort(xyxy[:, 0], kind="stable")
     rows, (left, top, right, bottom) = rows[order], xyxy[order].T
-    # In order of their left sides, a box can only meet those that start before it ends.
+    # Sorted by left side, a box can only overlap the later boxes that start before it ends.
     counts = (np.searchsorted(left, right) - np.arange(len(rows)) - 1).clip(0)
     ends = np.cumsum(counts)
     found = [np.empty((2, 0), np.intp)]
     stops = np.searchsorted(ends, np.arange(_PAIRS_AT_ONCE, counts.sum(), _PAIRS_AT_ONCE))
     for part in np.split(np.arange(len(rows)), stops):
-        one = np.repeat(part, counts[part])
+        first = np.repeat(part, counts[part])
         starts = np.cumsum(counts[part]) - counts[part]
-        other = one + 1 + np.arange(len(one)) - np.repeat(starts, counts[part])
-        meet = (top[one] < bottom[other]) & (top[other] < bottom[one])
-        found.append(rows[np.stack([one[meet], other[meet]])])
+        second = first + 1 + np.arange(len(first)) - np.repeat(starts, counts[part])
+        overlap = (top[first] < bottom[second]) & (top[second] < bottom[first])
+        found.append(rows[np.stack([first[overlap], second[overlap]])])
     pairs = np.sort(np.concatenate(found, axis=1), axis=0)
     if wrap_px is not None:
         pairs = np.unique(pairs[:, pairs[0] != pairs[1]], axis=1)

@@ -1,4 +1,4 @@
-"""Convex shapes on a panorama's sphere. Near a pole, the box around one can be a whole band."""
+"""Convex shapes on a panorama's sphere. Near a pole, a shape's box can span the full width."""
 
 import math
 
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from streetveil.geometry.boxes import MIN_GROWTH_PX, Rect
 from streetveil.geometry.sphere import Sphere
 
-# A shape is hidden as rows of cells of its box: at most so many rows, of so many cells.
+# To hide a shape, its box is divided into a grid of cells that is at most this large.
 _MAX_ROWS, _MAX_COLUMNS = 24, 256
 _MIN_CELL_PX = 8
 _MAX_RADIUS_RAD = math.radians(80)
@@ -29,21 +29,22 @@ def look_at(ahead: NDArray[np.float64], right: NDArray[np.float64]) -> NDArray[n
 
 
 def convex_hull(sphere: Sphere, xy: NDArray[np.float64]) -> NDArray[np.float64] | None:
-    """Those of P x 2 points that are the corners of their hull; None if they lie too far apart."""
+    """Select the corners of the hull of P x 2 points. Return None if they lie too far apart."""
     rays = sphere.rays_from_pixels(xy)
     ahead = mean_direction(rays)
     if (rays @ ahead).min() < math.cos(_MAX_RADIUS_RAD):
         return None
-    # A pinhole camera sees great circles as straight lines.
-    seen = rays @ look_at(ahead, np.eye(3)[np.abs(ahead).argmin()]).T
-    corners = cv2.convexHull((seen[:, :2] / seen[:, 2:]).astype(np.float32), returnPoints=False)
+    # A pinhole projection maps great circles to straight lines, so a planar hull is correct.
+    local_rays = rays @ look_at(ahead, np.eye(3)[np.abs(ahead).argmin()]).T
+    projected = (local_rays[:, :2] / local_rays[:, 2:]).astype(np.float32)
+    corners = cv2.convexHull(projected, returnPoints=False)
     return xy[corners.ravel().astype(np.intp)] if len(corners) >= 3 else None
 
 
 def cover_with_strips(
     sphere: Sphere, corners_xy: NDArray[np.float64], rect: Rect, dilation: float
 ) -> tuple[Rect, ...]:
-    """Rectangles inside `rect` that together cover a convex shape, grown as a box would be."""
+    """Cover a convex shape, dilated as a box would be, with rectangles inside `rect`."""
     corners = sphere.rays_from_pixels(corners_xy)
     middle, step_rad = mean_direction(corners), np.array([math.tau, math.pi]) / sphere.full_wh
     inward = np.cross(corners, np.roll(corners, -1, axis=0))
@@ -53,7 +54,7 @@ def cover_with_strips(
 
     xs, ys = _cell_edges(rect[0], rect[2], _MAX_COLUMNS), _cell_edges(rect[1], rect[3], _MAX_ROWS)
     rays = sphere.rays_from_pixels(np.stack(np.meshgrid(xs, ys), -1).astype(np.float64))
-    # A cell's top and bottom are no great circles, so they bulge a little beyond its corners.
+    # A cell's top and bottom are not great circles, so they bulge a little beyond its corners.
     bulge_rad = (np.diff(xs).max() * step_rad[0]) ** 2 / 8
     beyond = rays @ inward.T < -(margin_rad + bulge_rad)
     clear = (beyond[:-1, :-1] & beyond[:-1, 1:] & beyond[1:, :-1] & beyond[1:, 1:]).any(-1)
@@ -64,6 +65,6 @@ def cover_with_strips(
     )
 
 
-def _cell_edges(low: int, high: int, most: int) -> NDArray[np.int64]:
-    count = min(max((high - low) // _MIN_CELL_PX, 1), most)
+def _cell_edges(low: int, high: int, max_cells: int) -> NDArray[np.int64]:
+    count = min(max((high - low) // _MIN_CELL_PX, 1), max_cells)
     return low + (high - low) * np.arange(count + 1) // count

@@ -1,4 +1,4 @@
-"""Where a camera stood and how it was turned, and how well that is known."""
+"""A camera's position and orientation, and their uncertainty."""
 
 import math
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ _LEVEL = np.array([[1.0, 0, 0], [0, 0, 1], [0, -1, 0]])
 
 @dataclass(frozen=True)
 class Pose:
-    """See docs/frames.md."""
+    """A camera's position and orientation. docs/frames.md defines the axes and angles."""
 
     position_m: tuple[float, float, float]
     heading_deg: float
@@ -23,9 +23,9 @@ class Pose:
 
     @classmethod
     def of(cls, position_m: NDArray[np.float64], world_from_camera: NDArray[np.float64]) -> "Pose":
-        """From a rotation matrix."""
-        turn = scipy.spatial.transform.Rotation.from_matrix(world_from_camera @ _LEVEL.T)
-        yaw, pitch, roll = turn.as_euler("ZXY", degrees=True, suppress_warnings=True).tolist()
+        """Build a pose from a position and a rotation matrix."""
+        rotation = scipy.spatial.transform.Rotation.from_matrix(world_from_camera @ _LEVEL.T)
+        yaw, pitch, roll = rotation.as_euler("ZXY", degrees=True, suppress_warnings=True).tolist()
         east, north, up = position_m.tolist()
         return cls((east, north, up), -yaw % 360, pitch, roll)
 
@@ -33,23 +33,21 @@ class Pose:
     def world_from_camera(self) -> NDArray[np.float64]:
         """The rotation, 3 x 3."""
         angles = (-self.heading_deg, self.pitch_deg, self.roll_deg)
-        return np.asarray(
-            scipy.spatial.transform.Rotation.from_euler("ZXY", angles, degrees=True).as_matrix()
-            @ _LEVEL
-        )
+        rotation = scipy.spatial.transform.Rotation.from_euler("ZXY", angles, degrees=True)
+        return np.asarray(rotation.as_matrix() @ _LEVEL)
 
     def directions(self, rays: NDArray[np.float64]) -> NDArray[np.float64]:
-        """The camera's rays, ... x 3, in the world."""
+        """Rotate the camera's rays, ... x 3, into the world's frame."""
         return rays @ self.world_from_camera.T
 
     def rays_to(self, points_m: NDArray[np.float64]) -> NDArray[np.float64]:
-        """Points of the world, ... x 3, in the camera's frame. A ray's length is its range."""
+        """Convert world points, ... x 3, to the camera's frame. A ray's length is its range."""
         return np.asarray((points_m - self.position_m) @ self.world_from_camera)
 
 
 @dataclass(frozen=True)
 class PoseError:
-    """Standard deviations of one pose. `slope` is how far the road may rise unrecorded."""
+    """Standard deviations of one pose. `slope` is the unrecorded rise per metre travelled."""
 
     position_m: float
     height_m: float
@@ -58,10 +56,10 @@ class PoseError:
     slope: float = 0.0
 
     def sideways_m(self, range_m: NDArray[np.float64] | float) -> NDArray[np.float64]:
-        """By how much two views of one point disagree on the level, as a standard deviation."""
+        """The standard deviation of the horizontal offset between two views of one point."""
         return math.sqrt(2) * np.hypot(self.position_m, math.radians(self.heading_deg) * range_m)
 
     def upward_m(self, range_m: NDArray[np.float64] | float, apart_m: float) -> NDArray[np.float64]:
-        """Likewise in height, for cameras that stood `apart_m` apart."""
-        own = np.hypot(self.height_m, math.radians(self.tilt_deg) * range_m)
-        return np.hypot(math.sqrt(2) * own, self.slope * apart_m)
+        """The standard deviation of the vertical offset between two views `apart_m` apart."""
+        per_view = np.hypot(self.height_m, math.radians(self.tilt_deg) * range_m)
+        return np.hypot(math.sqrt(2) * per_view, self.slope * apart_m)

@@ -15,7 +15,7 @@ class Sphere:
         full_wh: The size of the full panorama, at the picture's scale.
         offset_xy: The picture's top left corner on it.
         wraps: The picture goes all the way round, so its left and right edges meet.
-        certain: False if only its shape says so, and it may really be flat.
+        certain: False if it was guessed from the aspect ratio alone, so the picture may be flat.
     """
 
     full_wh: tuple[float, float]
@@ -62,7 +62,7 @@ class Sphere:
 
 
 def sample_outlines(xyxy: NDArray[np.float64], points_per_side: int = 6) -> NDArray[np.float64]:
-    """N x P x 2 points that walk round each of N boxes."""
+    """Sample N x P x 2 points in order along the edges of each of N boxes."""
     steps = np.arange(points_per_side) / points_per_side
     across = np.concatenate([steps, np.ones_like(steps), 1 - steps, np.zeros_like(steps)])
     shares = np.stack([across, np.roll(across, points_per_side)], axis=1)
@@ -75,6 +75,6 @@ def wrap_width(size_wh: tuple[int, int], sphere: Sphere | None) -> int | None:
 
 
 def guess_sphere(size_wh: tuple[int, int]) -> Sphere | None:
-    """What a picture's shape alone suggests: at 2:1, a full panorama."""
+    """Guess from the aspect ratio alone: a 2:1 picture is a full panorama."""
     width, height = size_wh
     return Sphere(size_wh, certain=False) if abs(width - 2 * height) <= 1 else None

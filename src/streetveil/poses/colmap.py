@@ -13,7 +13,8 @@ from streetveil.files.documents import read_limited
 from streetveil.geometry.cameras import Lens
 from streetveil.poses.reconstructions import Reconstruction, Shot
 
-# In order of their binary ids: each model's parameters. `k` is radial, and `_` is not used.
+# Camera models in order of their binary ids, with a letter for each parameter: `f` is a focal
+# length, `c` the principal point, `k` radial distortion, and `_` is not used.
 _MODELS = {
     "SIMPLE_PINHOLE": "fcc",
     "PINHOLE": "ffcc",
@@ -27,36 +28,34 @@ _MODELS = {
     "RADIAL_FISHEYE": "fcckk",
     "THIN_PRISM_FISHEYE": "ffcckk__kk__",
 }
+_FILE_STEMS = ("cameras", "images", "points3D")
 _MAX_FILE_BYTES = 4 << 30
 
 
 def read_colmap(path: Path) -> Reconstruction:
     """Read a model from its folder, or from any file in it."""
     folder = path if path.is_dir() else path.parent
-    binary = path.suffix.lower() == ".bin" or (
-        path.is_dir() and not (folder / "images.txt").exists()
-    )
-    cameras, images, points = (
-        folder / f"{name}.{'bin' if binary else 'txt'}"
-        for name in ("cameras", "images", "points3D")
-    )
-    lenses = dict((_binary_cameras if binary else _text_cameras)(cameras))
-    shots = list((_binary_shots if binary else _text_shots)(images, lenses))
-    cloud = list((_binary_points if binary else _text_points)(points)) if points.exists() else []
+    binary_only = path.is_dir() and not (folder / "images.txt").exists()
+    binary = path.suffix.lower() == ".bin" or binary_only
+    suffix = ".bin" if binary else ".txt"
+    cameras, images, points = (folder / (stem + suffix) for stem in _FILE_STEMS)
+    lenses = dict((_read_binary_cameras if binary else _read_text_cameras)(cameras))
+    shots = list((_read_binary_shots if binary else _read_text_shots)(images, lenses))
+    read_points = _read_binary_points if binary else _read_text_points
+    cloud = list(read_points(points)) if points.exists() else []
     return Reconstruction(shots, np.array(cloud).reshape(-1, 3), georeferenced=False)
 
 
 @contextmanager
-def _reading(place: object) -> Iterator[None]:
+def _wrap_parse_errors(source: object) -> Iterator[None]:
     try:
         yield
     except (ValueError, LookupError, struct.error, OverflowError) as error:
-        raise InputError(
-            f"{place}: not as COLMAP writes it ({error}). Export the model again."
-        ) from error
+        message = f"{source}: not as COLMAP writes it ({error}). Export the model again."
+        raise InputError(message) from error
 
 
-def _lens(model: str, width: int, height: int, values: Sequence[float]) -> Lens:
+def _make_lens(model: str, width: int, height: int, values: Sequence[float]) -> Lens:
     roles = _MODELS.get(model.upper())
     if not roles:
         raise ValueError(f"camera model {model[:40]} is not supported")
@@ -65,65 +64,50 @@ def _lens(model: str, width: int, height: int, values: Sequence[float]) -> Lens:
     )
     if not np.isfinite(values).all() or min(width, height, *focal) <= 0:
         raise ValueError("a camera's size or focal length is wrong")
-    return Lens(
-        (width, height),
-        (focal[0], focal[-1]),
-        (centre[0], centre[1]),
-        tuple(radial),
-        "FISHEYE" in model.upper(),
-    )
+    focal_xy, centre_xy = (focal[0], focal[-1]), (centre[0], centre[1])
+    return Lens((width, height), focal_xy, centre_xy, tuple(radial), "FISHEYE" in model.upper())
 
 
-def _shot(name: str, values: Sequence[float], lens: Lens) -> Shot:
+def _make_shot(name: str, values: Sequence[float], lens: Lens) -> Shot:
     if not np.isfinite(values).all():
         raise ValueError("a pose is not finite")
-    return Shot(
-        name,
-        scipy.spatial.transform.Rotation.from_quat(values[:4], scalar_first=True),
-        np.array(values[4:]),
-        lens,
-    )
+    rotation = scipy.spatial.transform.Rotation.from_quat(values[:4], scalar_first=True)
+    return Shot(name, rotation, np.array(values[4:]), lens)
 
 
-def _lines(path: Path) -> Iterator[tuple[str, list[str]]]:
-    """Each line that is neither empty nor a comment: its place, and its words."""
-    with _reading(path):
+def _read_lines(path: Path) -> Iterator[tuple[str, list[str]]]:
+    """Yield the location and the words of each line that is neither empty nor a comment."""
+    with _wrap_parse_errors(path):
         lines = read_limited(path, _MAX_FILE_BYTES).decode("utf-8-sig").splitlines()
     for number, line in enumerate(lines, 1):
         if line.strip() and not line.lstrip().startswith("#"):
             yield f"{path}, line {number}", line.split(maxsplit=20)
 
 
-def _text_cameras(path: Path) -> Iterator[tuple[int, Lens]]:
-    for place, words in _lines(path):
-        with _reading(place):
-            yield (
-                int(words[0]),
-                _lens(words[1], int(words[2]), int(words[3]), [*map(float, words[4:])]),
-            )
+def _read_text_cameras(path: Path) -> Iterator[tuple[int, Lens]]:
+    for source, words in _read_lines(path):
+        with _wrap_parse_errors(source):
+            id_, model, width, height = int(words[0]), words[1], int(words[2]), int(words[3])
+            yield id_, _make_lens(model, width, height, [*map(float, words[4:])])
 
 
-def _text_shots(path: Path, lenses: dict[int, Lens]) -> Iterator[Shot]:
+def _read_text_shots(path: Path, lenses: dict[int, Lens]) -> Iterator[Shot]:
     after_shot = False
-    for place, words in _lines(path):
+    for source, words in _read_lines(path):
         # A line of keypoints follows each image, but may be empty, and editors drop empty lines.
-        if (
-            after_shot
-            and not any(word[-1].isalpha() for word in words[:20])
-            and len(words) % 3 == 0
-        ):
+        has_name = any(word[-1].isalpha() for word in words[:20])
+        if after_shot and not has_name and len(words) % 3 == 0:
             after_shot = False
             continue
-        with _reading(place):
-            yield _shot(
-                " ".join([words[9], *words[10:]]), [*map(float, words[1:8])], lenses[int(words[8])]
-            )
+        with _wrap_parse_errors(source):
+            name = " ".join([words[9], *words[10:]])
+            yield _make_shot(name, [*map(float, words[1:8])], lenses[int(words[8])])
         after_shot = True
 
 
-def _text_points(path: Path) -> Iterator[list[float]]:
-    for place, words in _lines(path):
-        with _reading(place):
+def _read_text_points(path: Path) -> Iterator[list[float]]:
+    for source, words in _read_lines(path):
+        with _wrap_parse_errors(source):
             yield [float(words[1]), float(words[2]), float(words[3])]
 
 
@@ -136,7 +120,7 @@ class _Cursor:
         self._at += struct.calcsize("<" + codes)
         return values
 
-    def text(self) -> str:
+    def take_text(self) -> str:
         start, self._at = self._at, self._data.index(b"\0", self._at) + 1
         return self._data[start : self._at - 1].decode()
 
@@ -144,27 +128,27 @@ class _Cursor:
         self.take(f"{self.take('Q')[0] * item_bytes}x")
 
 
-def _binary_cameras(path: Path) -> Iterator[tuple[int, Lens]]:
+def _read_binary_cameras(path: Path) -> Iterator[tuple[int, Lens]]:
     cursor = _Cursor(path)
-    with _reading(path):
+    with _wrap_parse_errors(path):
         for _ in range(cursor.take("Q")[0]):
             id_, model_id, width, height = cursor.take("IIQQ")
             model = list(_MODELS)[model_id]
-            yield id_, _lens(model, width, height, cursor.take(f"{len(_MODELS[model])}d"))
+            yield id_, _make_lens(model, width, height, cursor.take(f"{len(_MODELS[model])}d"))
 
 
-def _binary_shots(path: Path, lenses: dict[int, Lens]) -> Iterator[Shot]:
+def _read_binary_shots(path: Path, lenses: dict[int, Lens]) -> Iterator[Shot]:
     cursor = _Cursor(path)
-    with _reading(path):
+    with _wrap_parse_errors(path):
         for _ in range(cursor.take("Q")[0]):
             _, *values, camera = cursor.take("I7dI")
-            yield _shot(cursor.text(), values, lenses[camera])
+            yield _make_shot(cursor.take_text(), values, lenses[camera])
             cursor.skip_list(24)
 
 
-def _binary_points(path: Path) -> Iterator[list[float]]:
+def _read_binary_points(path: Path) -> Iterator[list[float]]:
     cursor = _Cursor(path)
-    with _reading(path):
+    with _wrap_parse_errors(path):
         for _ in range(cursor.take("Q")[0]):
             yield list(cursor.take("8x3d11x"))
             cursor.skip_list(8)

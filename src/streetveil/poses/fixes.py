@@ -1,4 +1,4 @@
-"""What a source says about one picture, and finding the picture that it means."""
+"""Fixes (the pose of one picture, as read from a source), and matching them to photos."""
 
 import os
 from collections import defaultdict
@@ -19,12 +19,12 @@ from streetveil.media.tags.position import CaptureTags
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Fix:
-    """One picture's pose, as far as its source knows it.
+    """One picture's pose, with the values that its source provides.
 
     Attributes:
-        position_m: East, north and up. With `lon_lat`, only up counts.
+        position_m: East, north and up. With `lon_lat`, only up is used.
         lens: A calibrated camera, for the pixels as they are stored.
-        pinhole_px: Or the focal length and principal point of the upright picture.
+        pinhole_px: Instead of `lens`, the focal length and principal point of the upright picture.
         depth: A file of ranges, or N x 3 points of the world.
         frame: Poses can be compared only within one frame, such as one reconstruction.
     """
@@ -43,7 +43,7 @@ class Fix:
 
 @dataclass(frozen=True)
 class Photo:
-    """A still of a run: its name, its real location, and a way to read its tags."""
+    """A still of a run: its name, its canonical path or URL, and a function that reads its tags."""
 
     name: str
     location: str
@@ -52,7 +52,7 @@ class Photo:
 
 @dataclass(frozen=True)
 class RunFixes:
-    """A fix or None for each photo of a run, the least error to assume, and any warnings."""
+    """A fix or None for each photo of a run, the minimum error to assume, and any warnings."""
 
     fixes: Sequence[Fix | None]
     error: PoseError
@@ -63,11 +63,11 @@ class PoseSource(Protocol):
     """A pose file, or the photos' own tags."""
 
     def locate(self, photos: Sequence[Photo]) -> RunFixes:
-        """The poses of one run."""
+        """Find the pose of each photo of one run."""
 
 
 class FixIndex:
-    """Fixes by the file that they name: by path, or else by the longest ending that is unique."""
+    """Fixes by the file that they name: by exact path, or else by the longest unique suffix."""
 
     def __init__(self, folder: Path, named: Iterable[tuple[str, Fix]]) -> None:
         self._exact: dict[str, Fix] = {}
@@ -78,39 +78,37 @@ class FixIndex:
                 self._exact[Path(os.path.realpath(folder / path)).as_posix()] = fix
             parts = PurePosixPath(path.casefold()).parts or ("",)
             self._by_stem[parts[-1]].append((parts[:-1], fix))
-        self._taken = {id(fix) for fix in self._exact.values()}
+        self._exact_ids = {id(fix) for fix in self._exact.values()}
 
     def find(self, photo: Photo) -> Fix | None:
-        """A photo's fix. Survey files name pictures without their extension."""
+        """Find a photo's fix. Survey files may name pictures without their extension."""
         if photo.location in self._exact:
             return self._exact[photo.location]
         path = PurePosixPath(normalise_file_name(photo.location).casefold())
         named = self._by_stem.get(path.name) or self._by_stem.get(path.stem) or []
-        ranked = sorted(
-            ((_common_end(folders, path.parts[:-1]), at) for at, (folders, _) in enumerate(named)),
-            reverse=True,
-        )
+        shared = [_count_shared_suffix(folders, path.parts[:-1]) for folders, _ in named]
+        ranked = sorted(((count, at) for at, count in enumerate(shared)), reverse=True)
         if not ranked or (len(ranked) > 1 and ranked[0][0] == ranked[1][0]):
             return None
         fix = named[ranked[0][1]][1]
-        # Runs often number their pictures alike. A line for a file that exists is for no other,
-        # unless the photos are a copy that has kept their folder's name.
-        return fix if ranked[0][0] or id(fix) not in self._taken else None
+        # Different runs often use the same file names. So a fix that names an existing file matches
+        # another photo only if their folders have the same name too, as in a copy of the run.
+        return fix if ranked[0][0] or id(fix) not in self._exact_ids else None
 
 
-def _common_end(one: Sequence[str], other: Sequence[str]) -> int:
-    pairs = zip(reversed(one), reversed(other), strict=False)
+def _count_shared_suffix(first: Sequence[str], second: Sequence[str]) -> int:
+    pairs = zip(reversed(first), reversed(second), strict=False)
     return len(list(takewhile(lambda pair: pair[0] == pair[1], pairs)))
 
 
 def spread_equal_times(times_s: Sequence[float | None]) -> list[float | None]:
-    """Times in order of name, with those that share a whole second spread evenly over it."""
-    places: dict[float, list[int]] = {}
+    """Spread equal times evenly over the following second, in the given order (by file name)."""
+    indices_by_time: dict[float, list[int]] = {}
     for at, time_s in enumerate(times_s):
         if time_s is not None:
-            places.setdefault(time_s, []).append(at)
+            indices_by_time.setdefault(time_s, []).append(at)
     spread = list(times_s)
-    for time_s, tied in places.items():
+    for time_s, tied in indices_by_time.items():
         for rank, at in enumerate(tied):
             spread[at] = time_s + rank / len(tied)
     return spread

@@ -8,20 +8,19 @@ _EARTH = pyproj.Geod(ellps="WGS84")
 
 
 def offset_m(start: tuple[float, float], end: tuple[float, float]) -> tuple[float, float]:
-    """How far east and north one place is of another."""
+    """How far east and north `end` is of `start`, each a longitude and a latitude."""
     east, north = accumulate_offsets_m(np.array([start, end]))[1].tolist()
     return east, north
 
 
 def distance_m(start: tuple[float, float], end: tuple[float, float]) -> float:
-    """The distance between two places, each a longitude and a latitude."""
+    """The distance between two points, each a longitude and a latitude."""
     return float(_EARTH.inv(*start, *end)[2])
 
 
 def accumulate_offsets_m(lon_lat: NDArray[np.float64]) -> NDArray[np.float64]:
-    """N x 2 metres east and north of the first place, summed step by step so north stays true."""
-    azimuth_deg, _, length_m = map(
-        np.array, _EARTH.inv(*lon_lat[:-1].T.tolist(), *lon_lat[1:].T.tolist())
-    )
+    """N x 2 metres east and north of the first point, summed step by step to keep true north."""
+    starts, ends = lon_lat[:-1].T.tolist(), lon_lat[1:].T.tolist()
+    azimuth_deg, _, length_m = map(np.array, _EARTH.inv(*starts, *ends))
     steps = np.column_stack([np.sin(np.radians(azimuth_deg)), np.cos(np.radians(azimuth_deg))])
     return np.vstack([[0.0, 0.0], np.cumsum(steps * length_m[:, None], axis=0)])

@@ -17,11 +17,11 @@ _Vector = tuple[_Number, _Number, _Number]
 _PANORAMAS = ("spherical", "equirectangular")
 
 
-class _Part(BaseModel):
+class _FiniteModel(BaseModel):
     model_config = ConfigDict(allow_inf_nan=False)
 
 
-class _Camera(_Part):
+class _Camera(_FiniteModel):
     projection_type: Literal[
         "perspective",
         "simple_radial",
@@ -45,7 +45,7 @@ class _Camera(_Part):
     k4: _Number = 0
 
 
-class _Shot(_Part):
+class _Shot(_FiniteModel):
     rotation: _Vector
     translation: _Vector
     camera: str
@@ -53,54 +53,45 @@ class _Shot(_Part):
     gps_position: Any = None
 
 
-class _Point(_Part):
+class _Point(_FiniteModel):
     coordinates: _Vector
 
 
-class _Model(_Part):
+class _Model(_FiniteModel):
     cameras: dict[str, _Camera]
     shots: dict[str, _Shot]
     points: dict[str, _Point] = {}
 
 
 def read_opensfm(path: Path) -> list[Reconstruction]:
-    """Each reconstruction of the file."""
+    """Read every reconstruction in the file."""
     models = []
     for model in validate(list[_Model], read_json(path), path):
-        lenses = {name: _lens(path, name, camera) for name, camera in model.cameras.items()}
+        lenses = {name: _make_lens(path, name, camera) for name, camera in model.cameras.items()}
         shots = []
         for name, shot in model.shots.items():
             if shot.camera not in lenses:
-                raise InputError(
-                    f"{path}: shot {name} names a camera that is not listed. Export it again."
-                )
-            rotation, translation = (
-                scipy.spatial.transform.Rotation.from_rotvec(shot.rotation),
-                np.array(shot.translation),
-            )
-            shots.append(
-                Shot(name, rotation, translation, lenses[shot.camera], shot.capture_time or None)
-            )
+                cause = f"shot {name} names a camera that is not listed"
+                raise InputError(f"{path}: {cause}. Export it again.")
+            rotation = scipy.spatial.transform.Rotation.from_rotvec(shot.rotation)
+            lens, time_s = lenses[shot.camera], shot.capture_time or None
+            shots.append(Shot(name, rotation, np.array(shot.translation), lens, time_s))
         points = np.array([point.coordinates for point in model.points.values()]).reshape(-1, 3)
-        # It writes a reference and zeros even when no photo had GPS.
-        placed = any(shot.gps_position not in (None, [0, 0, 0]) for shot in model.shots.values())
-        models.append(Reconstruction(shots, points, placed))
+        # OpenSfM writes a reference point, and GPS positions of zero, even if no photo had GPS.
+        has_gps = any(shot.gps_position not in (None, [0, 0, 0]) for shot in model.shots.values())
+        models.append(Reconstruction(shots, points, has_gps))
     return models
 
 
-def _lens(path: Path, name: str, camera: _Camera) -> Lens | None:
+def _make_lens(path: Path, name: str, camera: _Camera) -> Lens | None:
     if camera.projection_type in _PANORAMAS:
         return None
     unit_px = max(camera.width, camera.height)
-    focal_xy = (
-        (camera.focal_x or camera.focal) * unit_px,
-        (camera.focal_y or camera.focal) * unit_px,
-    )
+    focal_x, focal_y = camera.focal_x or camera.focal, camera.focal_y or camera.focal
+    focal_xy = (focal_x * unit_px, focal_y * unit_px)
     if min(focal_xy) <= 0:
         raise InputError(f"{path}: camera {name} has no focal length. Export it again.")
     centre_xy = (camera.width / 2 + camera.c_x * unit_px, camera.height / 2 + camera.c_y * unit_px)
-    radial, fisheye = (
-        (camera.k1, camera.k2, camera.k3, camera.k4),
-        "fisheye" in camera.projection_type,
-    )
+    radial = (camera.k1, camera.k2, camera.k3, camera.k4)
+    fisheye = "fisheye" in camera.projection_type
     return Lens((camera.width, camera.height), focal_xy, centre_xy, radial, fisheye)

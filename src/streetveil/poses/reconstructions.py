@@ -20,7 +20,7 @@ _MIN_GPS_BASELINE_M = 5
 
 @dataclass(frozen=True, eq=False)
 class Shot:
-    """A camera of a reconstruction: world to camera, and its lens, which is None for a panorama."""
+    """One photo's world-to-camera transform, and its lens, which is None for a panorama."""
 
     name: str
     rotation: "scipy.spatial.transform.Rotation"
@@ -31,7 +31,7 @@ class Shot:
 
 @dataclass(frozen=True, eq=False)
 class Reconstruction:
-    """Shots and N x 3 points. Unless it is `georeferenced`, its scale and its up are arbitrary."""
+    """Shots and N x 3 points. Unless it is `georeferenced`, its scale and up axis are arbitrary."""
 
     shots: list[Shot]
     points: NDArray[np.float64]
@@ -44,33 +44,24 @@ class ReconstructedPoses:
     def __init__(self, path: Path, models: Sequence[Reconstruction], settings: Poses) -> None:
         self._path, self._scale = path, settings.metres_per_unit
         self._metric = [model.georeferenced for model in models]
-        named = [pair for frame, model in enumerate(models) for pair in _fixes(model, frame)]
+        named = [pair for frame, model in enumerate(models) for pair in _make_fixes(model, frame)]
         self._index = FixIndex(path.parent, named)
 
     def locate(self, photos: Sequence[Photo]) -> RunFixes:
-        """The poses of one run."""
-        fixes, warnings = [self._index.find(photo) for photo in photos], ()
+        """Find the pose of each photo of one run."""
+        fixes = [self._index.find(photo) for photo in photos]
+        warnings: tuple[str, ...] = ()
         if any(fix and fix.time_s is None for fix in fixes):
-            times_s = spread_equal_times(
-                [
-                    photo.tags().camera_time_s if fix else None
-                    for photo, fix in zip(photos, fixes, strict=True)
-                ]
-            )
-            fixes = [
-                fix and replace(fix, time_s=time_s)
-                for fix, time_s in zip(fixes, times_s, strict=True)
-            ]
+            pairs = zip(photos, fixes, strict=True)
+            times_s = [photo.tags().camera_time_s if fix else None for photo, fix in pairs]
+            timed = zip(fixes, spread_equal_times(times_s), strict=True)
+            fixes = [fix and replace(fix, time_s=time_s) for fix, time_s in timed]
         for frame in {fix.frame for fix in fixes if fix and not self._metric[fix.frame]}:
             own = {at: fix for at, fix in enumerate(fixes) if fix and fix.frame == frame}
-            scale = self._scale or _scale_by_gps([(photos[at], fix) for at, fix in own.items()])
+            scale = self._scale or _estimate_scale([(photos[at], fix) for at, fix in own.items()])
             if scale is None:
-                warnings = (
-                    (
-                        f"{self._path} has no scale and is taken to be in metres: set"
-                        " poses.metres_per_unit"
-                    ),
-                )  # type: ignore[assignment]
+                remedy = "set poses.metres_per_unit"
+                warnings = (f"{self._path} has no scale and is taken to be in metres: {remedy}",)
                 continue
             points = np.asarray(next(iter(own.values())).depth) * scale
             for at, fix in own.items():
@@ -79,10 +70,10 @@ class ReconstructedPoses:
         return RunFixes(fixes, _ERROR, warnings)
 
 
-def _fixes(model: Reconstruction, frame: int) -> list[tuple[str, Fix]]:
+def _make_fixes(model: Reconstruction, frame: int) -> list[tuple[str, Fix]]:
     level = scipy.spatial.transform.Rotation.identity()
     if not model.georeferenced and model.shots:
-        # People hold cameras upright, on the whole.
+        # Cameras are upright on average, so take their mean up axis as the world's.
         up = np.mean([shot.rotation.inv().apply((0, -1, 0)) for shot in model.shots], axis=0)
         level = scipy.spatial.transform.Rotation.align_vectors((0, 0, 1), up + (0, 0, 1e-9))[0]
     points, named = level.apply(model.points).reshape(-1, 3), []
@@ -90,25 +81,19 @@ def _fixes(model: Reconstruction, frame: int) -> list[tuple[str, Fix]]:
         world_from_camera = level * shot.rotation.inv()
         pose = Pose.of(-world_from_camera.apply(shot.translation), world_from_camera.as_matrix())
         angles = (pose.heading_deg, pose.pitch_deg, pose.roll_deg)
-        named.append(
-            (
-                shot.name,
-                Fix(shot.time_s, pose.position_m, None, *angles, shot.lens, None, points, frame),
-            )
-        )
+        fix = Fix(shot.time_s, pose.position_m, None, *angles, shot.lens, None, points, frame)
+        named.append((shot.name, fix))
     return named
 
 
-def _scale_by_gps(shots: Sequence[tuple[Photo, Fix]]) -> float | None:
-    """From pairs far apart, where the GPS's error matters least."""
+def _estimate_scale(shots: Sequence[tuple[Photo, Fix]]) -> float | None:
+    """Estimate metres per unit from pairs of photos far apart, where GPS error matters least."""
     sample = shots[:: max(len(shots) // 16, 1)]
-    placed = [
-        (lon_lat, fix.position_m) for photo, fix in sample if (lon_lat := photo.tags().lon_lat)
-    ]
+    tagged = [(gps, fix.position_m) for photo, fix in sample if (gps := photo.tags().lon_lat)]
     ratios = [
         metres / units
-        for at, (lon_lat, position) in enumerate(placed)
-        for other, other_position in placed[:at]
+        for at, (lon_lat, position) in enumerate(tagged)
+        for other, other_position in tagged[:at]
         if (metres := distance_m(lon_lat, other)) > _MIN_GPS_BASELINE_M
         and (units := float(np.linalg.norm(np.subtract(position, other_position))))
     ]

@@ -17,18 +17,18 @@ Floats = NDArray[np.float64]
 _GAP_M = 60.0
 _MAX_SPEED_M_S = 70.0
 _ASSUMED_INTERVAL_S = 1.0
-# Travel over less than this is mostly the receiver's noise.
+# Over a shorter distance, the direction of travel is mostly GPS noise.
 _TRAVEL_BASE_M = 4.0
 _MIN_TRAVEL_M = 0.5
 _BACKWARDS_DEG, _AGREES_DEG = 135.0, 20.0
-# Too few poses to show their jitter are taken to be a phone's.
-_UNPROVEN_M = 1.5
+# A sequence too short to measure its jitter is assumed to have a phone's GPS error.
+_PHONE_ERROR_M = 1.5
 _MAX_JITTER_M, _MAX_JITTER_DEG = 6.0, 15.0
 
 
 @dataclass(frozen=True, eq=False, slots=True)
 class PosedPhoto:
-    """A usable pose. `photo` is its place in the run, and `sequence` its first photo's."""
+    """A usable pose. `photo` is its index in the run, `sequence` that of its sequence's start."""
 
     photo: int
     sequence: int
@@ -41,9 +41,9 @@ class PosedPhoto:
 def build_sequences(
     located: RunFixes, settings: Settings, with_singles: bool = False
 ) -> tuple[list[PosedPhoto], list[str]]:
-    """The usable poses of a run, sequence by sequence, and warnings about the rest."""
+    """Return the usable poses of a run, sequence by sequence, and warnings about the rest."""
     fixes = {at: fix for at, fix in enumerate(located.fixes) if fix}
-    stations: list[PosedPhoto] = []
+    posed: list[PosedPhoto] = []
     warnings = list(located.warnings)
     timed = {at: fix for at, fix in fixes.items() if fix.time_s is not None}
     times_s = [fix.time_s for fix in timed.values()]
@@ -57,20 +57,18 @@ def build_sequences(
             " second apart"
         ] * (len(fixes) > 1)
     for frame in sorted({fix.frame for fix in fixes.values()}):
-        order = sorted(
-            (at for at in fixes if fixes[at].frame == frame), key=lambda at: fixes[at].time_s or 0
-        )
-        for part, positions in _split([fixes[at] for at in order], settings, warnings):
+        order = [at for at, fix in fixes.items() if fix.frame == frame]
+        order.sort(key=lambda at: fixes[at].time_s or 0)
+        for part, positions in _split_at_gaps([fixes[at] for at in order], settings, warnings):
             photos = order[part]
             if len(photos) < 2 and not with_singles:
                 continue
-            stations += _stations(
-                photos, [fixes[at] for at in photos], positions, located.error, settings, warnings
-            )
-    return stations, list(dict.fromkeys(warnings))
+            own = [fixes[at] for at in photos]
+            posed += _pose_photos(photos, own, positions, located.error, settings, warnings)
+    return posed, list(dict.fromkeys(warnings))
 
 
-def _split(
+def _split_at_gaps(
     fixes: Sequence[Fix], settings: Settings, warnings: list[str]
 ) -> Iterator[tuple[slice, Floats]]:
     positions = np.array([fix.position_m for fix in fixes], np.float64)
@@ -100,11 +98,11 @@ def _split(
         yield slice(start, stop), positions[start:stop]
 
 
-def _stations(
+def _pose_photos(
     photos: Sequence[int],
     fixes: Sequence[Fix],
     positions: Floats,
-    least: PoseError,
+    min_error: PoseError,
     settings: Settings,
     warnings: list[str],
 ) -> list[PosedPhoto]:
@@ -116,25 +114,18 @@ def _stations(
         warnings.append("the photos have no heading and do not move, so each is redacted alone")
         return []
     if not np.isnan(given).any():
-        warnings += _heading_warnings(headings, travel)
-    error = _error(fixes, times_s, positions, headings, least, settings)
-    return [
-        PosedPhoto(
-            at,
-            photos[0],
-            time_s,
-            Pose((east, north, up), heading % 360, fix.pitch_deg, fix.roll_deg),
-            error,
-            fix,
-        )
-        for at, fix, time_s, (east, north, up), heading in zip(
-            photos, fixes, times_s.tolist(), positions.tolist(), headings.tolist(), strict=True
-        )
-    ]
+        warnings += _check_headings(headings, travel)
+    error = _estimate_error(fixes, times_s, positions, headings, min_error, settings)
+    posed = []
+    rows = zip(photos, fixes, times_s.tolist(), positions.tolist(), headings.tolist(), strict=True)
+    for at, fix, time_s, (east, north, up), heading in rows:
+        pose = Pose((east, north, up), heading % 360, fix.pitch_deg, fix.roll_deg)
+        posed.append(PosedPhoto(at, photos[0], time_s, pose, error, fix))
+    return posed
 
 
 def _travel_deg(positions: Floats) -> Floats:
-    """The direction of travel at each position, carried over stops; NaN if it never moves."""
+    """The direction of travel at each position, filled in during stops; NaN if it never moves."""
     along = np.concatenate([[0], np.cumsum(np.linalg.norm(np.diff(positions, axis=0), axis=1))])
     behind = (np.searchsorted(along, along - _TRAVEL_BASE_M, "right") - 1).clip(0)
     ahead = np.searchsorted(along, along + _TRAVEL_BASE_M).clip(max=len(along) - 1)
@@ -146,65 +137,63 @@ def _travel_deg(positions: Floats) -> Floats:
     return np.asarray(np.degrees(np.arctan2(east, north))[nearest])
 
 
-def _apart_deg(one: Floats, other: Floats) -> float:
-    return float(np.median(np.abs((one - other + 180) % 360 - 180)))
+def _median_gap_deg(first: Floats, second: Floats) -> float:
+    return float(np.median(np.abs((first - second + 180) % 360 - 180)))
 
 
-def _heading_warnings(headings: Floats, travel: Floats) -> list[str]:
-    apart = _apart_deg(headings, travel)
+def _check_headings(headings: Floats, travel: Floats) -> list[str]:
+    apart = _median_gap_deg(headings, travel)
     if apart > _BACKWARDS_DEG:
         return [
             f"the heading is {apart:.0f}° from the direction of travel. Unless the camera faces "
             "backwards, matches and fallbacks will land wrongly: set poses.heading_offset_deg"
         ]
-    # Swapping east and north mirrors the route about north-east. A side camera only turns it.
-    turning = _apart_deg(travel, np.full_like(travel, travel[0])) > _AGREES_DEG / 2
+    # Swapping east and north mirrors the route about the north-east line. A camera that faces
+    # sideways adds a constant 90°, which can look the same on a straight route.
+    turning = _median_gap_deg(travel, np.full_like(travel, travel[0])) > _AGREES_DEG / 2
     sideways = abs(apart - 90) < _AGREES_DEG / 2 and not turning
-    if apart > _AGREES_DEG and not sideways and _apart_deg(headings, 90 - travel) < _AGREES_DEG / 2:
-        return [
-            "the heading fits the route only if its two coordinates are swapped. Check their order"
-        ]
+    fits_mirrored = _median_gap_deg(headings, 90 - travel) < _AGREES_DEG / 2
+    if apart > _AGREES_DEG and not sideways and fits_mirrored:
+        cause = "the heading fits the route only if its two coordinates are swapped"
+        return [f"{cause}. Check their order"]
     return []
 
 
 def _jitter(times_s: Floats, values: Floats) -> float:
-    """The deviation of a series' noise, from how far each value is off its neighbours' line."""
+    """A series' noise (standard deviation), from how far each value is off its neighbours' line."""
     if len(values) < 3:
         return 0.0
     span_s = times_s[2:] - times_s[:-2]
-    share = np.divide(
-        times_s[1:-1] - times_s[:-2], span_s, out=np.full(len(span_s), 0.5), where=span_s > 0
-    )
+    before_s = times_s[1:-1] - times_s[:-2]
+    share = np.divide(before_s, span_s, out=np.full(len(span_s), 0.5), where=span_s > 0)
     off = values[1:-1] - values[:-2] - (values[2:] - values[:-2]) * share[:, None]
-    # The median of such distances is 0.83 deviations, and a short series may show too few.
+    # The median offset is 0.83 standard deviations. The square root raises the estimate for a
+    # short series, which may show too little noise by chance.
     return float(np.median(np.abs(off)) / 0.83 * np.sqrt(1 + 2 / off.size))
 
 
-def _error(
+def _estimate_error(
     fixes: Sequence[Fix],
     times_s: Floats,
     positions: Floats,
     headings: Floats,
-    least: PoseError,
+    error: PoseError,
     settings: Settings,
 ) -> PoseError:
-    # A reconstruction is as exact as it looks, however unevenly its photographer walked.
+    # Skip this for a reconstruction, whose jitter is the camera's real motion, not noise.
     if not isinstance(fixes[0].depth, np.ndarray):
-        unproven = _UNPROVEN_M if len(fixes) < 3 and fixes[0].depth is None else 0
-        angles = np.unwrap(
-            np.column_stack([headings, [(f.pitch_deg, f.roll_deg) for f in fixes]]),
-            period=360,
-            axis=0,
-        )
-        least = PoseError(
-            max(least.position_m, unproven, min(_jitter(times_s, positions[:, :2]), _MAX_JITTER_M)),
-            max(least.height_m, min(_jitter(times_s, positions[:, 2:]), _MAX_JITTER_M)),
-            max(least.heading_deg, min(_jitter(times_s, angles[:, :1]), _MAX_JITTER_DEG)),
-            max(least.tilt_deg, min(_jitter(times_s, angles[:, 1:]), _MAX_JITTER_DEG)),
-            least.slope,
+        phone_m = _PHONE_ERROR_M if len(fixes) < 3 and fixes[0].depth is None else 0
+        tilts = [(fix.pitch_deg, fix.roll_deg) for fix in fixes]
+        angles = np.unwrap(np.column_stack([headings, tilts]), period=360, axis=0)
+        error = PoseError(
+            max(error.position_m, phone_m, min(_jitter(times_s, positions[:, :2]), _MAX_JITTER_M)),
+            max(error.height_m, min(_jitter(times_s, positions[:, 2:]), _MAX_JITTER_M)),
+            max(error.heading_deg, min(_jitter(times_s, angles[:, :1]), _MAX_JITTER_DEG)),
+            max(error.tilt_deg, min(_jitter(times_s, angles[:, 1:]), _MAX_JITTER_DEG)),
+            error.slope,
         )
     if (position_m := settings.poses.position_error_m) is not None:
-        least = replace(least, position_m=position_m, height_m=min(least.height_m, position_m))
+        error = replace(error, position_m=position_m, height_m=min(error.height_m, position_m))
     if (angle_deg := settings.poses.angle_error_deg) is not None:
-        least = replace(least, heading_deg=angle_deg, tilt_deg=min(least.tilt_deg, angle_deg))
-    return least
+        error = replace(error, heading_deg=angle_deg, tilt_deg=min(error.tilt_deg, angle_deg))
+    return error

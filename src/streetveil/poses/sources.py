@@ -15,10 +15,10 @@ _COLMAP_FILES = ("images.txt", "cameras.txt", "points3d.txt")
 
 
 def open_poses(path: Path | None, settings: Poses) -> PoseSource:
-    """The poses of a file, or without one, those of the photos' own tags.
+    """Open a pose file. If `path` is None, use the photos' own tags.
 
     Raises:
-        InputError: The file cannot be read. The message names the place and the cause.
+        InputError: The file cannot be read. The message names the location and the cause.
     """
     if path is None:
         return TaggedPoses()

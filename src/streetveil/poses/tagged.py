@@ -23,18 +23,19 @@ _MAX_GPX_BYTES = 256 << 20
 _MAX_TRACK_GAP_S = 60
 _OVERHANG_S = 1.0
 _CLOCK_WARNING_M = 25
+_PARSER_ERRORS = (ElementTree.ParseError, gpxpy.gpx.GPXException)
 
 
 class TaggedPoses:
-    """EXIF and GPano."""
+    """Poses from each photo's EXIF and GPano tags."""
 
     def locate(self, photos: Sequence[Photo]) -> RunFixes:
-        """The poses of one run."""
+        """Find the pose of each photo of one run."""
         # Reading every header of a large folder without GPS would only delay its first output.
         if not any(photo.tags().lon_lat for photo in photos[:: max(len(photos) // _PROBES, 1)]):
             return RunFixes([None] * len(photos), _CONSUMER_GPS)
         tags = [photo.tags() for photo in photos]
-        fixes = [fix if fix.lon_lat else None for fix in _fixes(tags)]
+        fixes = [fix if fix.lon_lat else None for fix in _make_fixes(tags)]
         return RunFixes(fixes, _CONSUMER_GPS)
 
 
@@ -46,17 +47,10 @@ class TrackPoses:
         try:
             # The XML parser honours the declared encoding, and refuses entity bombs.
             root = ElementTree.fromstring(read_limited(path, _MAX_GPX_BYTES))
-            gpx = gpxpy.parse(ElementTree.tostring(_bare(root), encoding="unicode"))
-        except (
-            ElementTree.ParseError,
-            gpxpy.gpx.GPXException,
-            ValueError,
-            LookupError,
-            RecursionError,
-        ) as error:
-            raise InputError(
-                f"{path}: not a GPX file that can be read: {error}. Export it again."
-            ) from error
+            gpx = gpxpy.parse(ElementTree.tostring(_simplify_gpx(root), encoding="unicode"))
+        except (*_PARSER_ERRORS, ValueError, LookupError, RecursionError) as error:
+            message = f"{path}: not a GPX file that can be read: {error}. Export it again."
+            raise InputError(message) from error
         points = [point for point in gpx.walk(only_points=True) if point.time]
         rows = [
             (p.time.replace(tzinfo=p.time.tzinfo or UTC).timestamp(), p.longitude, p.latitude)
@@ -64,35 +58,31 @@ class TrackPoses:
         ]
         table = np.array(sorted(rows)).reshape(-1, 3)
         if len(table) < 2:
-            raise InputError(
-                f"{path}: it has no track with times. Export the recorded track, not a route."
-            )
+            remedy = "Export the recorded track, not a route."
+            raise InputError(f"{path}: it has no track with times. {remedy}")
         if not (np.abs(table[:, 1:]) <= (180, 90)).all():
             raise InputError(f"{path}: a point is not on Earth. Check for swapped lat and lon.")
-        self._times_s, self._lons, self._lats = (
-            table[:, 0],
-            np.unwrap(table[:, 1], period=360),
-            table[:, 2],
-        )
+        self._times_s, self._lats = table[:, 0], table[:, 2]
+        self._lons = np.unwrap(table[:, 1], period=360)
 
     def locate(self, photos: Sequence[Photo]) -> RunFixes:
-        """The poses of one run."""
+        """Find the pose of each photo of one run."""
         tags = [photo.tags() for photo in photos]
-        timed = _fixes(tags)
-        fixes = [self._placed(fix) for fix in timed]
+        timed = _make_fixes(tags)
+        fixes = [self._place_on_track(fix) for fix in timed]
         times_s = [fix.time_s + self._offset_s for fix in timed if fix.time_s is not None]
         if not any(fixes):
             cause = "the photos have no time in their tags to place them on the track"
             if times_s:
+                photo_span = _format_span(min(times_s), max(times_s))
+                track_span = _format_span(self._times_s[0], self._times_s[-1])
                 cause = (
-                    f"the photos are from {_span(min(times_s), max(times_s))} and {self._path} is"
-                    f" from {_span(self._times_s[0], self._times_s[-1])}, which do not overlap."
-                    " Check the track, or set poses.clock_offset_s if the camera's clock is not"
-                    " on UTC"
+                    f"the photos are from {photo_span} and {self._path} is from {track_span}, which"
+                    " do not overlap. Check the track, or set poses.clock_offset_s if the camera's"
+                    " clock is not on UTC"
                 )
-            return RunFixes(
-                fixes, _CONSUMER_GPS, (cause,) if any(one != CaptureTags() for one in tags) else ()
-            )
+            has_tags = any(tag != CaptureTags() for tag in tags)
+            return RunFixes(fixes, _CONSUMER_GPS, (cause,) if has_tags else ())
         apart_m = [
             distance_m(a.lon_lat, b.lon_lat)
             for a, b in zip(fixes, tags, strict=True)
@@ -106,7 +96,7 @@ class TrackPoses:
             return RunFixes(fixes, _CONSUMER_GPS, (warning,))
         return RunFixes(fixes, _CONSUMER_GPS)
 
-    def _placed(self, fix: Fix) -> Fix | None:
+    def _place_on_track(self, fix: Fix) -> Fix | None:
         if fix.time_s is None:
             return None
         time_s, times_s = fix.time_s + self._offset_s, self._times_s
@@ -115,44 +105,36 @@ class TrackPoses:
         if not on_track or times_s[after] - times_s[after - 1] > _MAX_TRACK_GAP_S:
             return None
         around = slice(after - 1, after + 1)
-        lon, lat = (
-            float(np.interp(time_s, times_s[around], one[around]))
-            for one in (self._lons, self._lats)
-        )
+        lon = float(np.interp(time_s, times_s[around], self._lons[around]))
+        lat = float(np.interp(time_s, times_s[around], self._lats[around]))
         return replace(fix, time_s=time_s, lon_lat=(lon, lat))
 
 
-def _bare(root: ElementTree) -> ElementTree:
+def _simplify_gpx(root: ElementTree) -> ElementTree:
     for element in root.iter():
         element.tag = element.tag.rpartition("}")[2]
-    # Loggers misspell fields that we have no use for, and gpxpy would refuse the whole track.
+    # Keep only each point's time: gpxpy refuses the whole track if a logger misspells a field.
     for point in root.iter("trkpt"):
         point[:] = point.findall("time")
     return root
 
 
-def _span(first_s: float, last_s: float) -> str:
-    first, last = (datetime.fromtimestamp(min(max(one, 0), 1e11), UTC) for one in (first_s, last_s))
+def _format_span(first_s: float, last_s: float) -> str:
+    first, last = (datetime.fromtimestamp(min(max(t, 0), 1e11), UTC) for t in (first_s, last_s))
     return f"{first:%Y-%m-%d %H:%M:%S} to {last:%Y-%m-%d %H:%M:%S} UTC"
 
 
-def _fixes(tags: Sequence[CaptureTags]) -> list[Fix]:
-    # The camera's clock ticks finer, and the GPS's is on UTC: take the one, set by the other.
-    errors_s = [
-        one.gps_time_s - one.camera_time_s for one in tags if one.gps_time_s and one.camera_time_s
-    ]
+def _make_fixes(tags: Sequence[CaptureTags]) -> list[Fix]:
+    # The camera's clock has finer resolution, but only GPS time is sure to be UTC. So use the
+    # camera's time, corrected by the median difference between the two.
+    clocks = [(tag.gps_time_s, tag.camera_time_s) for tag in tags]
+    errors_s = [gps_s - camera_s for gps_s, camera_s in clocks if gps_s and camera_s]
     error_s = float(np.median(errors_s)) if errors_s else 0.0
-    times_s = [one.camera_time_s + error_s if one.camera_time_s else one.gps_time_s for one in tags]
-    # A camera without a compass writes the same zero in every photo.
-    has_compass = any(one.heading_deg for one in tags)
-    return [
-        Fix(
-            time_s,
-            (0, 0, 0),
-            one.lon_lat,
-            one.heading_deg if has_compass else None,
-            one.pitch_deg or 0,
-            one.roll_deg or 0,
-        )
-        for one, time_s in zip(tags, spread_equal_times(times_s), strict=True)
-    ]
+    times_s = [camera_s + error_s if camera_s else gps_s for gps_s, camera_s in clocks]
+    # A camera without a compass writes a heading of zero in every photo.
+    has_compass = any(tag.heading_deg for tag in tags)
+    fixes = []
+    for tag, time_s in zip(tags, spread_equal_times(times_s), strict=True):
+        angles = (tag.heading_deg if has_compass else None, tag.pitch_deg or 0, tag.roll_deg or 0)
+        fixes.append(Fix(time_s, (0, 0, 0), tag.lon_lat, *angles))
+    return fixes
