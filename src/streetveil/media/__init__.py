@@ -1,1 +1,1 @@
-"""Reading pictures and video, and writing them again from an allow-list."""
+"""Reading pictures and video, and rewriting them with only the metadata on an allow-list."""

@@ -1,4 +1,4 @@
-"""Looking at pictures and frames, for reports, review and labelling."""
+"""Decoding pictures and video frames, for reports, review and labelling."""
 
 from contextlib import suppress
 from itertools import islice
@@ -15,26 +15,26 @@ from streetveil.media.video.reader import TIME_TOLERANCE_S, open_clip
 
 
 def decode_upright(
-    place: StoragePath, frame: int = 0, time_s: float | None = None
+    path: StoragePath, frame: int = 0, time_s: float | None = None
 ) -> NDArray[np.uint8]:
-    """A still, or one frame of a video, as a viewer shows it. Its time makes a frame quick."""
+    """Decode a still or a video frame as a viewer shows it. `time_s` allows a fast seek."""
     try:
-        if identify_medium(str(place), place.read(HEAD_BYTES)) != "video":
-            still = open_still(read_still(place))
+        if identify_medium(str(path), path.read(HEAD_BYTES)) != "video":
+            still = open_still(read_still(path))
             return still.decode().upright(still.tags.orientation).rgb()
-        if time_s is not None and (rgb := _sought(place, time_s)) is not None:
+        if time_s is not None and (rgb := _decode_by_seeking(path, time_s)) is not None:
             return rgb
-        with open_clip(place) as clip:
+        with open_clip(path) as clip:
             for wanted in islice(clip.frames(), frame, None):
                 return clip.upright_rgb(wanted)
         raise InputError(f"it has no frame {frame}. Check that it is the right file.")
     except (InputError, OSError) as error:
-        raise InputError(f"{place}: {describe_error(error)}") from error
+        raise InputError(f"{path}: {describe_error(error)}") from error
 
 
-def _sought(place: StoragePath, time_s: float) -> NDArray[np.uint8] | None:
-    """None if the frame needs others from before the key frame that seeking leads to."""
-    with suppress(InputError), open_clip(place) as clip:
+def _decode_by_seeking(path: StoragePath, time_s: float) -> NDArray[np.uint8] | None:
+    """Return None if the frame depends on frames before the key frame where the seek lands."""
+    with suppress(InputError), open_clip(path) as clip:
         clip.seek(time_s)
         for frame in clip.frames():
             if frame.time >= time_s - TIME_TOLERANCE_S:
@@ -43,11 +43,11 @@ def _sought(place: StoragePath, time_s: float) -> NDArray[np.uint8] | None:
 
 
 def cut_out(rgb: NDArray[np.uint8], rect: Rect) -> NDArray[np.uint8]:
-    """A rectangle of a picture, continued from the left where it runs past the right edge."""
+    """Copy a rectangle of a picture, wrapping to the left edge where it passes the right one."""
     x0, y0, x1, y1 = rect
     return np.ascontiguousarray(rgb[max(y0, 0) : y1].take(np.arange(x0, x1), axis=1, mode="wrap"))
 
 
 def encode_jpeg(rgb: NDArray[np.uint8], quality: int = 88) -> bytes:
-    """Pixels as a JPEG with no tags."""
+    """Encode pixels as a JPEG with no tags."""
     return bytes(simplejpeg.encode_jpeg(np.ascontiguousarray(rgb), quality))

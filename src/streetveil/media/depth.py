@@ -1,4 +1,4 @@
-"""How many bits of 16-bit samples a picture uses, which its file does not say."""
+"""How many bits of 16-bit samples a picture uses, which its file does not record."""
 
 from typing import Any
 
@@ -8,22 +8,17 @@ from numpy.typing import NDArray
 
 _DEPTHS = (8, 10, 12, 14)
 _STRIP_ROWS = 256
-# A saturated patch has one level, however large it is. The smallest face has more than this.
+# A saturated patch has one level, however large it is. Even the smallest face has more levels.
 _STRAY_LEVELS = 16
-# A drawing has few levels too, but they fill the picture.
+# A drawing also has few levels, but they cover more than this share of the picture.
 _STRAY_SHARE = 0.25
 
 
 def bits_in_use(colours: NDArray[Any]) -> int | None:
-    """The least usual depth that holds a picture, apart from its hot and saturated pixels.
+    """Find the lowest common bit depth that holds a picture, ignoring hot and saturated pixels.
 
-    A percentile would not do: it takes one lit face in a night scene for hot pixels.
-
-    Args:
-        colours: Height x width x channels, without alpha.
-
-    Returns:
-        None if the picture needs all of its samples' bits.
+    `colours` is height x width x channels, without alpha. Return None if it needs all its bits.
+    A percentile would not work: it would mistake one lit face in a night scene for hot pixels.
     """
     if colours.dtype != np.uint16 or min(colours.shape[:2]) < 3:
         return None
@@ -31,9 +26,9 @@ def bits_in_use(colours: NDArray[Any]) -> int | None:
     for top in range(0, len(colours) - 2, _STRIP_ROWS):
         strip = colours[top : top + _STRIP_ROWS + 2]
         brightest = np.maximum.reduce(list(np.moveaxis(strip, 2, 0)))
-        # The median drops single pixels, rows and columns, except along the rim.
-        steady = cv2.medianBlur(brightest, 3)[1:-1, 1:-1]
-        counts += np.bincount(steady.ravel(), minlength=len(counts))
+        # The median drops single pixels, rows and columns, except along the border.
+        filtered = cv2.medianBlur(brightest, 3)[1:-1, 1:-1]
+        counts += np.bincount(filtered.ravel(), minlength=len(counts))
         if np.count_nonzero(counts[1 << _DEPTHS[-1] :]) > _STRAY_LEVELS:
             return None
     for bits in _DEPTHS:

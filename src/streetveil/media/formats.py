@@ -1,4 +1,4 @@
-"""Telling what a file is from its first bytes, and opening the stills."""
+"""Identifying a file's format from its first bytes, and opening stills."""
 
 import re
 from importlib import import_module
@@ -41,7 +41,7 @@ _REFUSED = {
         "this video container is not supported. Remux it: ffmpeg -i FILE -c copy FILE.mp4"
     ),
 }
-# Sound, and the notes that macOS leaves beside every file under the same extension.
+# Audio, and the AppleDouble files that macOS writes beside every file, with the same extension.
 _NOT_MEDIA = rb"....ftypM4[ABP] |\0\x05\x16\x07"
 _RAW_SUFFIXES = (
     "3fr arw cr2 cr3 crw dng erf gpr iiq kdc mef mos mrw nef nrw orf pef raf raw rw2 sr2 srw x3f"
@@ -54,27 +54,27 @@ _MEDIA_SUFFIXES = (
 
 
 def identify_medium(name: str, head: bytes) -> Medium | None:
-    """What a file is, by its first `HEAD_BYTES`; None if it is no picture or video at all.
+    """Identify a file by its first `HEAD_BYTES`. Return None if it is not a picture or video.
 
-    The name only settles what content cannot: raw files are TIFF inside, and a damaged photo must
-    fail rather than be skipped.
+    The name is used only where the content is not enough: raw files are TIFF inside, and a damaged
+    photo must fail rather than be skipped.
 
     Raises:
         InputError: It is a picture or video, but not one that we can redact.
     """
     suffix = PurePosixPath(name).suffix.lower().removeprefix(".")
-    if _starts(_NOT_MEDIA, head):
+    if _starts_with(_NOT_MEDIA, head):
         return None
-    if suffix in _RAW_SUFFIXES.split() and not _starts(rb"\xff\xd8\xff", head):
+    if suffix in _RAW_SUFFIXES.split() and not _starts_with(rb"\xff\xd8\xff", head):
         raise InputError(_RAW)
-    is_text = re.fullmatch(rb"[\t\n\r -\xff]+", head) and not _starts(rb"GIF8|\xff", head)
+    is_text = re.fullmatch(rb"[\t\n\r -\xff]+", head) and not _starts_with(rb"GIF8|\xff", head)
     if not is_text:
         for signature, cause in _REFUSED.items():
-            if _starts(signature, head):
+            if _starts_with(signature, head):
                 raise InputError(cause)
-        if any(_starts(signature, head) for signature in _STILLS):
+        if any(_starts_with(signature, head) for signature in _STILLS):
             return "still"
-        if _starts(_VIDEO, head):
+        if _starts_with(_VIDEO, head):
             return "video"
     if suffix and suffix in _MEDIA_SUFFIXES.split():
         what = "not a picture or video that we can read, despite its name" if head else "empty"
@@ -89,24 +89,24 @@ def open_still(data: bytes) -> Still:
         InputError: The file is damaged, too large, or of a kind that we cannot redact.
     """
     for signature, (module, name) in _STILLS.items():
-        if _starts(signature, data[:HEAD_BYTES]):
+        if _starts_with(signature, data[:HEAD_BYTES]):
             still: Still = getattr(import_module(f"streetveil.media.{module}"), name)(data)
             return still
     raise InputError(f"not a picture that we can read. {_CONVERT}")
 
 
 def read_head_tags(head: bytes) -> Tags | None:
-    """The tags among a JPEG's first bytes, which spares reading it all; None for any other file."""
+    """Read the tags from just the first bytes of a JPEG. Return None for any other format."""
     return read_metadata(header_segments(head), [])[0] if head.startswith(b"\xff\xd8\xff") else None
 
 
-def _starts(signature: bytes, head: bytes) -> bool:
+def _starts_with(signature: bytes, head: bytes) -> bool:
     return re.match(signature, head, re.DOTALL) is not None
 
 
-def read_still(place: StoragePath) -> bytes:
-    """A still's bytes, unless it is absurdly large."""
-    with place.open() as file:
+def read_still(path: StoragePath) -> bytes:
+    """Read a still's bytes, refusing a file over `MAX_STILL_BYTES`."""
+    with path.open() as file:
         if file.seek(0, 2) > MAX_STILL_BYTES:
             raise InputError(f"over the limit of {MAX_STILL_BYTES >> 30} GB. Split or shrink it.")
         file.seek(0)

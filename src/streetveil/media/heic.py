@@ -20,7 +20,7 @@ with needs_extra("heic", "HEIC", InputError):
     import pillow_heif
 
 pillow_heif.options.DECODE_THREADS = 1
-# Finer than any camera's own setting, so that the second compression loses next to nothing.
+# Higher than any camera's own setting, so that the second compression loses very little.
 _QUALITY = 80
 _ERRORS = (ValueError, EOFError, SyntaxError, RuntimeError, OSError)
 _EXTRAS = {
@@ -39,7 +39,7 @@ class HeicFile(Still):
     coding = Coding(None, 12.0, "HEIC re-encoded at a higher quality than its own")
 
     def __init__(self, data: bytes) -> None:
-        self.removed = _foreign_boxes(data)
+        self.removed = _list_extra_boxes(data)
         try:
             file = pillow_heif.open_heif(io.BytesIO(data), convert_hdr_to_8bit=False)
         except _ERRORS as error:
@@ -51,7 +51,7 @@ class HeicFile(Still):
         self.removed += [name for key, name in _EXTRAS.items() if info.get(key)]
         self.tags = Tags(
             read_exif(info.get("exif") or b"", self.removed),
-            # As it writes, the library would turn the picture by this too.
+            # When writing, the library would also rotate the picture by this property.
             read_xmp(info.get("xmp") or b"", self.removed).without("tiff:Orientation"),
             read_icc(info.get("icc_profile") or b"", self.removed),
         )
@@ -59,7 +59,7 @@ class HeicFile(Still):
         self.stored_wh = upright_size(self._image.size, self.tags.orientation)
 
     def decode(self) -> Raster:
-        """Every pixel, as its EXIF orientation says that it is stored."""
+        """Decode every pixel, turned back from upright by the EXIF orientation."""
         try:
             upright = np.asarray(self._image)
         except _ERRORS as error:
@@ -88,16 +88,16 @@ class HeicFile(Still):
         return out.getvalue()
 
 
-def _foreign_boxes(data: bytes) -> list[str]:
-    """Names for what lies beside the picture's own boxes, such as a motion photo's video."""
-    found, at, seen = list[str](), 0, set[bytes]()
-    while at < len(data) and len(seen) + len(found) < 64:
+def _list_extra_boxes(data: bytes) -> list[str]:
+    """Name the boxes that are not part of the picture, such as a motion photo's video."""
+    found, at, kinds = list[str](), 0, set[bytes]()
+    while at < len(data) and len(kinds) + len(found) < 64:
         size, kind = int.from_bytes(data[at : at + 4]), data[at + 4 : at + 8]
         size = int.from_bytes(data[at + 8 : at + 16]) if size == 1 else size or len(data) - at
         if kind in _BOXES and at + size > len(data):
             raise damaged_error("a box is incomplete")
-        if kind not in _BOXES or kind in seen:
+        if kind not in _BOXES or kind in kinds:
             found.append("embedded video" if kind in (b"mpvd", b"moov", b"ftyp") else "trailer")
-        seen.add(kind)
+        kinds.add(kind)
         at += max(size, 8)
     return found

@@ -1,4 +1,4 @@
-"""What we refuse from the header alone. The limits lie well above any camera's output."""
+"""Size limits, checked from a file's header alone. They are well above any camera's output."""
 
 from streetveil.errors import InputError
 
@@ -7,10 +7,11 @@ MAX_SIDE_PX = 65_535
 MAX_STILL_BYTES = 4 << 30
 MAX_PARTS = 1_000_000  # Segments or chunks in one file.
 MAX_METADATA_BYTES = 16 << 20
+MAX_JPEG_SEGMENT_BYTES = 65_533  # Without its marker and length.
 
 
 def require_size(width: int, height: int) -> None:
-    """Refuse a picture that is empty or too large, before any memory is set aside for it."""
+    """Refuse a picture that is empty or too large, before any memory is allocated for it."""
     if width <= 0 or height <= 0:
         raise damaged_error("its header gives no size")
     if width * height > MAX_PIXELS or max(width, height) > MAX_SIDE_PX:

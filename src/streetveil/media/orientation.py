@@ -1,4 +1,4 @@
-"""EXIF orientation: between the pixels as they are stored and the upright picture."""
+"""EXIF orientation: converting between the stored pixels and the upright picture."""
 
 from typing import TypeVar
 
@@ -9,7 +9,7 @@ from streetveil.geometry.boxes import Rect
 
 T = TypeVar("T", bound=np.generic)
 
-# To stand upright, a stored picture is transposed, then mirrored in x, then mirrored in y.
+# To become upright, a stored picture is transposed, then mirrored in x, then mirrored in y.
 _STEPS = {
     1: (False, False, False),
     2: (False, True, False),
@@ -28,14 +28,14 @@ def upright_size(stored_wh: tuple[int, int], orientation: int) -> tuple[int, int
 
 
 def upright_from_stored(stored: NDArray[T], orientation: int) -> NDArray[T]:
-    """A view, not a copy."""
+    """Turn stored pixels upright, without copying."""
     transposed, mirror_x, mirror_y = _STEPS[orientation]
     turned = stored.swapaxes(0, 1) if transposed else stored
     return turned[:: -1 if mirror_y else 1, :: -1 if mirror_x else 1]
 
 
 def stored_from_upright(upright: NDArray[T], orientation: int) -> NDArray[T]:
-    """A view, not a copy."""
+    """Turn upright pixels back to how they are stored, without copying."""
     transposed, mirror_x, mirror_y = _STEPS[orientation]
     mirrored = upright[:: -1 if mirror_y else 1, :: -1 if mirror_x else 1]
     return mirrored.swapaxes(0, 1) if transposed else mirrored

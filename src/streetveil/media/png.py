@@ -25,9 +25,8 @@ _PICTURE = (b"IHDR", b"PLTE", b"tRNS", b"IDAT")
 # Chunks on colour and scale, with the one size that each may have.
 _DISPLAY = {b"gAMA": 4, b"cHRM": 32, b"sRGB": 1, b"pHYs": 9, b"cICP": 4, b"mDCV": 24, b"cLLI": 8}
 _TEXT = (b"tEXt", b"zTXt", b"iTXt")
-_KEYWORDS = b"title,author,description,copyright,creation time,software,disclaimer,source".split(
-    b","
-)
+_KEYWORDS = {b"title", b"author", b"description", b"copyright", b"creation time", b"software"}
+_KEYWORDS |= {b"disclaimer", b"source"}
 _XMP = b"XML:com.adobe.xmp"
 # Where ImageMagick and older ExifTool put EXIF and IPTC, in hexadecimal.
 _RAW_IPTC = b"Raw profile type iptc"
@@ -44,7 +43,7 @@ class PngFile(Still):
 
     def __init__(self, data: bytes) -> None:
         self.removed = []
-        chunks = list(_chunks(data, self.removed))
+        chunks = list(_read_chunks(data, self.removed))
         if chunks[0][0] != b"IHDR" or len(chunks[0][1]) != 13:
             raise damaged_error("its header is wrong")
         width, height, depth, colour_type = struct.unpack_from(">IIBB", chunks[0][1])
@@ -53,16 +52,13 @@ class PngFile(Still):
             raise InputError("animated PNG is not supported. Convert it to video or single frames.")
         self.stored_wh = (width, height)
         stream = b"".join(body for kind, body in chunks if kind == b"IDAT")
-        if (
-            len(stream) * _MAX_DEFLATE_RATIO
-            < width * height * depth * _CHANNELS.get(colour_type, 1) / 8
-        ):
+        raw_bytes = width * height * depth * _CHANNELS.get(colour_type, 1) / 8
+        if len(stream) * _MAX_DEFLATE_RATIO < raw_bytes:
             raise damaged_error("far too little data for its size")
         if colour_type == _PALETTE or depth < 8:
             self.coding = Coding(note="PNG with a palette or under 8 bits written at 8 bits")
-        self._picture = [chunk for chunk in chunks if chunk[0] in _PICTURE[:-1]] + [
-            (b"IDAT", stream)
-        ]
+        self._picture = [chunk for chunk in chunks if chunk[0] in _PICTURE[:-1]]
+        self._picture.append((b"IDAT", stream))
         self._read_metadata([chunk for chunk in chunks if chunk[0] not in _PICTURE])
 
     def _read_metadata(self, chunks: Sequence[Chunk]) -> None:
@@ -71,30 +67,26 @@ class PngFile(Still):
         found: dict[str, bytes] = {}
         for kind, body in chunks:
             keyword = body.partition(b"\0")[0][:80] if kind in _TEXT else b""
+            is_allowed = keyword.lower() in _KEYWORDS
             try:
                 if _DISPLAY.get(kind) == len(body) and kind not in self._display:
                     self._display[kind] = body
                 elif kind == b"eXIf" and "exif" not in found:
                     found["exif"] = body
                 elif kind == b"iCCP" and "icc" not in found:
-                    found["icc"] = _inflated(body.partition(b"\0")[2][1:])
+                    found["icc"] = _inflate(body.partition(b"\0")[2][1:])
                 elif keyword == _XMP and "xmp" not in found:
-                    found["xmp"] = _text(kind, body)
+                    found["xmp"] = _read_text(kind, body)
                 elif keyword in _RAW and _RAW[keyword] not in found:
-                    digits = _text(kind, body).split(b"\n", 3)[-1]
+                    digits = _read_text(kind, body).split(b"\n", 3)[-1]
                     found[_RAW[keyword]] = bytes.fromhex(digits.decode())
                 elif kind == b"tIME" and len(body) == 7:
                     self._descriptive[kind] = (kind, body)
-                elif (
-                    keyword.lower() in _KEYWORDS
-                    and is_harmless(body)
-                    and is_harmless(_text(kind, body))
-                ):
+                elif is_allowed and is_harmless(body) and is_harmless(_read_text(kind, body)):
                     self._descriptive[keyword.lower()] = (kind, body)
                 else:
-                    self.removed.append(
-                        f"PNG chunk {(kind + b' ' + keyword).decode('latin-1')}".strip()
-                    )
+                    name = (kind + b" " + keyword).decode("latin-1")
+                    self.removed.append(f"PNG chunk {name}".strip())
             except (zlib.error, ValueError):
                 self.removed.append("a damaged PNG chunk")
         iptc = found.get("iptc", b"")
@@ -106,32 +98,32 @@ class PngFile(Still):
         )
 
     def decode(self) -> Raster:
-        """Every pixel. A palette is looked up, and a transparent colour becomes alpha."""
+        """Decode every pixel. A palette is looked up, and a transparent colour becomes alpha."""
         try:
-            return Raster.of(imagecodecs.png_decode(_joined(self._picture)))
+            return Raster.of(imagecodecs.png_decode(_join_chunks(self._picture)))
         except (imagecodecs.PngError, ValueError) as error:
             raise damaged_error(error) from error
 
     def _write(self, stored: Raster, fills: Sequence[Fill], tags: Tags) -> bytes:
         stored.fill(fills)
-        # Always compressed afresh: a palette or the end of a deflate stream can carry anything.
+        # Always recompress: a palette or the end of a deflate stream can hold hidden data.
         samples = stored.samples if stored.samples.shape[2] > 1 else stored.samples[..., 0]
         encoded = imagecodecs.png_encode(np.ascontiguousarray(samples), level=4)
-        header, *rest = _chunks(bytes(encoded), [])
+        header, *rest = _read_chunks(bytes(encoded), [])
         xmp = tags.xmp.to_bytes()
         metadata = [
             *self._display.items(),
             (b"iCCP", tags.icc and b"ICC profile\0\0" + zlib.compress(tags.icc)),
             (b"eXIf", tags.exif.to_bytes()),
             (b"iTXt", xmp and _XMP + b"\0" * 5 + xmp),
-            (b"tEXt", tags.iptc and _raw_iptc(write_photoshop(tags.iptc))),
+            (b"tEXt", tags.iptc and _encode_raw_iptc(write_photoshop(tags.iptc))),
             *(self._descriptive.values() if tags.private else ()),
         ]
         stream = [chunk for chunk in rest if chunk[0] == b"IDAT"]
-        return _joined([header, *(chunk for chunk in metadata if chunk[1]), *stream])
+        return _join_chunks([header, *(chunk for chunk in metadata if chunk[1]), *stream])
 
 
-def _chunks(data: bytes, removed: list[str]) -> Iterator[Chunk]:
+def _read_chunks(data: bytes, removed: list[str]) -> Iterator[Chunk]:
     at = len(_SIGNATURE)
     for number in range(MAX_PARTS):
         end = at + 8 + int.from_bytes(data[at : at + 4])
@@ -151,18 +143,18 @@ def _chunks(data: bytes, removed: list[str]) -> Iterator[Chunk]:
     raise damaged_error("it has no last chunk")
 
 
-def _joined(chunks: Sequence[Chunk]) -> bytes:
+def _join_chunks(chunks: Sequence[Chunk]) -> bytes:
     parts = [_SIGNATURE]
     for kind, body in (*chunks, (b"IEND", b"")):
         parts += [len(body).to_bytes(4), kind, body, zlib.crc32(body, zlib.crc32(kind)).to_bytes(4)]
     return b"".join(parts)
 
 
-def _raw_iptc(resources: bytes) -> bytes:
+def _encode_raw_iptc(resources: bytes) -> bytes:
     return _RAW_IPTC + f"\0\nIPTC profile\n{len(resources):8}\n{resources.hex()}\n".encode()
 
 
-def _inflated(data: bytes) -> bytes:
+def _inflate(data: bytes) -> bytes:
     inflater = zlib.decompressobj()
     inflated = inflater.decompress(data, min(MAX_METADATA_BYTES, 100 * len(data) + (1 << 16)))
     if not inflater.eof:
@@ -170,9 +162,9 @@ def _inflated(data: bytes) -> bytes:
     return inflated
 
 
-def _text(kind: bytes, body: bytes) -> bytes:
+def _read_text(kind: bytes, body: bytes) -> bytes:
     value = body.partition(b"\0")[2]
     if kind == b"iTXt":
         text = value[2:].split(b"\0", 2)[-1]
-        return _inflated(text) if value[:1] == b"\1" else text
-    return _inflated(value[1:]) if kind == b"zTXt" else value
+        return _inflate(text) if value[:1] == b"\1" else text
+    return _inflate(value[1:]) if kind == b"zTXt" else value

@@ -1,4 +1,4 @@
-"""Decoded pixels at their own depth, with their own channels."""
+"""Decoded pixels, with the file's bit depth and channels."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -20,15 +20,14 @@ _STRIP_ROWS = 256
 
 
 def ycc_from_rgb(rgb: NDArray[np.float64]) -> NDArray[np.float64]:
-    """N x 3 colours as JPEG's brightness and colour differences, all from 0 to 255."""
+    """Convert N x 3 colours to JPEG's brightness and colour differences, all from 0 to 255."""
     luma = rgb @ LUMA
-    return np.column_stack(
-        [luma, (rgb[:, 2] - luma) / 1.772 + 128, (rgb[:, 0] - luma) / 1.402 + 128]
-    )
+    cb, cr = (rgb[:, 2] - luma) / 1.772 + 128, (rgb[:, 0] - luma) / 1.402 + 128
+    return np.column_stack([luma, cb, cr])
 
 
 def rgb_from_ycc(ycc: NDArray[np.float64]) -> NDArray[np.float64]:
-    """The inverse of `ycc_from_rgb`."""
+    """Invert `ycc_from_rgb`."""
     red, blue = ycc[:, 0] + (ycc[:, 2] - 128) * 1.402, ycc[:, 0] + (ycc[:, 1] - 128) * 1.772
     return np.column_stack([red, (ycc[:, 0] - LUMA[0] * red - LUMA[2] * blue) / LUMA[1], blue])
 
@@ -37,9 +36,8 @@ def rgb_from_ycc(ycc: NDArray[np.float64]) -> NDArray[np.float64]:
 class Raster:
     """Height x width x channels of 8 or 16 bits, with any alpha last. In CMYK, 0 is no ink.
 
-    Attributes:
-        bits: How many of the low bits the colours use, if not all. Colours from 0 to 255, read or
-            filled, stand for that range. Alpha always has the whole range.
+    `bits` is how many of the low bits the colours use, if not all. Colours from 0 to 255, read or
+    filled, are scaled to that range. Alpha always uses the whole range.
     """
 
     samples: NDArray[Any]
@@ -48,17 +46,17 @@ class Raster:
 
     @classmethod
     def of(cls, samples: NDArray[Any]) -> "Raster":
-        """From grey or RGB samples, with or without alpha, at the depth that they use."""
+        """Wrap grey or RGB samples, with or without alpha, and measure their bit depth."""
         samples = samples[..., None] if samples.ndim == 2 else samples
         return cls(samples, "grey" if samples.shape[2] < 3 else "rgb").measure_depth()
 
     def measure_depth(self) -> "Raster":
-        """The same at the depth that it uses. In CMYK, low levels only mean a pale picture."""
+        """Return it with `bits` measured, except in CMYK, where low levels mean a pale picture."""
         colours = self.samples[..., : _CHANNELS[self.colours]]
         return self if self.colours == "cmyk" else self.at_bits(bits_in_use(colours))
 
     def at_bits(self, bits: int | None) -> "Raster":
-        """The same samples, taken to use so many bits, or else all."""
+        """Return the same samples with `bits` set. None means that all bits are used."""
         return replace(self, bits=bits)
 
     @property
@@ -77,16 +75,16 @@ class Raster:
         return int(np.iinfo(self.samples.dtype).max)
 
     def upright(self, orientation: int) -> "Raster":
-        """A view of the same memory, turned as an EXIF orientation says."""
+        """Turn it upright by an EXIF orientation, without copying."""
         return replace(self, samples=upright_from_stored(self.samples, orientation))
 
     def crop(self, rect: Rect) -> "Raster":
-        """A view of the same memory."""
+        """Crop it, without copying."""
         x0, y0, x1, y1 = rect
         return replace(self, samples=self.samples[y0:y1, x0:x1])
 
     def rgb(self) -> NDArray[np.uint8]:
-        """The colours as contiguous bytes, whatever alpha says: a hidden pixel can be unhidden."""
+        """Convert to contiguous 8-bit RGB. Alpha is ignored, since anyone can remove it."""
         if self.samples.dtype == np.uint8 and self.samples.shape[2] == 3:
             return np.ascontiguousarray(self.samples)
         rgb = np.empty((*self.samples.shape[:2], 3), np.uint8)
@@ -107,7 +105,7 @@ class Raster:
         return np.array([*cv2.mean(part.rgb())[:3], opacity])
 
     def fill(self, fills: Sequence[Fill]) -> None:
-        """Lay down fills, in place and in order."""
+        """Paint fills, in place and in order."""
         if not fills:
             return
         rgb = np.array([fill.rgb for fill in fills]) / 255

@@ -1,4 +1,4 @@
-"""What every still format offers."""
+"""The interface that every still format implements."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -31,7 +31,7 @@ class Still(ABC):
 
     Attributes:
         tags: The metadata that is on the allow-list.
-        removed: A name for everything else that the file holds.
+        removed: The names of all other parts of the file, which are not written.
     """
 
     format: str
@@ -46,14 +46,14 @@ class Still(ABC):
         return upright_size(self.stored_wh, self.tags.orientation)
 
     def write(self, stored: Raster, fills: Sequence[Fill], tags: Tags) -> bytes:
-        """A new file with upright `fills` laid down and only `tags`. This may change `stored`."""
+        """Encode a new file with upright `fills` painted and only `tags`. May change `stored`."""
         size_wh, orientation = self.size_wh, self.tags.orientation
-        turned = [replace(one, rect=stored_rect(one.rect, size_wh, orientation)) for one in fills]
-        return self._write(stored, turned, tags)
+        fills = [replace(fill, rect=stored_rect(fill.rect, size_wh, orientation)) for fill in fills]
+        return self._write(stored, fills, tags)
 
     @abstractmethod
     def decode(self) -> Raster:
-        """Every pixel, as stored. A cut or corrupt file raises `InputError`; none is padded."""
+        """Decode the stored pixels. A cut or corrupt file is never padded: raise `InputError`."""
 
     @abstractmethod
     def _write(self, stored: Raster, fills: Sequence[Fill], tags: Tags) -> bytes: ...

@@ -1,4 +1,4 @@
-"""WebP, rebuilt chunk by chunk. A changed picture is written losslessly, so no more is lost."""
+"""WebP, rebuilt chunk by chunk. A changed picture is written losslessly, to keep its quality."""
 
 import struct
 from collections.abc import Iterator, Sequence
@@ -29,7 +29,7 @@ class WebpFile(Still):
     def __init__(self, data: bytes) -> None:
         self.removed = []
         chunks: dict[bytes, bytes] = {}
-        for kind, body in _chunks(data, self.removed):
+        for kind, body in _read_chunks(data, self.removed):
             if kind in (b"ANIM", b"ANMF"):
                 raise InputError(
                     "animated WebP is not supported. Convert it to video or single frames."
@@ -59,30 +59,29 @@ class WebpFile(Still):
         )
 
     def decode(self) -> Raster:
-        """Every pixel, as RGB with alpha if it has any."""
+        """Decode every pixel, as RGB with alpha if it has any."""
         try:
-            return Raster.of(imagecodecs.webp_decode(self._joined(self._picture, Tags())))
+            return Raster.of(imagecodecs.webp_decode(self._join_chunks(self._picture, Tags())))
         except (imagecodecs.WebpError, ValueError) as error:
             raise damaged_error(error) from error
 
     def _write(self, stored: Raster, fills: Sequence[Fill], tags: Tags) -> bytes:
         if not fills:
-            return self._joined(self._picture, tags)
+            return self._join_chunks(self._picture, tags)
         if self._picture[-1][0] == _LOSSY:
             self.coding = Coding(note="lossy WebP written losslessly, and so larger")
         stored.fill(fills)
         encoded = imagecodecs.webp_encode(np.ascontiguousarray(stored.samples), lossless=True)
-        return self._joined(
-            [one for one in _chunks(bytes(encoded), []) if one[0] == _LOSSLESS], tags
-        )
+        picture = [chunk for chunk in _read_chunks(bytes(encoded), []) if chunk[0] == _LOSSLESS]
+        return self._join_chunks(picture, tags)
 
-    def _joined(self, picture: Sequence[Chunk], tags: Tags) -> bytes:
+    def _join_chunks(self, picture: Sequence[Chunk], tags: Tags) -> bytes:
         chunks = [(b"ICCP", tags.icc), *picture]
         chunks += [(b"EXIF", tags.exif.to_bytes()), (b"XMP ", tags.xmp.to_bytes())]
         chunks = [chunk for chunk in chunks if chunk[1]]
         if len(chunks) > 1:
             flags = sum(_FLAGS.get(kind, 0) for kind, _ in chunks)
-            # A lossless picture says in its own header whether it has alpha, with the same bit.
+            # A lossless picture's own header has an alpha flag, at the same bit as in VP8X.
             flags |= picture[0][1][4] & _FLAGS[_ALPHA] if picture[0][0] == _LOSSLESS else 0
             size = b"".join((side - 1).to_bytes(3, "little") for side in self.stored_wh)
             chunks.insert(0, (b"VP8X", flags.to_bytes(4, "little") + size))
@@ -93,7 +92,7 @@ class WebpFile(Still):
         return b"RIFF" + (len(body) + 4).to_bytes(4, "little") + b"WEBP" + body
 
 
-def _chunks(data: bytes, removed: list[str]) -> Iterator[Chunk]:
+def _read_chunks(data: bytes, removed: list[str]) -> Iterator[Chunk]:
     at, end = 12, 8 + int.from_bytes(data[4:8], "little")
     if data[end:].strip(b"\0"):
         removed.append("trailer")

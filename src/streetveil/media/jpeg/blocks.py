@@ -1,10 +1,13 @@
-"""Laying fills into DCT blocks: pixels are replaced first, and only then transformed."""
+"""Painting fills into DCT blocks: pixels are replaced first, and only then transformed."""
 
 import numpy as np
 from numpy.typing import NDArray
 
 from streetveil.compiled import compiled
+from streetveil.media.jpeg.decoder import Ints, Rows
 from streetveil.media.jpeg.frame import ZIGZAG, Component, Frame
+
+Levels = NDArray[np.float64]
 
 _ROWS_AT_ONCE = 1 << 14
 _MAX_COEFFICIENT = 1023
@@ -13,7 +16,7 @@ _DCT = np.cos(np.outer(np.arange(8), np.arange(0.5, 8)) * np.pi / 8) / 2
 _DCT[0] /= np.sqrt(2)
 
 
-def touched_mcus(frame: Frame, rects: NDArray[np.int64]) -> NDArray[np.bool_]:
+def touched_mcus(frame: Frame, rects: Ints) -> NDArray[np.bool_]:
     """Which MCUs, down and across, hold part of any of N x 4 rectangles."""
     touched = np.zeros(frame.grid_wh[::-1], np.bool_)
     mcus = np.hstack([rects[:, :2] // frame.mcu_wh, -(-rects[:, 2:] // frame.mcu_wh)])
@@ -23,43 +26,30 @@ def touched_mcus(frame: Frame, rects: NDArray[np.int64]) -> NDArray[np.bool_]:
 
 
 def fill_blocks(
-    frame: Frame,
-    rows: NDArray[np.int32],
-    coefficients: NDArray[np.int16],
-    rects: NDArray[np.int64],
-    levels: NDArray[np.float64],
+    frame: Frame, rows: Rows, coefficients: NDArray[np.int16], rects: Ints, levels: Levels
 ) -> None:
-    """Give N rectangles their N x components levels. Blocks that none touches stay as they are."""
-    # Blocks overhang the picture, and what they hold out there is a copy of its edge.
+    """Fill N rectangles with N x components levels. Untouched blocks stay as they are."""
+    # Blocks extend past the picture with a copy of its edge, which must be filled too.
     rects = rects.copy()
-    overhung = np.multiply(frame.grid_wh, frame.mcu_wh)
-    rects[:, 2:] = np.where(rects[:, 2:] >= frame.size_wh, overhung, rects[:, 2:])
+    padded_wh = np.multiply(frame.grid_wh, frame.mcu_wh)
+    rects[:, 2:] = np.where(rects[:, 2:] >= frame.size_wh, padded_wh, rects[:, 2:])
     for index, component in enumerate(frame.components):
+        across, down = component.across, component.down
         # Rounded outward: a colour sample that is partly inside holds part of the original.
-        unit_wh = np.array([8 * component.across, 8 * component.down])
-        low, high = (
-            rects[:, :2] * unit_wh // frame.mcu_wh,
-            -(-rects[:, 2:] * unit_wh // frame.mcu_wh),
-        )
-        own = slice(
-            component.first_block, component.first_block + component.across * component.down
-        )
+        unit_wh = np.array([8 * across, 8 * down])
+        low = rects[:, :2] * unit_wh // frame.mcu_wh
+        high = -(-rects[:, 2:] * unit_wh // frame.mcu_wh)
+        own = slice(component.first_block, component.first_block + across * down)
         for first in range(0, len(coefficients), _ROWS_AT_ONCE):
             blocks = coefficients[first : first + _ROWS_AT_ONCE, own]
-            painted = np.full(
-                (len(blocks), component.down, component.across, 8, 8), np.nan, np.float32
-            )
+            painted = np.full((len(blocks), down, across, 8, 8), np.nan, np.float32)
             _paint(painted, rows, first, np.hstack([low, high]), levels[:, index] - 128)
             _blend(blocks, painted.reshape(len(blocks), -1, 8, 8), component)
 
 
 @compiled
 def _paint(
-    painted: NDArray[np.float32],
-    rows: NDArray[np.int32],
-    first_row: int,
-    rects: NDArray[np.int64],
-    levels: NDArray[np.float64],
+    painted: NDArray[np.float32], rows: Rows, first_row: int, rects: Ints, levels: Levels
 ) -> None:
     down, across = painted.shape[1:3]
     for index in range(len(rects)):

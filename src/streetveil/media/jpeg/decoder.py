@@ -1,4 +1,4 @@
-"""Walking a Huffman-coded scan (ITU-T T.81, annexes F and G), keeping only the MCUs asked for.
+"""Reading a Huffman-coded scan (ITU-T T.81, annexes F and G), keeping only the MCUs asked for.
 
 A position counts bits of the unstuffed stream. Each block reader returns the position after the
 block, or -1 if the data is corrupt.
@@ -11,12 +11,13 @@ from streetveil.compiled import compiled, inlined
 from streetveil.media.jpeg.huffman import QUICK_BITS
 
 Words = NDArray[np.uint32]
-Lookup = NDArray[np.uint16]
+Lut = NDArray[np.uint16]  # A Huffman lookup table.
 Block = NDArray[np.int16]
 Ints = NDArray[np.int64]
+Rows = NDArray[np.int32]
 
 SEQUENTIAL, DC_FIRST, DC_REFINE, AC_FIRST, AC_REFINE = range(5)
-#: Zeros after the stream, more than one MCU can read, so the end is checked once an MCU.
+#: Zeros after the stream. No MCU can read this many, so one check for the end per MCU is enough.
 SLACK_BYTES = 4096
 
 
@@ -53,8 +54,8 @@ def peek(words: Words, at: int) -> int:
 
 
 @inlined
-def _symbol(quick: Lookup, full: Lookup, slot: int, ahead: int) -> tuple[int, int]:
-    """The next symbol and the length of its code, which is 0 if no code matches."""
+def _read_symbol(quick: Lut, full: Lut, slot: int, ahead: int) -> tuple[int, int]:
+    """Return the next symbol and the length of its code, which is 0 if no code matches."""
     entry = np.int64(quick[slot, np.uint64(ahead >> (32 - QUICK_BITS))])
     if entry == 0:
         entry = np.int64(full[slot, ahead >> 16])
@@ -62,22 +63,22 @@ def _symbol(quick: Lookup, full: Lookup, slot: int, ahead: int) -> tuple[int, in
 
 
 @inlined
-def _unsigned(ahead: int, skipped: int, size: int) -> int:
+def _read_unsigned(ahead: int, skipped: int, size: int) -> int:
     return ahead >> (32 - skipped - size) & (1 << size) - 1
 
 
 @inlined
-def _signed(ahead: int, skipped: int, size: int) -> int:
-    value = _unsigned(ahead, skipped, size)
+def _read_signed(ahead: int, skipped: int, size: int) -> int:
+    value = _read_unsigned(ahead, skipped, size)
     return value if 2 * value >= 1 << size else value - (1 << size) + 1
 
 
 @inlined
-def _skip_ac(words: Words, at: int, quick: Lookup, full: Lookup, slot: int) -> int:
-    """Where nearly all the time goes: passing over a block that is only to be copied."""
+def _skip_ac(words: Words, at: int, quick: Lut, full: Lut, slot: int) -> int:
+    """Skip the AC coefficients of a block that is only copied. Nearly all time is spent here."""
     index = 1
     while index < 64:
-        symbol, length = _symbol(quick, full, slot, peek(words, at))
+        symbol, length = _read_symbol(quick, full, slot, peek(words, at))
         if length == 0:
             return -1
         at += length + (symbol & 15)
@@ -89,37 +90,30 @@ def _skip_ac(words: Words, at: int, quick: Lookup, full: Lookup, slot: int) -> i
 
 @compiled
 def _read_ac(
-    words: Words, at: int, quick: Lookup, full: Lookup, slot: int, block: Block, scan: Ints
+    words: Words, at: int, quick: Lut, full: Lut, slot: int, block: Block, scan: Ints
 ) -> tuple[int, int]:
-    """Read a band for the first time. Also return how many further blocks have it empty."""
+    """Read a band for the first time. Also return in how many following blocks it is empty."""
     mode, index, last, shift = scan[0], max(scan[1], 1), scan[2], scan[3]
     while index <= last:
         ahead = peek(words, at)
-        symbol, length = _symbol(quick, full, slot, ahead)
+        symbol, length = _read_symbol(quick, full, slot, ahead)
         zeros, size = symbol >> 4, symbol & 15
         if length == 0 or (size and index + zeros > last):
             return -1, 0
         at += length + size
         if size:
-            block[index + zeros] = _signed(ahead, length, size) << shift
+            block[index + zeros] = _read_signed(ahead, length, size) << shift
         elif zeros < 15:
             if mode == SEQUENTIAL:
                 return at, 0
-            return at + zeros, (1 << zeros) - 1 + _unsigned(ahead, length, zeros)
+            return at + zeros, (1 << zeros) - 1 + _read_unsigned(ahead, length, zeros)
         index += zeros + 1
     return at, 0
 
 
 @compiled
 def _refine_ac(
-    words: Words,
-    at: int,
-    quick: Lookup,
-    full: Lookup,
-    slot: int,
-    block: Block,
-    scan: Ints,
-    empty: int,
+    words: Words, at: int, quick: Lut, full: Lut, slot: int, block: Block, scan: Ints, empty: int
 ) -> tuple[int, int]:
     """Read one more bit of a band. `empty` counts the blocks that gain no new coefficient."""
     index, last, bit = scan[1], scan[2], 1 << scan[3]
@@ -127,17 +121,17 @@ def _refine_ac(
         zeros, new = 64, 0
         if not empty:
             ahead = peek(words, at)
-            symbol, length = _symbol(quick, full, slot, ahead)
+            symbol, length = _read_symbol(quick, full, slot, ahead)
             zeros, size = symbol >> 4, symbol & 15
             if length == 0 or size > 1:
                 return -1, 0
             at += length + size
             if size:
-                new = bit if _unsigned(ahead, length, 1) else -bit
+                new = bit if _read_unsigned(ahead, length, 1) else -bit
             elif zeros < 15:
-                empty = (1 << zeros) + _unsigned(ahead, length, zeros)
+                empty = (1 << zeros) + _read_unsigned(ahead, length, zeros)
                 at, zeros = at + zeros, 64
-        # On the way past that many zeros, each coefficient that is already known gets its bit.
+        # Skip `zeros` zero coefficients, and read one more bit for each nonzero one passed.
         while index <= last and (block[index] or zeros):
             if block[index] == 0:
                 zeros -= 1
@@ -158,11 +152,11 @@ def _refine_ac(
 def walk(  # noqa: C901 (a call for each block would double its time)
     words: Words,
     ends: Ints,
-    quick: Lookup,
-    full: Lookup,
+    quick: Lut,
+    full: Lut,
     scan: Ints,
     plan: Ints,
-    rows: NDArray[np.int32],
+    rows: Rows,
     coefficients: NDArray[np.int16],
     spans: Ints,
     predictions: Ints,
@@ -172,8 +166,8 @@ def walk(  # noqa: C901 (a call for each block would double its time)
     Args:
         words: The stream.
         ends: Where each restart interval ends. Changed to where its last block ends.
-        quick: See `huffman.decoding`.
-        full: Likewise.
+        quick: See `huffman.build_decode_table`.
+        full: The 16-bit table from the same function.
         scan: Mode, first and last coefficient, shift, units in all and in an interval; then, for a
             scan of one component, its blocks in a row, and across and down an MCU, or else zeros.
         plan: See `Frame.block_plan`.
@@ -200,36 +194,35 @@ def walk(  # noqa: C901 (a call for each block would double its time)
                 for component in range(4):
                     predictions[row, component] = dc[component]
             for step in range(len(plan)):
-                component, place = plan[step, 0], plan[step, 3] + offset
+                component, block_index = plan[step, 0], plan[step, 3] + offset
+                ac_slot = plan[step, 2]
                 if mode <= DC_FIRST:
                     ahead = peek(words, at)
-                    size, length = _symbol(quick, full, plan[step, 1], ahead)
+                    size, length = _read_symbol(quick, full, plan[step, 1], ahead)
                     if length == 0 or size > 15:
                         return False
                     at += length + size
-                    dc[component] += _signed(ahead, length, size)
+                    dc[component] += _read_signed(ahead, length, size)
                 if row < 0:
-                    at = _skip_ac(words, at, quick, full, plan[step, 2])
+                    at = _skip_ac(words, at, quick, full, ac_slot)
                 elif mode == DC_REFINE:
-                    coefficients[row, place, 0] |= peek(words, at) >> 31 << shift
+                    coefficients[row, block_index, 0] |= peek(words, at) >> 31 << shift
                     at += 1
                 elif mode == AC_REFINE:
-                    block = coefficients[row, place]
-                    at, empty = _refine_ac(
-                        words, at, quick, full, plan[step, 2], block, scan, empty
-                    )
+                    block = coefficients[row, block_index]
+                    at, empty = _refine_ac(words, at, quick, full, ac_slot, block, scan, empty)
                 elif empty:
                     empty -= 1
                 else:
-                    block = coefficients[row, place]
+                    block = coefficients[row, block_index]
                     if mode <= DC_FIRST:
                         block[0] = dc[component] << shift
-                    at, empty = _read_ac(words, at, quick, full, plan[step, 2], block, scan)
+                    at, empty = _read_ac(words, at, quick, full, ac_slot, block, scan)
                 if not 0 <= at <= ends[number]:
                     return False
             if 0 <= row < len(spans):
                 spans[row, 1] = at
-        # Cameras pad with zeros. Anything else left over means that the walk lost its way.
+        # Cameras pad with zeros. Anything else left over means that the scan was misread.
         for spare in range((at + 7) // 8 * 8, ends[number], 8):
             if 0 < peek(words, spare) >> 24 < 255:
                 return False

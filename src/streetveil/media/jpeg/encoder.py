@@ -1,14 +1,14 @@
-"""Writing a sequential Huffman scan: kept MCUs are coded afresh, and the rest is copied bitwise."""
+"""Writing a sequential Huffman scan: decoded MCUs are re-encoded, the rest is copied bitwise."""
 
 import numpy as np
 from numpy.typing import NDArray
 
 from streetveil.compiled import compiled, inlined
-from streetveil.media.jpeg.decoder import Ints, Words, peek
+from streetveil.media.jpeg.decoder import Ints, Rows, Words, peek
 
 Bytes = NDArray[np.uint8]
-#: The bits not yet written, how many they are, and the number of bytes that are.
-Pen = tuple[int, int, int]
+#: The bits not yet written, their count, and the number of bytes written.
+State = tuple[int, int, int]
 
 MISSING_SYMBOL, OUT_OF_ROOM = -1, -2
 # More than one block, or one step of copying, can write, even if every byte is stuffed.
@@ -16,8 +16,8 @@ _MARGIN_BYTES = 1024
 
 
 @inlined
-def _put(out: Bytes, pen: Pen, bits: int, count: int) -> Pen:
-    held, pending, size = pen
+def _put_bits(out: Bytes, state: State, bits: int, count: int) -> State:
+    held, pending, size = state
     held, pending = (held & 0xFF) << count | bits, pending + count
     while pending >= 8:
         pending -= 8
@@ -28,20 +28,20 @@ def _put(out: Bytes, pen: Pen, bits: int, count: int) -> Pen:
 
 
 @compiled
-def _copy(out: Bytes, pen: Pen, words: Words, start: int, stop: int) -> Pen:
+def _copy_bits(out: Bytes, state: State, words: Words, start: int, stop: int) -> State:
     for at in range(start, stop, 32):
-        if pen[2] + _MARGIN_BYTES > len(out):
+        if state[2] + _MARGIN_BYTES > len(out):
             return 0, 0, OUT_OF_ROOM
         count = min(stop - at, 32)
-        pen = _put(out, pen, peek(words, at) >> (32 - count), count)
-    return pen
+        state = _put_bits(out, state, peek(words, at) >> (32 - count), count)
+    return state
 
 
 @compiled
-def _code_block(
-    out: Bytes, pen: Pen, block: NDArray[np.int16], dc_step: int, dc_codes: Ints, ac_codes: Ints
-) -> Pen:
-    if pen[2] + _MARGIN_BYTES > len(out):
+def _encode_block(
+    out: Bytes, state: State, block: NDArray[np.int16], dc_step: int, dc_codes: Ints, ac_codes: Ints
+) -> State:
+    if state[2] + _MARGIN_BYTES > len(out):
         return 0, 0, OUT_OF_ROOM
     last = 63
     while last and block[last] == 0:
@@ -60,8 +60,8 @@ def _code_block(
         if code == 0:
             return 0, 0, MISSING_SYMBOL
         extra = value if value >= 0 else value + (1 << size) - 1
-        pen, zeros = _put(out, pen, code >> 8 << size | extra, (code & 255) + size), 0
-    return pen
+        state, zeros = _put_bits(out, state, code >> 8 << size | extra, (code & 255) + size), 0
+    return state
 
 
 @compiled
@@ -72,7 +72,7 @@ def write_scan(
     interval: int,
     codes: Ints,
     plan: Ints,
-    rows: NDArray[np.int32],
+    rows: Rows,
     coefficients: NDArray[np.int16],
     spans: Ints,
     predictions: Ints,
@@ -80,15 +80,15 @@ def write_scan(
     """Write a scan into `out`, and return its size, `MISSING_SYMBOL` or `OUT_OF_ROOM`.
 
     `extents` holds the first and last position of each restart interval, `codes` comes from
-    `huffman.encoding`, and the rest is as `decoder.walk` left it, with `rows` flat. The MCU after a
-    changed one must be among the rows too, since its DC value is coded as a difference. If `spans`
-    is empty, every MCU is a row, and nothing is copied.
+    `huffman.build_encode_table`, and the rest is as `decoder.walk` left it, with `rows` flat. The
+    MCU after a changed one must be among the rows too, since its DC value is coded as a difference.
+    If `spans` is empty, every MCU is a row, and nothing is copied.
     """
-    pen, dc = (0, 0, 0), np.zeros(4, np.int64)
+    state, dc = (0, 0, 0), np.zeros(4, np.int64)
     for number in range(len(extents)):
         if number:
-            out[pen[2]], out[pen[2] + 1] = 0xFF, 0xD0 + (number - 1) % 8
-            pen = (0, 0, pen[2] + 2)
+            out[state[2]], out[state[2] + 1] = 0xFF, 0xD0 + (number - 1) % 8
+            state = (0, 0, state[2] + 2)
         at, first = extents[number, 0], number * interval
         dc[:] = 0
         for unit in range(first, min(first + interval, len(rows))):
@@ -97,22 +97,23 @@ def write_scan(
                 continue
             if len(spans):
                 if unit > first and rows[unit - 1] < 0:
-                    pen = _copy(out, pen, words, at, spans[row, 0])
+                    state = _copy_bits(out, state, words, at, spans[row, 0])
                     for component in range(4):
                         dc[component] = predictions[row, component]
                 at = spans[row, 1]
             for step in range(len(plan)):
-                if pen[2] < 0:
-                    return pen[2]
+                if state[2] < 0:
+                    return state[2]
                 component, block = plan[step, 0], coefficients[row, plan[step, 3]]
                 dc_codes, ac_codes = codes[plan[step, 1]], codes[plan[step, 2]]
-                pen = _code_block(out, pen, block, block[0] - dc[component], dc_codes, ac_codes)
+                dc_step = block[0] - dc[component]
+                state = _encode_block(out, state, block, dc_step, dc_codes, ac_codes)
                 dc[component] = block[0]
-            if pen[2] < 0:
-                return pen[2]
-        pen = _copy(out, pen, words, at, extents[number, 1])
-        if pen[2] < 0:
-            return pen[2]
-        padding = -pen[1] % 8
-        pen = _put(out, pen, (1 << padding) - 1, padding)
-    return pen[2]
+            if state[2] < 0:
+                return state[2]
+        state = _copy_bits(out, state, words, at, extents[number, 1])
+        if state[2] < 0:
+            return state[2]
+        padding = -state[1] % 8
+        state = _put_bits(out, state, (1 << padding) - 1, padding)
+    return state[2]

@@ -1,4 +1,4 @@
-"""A JPEG's frame and scans, checked so that the compiled loops can trust their geometry."""
+"""A JPEG's frame and scans, checked so that the compiled loops need not check their geometry."""
 
 import math
 import struct
@@ -10,27 +10,17 @@ from numpy.typing import NDArray
 
 from streetveil.errors import InputError
 from streetveil.media.jpeg import huffman
-from streetveil.media.jpeg.segments import (
-    DAC,
-    DHT,
-    DQT,
-    DRI,
-    SOF0,
-    SOF1,
-    SOF2,
-    SOF9,
-    SOF10,
-    SOS,
-    Segment,
-)
+from streetveil.media.jpeg import segments as markers
+from streetveil.media.jpeg.segments import DAC, DHT, DQT, DRI, SOS, Segment
 from streetveil.media.limits import damaged_error, require_size
 
 # Each scan is a pass over the picture, and encoders write about ten.
 MAX_SCANS = 100
-_FRAME_MARKERS = frozenset(range(SOF0, 0xD0)) - {DHT, DAC}
+_FRAME_MARKERS = frozenset(range(markers.SOF0, 0xD0)) - {DHT, DAC}
+_SUPPORTED_FRAMES = (markers.SOF0, markers.SOF1, markers.SOF2, markers.SOF9, markers.SOF10)
 _MAX_BLOCKS_PER_MCU = 10
 
-#: For each coefficient in the order of the stream, its place in an 8 x 8 block read row by row.
+#: For each coefficient in the order of the stream, its index in an 8 x 8 block read row by row.
 ZIGZAG = np.array(
     sorted(range(64), key=lambda at: (at // 8 + at % 8, at * (1 if (at // 8 + at % 8) % 2 else -1)))
 )
@@ -75,12 +65,12 @@ class Frame:
     @property
     def progressive(self) -> bool:
         """Whether scans carry bands and bits of coefficients rather than whole blocks."""
-        return self.marker in (SOF2, SOF10)
+        return self.marker in (markers.SOF2, markers.SOF10)
 
     @property
     def arithmetic(self) -> bool:
-        """Whether it uses the entropy coder that the splice does not know."""
-        return self.marker in (SOF9, SOF10)
+        """Whether it uses arithmetic coding, which `splice_fills` does not support."""
+        return self.marker in (markers.SOF9, markers.SOF10)
 
     @property
     def mcu_wh(self) -> tuple[int, int]:
@@ -95,20 +85,19 @@ class Frame:
 
     @property
     def blocks_per_mcu(self) -> int:
-        """Over all components."""
-        return sum(one.across * one.down for one in self.components)
+        """The number of blocks in an MCU, over all components."""
+        return sum(component.across * component.down for component in self.components)
 
     def blocks_wh(self, component: Component) -> tuple[int, int]:
         """The number of a component's blocks that hold part of the picture, across and down."""
         (width, height), (mcu_w, mcu_h) = self.size_wh, self.mcu_wh
-        return math.ceil(width * component.across / mcu_w), math.ceil(
-            height * component.down / mcu_h
-        )
+        across, down = width * component.across / mcu_w, height * component.down / mcu_h
+        return math.ceil(across), math.ceil(down)
 
     def block_plan(
         self, components: Sequence[int], slots: Sequence[tuple[int, int]]
     ) -> NDArray[np.int64]:
-        """For each block of an interleaved MCU: its component, DC slot, AC slot and place."""
+        """For each block of an interleaved MCU: its component, DC slot, AC slot and index."""
         rows = [
             (index, *pair, self.components[index].first_block + block)
             for index, pair in zip(components, slots, strict=True)
@@ -118,7 +107,7 @@ class Frame:
 
 
 def read_frame(segments: Sequence[Segment]) -> Frame:
-    """Check the segments that code the picture, and mend the slips that cameras make in them."""
+    """Check the segments that code the picture, and repair errors that cameras make in them."""
     frame, scans, kept = None, list[Scan](), []
     # Frames taken from Motion JPEG leave out the standard tables.
     tables, restart_interval = dict(huffman.standard_tables()), 0
@@ -135,20 +124,20 @@ def read_frame(segments: Sequence[Segment]) -> Frame:
         elif segment.marker == SOS and frame is not None:
             if len(scans) == MAX_SCANS:
                 raise InputError(f"over {MAX_SCANS} scans. Save it again as a plain JPEG.")
-            mended = _mended_scan_header(frame, segment)
-            scans.append(_read_scan(frame, mended, tables, restart_interval))
-            frame = _with_quantisers(frame, scans[-1], quantisers)
-            kept.append(mended)
+            repaired = _repair_scan_header(frame, segment)
+            scans.append(_read_scan(frame, repaired, tables, restart_interval))
+            frame = _assign_quantisers(frame, scans[-1], quantisers)
+            kept.append(repaired)
             continue
         elif segment.marker != DAC:
             raise damaged_error(f"marker {segment.marker:#x} is out of place")
         kept.append(segment)
     if frame is None or not scans:
         raise damaged_error("it holds no picture")
-    # Tables after the last scan code nothing.
+    # Drop tables after the last scan, which are unused.
     last = max(at for at, segment in enumerate(kept) if segment.marker == SOS)
     frame = replace(frame, scans=tuple(scans), segments=tuple(kept[: last + 1]))
-    _require_whole(frame)
+    _require_complete(frame)
     return frame
 
 
@@ -161,12 +150,12 @@ def _read_header(segment: Segment) -> Frame:
         raise InputError(
             f"{precision}-bit JPEG is not supported. Convert it to 16-bit PNG or TIFF."
         )
-    if segment.marker not in (SOF0, SOF1, SOF2, SOF9, SOF10) or count not in (1, 3, 4):
+    if segment.marker not in _SUPPORTED_FRAMES or count not in (1, 3, 4):
         raise InputError("this rare kind of JPEG is not supported. Convert it to PNG or TIFF.")
     require_size(width, height)
     components, blocks = [], 0
     for id_, sampling, quantiser_id in struct.iter_unpack("BBB", body[6:]):
-        # A lone component is never interleaved, whatever its sampling says.
+        # A lone component is never interleaved, whatever its sampling factors are.
         across, down = divmod(sampling, 16) if count > 1 else (1, 1)
         components.append(Component(id_, across, down, blocks, quantiser_id))
         blocks += across * down
@@ -186,11 +175,11 @@ def _read_quantisers(body: bytes) -> dict[int, tuple[int, ...]]:
     return quantisers
 
 
-def _mended_scan_header(frame: Frame, segment: Segment) -> Segment:
+def _repair_scan_header(frame: Frame, segment: Segment) -> Segment:
     body = bytearray(segment.body)
     if not body or not 1 <= body[0] <= len(frame.components) or len(body) != 4 + 2 * body[0]:
         raise damaged_error("a scan header is wrong")
-    ids = bytes(one.id for one in frame.components)
+    ids = bytes(component.id for component in frame.components)
     if body[0] == len(ids) and sorted(body[1:-3:2]) != sorted(ids):
         body[1:-3:2] = ids
     if not frame.progressive:
@@ -202,7 +191,7 @@ def _mended_scan_header(frame: Frame, segment: Segment) -> Segment:
 def _read_scan(
     frame: Frame, segment: Segment, tables: dict[int, huffman.Table], restart_interval: int
 ) -> Scan:
-    unused = dict(enumerate(one.id for one in frame.components))
+    unused = dict(enumerate(component.id for component in frame.components))
     components, slots = [], []
     for id_, selectors in struct.iter_unpack("BB", segment.body[1:-3]):
         index = next((index for index in unused if unused[index] == id_), None)
@@ -221,25 +210,25 @@ def _read_scan(
     )  # fmt: skip
 
 
-def _with_quantisers(frame: Frame, scan: Scan, quantisers: dict[int, tuple[int, ...]]) -> Frame:
-    """A component keeps the table that was in force at its first scan."""
+def _assign_quantisers(frame: Frame, scan: Scan, quantisers: dict[int, tuple[int, ...]]) -> Frame:
+    """Give each component the quantisation table that was in force at its first scan."""
     components = list(frame.components)
     for index in scan.components:
-        one = components[index]
-        quantiser = one.quantiser or quantisers.get(one.quantiser_id, (0,))
+        component = components[index]
+        quantiser = component.quantiser or quantisers.get(component.quantiser_id, (0,))
         if not all(quantiser):
             raise damaged_error("a quantisation table is missing or holds a zero")
-        components[index] = replace(one, quantiser=quantiser)
+        components[index] = replace(component, quantiser=quantiser)
     return replace(frame, components=tuple(components))
 
 
-def _require_whole(frame: Frame) -> None:
+def _require_complete(frame: Frame) -> None:
     """Refuse a file that lacks scans, or whose data is too short for the size that it claims."""
     finished = np.zeros((len(frame.components), 64), np.bool_)
     for scan in frame.scans:
         finished[scan.components, scan.band[0] : scan.band[1] + 1] |= scan.shift == 0
     if not finished.all():
         raise damaged_error("some scans are missing")
-    blocks = sum(math.prod(frame.blocks_wh(one)) for one in frame.components)
+    blocks = sum(math.prod(frame.blocks_wh(component)) for component in frame.components)
     if not frame.arithmetic and 8 * sum(len(scan.compressed) for scan in frame.scans) < blocks:
         raise damaged_error("far too little data for its size")

@@ -29,7 +29,7 @@ class Table:
 
 
 def read_tables(body: bytes) -> dict[int, Table]:
-    """The tables of one DHT segment, by slot."""
+    """Read the tables of one DHT segment, by slot."""
     tables, at = {}, 0
     while at < len(body):
         kind, counts = body[at], body[at + 1 : at + 17]
@@ -42,24 +42,24 @@ def read_tables(body: bytes) -> dict[int, Table]:
 
 
 def tables_body(tables: dict[int, Table]) -> bytes:
-    """The body of a DHT segment."""
-    parts = (
+    """Build the body of a DHT segment."""
+    return b"".join(
         bytes([slot // AC << 4 | slot % AC]) + t.counts + t.symbols for slot, t in tables.items()
     )
-    return b"".join(parts)
 
 
 @cache
 def standard_tables() -> dict[int, Table]:
     """The tables of annex K, which have every symbol: 0 for brightness and 1 for colour."""
     segments, _ = split(simplejpeg.encode_jpeg(np.zeros((8, 8, 3), np.uint8)), [])
-    return read_tables(b"".join(one.body for one in segments if one.marker == DHT))
+    return read_tables(b"".join(segment.body for segment in segments if segment.marker == DHT))
 
 
 def build_decode_table(tables: dict[int, Table]) -> tuple[NDArray[np.uint16], NDArray[np.uint16]]:
-    """By slot, length << 8 | symbol for the next `QUICK_BITS` bits and for the next 16; 0 if none.
+    """Build two lookups by slot: one indexed by the next `QUICK_BITS` bits, one by the next 16.
 
-    The short table answers nearly every time, and fits in the processor's first cache.
+    An entry is length << 8 | symbol, or 0. The short table has nearly every code that occurs, and
+    fits in the processor's L1 cache.
     """
     full = np.zeros((SLOTS, 1 << 16), np.uint16)
     for slot, table in tables.items():
@@ -73,7 +73,7 @@ def build_decode_table(tables: dict[int, Table]) -> tuple[NDArray[np.uint16], ND
 
 
 def build_encode_table(tables: dict[int, Table]) -> NDArray[np.int64]:
-    """By slot and symbol, code << 8 | length; 0 for a symbol that the table lacks."""
+    """Build a lookup by slot and symbol of code << 8 | length; 0 for a missing symbol."""
     codes = np.zeros((SLOTS, 256), np.int64)
     for slot, table in tables.items():
         lengths = table.lengths()

@@ -1,18 +1,10 @@
-"""A JPEG's application segments: which of them survive, and how they are written again."""
+"""A JPEG's application segments: which of them are kept, and how they are written again."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from streetveil.media.jpeg.segments import (
-    APP0,
-    APP1,
-    APP2,
-    APP13,
-    APP14,
-    COM,
-    MAX_BODY_BYTES,
-    Segment,
-)
+from streetveil.media.jpeg.segments import APP0, APP1, APP2, APP13, APP14, COM, Segment
+from streetveil.media.limits import MAX_JPEG_SEGMENT_BYTES
 from streetveil.media.tags import Tags, read_icc
 from streetveil.media.tags.exif import read_exif
 from streetveil.media.tags.iptc import read_photoshop, write_photoshop
@@ -46,18 +38,18 @@ def read_metadata(segments: Sequence[Segment], removed: list[str]) -> tuple[Tags
     """Sort the application segments into what is kept and what is noted in `removed`."""
     known = (_JFIF, _EXIF, _XMP, _ICC, _PHOTOSHOP, _ADOBE)
     bodies: dict[tuple[int, bytes], list[bytes]] = {kind: [] for kind in known}
-    for one in segments:
-        matches = (k for k in (*known, *_NAMES) if k[0] == one.marker and one.body.startswith(k[1]))
+    for segment in segments:
+        marker, body = segment.marker, segment.body
+        matches = (k for k in (*known, *_NAMES) if k[0] == marker and body.startswith(k[1]))
         kind = next(matches, None)
         if kind in bodies:
-            bodies[kind].append(one.body.removeprefix(kind[1]))
+            bodies[kind].append(body.removeprefix(kind[1]))
         else:
-            removed.append(_NAMES[kind] if kind else f"APP{one.marker - APP0} segment")
-    if any(len(bodies[kind]) > 1 for kind in (_JFIF, _EXIF, _XMP, _ADOBE)):
+            removed.append(_NAMES[kind] if kind else f"APP{marker - APP0} segment")
+    singles = [bodies[kind] for kind in (_JFIF, _EXIF, _XMP, _ADOBE)]
+    if any(len(found) > 1 for found in singles):
         removed.append("a repeated metadata segment")
-    jfif, exif, xmp, adobe = (
-        next(iter(bodies[kind]), b"") for kind in (_JFIF, _EXIF, _XMP, _ADOBE)
-    )
+    jfif, exif, xmp, adobe = (found[0] if found else b"" for found in singles)
     if jfif[_JFIF_BYTES:].strip(b"\0"):
         removed.append("JFIF thumbnail")
     if adobe[_ADOBE_BYTES:].strip(b"\0"):
@@ -68,15 +60,14 @@ def read_metadata(segments: Sequence[Segment], removed: list[str]) -> tuple[Tags
         read_icc(b"".join(part[2:] for part in sorted(bodies[_ICC])), removed),
         read_photoshop(b"".join(bodies[_PHOTOSHOP]), removed),
     )
-    return tags, ColourHints(
-        jfif[:_JFIF_BYTES] if len(jfif) >= _JFIF_BYTES else b"",
-        adobe[:_ADOBE_BYTES] if len(adobe) >= _ADOBE_BYTES else b"",
-    )
+    jfif = jfif[:_JFIF_BYTES] if len(jfif) >= _JFIF_BYTES else b""
+    adobe = adobe[:_ADOBE_BYTES] if len(adobe) >= _ADOBE_BYTES else b""
+    return tags, ColourHints(jfif, adobe)
 
 
 def metadata_segments(tags: Tags, hints: ColourHints) -> list[Segment]:
-    """The application segments of a new file."""
-    room = MAX_BODY_BYTES - len(_ICC[1]) - 2
+    """Build the application segments of a new file."""
+    room = MAX_JPEG_SEGMENT_BYTES - len(_ICC[1]) - 2
     profile = [tags.icc[at : at + room] for at in range(0, len(tags.icc), room)]
     exif = tags.exif.to_bytes()
     bodies = [

@@ -5,12 +5,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from streetveil.errors import InputError
-from streetveil.media.limits import damaged_error
+from streetveil.media.limits import MAX_JPEG_SEGMENT_BYTES, damaged_error
 
 SOF0, SOF1, SOF2, DHT, SOF9, SOF10, DAC = 0xC0, 0xC1, 0xC2, 0xC4, 0xC9, 0xCA, 0xCC
 SOI, EOI, SOS, DQT, DRI = 0xD8, 0xD9, 0xDA, 0xDB, 0xDD
 APP0, APP1, APP2, APP13, APP14, APP15, COM = 0xE0, 0xE1, 0xE2, 0xED, 0xEE, 0xEF, 0xFE
-MAX_BODY_BYTES = 65_533
 
 _MAX_SEGMENTS = 20_000
 # Not a stuffed byte, a restart marker or padding.
@@ -32,7 +31,7 @@ class Segment:
 
 
 def split(data: bytes, removed: list[str]) -> tuple[list[Segment], bool]:
-    """The first picture's segments, and whether its end marker was there."""
+    """Return the first picture's segments, and whether its end marker was there."""
     segments: list[Segment] = []
     at = 2
     while found := _MARKER.search(data, at):
@@ -52,37 +51,32 @@ def split(data: bytes, removed: list[str]) -> tuple[list[Segment], bool]:
         at = start
         if marker == SOS:
             following = _MARKER.search(data, start)
-            # A copy that broke off may end in zeros, which would decode as flat blocks.
+            # An interrupted copy may end in zeros, which would decode as flat blocks.
             at = following.start() if following else min(len(data.rstrip(b"\0")) + 2, len(data))
         segments.append(Segment(marker, body, memoryview(data)[start:at]))
     return segments, False
 
 
 def header_segments(head: bytes) -> list[Segment]:
-    """The metadata segments that lie whole in a file's first bytes."""
+    """Return the metadata segments that are complete within a file's first bytes."""
     segments, at = [], 2
-    while head[at : at + 1] == b"\xff" and (
-        end := at + 2 + int.from_bytes(head[at + 2 : at + 4])
-    ) < len(head):
-        segment, at = Segment(head[at + 1], head[at + 4 : end]), end
-        if segment.marker == SOS:
+    while head[at : at + 1] == b"\xff":
+        end = at + 2 + int.from_bytes(head[at + 2 : at + 4])
+        if end >= len(head) or head[at + 1] == SOS:
             break
+        segment, at = Segment(head[at + 1], head[at + 4 : end]), end
         segments += [segment] * segment.is_metadata
     return segments
 
 
 def join(segments: Iterable[Segment]) -> bytes:
-    """A whole file."""
+    """Join segments into a whole file."""
     parts: list[bytes | memoryview] = [bytes([0xFF, SOI])]
-    for one in segments:
-        if len(one.body) > MAX_BODY_BYTES:
+    for segment in segments:
+        if len(segment.body) > MAX_JPEG_SEGMENT_BYTES:
             raise InputError("its tags overflow a JPEG segment. Use --strip-metadata.")
-        parts += [
-            bytes([0xFF, one.marker]),
-            (len(one.body) + 2).to_bytes(2),
-            one.body,
-            one.compressed,
-        ]
+        length = (len(segment.body) + 2).to_bytes(2)
+        parts += [bytes([0xFF, segment.marker]), length, segment.body, segment.compressed]
     return b"".join([*parts, bytes([0xFF, EOI])])
 
 

@@ -1,4 +1,4 @@
-"""The entropy splice: a new compressed picture that differs only in the blocks that fills touch."""
+"""Rewriting a JPEG's compressed data so that only the blocks that fills touch change."""
 
 import math
 import struct
@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streetveil.media.jpeg import decoder, encoder, huffman
-from streetveil.media.jpeg.blocks import fill_blocks, touched_mcus
+from streetveil.media.jpeg.blocks import Levels, fill_blocks, touched_mcus
 from streetveil.media.jpeg.frame import Frame, Scan
 from streetveil.media.jpeg.segments import DHT, DQT, DRI, SOF0, SOF1, SOS, Segment
 from streetveil.media.limits import damaged_error
@@ -26,43 +26,40 @@ class Mcus:
     predictions: NDArray[np.int64]
 
     @classmethod
-    def room_for(cls, frame: Frame, wanted: NDArray[np.bool_] | None) -> "Mcus":
-        """Zeros for the `wanted` MCUs and their places in the stream; or for all, unplaced."""
+    def allocate(cls, frame: Frame, wanted: NDArray[np.bool_] | None) -> "Mcus":
+        """Allocate zeros for the `wanted` MCUs and their spans; if None, for all and no spans."""
         if wanted is None:
-            count, placed = math.prod(frame.grid_wh), 0
+            count, span_count = math.prod(frame.grid_wh), 0
             rows = np.arange(count, dtype=np.int32).reshape(frame.grid_wh[::-1])
         else:
-            count = placed = int(wanted.sum())
+            count = span_count = int(wanted.sum())
             rows = np.full(wanted.shape, -1, np.int32)
             rows[wanted] = np.arange(count)
         coefficients = np.zeros((count, frame.blocks_per_mcu, 64), np.int16)
-        return cls(
-            rows, coefficients, np.zeros((placed, 2), np.int64), np.zeros((placed, 4), np.int64)
-        )
+        spans = np.zeros((span_count, 2), np.int64)
+        return cls(rows, coefficients, spans, np.zeros((span_count, 4), np.int64))
 
 
-def splice_fills(
-    frame: Frame, rects: NDArray[np.int64], levels: NDArray[np.float64]
-) -> list[Segment]:
-    """The picture's segments, with N x 4 rectangles filled by N x components levels."""
+def splice_fills(frame: Frame, rects: decoder.Ints, levels: Levels) -> list[Segment]:
+    """Return the picture's segments, with N x 4 rectangles filled by N x components levels."""
     if len(frame.scans) == 1 and not frame.progressive:
         scan, wanted = frame.scans[0], touched_mcus(frame, rects)
         wanted.ravel()[1:] |= wanted.ravel()[:-1].copy()
-        mcus = Mcus.room_for(frame, wanted)
+        mcus = Mcus.allocate(frame, wanted)
         words, extents = _read_scan(frame, scan, mcus)
         fill_blocks(frame, mcus.rows, mcus.coefficients, rects, levels)
-        compressed = _written(frame, scan, mcus, words, extents)
+        compressed = _encode_scan(frame, scan, mcus, words, extents)
         # Tables that were optimised for the old blocks may lack a symbol that a new one needs.
         if compressed is not None:
             return [*frame.segments[:-1], replace(frame.segments[-1], compressed=compressed)]
     mcus = read_mcus(frame)
     fill_blocks(frame, mcus.rows, mcus.coefficients, rects, levels)
-    return _as_one_scan(frame, mcus)
+    return _encode_as_one_scan(frame, mcus)
 
 
 def read_mcus(frame: Frame) -> Mcus:
-    """Every coefficient of a Huffman-coded picture."""
-    mcus = Mcus.room_for(frame, None)
+    """Read every coefficient of a Huffman-coded picture."""
+    mcus = Mcus.allocate(frame, None)
     for scan in frame.scans:
         _read_scan(frame, scan, mcus)
     return mcus
@@ -78,12 +75,12 @@ def _mode(frame: Frame, scan: Scan) -> int:
 
 def _read_scan(frame: Frame, scan: Scan, mcus: Mcus) -> tuple[decoder.Words, NDArray[np.int64]]:
     """Read a scan into `mcus`. Return its stream, and the extent of each restart interval."""
-    plan, units, alone = frame.block_plan(scan.components, scan.slots), mcus.rows.size, (0, 0, 0)
+    plan, units, single = frame.block_plan(scan.components, scan.slots), mcus.rows.size, (0, 0, 0)
     if len(scan.components) == 1:
         component = frame.components[scan.components[0]]
         blocks_wh = frame.blocks_wh(component)
         plan, units = plan[:1], math.prod(blocks_wh)
-        alone = (blocks_wh[0], component.across, component.down)
+        single = (blocks_wh[0], component.across, component.down)
     interval = scan.restart_interval or units
     intervals = math.ceil(units / interval)
     stream = np.zeros((len(scan.compressed) + decoder.SLACK_BYTES) // 4 * 4, np.uint8)
@@ -94,27 +91,23 @@ def _read_scan(frame: Frame, scan: Scan, mcus: Mcus) -> tuple[decoder.Words, NDA
         raise damaged_error(_CORRUPT)
     words = stream.view(">u4").byteswap(inplace=True).view("<u4").astype(np.uint32, copy=False)
     starts, ends = np.concatenate([[0], ends[: intervals - 1]]), ends[:intervals]
-    facts = np.array(
-        [_mode(frame, scan), *scan.band, scan.shift, units, interval, *alone], np.int64
-    )
+    parameters = [_mode(frame, scan), *scan.band, scan.shift, units, interval, *single]
     arrays = (mcus.rows, mcus.coefficients, mcus.spans, mcus.predictions)
     quick, full = huffman.build_decode_table(scan.tables)
-    if not decoder.walk(words, ends, quick, full, facts, plan, *arrays):
+    if not decoder.walk(words, ends, quick, full, np.array(parameters, np.int64), plan, *arrays):
         raise damaged_error(_CORRUPT)
     return words, np.column_stack([starts, ends])
 
 
-def _written(
+def _encode_scan(
     frame: Frame, scan: Scan, mcus: Mcus, words: decoder.Words, extents: NDArray[np.int64]
 ) -> memoryview | None:
-    """A scan's compressed data, or None if its tables lack a symbol."""
-    plan, codes = (
-        frame.block_plan(scan.components, scan.slots),
-        huffman.build_encode_table(scan.tables),
-    )
+    """Return a scan's compressed data, or None if its tables lack a symbol."""
+    plan = frame.block_plan(scan.components, scan.slots)
+    codes = huffman.build_encode_table(scan.tables)
     arrays = (mcus.rows.ravel(), mcus.coefficients, mcus.spans, mcus.predictions)
     interval = scan.restart_interval or mcus.rows.size
-    room = sum(len(one.compressed) for one in frame.scans) * 5 // 4 + (1 << 16)
+    room = sum(len(source.compressed) for source in frame.scans) * 5 // 4 + (1 << 16)
     while True:
         out = np.empty(room, np.uint8)
         size = encoder.write_scan(out, words, extents, interval, codes, plan, *arrays)
@@ -123,30 +116,29 @@ def _written(
         room *= 2
 
 
-def _as_one_scan(frame: Frame, mcus: Mcus) -> list[Segment]:
-    """The same coefficients as a sequential picture with the standard Huffman tables."""
+def _encode_as_one_scan(frame: Frame, mcus: Mcus) -> list[Segment]:
+    """Encode the coefficients as a sequential picture with the standard Huffman tables."""
     count, tables = len(frame.components), huffman.standard_tables()
     slots = tuple((min(index, 1), huffman.AC + min(index, 1)) for index in range(count))
     interval = frame.scans[0].restart_interval if len(frame.scans) == 1 else 0
     scan = Scan(tuple(range(count)), slots, (0, 63), False, 0, tables, interval, b"")
     extents = np.zeros((math.ceil(mcus.rows.size / (interval or mcus.rows.size)), 2), np.int64)
-    compressed = _written(frame, scan, mcus, np.zeros(2, np.uint32), extents)
+    compressed = _encode_scan(frame, scan, mcus, np.zeros(2, np.uint32), extents)
     if compressed is None:
         raise damaged_error("a coefficient is out of range")
 
-    quantisers = list(dict.fromkeys(one.quantiser for one in frame.components))
+    quantisers = list(dict.fromkeys(component.quantiser for component in frame.components))
     wide = max(map(max, quantisers)) > 255
     layout = ">B64H" if wide else "B64B"
     header = struct.pack(">BHHB", 8, *frame.size_wh[::-1], count)
     selectors = bytes([count])
-    for one, (dc, ac) in zip(frame.components, slots, strict=True):
-        header += bytes([one.id, one.across << 4 | one.down, quantisers.index(one.quantiser)])
-        selectors += bytes([one.id, dc << 4 | ac - huffman.AC])
+    for component, (dc, ac) in zip(frame.components, slots, strict=True):
+        sampling = component.across << 4 | component.down
+        header += bytes([component.id, sampling, quantisers.index(component.quantiser)])
+        selectors += bytes([component.id, dc << 4 | ac - huffman.AC])
+    bodies = [struct.pack(layout, wide << 4 | at, *table) for at, table in enumerate(quantisers)]
     return [
-        *(
-            Segment(DQT, struct.pack(layout, wide << 4 | at, *one))
-            for at, one in enumerate(quantisers)
-        ),
+        *(Segment(DQT, body) for body in bodies),
         Segment(SOF1 if wide else SOF0, header),
         Segment(DHT, huffman.tables_body(tables)),
         *([Segment(DRI, interval.to_bytes(2))] if interval else []),

@@ -10,7 +10,7 @@ from streetveil.media.tags.xmp import Xmp
 
 @dataclass(frozen=True)
 class Tags:
-    """What we keep. `private` is False once it is down to what display needs."""
+    """The metadata that is kept. `private` is False if only the tags for display remain."""
 
     exif: Exif = field(default_factory=Exif)
     xmp: Xmp = field(default_factory=Xmp)
@@ -24,12 +24,12 @@ class Tags:
         return self.exif.orientation
 
     def for_display(self) -> "Tags":
-        """Orientation, colour and the panorama's shape: no place, time, camera or author."""
+        """Keep orientation, colour and panorama shape. Drop place, time, camera and author."""
         return Tags(self.exif.for_display(), self.xmp.for_display(), self.icc, private=False)
 
 
 def read_icc(data: bytes, removed: list[str]) -> bytes:
-    """A colour profile without anything that trails it, or nothing if it is not one."""
+    """Return a colour profile without any trailing data, or no bytes if it is not valid."""
     if not data:
         return b""
     profile = data[: int.from_bytes(data[:4])]

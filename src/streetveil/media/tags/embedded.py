@@ -1,13 +1,13 @@
-"""Recognising a picture inside a value that is allowed to stay."""
+"""Recognising a picture inside the value of an allowed tag."""
 
 import re
 
 _PICTURE = re.compile(
-    # A JPEG's first segment with a likely length: the marker alone turns up in tone curves.
+    # A JPEG's first segment with a likely length: the marker alone also occurs in tone curves.
     rb"\xff\xd8\xff(?:\xe0\x00\x10|\xe1..(?:Exif|http)|\xdb\x00[\x43\x84\xc5]|\xc4[\x00\x01]"
     rb"|\xc0\x00[\x0b\x11]|\xee\x00\x0e|[\xe2\xfe]\x00)"
     rb"|\x89PNG\r\n|GIF8[79]a|RIFF....WEBP|ftyp(?:hei|avi|mif1|mp4|iso|qt  )"
-    # The same in base64, and any long run of it or of hexadecimal.
+    # The same in base64. `_ENCODED` matches any long run of base64 or hexadecimal.
     rb"|/9j/[A-Za-z0-9+/]{12}|iVBORw0KGgo|R0lGOD[dl]h|data:image/",
     re.DOTALL,
 )

@@ -1,4 +1,4 @@
-"""EXIF, kept tag by tag. Maker notes go whole: each maker hides previews in them differently."""
+"""EXIF, kept tag by tag. Maker notes are dropped: each maker embeds previews differently."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
@@ -9,16 +9,16 @@ from streetveil.media.tags.embedded import holds_picture, is_harmless
 from streetveil.media.tags.ifd import SHORT, Directory, Entry, Order, Reader, write_tiff
 
 
-def _named(names: str) -> frozenset[int]:
+def _look_up_tags(names: str) -> frozenset[int]:
     return frozenset(Base[name] for name in names.split())
 
 
-_DISPLAY = _named(
+_DISPLAY = _look_up_tags(
     "Orientation XResolution YResolution ResolutionUnit WhitePoint PrimaryChromaticities "
     "TransferFunction YCbCrCoefficients YCbCrPositioning ReferenceBlackWhite ExifVersion "
     "ColorSpace Gamma ComponentsConfiguration FlashPixVersion ExifImageWidth ExifImageHeight"
 )
-_DESCRIPTIVE = _named(
+_DESCRIPTIVE = _look_up_tags(
     "ImageWidth ImageLength DocumentName ImageDescription Make Model Software DateTime Artist "
     "HostComputer Copyright Rating RatingPercent XPTitle XPAuthor ProcessingSoftware UserComment "
     "DateTimeOriginal DateTimeDigitized OffsetTime OffsetTimeOriginal OffsetTimeDigitized "
@@ -66,28 +66,24 @@ class Exif:
 
     @property
     def orientation(self) -> int:
-        """1 to 8. Viewers take any other value as 1, so we do."""
+        """1 to 8. Any other value counts as 1, as it does in viewers."""
         values = self.numbers(self.main, Base.Orientation)
         return int(values[0]) if values and values[0] in range(1, 9) else 1
 
     def turn_upright(self, size_wh: tuple[int, int]) -> "Exif":
-        """The tags of a copy whose pixels have been turned as the orientation said."""
+        """Return the tags for a copy whose pixels have been turned upright."""
         sizes = {Base.ImageWidth: 0, Base.ImageLength: 1}
         sizes |= {Base.ExifImageWidth: 0, Base.ExifImageHeight: 1}
         values = {tag: size_wh[axis] for tag, axis in sizes.items()} | {Base.Orientation: 1}
         changed = {int(tag): Entry.of(self.order, SHORT, value) for tag, value in values.items()}
-        main, photo = (
-            {tag: changed.get(tag, entry) for tag, entry in directory.items()}
-            for directory in (self.main, self.photo)
-        )
+        main = {tag: changed.get(tag, entry) for tag, entry in self.main.items()}
+        photo = {tag: changed.get(tag, entry) for tag, entry in self.photo.items()}
         return replace(self, main=main, photo=photo)
 
     def for_display(self) -> "Exif":
-        """Only what a viewer needs."""
-        main, photo = (
-            {tag: entry for tag, entry in directory.items() if tag in _DISPLAY}
-            for directory in (self.main, self.photo)
-        )
+        """Keep only the tags that a viewer needs."""
+        main = {tag: entry for tag, entry in self.main.items() if tag in _DISPLAY}
+        photo = {tag: entry for tag, entry in self.photo.items() if tag in _DISPLAY}
         return replace(self, main=main, photo=photo, gps={})
 
     def directory(self) -> Directory:
@@ -97,7 +93,7 @@ class Exif:
         return {**self.main, **{tag: entries for tag, entries in nested.items() if entries}}
 
     def to_bytes(self) -> bytes:
-        """A TIFF structure with nothing else in it, or no bytes if there are no tags."""
+        """Serialise as a TIFF structure with only these tags, or no bytes if there are no tags."""
         directory = self.directory()
         return write_tiff(self.order, directory) if directory else b""
 
@@ -105,7 +101,7 @@ class Exif:
 def read_exif(data: bytes, removed: list[str], own: Collection[int] | None = None) -> Exif:
     """Read a TIFF structure, noting in `removed` whatever is not kept.
 
-    In a TIFF file, `own` holds the tags that its reader deals with itself.
+    In a TIFF file, `own` holds the tags that its reader handles itself.
     """
     if not data:
         return Exif()
@@ -120,7 +116,7 @@ def read_exif(data: bytes, removed: list[str], own: Collection[int] | None = Non
     elif own is None and holds_picture(data):
         removed.append("a picture inside EXIF")
 
-    def nested(parent: Mapping[int, Entry | None], pointer: int) -> dict[int, Entry | None]:
+    def read_nested(parent: Mapping[int, Entry | None], pointer: int) -> dict[int, Entry | None]:
         entry = parent.get(pointer)
         try:
             return reader.directory(int(entry.numbers(reader.order)[0]))[0] if entry else {}
@@ -128,7 +124,7 @@ def read_exif(data: bytes, removed: list[str], own: Collection[int] | None = Non
             removed.append("damaged EXIF")
             return {}
 
-    def kept(entries: Mapping[int, Entry | None], allowed: Collection[int]) -> dict[int, Entry]:
+    def keep(entries: Mapping[int, Entry | None], allowed: Collection[int]) -> dict[int, Entry]:
         result = {}
         for tag, entry in entries.items():
             if entry and tag in allowed and is_harmless(value := bytes(entry.value)):
@@ -137,11 +133,11 @@ def read_exif(data: bytes, removed: list[str], own: Collection[int] | None = Non
                 removed.append(f"EXIF {TAGS.get(tag, f'tag {tag:#06x}')}")
         return result
 
-    photo = nested(main, IFD.Exif)
+    photo = read_nested(main, IFD.Exif)
     return Exif(
         reader.order,
-        kept({tag: entry for tag, entry in main.items() if tag not in (own or ())}, _KEPT),
-        kept(photo, _KEPT),
-        kept(nested(main, IFD.GPSInfo), _KEPT_GPS),
-        kept(nested(photo, IFD.Interop), _KEPT_INTEROP),
+        keep({tag: entry for tag, entry in main.items() if tag not in (own or ())}, _KEPT),
+        keep(photo, _KEPT),
+        keep(read_nested(main, IFD.GPSInfo), _KEPT_GPS),
+        keep(read_nested(photo, IFD.Interop), _KEPT_INTEROP),
     )

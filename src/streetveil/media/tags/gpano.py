@@ -1,26 +1,21 @@
-"""Whether a picture is a panorama, by the user's word, its GPano tags, or its shape."""
+"""Whether a picture is a panorama, from the user's setting, its GPano tags, or its shape."""
 
 from streetveil.geometry.sphere import Sphere, guess_sphere
 from streetveil.media.tags.xmp import Xmp
 from streetveil.settings import Projection
 
-_CROP = (
-    "FullPanoWidthPixels",
-    "FullPanoHeightPixels",
-    "CroppedAreaImageWidthPixels",
-    "CroppedAreaImageHeightPixels",
-    "CroppedAreaLeftPixels",
-    "CroppedAreaTopPixels",
-)
+_CROP = ["FullPanoWidthPixels", "FullPanoHeightPixels"]
+_CROP += ["CroppedAreaImageWidthPixels", "CroppedAreaImageHeightPixels"]
+_CROP += ["CroppedAreaLeftPixels", "CroppedAreaTopPixels"]
 _MAX_FULL_PX = 1 << 18
 
 
 def find_sphere(size_wh: tuple[int, int], xmp: Xmp, projection: Projection) -> Sphere | None:
-    """Where the upright picture lies on the sphere, or None if it is flat."""
+    """Find where the upright picture lies on the sphere; None if it is flat."""
     tagged = xmp.text("GPano:ProjectionType").casefold()
     if projection == "flat" or (projection == "auto" and tagged not in ("", "equirectangular")):
         return None
-    if cropped := _from_crop_tags(size_wh, xmp):
+    if cropped := _read_crop_tags(size_wh, xmp):
         return cropped
     if projection == "panorama" or (tagged and guess_sphere(size_wh)):
         width, height = size_wh
@@ -30,8 +25,8 @@ def find_sphere(size_wh: tuple[int, int], xmp: Xmp, projection: Projection) -> S
     return guess_sphere(size_wh)
 
 
-def _from_crop_tags(size_wh: tuple[int, int], xmp: Xmp) -> Sphere | None:
-    """None unless the tags are whole and still true: editors crop a picture and leave them."""
+def _read_crop_tags(size_wh: tuple[int, int], xmp: Xmp) -> Sphere | None:
+    """Return None if the tags are incomplete or stale: editors crop without updating them."""
     try:
         full_w, full_h, crop_w, crop_h, left, top = (float(xmp.text(f"GPano:{n}")) for n in _CROP)
     except ValueError:

@@ -1,4 +1,4 @@
-"""TIFF directories, of which EXIF is made. Values stay raw bytes, so they survive exactly."""
+"""TIFF directories, of which EXIF is made. Values stay raw bytes, so they are copied exactly."""
 
 import struct
 from collections.abc import Mapping
@@ -22,11 +22,11 @@ class Entry:
 
     @classmethod
     def of(cls, order: Order, type_: int, *numbers: int) -> "Entry":
-        """From whole numbers."""
+        """Make an entry from integers."""
         return cls(type_, struct.pack(f"{order}{len(numbers)}{_CODES[type_]}", *numbers))
 
     def numbers(self, order: Order) -> list[float]:
-        """The value as numbers. A fraction over zero is NaN."""
+        """The value as numbers. A fraction whose denominator is zero is NaN."""
         rows = struct.iter_unpack(order + _CODES[self.type], self.value)
         return [row[0] if len(row) == 1 else row[0] / (row[1] or float("nan")) for row in rows]
 
@@ -47,7 +47,7 @@ class Reader:
         self.first: int = self._unpack(self._offset, self._width)[0]
 
     def directory(self, offset: int) -> tuple[dict[int, Entry | None], int]:
-        """A directory's entries, None for a damaged one, and the offset of the next directory."""
+        """Read a directory's entries (None for a damaged one) and the next directory's offset."""
         (count,) = self._unpack(self._count, offset)
         if count > _MAX_ENTRIES:
             raise ValueError("too many entries")
@@ -72,21 +72,21 @@ HEADER_BYTES = 8
 
 
 def write_tiff(order: Order, directory: Directory, picture: bytes = b"") -> bytes:
-    """A header, then `picture` at `HEADER_BYTES`, then a directory and those nested in it."""
+    """Write a header, `picture` at `HEADER_BYTES`, then a directory and those nested in it."""
     padding = b"\0" * (len(picture) % 2)
     first = HEADER_BYTES + len(picture) + len(padding)
     header = (b"II*\0" if order == "<" else b"MM\0*") + struct.pack(order + "I", first)
-    return b"".join([header, picture, padding, _packed(order, directory, first)])
+    return b"".join([header, picture, padding, _pack_directory(order, directory, first)])
 
 
-def _packed(order: Order, directory: Directory, offset: int) -> bytes:
+def _pack_directory(order: Order, directory: Directory, offset: int) -> bytes:
     table, heap = [struct.pack(order + "H", len(directory))], b""
     heap_offset = offset + 2 + 12 * len(directory) + 4
     for tag, entry in sorted(directory.items()):
         here = heap_offset + len(heap)
         if not isinstance(entry, Entry):
             table.append(struct.pack(order + "HHII", tag, LONG, 1, here))
-            heap += _packed(order, entry, here)
+            heap += _pack_directory(order, entry, here)
             continue
         value = bytes(entry.value)
         count = len(value) // struct.calcsize("<" + _CODES[entry.type])

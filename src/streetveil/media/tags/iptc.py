@@ -12,7 +12,7 @@ _KEPT |= {(2, n) for n in (110, 115, 116, 118, 120)}
 
 
 def read_iptc(data: bytes, removed: list[str]) -> bytes:
-    """The allowed datasets of an IPTC record."""
+    """Return the allowed datasets of an IPTC record."""
     kept, at = [], 0
     while at + 5 <= len(data) and data[at] == 0x1C:
         record, number, size = struct.unpack_from(">BBH", data, at + 1)
@@ -28,7 +28,7 @@ def read_iptc(data: bytes, removed: list[str]) -> bytes:
 
 
 def read_photoshop(data: bytes, removed: list[str]) -> bytes:
-    """The allowed IPTC datasets among Photoshop's resources."""
+    """Return the allowed IPTC datasets among Photoshop's resources."""
     iptc, at = b"", 0
     while at + 12 <= len(data) and data[at : at + 4] == b"8BIM":
         resource, name_size = struct.unpack_from(">HB", data, at + 4)
@@ -45,9 +45,6 @@ def read_photoshop(data: bytes, removed: list[str]) -> bytes:
 
 
 def write_photoshop(iptc: bytes) -> bytes:
-    """Photoshop resources that hold an IPTC record and nothing else."""
-    return (
-        struct.pack(">4sHHI", b"8BIM", _IPTC_RESOURCE, 0, len(iptc))
-        + iptc
-        + b"\0" * (len(iptc) % 2)
-    )
+    """Build Photoshop resources that hold an IPTC record and nothing else."""
+    header = struct.pack(">4sHHI", b"8BIM", _IPTC_RESOURCE, 0, len(iptc))
+    return header + iptc + b"\0" * (len(iptc) % 2)

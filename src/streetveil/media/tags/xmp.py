@@ -13,7 +13,12 @@ from streetveil.media.tags.embedded import is_harmless
 
 _RDF = "http://www.w3.org/1999/02/22-rdf-syntax-ns#"
 _SYNTAX = {_RDF: "rdf", "http://www.w3.org/XML/1998/namespace": "xml"}
+# Patterns of allowed property names, used in `_KEPT`.
 _ANY = ".*"
+_DUBLIN_CORE = "creator|rights|title|description|date|format|identifier|publisher|source"
+_IPTC_CORE = "CreatorContactInfo|Ci.*|Location|CountryCode"
+_IPTC_EXTENSION = "Location.*|City|Country.*|ProvinceState|Sublocation|WorldRegion"
+_PLUS = "(Copyright|Licensor|ImageCreator|ImageSupplier).*"
 # Each namespace's usual prefix, and the properties of it that may stay. Keywords and people are
 # absent, since photo managers put the names of recognised faces there.
 _KEPT = {
@@ -22,10 +27,7 @@ _KEPT = {
     "http://cipa.jp/exif/1.0/": ("exifEX", _ANY),
     "http://ns.adobe.com/exif/1.0/aux/": ("aux", _ANY),
     "http://ns.adobe.com/tiff/1.0/": ("tiff", "(?!NativeDigest).*"),
-    "http://purl.org/dc/elements/1.1/": (
-        "dc",
-        "creator|rights|title|description|date|format|identifier|publisher|source",
-    ),
+    "http://purl.org/dc/elements/1.1/": ("dc", _DUBLIN_CORE),
     "http://ns.adobe.com/xap/1.0/": ("xmp", ".*Date|CreatorTool|Rating|Label"),
     "http://ns.adobe.com/xap/1.0/rights/": ("xmpRights", _ANY),
     "http://creativecommons.org/ns#": ("cc", _ANY),
@@ -33,18 +35,9 @@ _KEPT = {
         "photoshop",
         "DateCreated|Headline|Credit|Source|City|State|Country|ColorMode|ICCProfile|AuthorsPosition",
     ),
-    "http://iptc.org/std/Iptc4xmpCore/1.0/xmlns/": (
-        "Iptc4xmpCore",
-        "CreatorContactInfo|Ci.*|Location|CountryCode",
-    ),
-    "http://iptc.org/std/Iptc4xmpExt/2008-02-29/": (
-        "Iptc4xmpExt",
-        "Location.*|City|Country.*|ProvinceState|Sublocation|WorldRegion",
-    ),
-    "http://ns.useplus.org/ldf/xmp/1.0/": (
-        "plus",
-        "(Copyright|Licensor|ImageCreator|ImageSupplier).*",
-    ),
+    "http://iptc.org/std/Iptc4xmpCore/1.0/xmlns/": ("Iptc4xmpCore", _IPTC_CORE),
+    "http://iptc.org/std/Iptc4xmpExt/2008-02-29/": ("Iptc4xmpExt", _IPTC_EXTENSION),
+    "http://ns.useplus.org/ldf/xmp/1.0/": ("plus", _PLUS),
     "http://ns.microsoft.com/photo/1.0/": ("MicrosoftPhoto", "Lens.*|Camera.*|Date.*"),
     "http://www.dji.com/drone-dji/1.0/": ("drone-dji", _ANY),
     "http://pix4d.com/camera/1.0/": ("Camera", _ANY),
@@ -71,26 +64,23 @@ class Xmp:
 
     def text(self, name: str) -> str:
         """A simple property's value; empty if it is absent."""
-        return next((one.text for one in self.properties if one.name == name), "")
+        return next((prop.text for prop in self.properties if prop.name == name), "")
 
     def for_display(self) -> "Xmp":
-        """Only the panorama's shape and horizon."""
-        return Xmp(tuple(one for one in self.properties if _DISPLAY.match(one.name)))
+        """Keep only the panorama's shape and horizon."""
+        return Xmp(tuple(prop for prop in self.properties if _DISPLAY.match(prop.name)))
 
     def without(self, *names: str) -> "Xmp":
-        """All but some properties."""
-        return Xmp(tuple(one for one in self.properties if one.name not in names))
+        """Drop the named properties."""
+        return Xmp(tuple(prop for prop in self.properties if prop.name not in names))
 
     def to_bytes(self) -> bytes:
-        """A packet with nothing else in it, or no bytes if there are no properties."""
+        """Serialise as a packet with only these properties, or no bytes if there are none."""
         if not self.properties:
             return b""
-        body = "".join(one.xml for one in self.properties)
-        spaces = "".join(
-            f' xmlns:{prefix}="{space}"'
-            for space, (prefix, _) in _KEPT.items()
-            if f"{prefix}:" in body
-        )
+        body = "".join(prop.xml for prop in self.properties)
+        used = [(prefix, space) for space, (prefix, _) in _KEPT.items() if f"{prefix}:" in body]
+        spaces = "".join(f' xmlns:{prefix}="{space}"' for prefix, space in used)
         return (
             '<?xpacket begin="\ufeff" id="W5M0MpCehiHzreSzNTczkc9d"?>'
             f'<x:xmpmeta xmlns:x="adobe:ns:meta/"><rdf:RDF xmlns:rdf="{_RDF}">'
@@ -100,7 +90,7 @@ class Xmp:
 
 
 class _NotAllowedError(Exception):
-    pass
+    """A property is, or contains, something that is not on the allow-list."""
 
 
 def read_xmp(data: bytes, removed: list[str]) -> Xmp:
@@ -108,16 +98,16 @@ def read_xmp(data: bytes, removed: list[str]) -> Xmp:
     if not data:
         return Xmp()
     try:
-        # Writers pad a packet with anything at all.
+        # Writers pad a packet with arbitrary bytes.
         packet = data[data.index(b"<") : data.rindex(b">") + 1][:MAX_METADATA_BYTES]
         root = ElementTree.fromstring(packet)
     except (ParseError, ValueError, LookupError):
         removed.append("damaged XMP")
         return Xmp()
     kept = {}
-    for element in _properties(root):
+    for element in _list_properties(root):
         try:
-            name, xml = _prefixed(element.tag), _serialised(element, 0)
+            name, xml = _prefix_name(element.tag), _serialise(element, 0)
             if name.startswith(("rdf:", "xml:")) or not is_harmless(xml.encode()):
                 raise _NotAllowedError
             kept[name] = Property(name, xml, (element.text or "").strip())
@@ -126,8 +116,8 @@ def read_xmp(data: bytes, removed: list[str]) -> Xmp:
     return Xmp(tuple(kept.values()))
 
 
-def _properties(root: Element) -> Iterator[Element]:
-    """Each property as an element, even if it was written as an attribute."""
+def _list_properties(root: Element) -> Iterator[Element]:
+    """Yield each property as an element, even if it was written as an attribute."""
     top = next(root.iter(f"{{{_RDF}}}RDF"), None)
     for description in top if top is not None else ():
         for name, value in description.attrib.items():
@@ -138,7 +128,7 @@ def _properties(root: Element) -> Iterator[Element]:
         yield from description
 
 
-def _prefixed(tag: str) -> str:
+def _prefix_name(tag: str) -> str:
     space, _, local = tag.removeprefix("{").rpartition("}")
     if space in _SYNTAX:
         return f"{_SYNTAX[space]}:{local}"
@@ -147,11 +137,13 @@ def _prefixed(tag: str) -> str:
     return f"{_KEPT[space][0]}:{local}"
 
 
-def _serialised(element: Element, depth: int) -> str:
+def _serialise(element: Element, depth: int) -> str:
     if depth > _MAX_DEPTH:
         raise _NotAllowedError
-    name = _prefixed(element.tag)
-    attributes = "".join(f" {_prefixed(key)}={quoteattr(value)}" for key, value in element.items())
-    children = "".join(_serialised(child, depth + 1) for child in element)
+    name = _prefix_name(element.tag)
+    attributes = "".join(
+        f" {_prefix_name(key)}={quoteattr(value)}" for key, value in element.items()
+    )
+    children = "".join(_serialise(child, depth + 1) for child in element)
     text = escape(element.text or "", {"\r": "&#13;"})
     return f"<{name}{attributes}>{children or text}</{name}>"

@@ -1,4 +1,4 @@
-"""A container's outer structure, which shows what FFmpeg passes over in silence.
+"""Checking a container's outer structure for problems that FFmpeg does not report.
 
 FFmpeg takes the end of a cut file for the end of the clip, and does not list boxes that it does not
 know, though dashcams keep GPS in them.
@@ -11,8 +11,8 @@ from streetveil.media.limits import MAX_PARTS, damaged_error
 
 Muxer = Literal["mp4", "mov", "matroska", "webm", "avi"]
 
-_PLAIN = {b"ftyp", b"mdat", b"moof", b"mfra", b"sidx", b"styp", b"wide", b"mvhd", b"trak", b"mvex"}
-# FFmpeg reads these as tags, which are judged one by one.
+_KNOWN = {b"ftyp", b"mdat", b"moof", b"mfra", b"sidx", b"styp", b"wide", b"mvhd", b"trak", b"mvex"}
+# FFmpeg reads these as tags, which `Clip` checks against its allow-list.
 _TAGS = {b"iods", b"meta", b"loci", b"cprt", b"titl", b"auth"}
 _NESTED = {b"moov", b"udta"}
 _PADDING = {b"free", b"skip"}
@@ -20,7 +20,7 @@ _SEGMENT, _CLUSTER = b"\x18\x53\x80\x67", b"\x1f\x43\xb6\x75"
 
 
 def inspect(file: BinaryIO) -> tuple[Muxer, list[str]]:
-    """The muxer for a file like this one, and names for the parts that it will not carry over.
+    """Return the muxer for this kind of file, and the names of the parts that it will not copy.
 
     Raises:
         InputError: The file is shorter than its own structure says.
@@ -29,15 +29,15 @@ def inspect(file: BinaryIO) -> tuple[Muxer, list[str]]:
     file.seek(0)
     head = file.read(256)
     if head.startswith(b"RIFF"):
-        return "avi", _beyond(_riff_end(file, size), size)
+        return "avi", _check_end(_riff_end(file, size), size)
     if head.startswith(b"\x1a\x45\xdf\xa3"):
-        trailer = _beyond(_matroska_end(file, size), size)
+        trailer = _check_end(_matroska_end(file, size), size)
         return "webm" if b"webm" in head[:64] else "matroska", trailer
     muxer: Muxer = "mp4" if head[4:8] == b"ftyp" and head[8:12] != b"qt  " else "mov"
-    return muxer, list(dict.fromkeys(_foreign_boxes(file, 0, size, 0)))
+    return muxer, list(dict.fromkeys(_list_extra_boxes(file, 0, size, 0)))
 
 
-def _beyond(end: int, size: int) -> list[str]:
+def _check_end(end: int, size: int) -> list[str]:
     if end > size:
         raise damaged_error("it ends before its header says")
     return ["trailer"] if end + 1 < size else []
@@ -53,7 +53,7 @@ def _riff_end(file: BinaryIO, size: int) -> int:
 
 
 def _matroska_end(file: BinaryIO, size: int) -> int:
-    """Walk every element down to the frames. A recorder that streams leaves lengths open."""
+    """Walk every element down to the frames. A streaming recorder leaves lengths unset."""
     at, end = 0, size
     while at < end:
         file.seek(at)
@@ -72,7 +72,7 @@ def _matroska_end(file: BinaryIO, size: int) -> int:
     return at
 
 
-def _foreign_boxes(file: BinaryIO, at: int, end: int, depth: int) -> Iterator[str]:
+def _list_extra_boxes(file: BinaryIO, at: int, end: int, depth: int) -> Iterator[str]:
     fragmented = False
     for _ in range(MAX_PARTS):
         if at + 8 > end:
@@ -86,14 +86,13 @@ def _foreign_boxes(file: BinaryIO, at: int, end: int, depth: int) -> Iterator[st
         if fragmented and not any(kind):
             raise damaged_error("a fragment is blank")
         if size < body or at + size > end:
-            if kind in _PLAIN | _NESTED:
+            if kind in _KNOWN | _NESTED:
                 raise damaged_error("a box is incomplete")
             yield "trailer"
             return
+        is_blank = kind in _PADDING and not header[body:size].strip(b"\0")
         if kind in _NESTED and depth < 2:
-            yield from _foreign_boxes(file, at + body, at + size, depth + 1)
-        elif kind in _PADDING and not header[body:size].strip(b"\0"):
-            pass
-        elif kind not in _PLAIN | _TAGS and not kind.startswith(b"\xa9"):
+            yield from _list_extra_boxes(file, at + body, at + size, depth + 1)
+        elif not (is_blank or kind in _KNOWN | _TAGS or kind.startswith(b"\xa9")):
             yield f"box {kind.decode('latin-1')!r}"
         at += size

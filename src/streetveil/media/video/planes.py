@@ -1,4 +1,4 @@
-"""A frame's own planes of brightness and colour, so that redaction converts no other pixel."""
+"""Editing a frame's YUV planes in place, so that pixels outside the fills are never converted."""
 
 import re
 from collections.abc import Sequence
@@ -20,7 +20,7 @@ RANGE_AND_MATRIX = (_FULL_RANGE, _BT601)
 
 
 def planar_format(name: str) -> str:
-    """A pixel format itself if `Planes` can edit it, or else the nearest one that it can."""
+    """Return the pixel format if `Planes` can edit it, or else the nearest one that it can."""
     if _PLANAR.fullmatch(name):
         return name
     return "yuv444p10le" if av.VideoFormat(name).components[0].bits > 8 else "yuv444p"
@@ -33,7 +33,7 @@ def is_ycc(name: str) -> bool:
 
 
 def as_planar(frame: av.VideoFrame, name: str) -> av.VideoFrame:
-    """A frame in a planar format. Grey and RGB get `RANGE_AND_MATRIX`."""
+    """Convert a frame to a planar format. Grey and RGB get `RANGE_AND_MATRIX`."""
     if is_ycc(frame.format.name):
         return frame.reformat(format=name, threads=1)
     rgb = av.VideoFrame.from_ndarray(frame.to_ndarray(format="rgb24"))
@@ -46,7 +46,7 @@ def as_planar(frame: av.VideoFrame, name: str) -> av.VideoFrame:
 class Planes:
     """A frame as an upright `Surface`.
 
-    One matrix serves for all colour spaces: a mean goes back through the one that it came by.
+    One matrix is enough for all colour spaces, because `fill` inverts the conversion in `mean`.
     """
 
     def __init__(self, frame: av.VideoFrame, orientation: int) -> None:
@@ -85,7 +85,7 @@ class Planes:
         return np.asarray(levels.round().clip(0, 255), np.uint8)
 
     def fill(self, fills: Sequence[Fill]) -> None:
-        """Lay down fills, in place and in order. The frame must have been made writable."""
+        """Paint fills, in place and in order. The frame must have been made writable."""
         if not fills:
             return
         ycc = ycc_from_rgb(np.array([fill.rgb for fill in fills], np.float64))

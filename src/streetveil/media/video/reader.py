@@ -35,37 +35,26 @@ from streetveil.settings import Projection
 TIME_TOLERANCE_S = 0.0011
 _DEMUXERS = {"mp4": "mov", "webm": "matroska"}
 # The signs of a display matrix's four terms, and the EXIF orientation that does the same.
-_ORIENTATIONS = {
-    (1, 0, 0, 1): 1,
-    (-1, 0, 0, 1): 2,
-    (-1, 0, 0, -1): 3,
-    (1, 0, 0, -1): 4,
-    (0, 1, 1, 0): 5,
-    (0, 1, -1, 0): 6,
-    (0, -1, -1, 0): 7,
-    (0, -1, 1, 0): 8,
-}
+_ORIENTATIONS = {(1, 0, 0, 1): 1, (-1, 0, 0, 1): 2, (-1, 0, 0, -1): 3, (1, 0, 0, -1): 4}
+_ORIENTATIONS |= {(0, 1, 1, 0): 5, (0, 1, -1, 0): 6, (0, -1, -1, 0): 7, (0, -1, 1, 0): 8}
 _KEPT_TAGS = re.compile(
     r"(com\.(apple\.quicktime|android)\.)?(creation_?time|creationdate|date|location.*|make|model"
     r"|manufacturer|(?<=\.)software|firmware|copyright|artist|author|title)(-\w+)?",
     re.IGNORECASE,
 )
 # A muxer writes these itself.
-_MUXER_TAGS = re.compile(
-    r"major_brand|minor_version|compatible_brands|encoder|software", re.IGNORECASE
-)
+_MUXER_TAGS = re.compile(r"(?i)major_brand|minor_version|compatible_brands|encoder|software")
 _EQUIRECTANGULAR = 0
-_TRADED_FRAMES = 4
-# PyAV 18 raises on a tag that is not UTF-8, unless it is told to do as later versions always do.
-_ANY_TAGS: dict[str, Any] = (
-    {"metadata_errors": "surrogateescape"} if av.__version__.startswith("18.") else {}
-)
+_REORDER_FRAMES = 4
+# PyAV 18 raises on a tag that is not UTF-8, unless given this option. Later versions never do.
+_IS_PYAV_18 = av.__version__.startswith("18.")
+_ANY_TAGS: dict[str, Any] = {"metadata_errors": "surrogateescape"} if _IS_PYAV_18 else {}
 _STILL_PICTURES = Disposition.attached_pic | Disposition.timed_thumbnails
 
 
 @dataclass(frozen=True)
 class FrameFormat:
-    """How a clip's frames are to be shown, as its first one says."""
+    """How a clip's frames are to be shown, read from its first frame."""
 
     stored_wh: tuple[int, int]
     pixel_format: str
@@ -75,7 +64,7 @@ class FrameFormat:
     colours: tuple[int, int, int, int]  # Range, matrix, primaries and transfer.
     #: FFmpeg's side data of HDR10: the mastering display, and the light levels.
     hdr: tuple[bytes | None, bytes | None]
-    #: How it is to be shown, in ways that we cannot write.
+    #: The names of display properties that we cannot write.
     lost: tuple[str, ...]
 
     @property
@@ -97,26 +86,24 @@ class Clip:
     Attributes:
         audio: The sound streams. `telemetry` holds GoPro's GPMF.
         tags: The container's tags that are on the allow-list.
-        removed: A name for everything else that the file holds.
+        removed: The names of all other parts of the file, which are not written.
     """
 
     def __init__(self, file: BinaryIO) -> None:
         self.muxer, self.removed = inspect(file)
-        with _opened(file, self.muxer) as probe:
-            self.look = _look_of(_only_video(probe, []), probe)
-        with _opened(file, self.muxer) as probe:
-            self.adpcm_bit_rates = _adpcm_bit_rates(probe)
-            telemetry = {one.index for one in probe.streams.data if _is_gpmf(one, probe)}
-        self.container = _opened(file, self.muxer)
-        self.video = _only_video(self.container, self.removed)
-        self.audio = [one for one in self.container.streams.audio if one.codec_context]
-        self.telemetry = [one for one in self.container.streams.data if one.index in telemetry]
+        with _open_container(file, self.muxer) as probe:
+            self.look = _read_frame_format(_select_video(probe, []), probe)
+        with _open_container(file, self.muxer) as probe:
+            self.adpcm_bit_rates = _measure_adpcm_rates(probe)
+            gpmf = {stream.index for stream in probe.streams.data if _is_gpmf(stream, probe)}
+        self.container = _open_container(file, self.muxer)
+        self.video = _select_video(self.container, self.removed)
+        self.audio = [stream for stream in self.container.streams.audio if stream.codec_context]
+        self.telemetry = [stream for stream in self.container.streams.data if stream.index in gpmf]
         for stream in self.container.streams:
             if stream.type != "video" and stream not in (*self.audio, *self.telemetry):
                 handler = read_tags(stream).get("handler_name", "").strip("\0\t\x0b ")
-                self.removed.append(
-                    f"{stream.type} stream {handler!r}" if handler else f"{stream.type} stream"
-                )
+                self.removed.append(f"{stream.type} stream" + (f" {handler!r}" if handler else ""))
         self.tags = {}
         for key, value in read_tags(self.container).items():
             if _KEPT_TAGS.fullmatch(key) and is_harmless(value.encode()):
@@ -126,27 +113,27 @@ class Clip:
         self._reformatter = VideoReformatter()
 
     def items(self, copied: tuple[Any, ...] = ()) -> "Iterator[av.VideoFrame | av.Packet[Any]]":
-        """Every frame, with a rising time, and among them the packets of the `copied` streams.
+        """Yield every frame, with rising times, interleaved with the `copied` streams' packets.
 
-        Some phones stamp a frame earlier than those before it. Then nearby frames trade times, so
-        that every one of them is kept.
+        Some phones give a frame an earlier time than those before it. The times of nearby frames
+        are therefore sorted, so that no frame is dropped.
         """
         held: deque[av.VideoFrame] = deque()
         ticks: list[int] = []
         last = None
-        for item in chain(self._stamped(copied), [None]):
+        for item in chain(self._decode_items(copied), [None]):
             if isinstance(item, av.VideoFrame):
                 held.append(item)
                 heappush(ticks, item.pts or 0)
             elif item is not None:
                 yield item
-            while len(held) > (_TRADED_FRAMES if item is not None else 0):
+            while len(held) > (_REORDER_FRAMES if item is not None else 0):
                 frame, tick = held.popleft(), heappop(ticks)
                 frame.pts = last = tick if last is None else max(tick, last + 1)
                 yield frame
 
-    def _stamped(self, copied: tuple[Any, ...]) -> "Iterator[av.VideoFrame | av.Packet[Any]]":
-        # AVI holds no times but its packets' order, which is not that of the frames in them.
+    def _decode_items(self, copied: tuple[Any, ...]) -> "Iterator[av.VideoFrame | av.Packet[Any]]":
+        # AVI stores no times, only the order of packets, which differs from the order of frames.
         ticks: deque[int] = deque()
         packets = 0
         for packet in self.container.demux(self.video, *copied):
@@ -170,11 +157,11 @@ class Clip:
             raise damaged_error("its index lists frames that are not there")
 
     def frames(self) -> Iterator[av.VideoFrame]:
-        """Every frame."""
+        """Yield every frame."""
         return (item for item in self.items() if isinstance(item, av.VideoFrame))
 
     def seek(self, time_s: float) -> None:
-        """Go to a key frame before a time. AVI has no times to go by, and stays where it is."""
+        """Go to a key frame before a time. In AVI, which stores no times, do nothing."""
         if self.muxer != "avi":
             self.container.seek(int(time_s / self.time_base), stream=self.video)
 
@@ -189,21 +176,20 @@ class Clip:
         return _fraction(self.video.average_rate, Fraction(30))
 
     def upright_rgb(self, frame: av.VideoFrame) -> NDArray[np.uint8]:
-        """A frame as the detector and a viewer see it."""
+        """Convert a frame to upright 8-bit RGB, for the detector and for viewing."""
         # Other formats state their depth, but 16-bit grey or RGB may hold a sensor's 10 or 12 bits.
         if frame.format.components[0].bits == 16 and not is_ycc(frame.format.name):
             deep = self._reformatter.reformat(frame, format="rgb48le", threads=1).to_ndarray()
             return Raster.of(deep).upright(self.look.orientation).rgb()
         rgb = self._reformatter.reformat(frame, format="rgb24", threads=1).to_ndarray()
-        return np.ascontiguousarray(
-            upright_from_stored(np.asarray(rgb, np.uint8), self.look.orientation)
-        )
+        upright = upright_from_stored(np.asarray(rgb, np.uint8), self.look.orientation)
+        return np.ascontiguousarray(upright)
 
 
 @contextmanager
-def open_clip(place: StoragePath) -> Iterator[Clip]:
+def open_clip(path: StoragePath) -> Iterator[Clip]:
     """Open a clip. Whatever FFmpeg finds wrong with it, then or later, becomes an `InputError`."""
-    with place.open() as file:
+    with path.open() as file:
         try:
             clip = Clip(file)
             with clip.container:
@@ -214,58 +200,56 @@ def open_clip(place: StoragePath) -> Iterator[Clip]:
             raise damaged_error(error.strerror) from error
 
 
-def _opened(file: BinaryIO, muxer: str) -> InputContainer:
-    """The demuxer is named, so that no file can pass for a playlist and have others opened."""
+def _open_container(file: BinaryIO, muxer: str) -> InputContainer:
+    """Open with a fixed demuxer, so that FFmpeg cannot read a playlist and open other files."""
     file.seek(0)
     container: InputContainer = av.open(file, "r", _DEMUXERS.get(muxer, muxer), **_ANY_TAGS)
     return container
 
 
 def read_tags(holder: InputContainer | Stream) -> dict[str, str]:
-    """A container's or stream's tags, with a replacement mark for each byte that is not UTF-8."""
+    """Read a container's or stream's tags, with U+FFFD for each byte that is not UTF-8."""
 
-    def mended(text: str) -> str:
+    def repair(text: str) -> str:
         return text.encode(errors="surrogateescape").decode(errors="replace")
 
-    return {mended(key): mended(value) for key, value in holder.metadata.items()}
+    return {repair(key): repair(value) for key, value in holder.metadata.items()}
 
 
 def _fraction(ratio: Any, default: Fraction) -> Fraction:
-    """PyAV 18 gives a `Fraction` or None, and later versions a type of their own."""
+    """Convert a ratio: PyAV 18 gives a `Fraction` or None, and later versions their own type."""
     return Fraction(ratio.numerator, ratio.denominator) if ratio else default
 
 
-def _only_video(container: InputContainer, removed: list[str]) -> av.VideoStream:
-    moving = []
-    for stream in container.streams.video:
-        if stream.disposition & _STILL_PICTURES:
-            removed.append("cover art or preview")
-        else:
-            moving.append(stream)
+def _select_video(container: InputContainer, removed: list[str]) -> av.VideoStream:
+    streams = container.streams.video
+    videos = [stream for stream in streams if not stream.disposition & _STILL_PICTURES]
+    removed += ["cover art or preview"] * (len(streams) - len(videos))
     # Some cameras store a thumbnail as a stream of one frame.
-    if len(moving) > 1 and (longer := [stream for stream in moving if stream.frames != 1]):
-        removed += ["cover art or preview"] * (len(longer) < len(moving))
-        moving = longer
-    if len(moving) > 1 and any("GoPro" in one.metadata.get("handler_name", "") for one in moving):
+    if len(videos) > 1 and (longer := [stream for stream in videos if stream.frames != 1]):
+        removed += ["cover art or preview"] * (len(longer) < len(videos))
+        videos = longer
+    handlers = (stream.metadata.get("handler_name", "") for stream in videos)
+    if len(videos) > 1 and any("GoPro" in handler for handler in handlers):
         raise InputError(
             "GoPro's raw .360 is not stitched yet. Export it as MP4 with GoPro Player."
         )
-    if len(moving) > 1:
+    if len(videos) > 1:
         raise InputError(
-            f"it has {len(moving)} video streams. Put each in a file of its own: "
+            f"it has {len(videos)} video streams. Put each in a file of its own: "
             "ffmpeg -i FILE -map 0:v:0 -map 0:a? -c copy FIRST.mp4"
         )
-    if not moving or moving[0].codec_context is None:
+    if not videos or videos[0].codec_context is None:
         raise InputError("it has no video stream that we can decode. Convert it to H.264 or HEVC.")
-    codec = moving[0].codec_context
+    codec = videos[0].codec_context
     require_size(codec.width, codec.height)
     codec.thread_count = 1
-    # Left alone, the decoder patches over damage with pixels from other frames.
+    # By default, the decoder conceals damage with pixels from other frames.
     codec.options = {"err_detect": "explode"}
-    return moving[0]
+    return videos[0]
 
 
-def _look_of(stream: av.VideoStream, container: InputContainer) -> FrameFormat:
+def _read_frame_format(stream: av.VideoStream, container: InputContainer) -> FrameFormat:
     frame = next(container.decode(stream), None)
     if frame is None:
         raise damaged_error("it holds no frame")
@@ -280,19 +264,14 @@ def _look_of(stream: av.VideoStream, container: InputContainer) -> FrameFormat:
     hdr = (sides.get("MASTERING_DISPLAY_METADATA"), sides.get("CONTENT_LIGHT_LEVEL"))
     stereo = any(sides.get("STEREO3D", b"")[:4]) and "SPHERICAL" not in sides
     lost = ("field order",) * frame.interlaced_frame + ("stereo layout",) * stereo
-    spherical = sides.get("SPHERICAL")
-    return FrameFormat(
-        size_wh, frame.format.name, matrix, orientation, spherical, colours, hdr, lost
-    )
+    pixel_format, spherical = frame.format.name, sides.get("SPHERICAL")
+    return FrameFormat(size_wh, pixel_format, matrix, orientation, spherical, colours, hdr, lost)
 
 
-def _adpcm_bit_rates(container: InputContainer) -> dict[int, int]:
-    """By stream. AVI times this sound by its bit rate, which headers often give wrongly."""
-    streams = [
-        one
-        for one in container.streams.audio
-        if one.codec_context and "adpcm" in one.codec_context.name
-    ]
+def _measure_adpcm_rates(container: InputContainer) -> dict[int, int]:
+    """Measure each ADPCM stream's bit rate. AVI times it by that, and headers are often wrong."""
+    decodable = (stream for stream in container.streams.audio if stream.codec_context)
+    streams = [stream for stream in decodable if "adpcm" in stream.codec_context.name]
     rates: dict[int, int] = {}
     for packet in container.demux(streams) if streams else ():
         if packet.duration and packet.time_base:

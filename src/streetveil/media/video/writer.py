@@ -3,7 +3,7 @@
 import struct
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import av
 from av.container import OutputContainer
@@ -14,19 +14,19 @@ from streetveil.media.video.reader import Clip, FrameFormat, read_tags
 from streetveil.settings import Video
 
 _ENCODERS = {"h264": "libx264", "hevc": "libx265", "vp9": "libvpx-vp9"}
-_UNFIT = {"webm": ("h264", "hevc"), "mov": ("vp9",), "avi": ("hevc",)}
+_UNSUPPORTED_CODECS = {"webm": ("h264", "hevc"), "mov": ("vp9",), "avi": ("hevc",)}
 _FRAMED_SOUND = ("aac", "ac3", "mp2", "mp3")
 _MP4_LIKE = ("mp4", "mov")
 
 
 def choose_codec(clip: Clip, settings: Video) -> str:
-    """The codec that was asked for; or the clip's own, or else its container's usual one."""
+    """Choose the requested codec; else the clip's own; else its container's usual one."""
     own = clip.video.codec_context.name
     usual = "vp9" if clip.muxer == "webm" else "h264"
-    unfit = _UNFIT.get(clip.muxer, ())
-    same = own if own in _ENCODERS and own not in unfit else usual
+    unsupported = _UNSUPPORTED_CODECS.get(clip.muxer, ())
+    same = own if own in _ENCODERS and own not in unsupported else usual
     codec = same if settings.codec == "same" else settings.codec
-    if codec in unfit:
+    if codec in unsupported:
         raise InputError(f"a {clip.muxer} file cannot hold {codec}. Leave out --codec.")
     if clip.look.spherical is not None and codec != own:
         raise InputError(
@@ -36,27 +36,23 @@ def choose_codec(clip: Clip, settings: Video) -> str:
 
 
 def choose_pixel_format(clip: Clip, codec: str) -> str:
-    """The clip's own, unless the encoder cannot take it."""
+    """Choose the clip's own pixel format, or the nearest one that the encoder supports."""
     name = planar_format(clip.look.pixel_format)
     width, height = clip.look.stored_wh
     if codec != "vp9" and (width % 2 or (height % 2 and "420" in name)):
-        # Halved colour needs an even size, and padding would change the size.
+        # Chroma subsampling needs an even size, and padding would change the size.
         name = name.replace("420", "444").replace("422", "444")
-    known = {one.name for one in av.Codec(_ENCODERS[codec], "w").video_formats or ()}
+    known = {form.name for form in av.Codec(_ENCODERS[codec], "w").video_formats or ()}
     choices = (name, name.replace("yuvj", "yuv"), name.replace("12le", "10le"))
-    return next((one for one in choices if one in known), "yuv420p")
+    return next((choice for choice in choices if choice in known), "yuv420p")
 
 
 def transcode(
-    clip: Clip,
-    path: Path,
-    settings: Video,
-    with_tags: bool,
-    change: Callable[[av.VideoFrame], None],
+    clip: Clip, path: Path, settings: Video, with_tags: bool, edit: Callable[[av.VideoFrame], None]
 ) -> None:
-    """Write `clip` to `path`, after `change` has had each frame, writable and planar, in order."""
+    """Write `clip` to `path`. `edit` is called in order on each frame, writable and planar."""
     codec = choose_codec(clip, settings)
-    with av.open(str(path), "w", format=clip.muxer, container_options=_muxing(clip)) as out:
+    with av.open(str(path), "w", format=clip.muxer, container_options=_muxer_options(clip)) as out:
         video = _add_video(out, clip, codec, settings.quality)
         copied = (*clip.audio * settings.audio, *clip.telemetry * with_tags)
         copies = {stream.index: _add_copy(out, stream, clip) for stream in copied}
@@ -65,7 +61,7 @@ def transcode(
 
         def write(frame: av.VideoFrame | None) -> None:
             for packet in video.encode(frame):
-                # The last frame's length is known from nothing else.
+                # This is the only record of the last frame's duration.
                 packet.duration = durations.pop(packet.pts, 0)
                 out.mux(packet)
 
@@ -73,8 +69,8 @@ def transcode(
             if isinstance(item, av.VideoFrame):
                 frame = as_planar(item, video.codec_context.pix_fmt or "")
                 frame.make_writable()
-                change(frame)
-                # Or the encoder would repeat the source's choice of frame types.
+                edit(frame)
+                # Otherwise the encoder would repeat the source's choice of frame types.
                 frame.pict_type = 0
                 durations[frame.pts] = item.duration
                 write(frame)
@@ -83,19 +79,17 @@ def transcode(
                 try:
                     out.mux(item)
                 except ValueError as error:
-                    raise _uncopyable("its times do not fit the container") from error
+                    raise _sound_copy_error("its times do not fit the container") from error
         write(None)
 
 
-def _muxing(clip: Clip) -> dict[str, str]:
+def _muxer_options(clip: Clip) -> dict[str, str]:
     # Without `bitexact`, Matroska draws random identifiers, and no two runs give the same bytes.
     options = {"fflags": "+bitexact"}
     if clip.muxer in _MP4_LIKE:
-        # A start after zero is stored in the movie's ticks; spherical tags count as unofficial.
-        options |= {
-            "movie_timescale": str(max(clip.time_base.denominator, 1000)),
-            "strict": "unofficial",
-        }
+        # A nonzero start time is stored in the movie's timescale. Spherical tags are "unofficial".
+        options["movie_timescale"] = str(max(clip.time_base.denominator, 1000))
+        options["strict"] = "unofficial"
         if any("." in key for key in clip.tags):
             options["movflags"] = "use_metadata_tags"
     elif clip.muxer != "avi":
@@ -111,7 +105,7 @@ def _add_video(out: OutputContainer, clip: Clip, codec: str, quality: int) -> av
         video.set_display_matrix(look.matrix)
         encoder = video.codec_context
     else:
-        # PyAV hands spherical tags on only through a template.
+        # PyAV copies spherical tags only through a template.
         video = out.add_stream_from_template(source)
         encoder = video.codec_context
         encoder.bit_rate, encoder.extradata, encoder.level = 0, None, -99
@@ -127,7 +121,7 @@ def _add_video(out: OutputContainer, clip: Clip, codec: str, quality: int) -> av
     if not is_ycc(look.pixel_format):
         encoder.color_range, encoder.colorspace = RANGE_AND_MATRIX
     if codec == "hevc" and clip.muxer in _MP4_LIKE:
-        encoder.codec_tag = "hvc1"  # The only one that Apple's players take.
+        encoder.codec_tag = "hvc1"  # The only tag that Apple's players accept.
     # One thread, for the same bytes on every machine. AVI cannot put frames out of order.
     encoder.thread_count = 1
     reordered = "0" if clip.muxer == "avi" else "3"
@@ -140,21 +134,19 @@ def _add_video(out: OutputContainer, clip: Clip, codec: str, quality: int) -> av
         "hevc": {"preset": "superfast", "x265-params": x265, "a53cc": "0"},
         "vp9": {"deadline": "good", "cpu-used": "5", "b": "0"},
     }[codec]
-    # A stream from a template is not opened for us, and the header needs what the encoder says.
+    # PyAV does not open a stream made from a template, and the header needs the encoder's data.
     encoder.open()
-    stream: av.VideoStream = video
-    return stream
+    return cast("av.VideoStream", video)
 
 
 def _hdr_options(look: FrameFormat, display_option: str, light_option: str) -> str:
-    """HDR10's figures, as the encoders take them."""
+    """Format the HDR10 metadata as encoder options."""
     (display, light), options = look.hdr, ""
     if display:
         fractions = struct.iter_unpack("2i", display[:80])
         *xy, darkest, brightest = (top / (bottom or 1) for top, bottom in fractions)
-        colours = "G({2},{3})B({4},{5})R({0},{1})WP({6},{7})".format(
-            *(round(5e4 * one) for one in xy)
-        )
+        scaled = [round(5e4 * coordinate) for coordinate in xy]
+        colours = "G({2},{3})B({4},{5})R({0},{1})WP({6},{7})".format(*scaled)
         options += f":{display_option}={colours}L({round(1e4 * brightest)},{round(1e4 * darkest)})"
     if light:
         options += ":{}={},{}".format(light_option, *struct.unpack_from("2I", light))
@@ -162,9 +154,9 @@ def _hdr_options(look: FrameFormat, display_option: str, light_option: str) -> s
 
 
 def _add_framed_sound(out: OutputContainer, stream: Any) -> Any:
-    """In AVI, a template makes the muxer count AAC and the like in bytes, which ruins their timing.
+    """Add an AVI stream for AAC or similar sound through an encoder; None for any other stream.
 
-    An encoder's description of the same sound does not, and the packets are still copied.
+    With a template, the muxer would time it in bytes, wrongly. The packets are still copied.
     """
     codec = stream.codec_context
     if out.format.name != "avi" or not codec or codec.codec.canonical_name not in _FRAMED_SOUND:
@@ -176,7 +168,7 @@ def _add_framed_sound(out: OutputContainer, stream: Any) -> Any:
     return copy
 
 
-def _uncopyable(cause: object) -> InputError:
+def _sound_copy_error(cause: object) -> InputError:
     return InputError(f"its sound cannot be copied ({cause}). Use --no-audio.")
 
 
@@ -184,7 +176,7 @@ def _add_copy(out: OutputContainer, stream: Any, clip: Clip) -> Any:
     try:
         copy = _add_framed_sound(out, stream) or out.add_stream_from_template(stream)
     except ValueError as error:
-        raise _uncopyable(error) from error
+        raise _sound_copy_error(error) from error
     if stream.index in clip.adpcm_bit_rates:
         copy.codec_context.bit_rate = clip.adpcm_bit_rates[stream.index]
     copy.disposition = stream.disposition
