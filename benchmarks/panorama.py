@@ -90,7 +90,7 @@ def search_shares(paths):
         return spent_s.get(function.__code__, 0) / spent_s[Searcher.search.__code__]
 
     return {
-        "the network's first look": share(Searcher._run) - share(Searcher._looks),
+        "the network's first look": share(Searcher._detect) - share(Searcher._cut_views),
         "second looks": share(rescore_hits),
         "`large`, within those": share(run_large),
         "sampling polar views": share(PolarView.pixels),

@@ -1,9 +1,10 @@
-"""What people decided, which overrules what the detector did."""
+"""Manual edits, which override the detector's regions."""
 
 import hashlib
 import json
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import compress
 from typing import Annotated, Literal, Self
 
 import numpy as np
@@ -16,7 +17,7 @@ from streetveil.regions import Region
 
 #: What an appeal is painted with. A colour from the picture would let many tiny appeals draw it.
 APPEAL_COLOUR = (96, 96, 104)
-# A region is spared if this much of its object is in a zone, or it is this like a removed one.
+# A region is spared if this much of its object is in a zone, or at this IoU with a removed box.
 _KEPT_SHARE = 0.8
 _REMOVED_IOU = 0.5
 
@@ -34,16 +35,16 @@ class Keyframe(Strict):
 
 
 class Edit(Strict):
-    """One decision about a place.
+    """One manual decision about a box.
 
     Attributes:
         action: `hide` destroys the box, and `appeal` does so in a fixed colour. `keep` spares the
-            automatic regions that lie inside the box, and `remove` the one that is like it.
+            automatic regions that lie inside the box, and `remove` the one that matches it.
         file: The picture or video that it is for, unless it is for a whole capture `run`.
         bbox: X, y, width and height. On a video, for every frame.
         keyframes: In place of `bbox`: a box that moves, from the first of them to the last.
         size: The size of the picture that it was drawn on, if it is to be scaled to others.
-        sha256: Of the original that it was decided on, if it is to apply to no other.
+        sha256: The checksum of the original that it was made on, if it is to apply to no other.
     """
 
     action: Literal["hide", "keep", "remove", "appeal"]
@@ -56,38 +57,37 @@ class Edit(Strict):
     sha256: Annotated[str, Field(max_length=64)] | None = None
 
     @model_validator(mode="after")
-    def _is_whole(self) -> Self:
+    def _check_fields(self) -> Self:
         if (self.file is None) == (self.run is None):
             raise ValueError("an edit needs a file or a run, and not both")
         if (self.bbox is None) == (not self.keyframes):
             raise ValueError("an edit needs a bbox or keyframes, and not both")
-        frames = [one.frame for one in self.keyframes]
+        frames = [keyframe.frame for keyframe in self.keyframes]
         if frames != sorted(set(frames)):
             raise ValueError("keyframes must be in order, one for each frame at most")
         return self
 
     @classmethod
     def from_text(cls, text: str) -> Self:
-        """The inverse of `to_text`."""
+        """Parse what `to_text` wrote."""
         return cls.model_validate(json.loads(text))
 
     def to_text(self) -> str:
-        """JSON in ASCII, which can spell any file name."""
+        """Serialise as ASCII JSON, whose escapes can represent any file name."""
         return json.dumps(self.model_dump(exclude_defaults=True))
 
     def bind_to(self, sha256: str) -> Self:
-        """Leaving a place sharp is right only for the picture that someone looked at."""
+        """Tie a `keep` or `remove` to one original: it is right only for the picture reviewed."""
         spares = self.file is not None and self.action in ("keep", "remove")
         return self.model_copy(update={"sha256": sha256}) if spares and not self.sha256 else self
 
     def box_on(self, canvas: Canvas, frame: int) -> boxes.Boxes | None:
         """Its corners on a frame, which is 0 for a still; None if it does not reach that frame."""
-        frames = [one.frame for one in self.keyframes] or [frame]
+        frames = [keyframe.frame for keyframe in self.keyframes] or [frame]
         if not frames[0] <= frame <= frames[-1]:
             return None
-        xywh = np.array(
-            [self.bbox] if self.bbox else [one.bbox for one in self.keyframes], np.float64
-        )
+        bboxes = [self.bbox] if self.bbox else [keyframe.bbox for keyframe in self.keyframes]
+        xywh = np.array(bboxes, np.float64)
         xywh *= np.tile(np.divide(canvas.size_wh, self.size or canvas.size_wh), 2)
         if canvas.wraps:
             xywh[:, 0] = np.unwrap(xywh[:, 0], period=canvas.size_wh[0])
@@ -98,15 +98,14 @@ class Edit(Strict):
 def apply_edits(
     canvas: Canvas, automatic: Sequence[Region], edits: Sequence[Edit], frame: int = 0
 ) -> tuple[list[Region], list[Region]]:
-    """The regions to redact, and the automatic ones that edits spared.
+    """Return the regions to redact, and the automatic ones that edits spared.
 
     Nothing spares a manual region or an appeal, so hiding always wins over keeping.
     """
     xyxy = np.array([region.box for region in automatic]).reshape(-1, 4)
     spared, manual = np.zeros(len(xyxy), np.bool_), []
     for edit in edits:
-        box = edit.box_on(canvas, frame)
-        if box is None:
+        if (box := edit.box_on(canvas, frame)) is None:
             continue
         if edit.action == "keep":
             inside = boxes.shared_areas(xyxy, box, canvas.wrap_px)
@@ -116,10 +115,6 @@ def apply_edits(
         else:
             identity = f"manual#{hashlib.sha256(edit.to_text().encode()).hexdigest()[:16]}"
             if region := canvas.region(box, None, edit.label, "manual", identity):
-                manual.append(
-                    replace(region, colour=APPEAL_COLOUR) if edit.action == "appeal" else region
-                )
-    kept = [region for region, gone in zip(automatic, spared, strict=True) if not gone]
-    return [*kept, *dict.fromkeys(manual)], [
-        automatic[at] for at in np.flatnonzero(spared).tolist()
-    ]
+                is_appeal = edit.action == "appeal"
+                manual.append(replace(region, colour=APPEAL_COLOUR) if is_appeal else region)
+    return [*compress(automatic, ~spared), *dict.fromkeys(manual)], [*compress(automatic, spared)]

@@ -1,4 +1,4 @@
-"""Standing requests: a house or a parked vehicle that is hidden in every later run that sees it."""
+"""Hidden places: a house or a parked vehicle that is hidden in every later run that shows it."""
 
 import math
 from typing import Annotated, Self
@@ -14,8 +14,8 @@ from streetveil.geometry.cameras import Camera
 from streetveil.geometry.poses import Pose, PoseError
 
 MAX_RADIUS_M = 30.0
-#: From further off than this, nothing about a house or vehicle can be made out.
-SIGHT_M = 80.0
+# From further off than this, nothing about a house or vehicle can be made out.
+_MAX_RANGE_M = 80.0
 _CAMERA_HEIGHT_M = 3.0
 
 
@@ -30,54 +30,43 @@ class HiddenPlace(Strict):
     height_m: Annotated[float, Field(gt=0, le=50)] = 10.0
 
     @model_validator(mode="after")
-    def _has_one_place(self) -> Self:
-        given = [
-            one is not None for one in (self.longitude, self.latitude, self.east_m, self.north_m)
-        ]
+    def _check_coordinates(self) -> Self:
+        coordinates = (self.longitude, self.latitude, self.east_m, self.north_m)
+        given = [coordinate is not None for coordinate in coordinates]
         if given not in ([True, True, False, False], [False, False, True, True]):
             raise ValueError("give longitude and latitude, or else east_m and north_m")
         return self
 
 
 def project_hidden_place(
-    request: HiddenPlace,
+    place: HiddenPlace,
     offset_m: tuple[float, float],
     canvas: Canvas,
     pose: Pose,
     error: PoseError,
     camera: Camera,
 ) -> Edit | None:
-    """The edit that hides a request `offset_m` east and north of a camera, if it is in view."""
+    """Make the edit that hides a place `offset_m` east and north of a camera, if it is in view."""
     range_m = math.hypot(*offset_m)
-    if range_m - request.radius_m > SIGHT_M:
+    if range_m - place.radius_m > _MAX_RANGE_M:
         return None
-    radius_m = request.radius_m + float(error.sideways_m(range_m))
-    turn, up = np.meshgrid(
-        np.linspace(0, math.tau, 360), np.linspace(0, 1, 24) * (request.height_m + 1)
-    )
-    wall = np.stack(
-        [
-            offset_m[0] + radius_m * np.sin(turn),
-            offset_m[1] + radius_m * np.cos(turn),
-            up - _CAMERA_HEIGHT_M,
-        ],
-        -1,
-    )
+    radius_m = place.radius_m + float(error.sideways_m(range_m))
+    heights_m = np.linspace(0, 1, 24) * (place.height_m + 1)
+    turn, up = np.meshgrid(np.linspace(0, math.tau, 360), heights_m)
+    east, north = offset_m[0] + radius_m * np.sin(turn), offset_m[1] + radius_m * np.cos(turn)
+    wall = np.stack([east, north, up - _CAMERA_HEIGHT_M], -1)
     xy = camera.pixels_from_rays(pose.rays_to(wall.reshape(-1, 3) + pose.position_m))
     xy = xy[np.isfinite(xy).all(1)]
     if not len(xy):
         return None
     points = np.hstack([xy, xy])
     if canvas.wraps:
-        middle = camera.pixels_from_rays(
-            pose.rays_to(np.array([*offset_m, 1e-6]) + pose.position_m)
-        )
+        centre_m = np.array([*offset_m, 1e-6]) + pose.position_m
+        middle = camera.pixels_from_rays(pose.rays_to(centre_m))
         points = boxes.wrap_near(points, np.tile(middle, 2), canvas.wrap_px)
-    x0, y0, x1, y1 = (
-        boxes.confine(boxes.hull(points), canvas.size_wh, canvas.wraps).round().tolist()
-    )
+    xyxy = boxes.confine(boxes.hull(points), canvas.size_wh, canvas.wraps)
+    x0, y0, x1, y1 = xyxy.round().tolist()
     if x1 <= x0 or y1 <= y0:
         return None
-    return Edit(
-        action="appeal", file=canvas.name, bbox=(x0, y0, x1 - x0, y1 - y0), label="standing request"
-    )
+    bbox = (x0, y0, x1 - x0, y1 - y0)
+    return Edit(action="appeal", file=canvas.name, bbox=bbox, label="standing request")

@@ -1,8 +1,8 @@
 """Whether a box in one view can be the object that another view saw.
 
 An object lies somewhere along its ray: at its depth if that is known, and otherwise wherever its
-apparent size allows. Each of those places is tried, which searches the epipolar curve.
-Letters: S seeds, G guesses of a range, C candidates.
+apparent size allows. Each of those ranges is tried, which searches the epipolar curve. A match must
+lie in the association window around one of them. Array sizes: S seeds, G ranges, C candidates.
 """
 
 import math
@@ -23,18 +23,18 @@ from streetveil.settings import Association
 
 Floats = NDArray[np.float64]
 
-#: By `Kind`, the factor within which the size of nearly every object lies around its class's.
+#: By `Kind`, nearly every object's size is within this factor of its class's typical size.
 SIZE_SPREAD = np.array([kind.info.size_spread for kind in Kind])
 _ON_VEHICLE = np.array([kind.info.on_vehicle for kind in Kind])
 _GUESSES = np.linspace(-1, 1, 15)
 # How much the sizes of two boxes of one object may disagree, as a share of its range.
 _SIZE_SLACK = 0.35
-# Nobody's head moves much up or down, however far they walk.
+# How far a head may move up or down, however far the person walks.
 _BOB_M = 0.15
 _MOVING_VEHICLE_COST = 2.0
 _CHANCE_WEIGHT, _NEGLIGIBLE = 2.0, 0.05
-# What has been moving for longer could be anywhere, and a gate that wide would hold anything.
-_FOLLOWED_S = 3.0
+# The association window stops growing after this time. A wider one would match anything.
+_MAX_ELAPSED_S = 3.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,9 +59,8 @@ class PosedView:
     def angular_sizes(self) -> Floats:
         """For each candidate, the root of its width times its height, at a range of one metre."""
         (x0, y0, x1, y1), (x, y) = self.found.xyxy.T, boxes.centres(self.found.xyxy).T
-        left, right, top, bottom = self.camera.rays_from_pixels(
-            np.array([(x0, y), (x1, y), (x, y0), (x, y1)]).transpose(0, 2, 1)
-        )
+        midpoints = np.array([(x0, y), (x1, y), (x, y0), (x, y1)]).transpose(0, 2, 1)
+        left, right, top, bottom = self.camera.rays_from_pixels(midpoints)
         spans = np.linalg.norm(right - left, axis=1) * np.linalg.norm(bottom - top, axis=1)
         return np.asarray(np.sqrt(spans).clip(1e-6))
 
@@ -71,18 +70,15 @@ class PosedView:
         weak = ~passes_threshold(self.found, self.thresholds)
         others = np.bincount(self.found.kind[weak], minlength=len(Kind))[self.found.kind] - weak
         width, height = self.canvas.size_wh
-        left, middle = self.camera.rays_from_pixels(
-            np.array([[0, height / 2], [width / 2, height / 2]])
-        )
+        points = np.array([[0, height / 2], [width / 2, height / 2]])
+        left, middle = self.camera.rays_from_pixels(points)
         return np.asarray(others / max(2 * math.acos(np.clip(left @ middle, -1, 1)), 0.1))
 
     def depth_in(self, xyxy: boxes.Boxes) -> float:
         """The measured range of what a box holds; NaN if there is none."""
-        return (
-            math.nan
-            if self.ranges is None
-            else measure_range(self.ranges, self.canvas.size_wh, xyxy)
-        )
+        if self.ranges is None:
+            return math.nan
+        return measure_range(self.ranges, self.canvas.size_wh, xyxy)
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,7 +86,7 @@ class SeedRanges:
     """Where S confident candidates of a view may lie.
 
     Attributes:
-        depth_m: Each one's measured range, or NaN if there is none that its size bears out.
+        depth_m: Each one's measured range, or NaN if it has none that agrees with its size.
         guesses_m: S x G ranges to try, and `doubt` how unlikely each is, in squared deviations.
     """
 
@@ -104,27 +100,27 @@ class SeedRanges:
 
 @dataclass(frozen=True, eq=False)
 class MatchCosts:
-    """S x C: each pair's cost, infinite outside the gate, and whether it fits best by driving."""
+    """S x C: costs, infinite outside the association window, and where driving fits best."""
 
     cost: Floats
     driving: NDArray[np.bool_]
 
 
 def estimate_ranges(view: PosedView, rows: NDArray[np.intp], settings: Association) -> SeedRanges:
-    """Give some candidates their possible ranges."""
+    """List the ranges at which each of some candidates may lie."""
     kinds = view.found.kind[rows]
     sizes_m = np.array([getattr(settings, f"{kind.label}_size_m") for kind in Kind])
     by_size = sizes_m[kinds] / view.angular_sizes[rows]
     spread = SIZE_SPREAD[kinds]
     measured = np.array([view.depth_in(view.found.xyxy[row]) for row in rows])
-    # Depth through glass is the glass's, or the seat's. Then the size stands, and the depth too.
-    believed = np.abs(np.log(measured / by_size)) <= np.log(spread)
+    # Through a window, depth measures the glass or the seat. If it and size disagree, try both.
+    plausible = np.abs(np.log(measured / by_size)) <= np.log(spread)
     guesses = by_size[:, None] * spread[:, None] ** _GUESSES
     doubt = np.tile((2 * _GUESSES) ** 2, (len(rows), 1))
-    guesses[believed], doubt[believed] = measured[believed, None], 0
+    guesses[plausible], doubt[plausible] = measured[plausible, None], 0
     guesses = np.column_stack([guesses, np.where(np.isnan(measured), by_size, measured)])
-    doubt = np.column_stack([doubt, np.where(believed | np.isnan(measured), 0, 2)])
-    return SeedRanges(view, rows, by_size, np.where(believed, measured, np.nan), guesses, doubt)
+    doubt = np.column_stack([doubt, np.where(plausible | np.isnan(measured), 0, 2)])
+    return SeedRanges(view, rows, by_size, np.where(plausible, measured, np.nan), guesses, doubt)
 
 
 def match_costs(
@@ -132,7 +128,7 @@ def match_costs(
 ) -> MatchCosts:
     """Try some of the seeds against every candidate of another view."""
     view, rows, guesses = seeds.view, seeds.rows[at], seeds.guesses_m[at]
-    elapsed_s = min(abs(other.time_s - view.time_s), _FOLLOWED_S)
+    elapsed_s = min(abs(other.time_s - view.time_s), _MAX_ELAPSED_S)
     baseline = np.subtract(view.pose.position_m, other.pose.position_m)
     points = baseline + guesses[..., None] * view.directions[rows, None]  # From the other camera.
 
@@ -149,22 +145,18 @@ def match_costs(
     # A box's centre is not the same point of an object from every side.
     base_m = 2 * settings.depth_noise_m + sizes_m[..., None] / 4
     still_m = base_m + 2 * view.error.sideways_m(farther_m)
-    height_m = (
-        base_m / 2 + _BOB_M + 2 * view.error.upward_m(farther_m, float(np.linalg.norm(baseline)))
-    )
+    baseline_m = float(np.linalg.norm(baseline))
+    height_m = base_m / 2 + _BOB_M + 2 * view.error.upward_m(farther_m, baseline_m)
     steepness = np.abs(ahead[:, 2])  # Seen from above, level motion shows as height.
     on_vehicle = _ON_VEHICLE[view.found.kind[rows], None, None]
 
     def cost_within(radius_m: Floats) -> Floats:
         across = (side_m / radius_m) ** 2 + (up_m / (height_m + steepness * radius_m)) ** 2
         deep = (along_m / (radius_m + _SIZE_SLACK * own_range_m)) ** 2
-        # The more a gate would hold by chance, the less it says that it holds this.
+        # The more candidates the window would hold by chance, the more a match in it costs.
         by_chance = other.clutter * np.minimum(radius_m * height_m / own_range_m**2, 1)
-        cost = (
-            4 * (across + deep)
-            + seeds.doubt[at, :, None]
-            + _CHANCE_WEIGHT * np.log1p(by_chance / _NEGLIGIBLE)
-        )
+        chance_cost = _CHANCE_WEIGHT * np.log1p(by_chance / _NEGLIGIBLE)
+        cost = 4 * (across + deep) + seeds.doubt[at, :, None] + chance_cost
         return np.where((across <= 1) & (deep <= 1), cost, np.inf)
 
     cost = cost_within(still_m + np.where(on_vehicle, 0, settings.walking_m_s * elapsed_s))

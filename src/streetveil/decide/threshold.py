@@ -1,4 +1,4 @@
-"""The plainest decision: a candidate that scores high enough is redacted."""
+"""The simplest decision: a candidate that scores high enough is redacted."""
 
 from dataclasses import dataclass, field, replace
 
@@ -12,13 +12,13 @@ from streetveil.geometry.sphere import Sphere
 from streetveil.kinds import ClassThresholds, Kind
 from streetveil.regions import Flag, Reason, Region
 
-#: A candidate with this share of its threshold is worth a person's glance.
+#: A candidate with this share of its threshold is worth showing to a reviewer.
 PLAUSIBLE_SHARE = 0.4
 
 
 @dataclass(frozen=True)
 class Canvas:
-    """A picture as decisions see it: its name, upright size, whether it wraps, and its sphere."""
+    """A picture without its pixels: its name, upright size, whether it wraps, and its sphere."""
 
     name: str
     size_wh: tuple[int, int]
@@ -31,7 +31,7 @@ class Canvas:
         return self.size_wh[0] if self.wraps else None
 
     def identity(self, kind: int, xyxy: boxes.Boxes) -> str:
-        """A name for an object that is the same on every run, and owes nothing to its pixels."""
+        """Name an object by its file, class and box: the same on every run, and using no pixels."""
         return f"{self.name}#{Kind(kind).label}@{','.join(str(round(edge)) for edge in xyxy)}"
 
     def region(
@@ -68,9 +68,8 @@ class Canvas:
         region = self.region(xyxy, dilation, kind.label, reason, identity, float(found.score[row]))
         if region and self.sphere and row in found.outlines:
             corners = np.array(found.outlines[row])
-            return replace(
-                region, strips=cover_with_strips(self.sphere, corners, region.rect, dilation)
-            )
+            strips = cover_with_strips(self.sphere, corners, region.rect, dilation)
+            return replace(region, strips=strips)
         return region
 
     def share(self, regions: list[Region]) -> float:
@@ -84,7 +83,7 @@ class Decision:
     """What is to be hidden in a still, before any edit.
 
     Attributes:
-        searches: How many objects its nearest neighbours said that it must show.
+        searches: How many seeds of the adjacent views should be visible in it.
         empty_searches: For how many of them it had no candidate.
         object_places_m: By identity, roughly how far east and north each of its seeds lies.
     """
@@ -104,12 +103,12 @@ def passes_threshold(found: Candidates, thresholds: ClassThresholds) -> NDArray[
 def apply_thresholds(
     canvas: Canvas, found: Candidates, thresholds: ClassThresholds, dilation: float
 ) -> list[Region]:
-    """A region for each candidate that reaches its threshold, however much area they take."""
+    """Make a region for each candidate that reaches its threshold, however much area they take."""
     rows = np.flatnonzero(passes_threshold(found, thresholds)).tolist()
     regions = (canvas.candidate_region(found, row, dilation, "detected") for row in rows)
     return [region for region in regions if region]
 
 
 def keep_plausible(found: Candidates, thresholds: ClassThresholds) -> Candidates:
-    """The candidates that are worth a glance."""
+    """Keep the candidates that reach `PLAUSIBLE_SHARE` of their threshold."""
     return found[found.score >= PLAUSIBLE_SHARE * np.array(thresholds)[found.kind]]

@@ -1,4 +1,4 @@
-"""The shape of a network, as its card gives it. Only training needs it; a graph runs without."""
+"""A network's layers, as listed in its model card. Training needs them; inference does not."""
 
 from typing import Annotated, Literal
 

@@ -19,29 +19,29 @@ from streetveil.geometry.outlines import look_at, mean_direction
 from streetveil.geometry.sphere import Sphere, sample_outlines
 from streetveil.kinds import Kind
 
-#: The root of its area that a small box is enlarged to.
+#: A small box is enlarged until the square root of its area is this.
 CLOSE_UP_OBJECT_PX = 38
-# A large box is shrunk to this. Any smaller, and a half-hidden face loses what shows it to be one.
+# A large box is shrunk to this. At a smaller size, a half-hidden face is no longer recognised.
 _MAX_OBJECT_PX = 54
-#: Enlarged further, a tiny face would show no more, and lose the body that tells what it is.
+#: More zoom adds no detail to a tiny face, and crops out the body that helps to recognise it.
 MAX_CLOSE_UP_ZOOM = 2.5
 SIDE_PX = 128
 _SAME_IOU = 0.3
 _BATCH = 16
-# A panorama bends nothing that spans less than this.
+# A panorama's distortion is negligible for objects that span less than this.
 _MIN_BENT_RAD = math.radians(5)
 
 
 @dataclass(frozen=True, eq=False)
 class Pyramid:
-    """A picture, its copies that are each `SHRINK` times smaller, and its place on the sphere."""
+    """A picture, its copies that are each `SHRINK` times smaller, and its sphere if any."""
 
     levels: list[NDArray[np.uint8]]
     sphere: Sphere | None
 
     @property
     def size_wh(self) -> tuple[int, int]:
-        """That of the whole picture."""
+        """The width and height of the full-size picture."""
         return self.levels[0].shape[1], self.levels[0].shape[0]
 
     def sphere_at(self, level: int) -> Sphere | None:
@@ -56,19 +56,15 @@ class Pyramid:
 
 @dataclass(frozen=True, eq=False)
 class CloseUp:
-    """A square of pixels, and its hit's box in it.
-
-    Attributes:
-        zoom: The square's pixels for each of the picture's; None if it is a pinhole view.
-    """
+    """A square of pixels, and its hit's box in it."""
 
     pixels: NDArray[np.uint8]
     xyxy: boxes.Boxes
-    zoom: float | None
+    zoom: float | None  # The square's pixels for each of the picture's; None for a pinhole view.
 
 
 def corner_rays(found: Candidates, row: int, sphere: Sphere | None) -> NDArray[np.float64] | None:
-    """A hit's four corners on the sphere; None if its picture may be flat where it was seen."""
+    """A hit's four corners on the sphere; None if it has no outline and the picture may be flat."""
     if sphere and row in found.outlines:
         return sphere.rays_from_pixels(np.array(found.outlines[row]))
     if sphere and sphere.certain:
@@ -82,12 +78,12 @@ def span_rad(corners: NDArray[np.float64]) -> float:
 
 
 def cut_close_up(pyramid: Pyramid, hits: Hits, row: int, side_px: int = SIDE_PX) -> CloseUp:
-    """The close-up of a hit. Where a panorama bends it, that is an upright pinhole view."""
+    """Cut a hit's close-up: a crop, or an upright pinhole view where a panorama distorts it."""
     corners = corner_rays(hits.found, row, pyramid.sphere)
     if corners is not None and (row in hits.found.outlines or span_rad(corners) > _MIN_BENT_RAD):
-        close_up = _pinhole_view(pyramid, corners, side_px)
+        close_up = _render_pinhole_view(pyramid, corners, side_px)
     else:
-        close_up = _crop(pyramid, hits.found.xyxy[row], side_px)
+        close_up = _cut_crop(pyramid, hits.found.xyxy[row], side_px)
     if hits.brightened[row]:
         return CloseUp(tone.brighten(close_up.pixels), close_up.xyxy, close_up.zoom)
     return close_up
@@ -99,10 +95,10 @@ def search_close_ups(
     kind: NDArray[np.int64],
     turns: NDArray[np.int64],
 ) -> Candidates:
-    """For each close-up, the best score and the mean box of the cells that agree with its hit.
+    """Return, for each close-up, the best score and mean box of the cells that match its hit.
 
-    Each is mirrored, so that the network's errors are not those of its first look, and turned.
-    If no cell agrees, the hit's box stands, with the lowest score.
+    Each is rotated by its `turns`, and mirrored so that the network does not repeat the errors of
+    the first look. If no cell matches, the hit's box is returned with the lowest score.
     """
     first = np.array([close_up.xyxy for close_up in close_ups]).reshape(-1, 4)
     score, weight = np.full(len(first), LOWEST_SCORE), np.full(len(first), LOWEST_SCORE**2)
@@ -129,7 +125,7 @@ def _zoom_for(area_px: float) -> float:
     return min(min(max(size_px, CLOSE_UP_OBJECT_PX), _MAX_OBJECT_PX) / size_px, MAX_CLOSE_UP_ZOOM)
 
 
-def _crop(pyramid: Pyramid, xyxy: boxes.Boxes, side_px: int) -> CloseUp:
+def _cut_crop(pyramid: Pyramid, xyxy: boxes.Boxes, side_px: int) -> CloseUp:
     zoom, centre = _zoom_for(float(boxes.areas(xyxy))), boxes.centres(xyxy)
     level = pyramid.level_for(zoom)
     rgb, own_zoom = pyramid.levels[level], zoom * SHRINK**level
@@ -143,11 +139,11 @@ def _crop(pyramid: Pyramid, xyxy: boxes.Boxes, side_px: int) -> CloseUp:
     return CloseUp(pixels, (xyxy - np.tile(centre, 2)) * zoom + side_px / 2, zoom)
 
 
-def _pinhole_view(pyramid: Pyramid, corners: NDArray[np.float64], side_px: int) -> CloseUp:
+def _render_pinhole_view(pyramid: Pyramid, corners: NDArray[np.float64], side_px: int) -> CloseUp:
     assert pyramid.sphere is not None
     axes = look_at(mean_direction(corners), corners[1] + corners[2] - corners[0] - corners[3])
-    seen = corners @ axes.T
-    tangents = seen[:, :2] / seen[:, 2:].clip(0.1)
+    in_camera = corners @ axes.T
+    tangents = in_camera[:, :2] / in_camera[:, 2:].clip(0.1)
     picture_focal_px = pyramid.sphere.full_wh[0] / math.tau
     box = np.concatenate([tangents.min(0), tangents.max(0)]) * picture_focal_px
     zoom = _zoom_for(float(boxes.areas(box)))

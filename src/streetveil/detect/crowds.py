@@ -1,4 +1,4 @@
-"""Faces come in company: a doubtful one among sure ones of its size is more often real."""
+"""Raise the score of a weak face near confident faces of its size, as it is more often real."""
 
 from dataclasses import replace
 
@@ -12,15 +12,14 @@ from streetveil.kinds import Kind
 _SURE_SCORE = 0.9
 # Two faces are neighbours within this many of their own sizes, and this ratio of sizes.
 _REACH, _MAX_SIZE_RATIO = 8, 2
-# Boxes that overlap more are on one face, which is no company for itself.
+# Boxes that overlap more are on the same face, and do not count as neighbours.
 _SAME_FACE_IOU = 0.2
 
 
 def boost_in_crowds(found: Candidates, objects: Candidates, wrap_px: int | None) -> Candidates:
-    """Each found face's odds, times the square root of one more than its sure neighbours.
+    """Multiply each face's odds by sqrt(1 + its number of confident neighbours). No score falls.
 
-    `objects` holds the same finds without their duplicates, so that no neighbour counts twice.
-    No score falls.
+    `objects` is `found` without its duplicates, so that no neighbour counts twice.
     """
     in_crowds = np.array([kind.info.in_crowds for kind in Kind])
     faces = np.flatnonzero(in_crowds[found.kind])
@@ -32,5 +31,5 @@ def boost_in_crowds(found: Candidates, objects: Candidates, wrap_px: int | None)
     own, other = pairs[:, (pairs[0] < len(faces)) & (pairs[1] >= len(faces))]
     counts = np.abs(np.log(size_px[own] / size_px[other])) < np.log(_MAX_SIZE_RATIO)
     counts &= boxes.iou(xyxy[own], xyxy[other], wrap_px) < _SAME_FACE_IOU
-    towards = found.score * np.sqrt(1 + np.bincount(faces[own[counts]], minlength=len(found)))
-    return replace(found, score=towards / (towards + 1 - found.score))
+    boosted = found.score * np.sqrt(1 + np.bincount(faces[own[counts]], minlength=len(found)))
+    return replace(found, score=boosted / (boosted + 1 - found.score))

@@ -24,7 +24,7 @@ _GPU_BATCH = 16
 
 @dataclass(frozen=True, eq=False)
 class Detector:
-    """Light to send to a worker, which loads the graphs when it first needs them."""
+    """A model and its settings. It is cheap to pickle: a worker loads the graphs on first use."""
 
     model: Model
     settings: Settings
@@ -43,10 +43,11 @@ class Detector:
 
     @cached_property
     def fingerprint(self) -> str:
-        """Stands for everything that candidates depend on, apart from the picture."""
-        model, card, settings = self.model, self.model.card, self.settings
-        gate = (card.sha256[GATE], card.gate) if self._gated else None
-        graphs = [one.card.sha256[self._graph(one)] for one in (model, model.second_look) if one]
+        """A hash of everything that candidates depend on, apart from the picture."""
+        card, settings = self.model.card, self.settings
+        gate = (card.sha256[GATE], card.gate) if self._uses_filter else None
+        models = filter(None, (self.model, self.model.second_look))
+        graphs = [model.card.sha256[self._graph_name(model)] for model in models]
         thresholds = tuple(card.thresholds.get(label) for label in card.classes)
         facts = (_SEARCH_VERSION, graphs, thresholds, card.size_penalty, self.floor, gate)
         choices = (settings.tone_mapping, settings.projection)
@@ -54,48 +55,47 @@ class Detector:
 
     @cached_property
     def searcher(self) -> Searcher:
-        """The loaded graphs.
+        """The searcher, with its graphs loaded.
 
         Raises:
-            StreetveilError: They are not a detector's, or the device is not there.
+            StreetveilError: The graphs are not a detector's, or the device is not available.
         """
-        model, card, gate = self.model, self.model.card, None
-        if self._gated and card.gate:
-            gate = ContentFilter(
-                self._loaded(model, GATE, 1, 1), card.gate.shrink, card.gate.threshold
-            )
+        model, card, content_filter = self.model, self.model.card, None
+        if self._uses_filter and card.gate:
+            graph = self._load_graph(model, GATE, 1, 1)
+            content_filter = ContentFilter(graph, card.gate.shrink, card.gate.threshold)
         return Searcher(
-            self._network(model),
+            self._load_network(model),
             self.floor,
             card.thresholds_by_kind,
             self.settings.tone_mapping,
-            gate,
+            content_filter,
             batch=_GPU_BATCH if self.device == "cuda" else 1,
-            larger=self._network(model.second_look) if model.second_look else None,
+            larger=self._load_network(model.second_look) if model.second_look else None,
             size_penalty=card.size_penalty,
         )
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "searcher"}
 
-    def _graph(self, model: Model) -> str:
-        """A GPU is faster in float, for a model that has such a graph."""
+    def _graph_name(self, model: Model) -> str:
+        """The graph file to run: on a GPU the float one, which is faster, if the model has it."""
         wants_float = self.device == "cuda" and FLOAT_DETECTOR in model.graphs
         return FLOAT_DETECTOR if wants_float else DETECTOR
 
-    def _network(self, model: Model) -> GridDetector:
+    def _load_network(self, model: Model) -> GridDetector:
         kinds = tuple(Kind[label.upper()] for label in model.card.classes)
         strides_px, channels = model.card.strides_px, len(kinds) + BOX_CHANNELS
-        graph = self._loaded(model, self._graph(model), len(strides_px), channels)
+        graph = self._load_graph(model, self._graph_name(model), len(strides_px), channels)
         return GridDetector(graph, kinds, strides_px)
 
     @property
-    def _gated(self) -> bool:
-        """On a GPU, the search costs less than the gate would."""
+    def _uses_filter(self) -> bool:
+        """Whether the content filter runs. On a GPU it would cost more than the search."""
         return self.settings.gate and GATE in self.model.graphs and self.device == "cpu"
 
-    def _loaded(self, model: Model, name: str, levels: int, channels: int) -> Graph:
-        foreign = InputError(
+    def _load_graph(self, model: Model, name: str, levels: int, channels: int) -> Graph:
+        unusable = InputError(
             f"{model.folder / name}: not a graph that Streetveil can run. "
             "Use a model that `streetveil train` wrote."
         )
@@ -104,8 +104,8 @@ class Detector:
             shapes = [grid.shape[-1] for grid in graph(np.zeros((1, 64, 64, 3), np.uint8))]
         except StreetveilError:
             raise
-        except Exception as error:  # ONNX Runtime's errors share no base but this.
-            raise foreign from error
+        except Exception as error:  # ONNX Runtime's errors have no narrower base class.
+            raise unusable from error
         if shapes != [channels] * levels:
-            raise foreign
+            raise unusable
         return graph

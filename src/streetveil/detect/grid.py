@@ -1,4 +1,4 @@
-"""What the network's output means. Training and inference share this page.
+"""What the network's output means. Training and inference share this module.
 
 Each cell of each level gives a logit for each class, then its box: the offset of the box's centre
 from the cell's, and the logarithms of its width and height, all in units of `BOX_UNIT` strides.
@@ -8,6 +8,7 @@ A centre and a size, unlike distances to four sides, can describe a plate too th
 import numpy as np
 from numpy.typing import NDArray
 
+from streetveil.geometry.boxes import Boxes
 from streetveil.kinds import Kind
 
 #: The classes, in order of channel, and the strides of the networks that `train` makes.
@@ -18,9 +19,7 @@ BOX_UNIT = 4.0
 MAX_LOG_SIZE = 2.5
 
 
-def decode_boxes(
-    raw: NDArray[np.float32], cells_xy: NDArray[np.intp], stride_px: int
-) -> NDArray[np.float64]:
+def decode_boxes(raw: NDArray[np.float32], cells_xy: NDArray[np.intp], stride_px: int) -> Boxes:
     """Turn N x 4 box channels, from the cells at N x 2 columns and rows, into N x 4 corners."""
     unit_px = stride_px * BOX_UNIT
     centre = (cells_xy + 0.5) * stride_px + raw[:, :2] * unit_px

@@ -12,21 +12,13 @@ from streetveil.geometry.boxes import Boxes
 
 @dataclass(frozen=True, eq=False)
 class Hits:
-    """N boxes on the picture, and how each was seen.
+    """N boxes on the picture, and the conditions of the view that each came from."""
 
-    Attributes:
-        found: One from a polar view has an outline: its corners, clockwise from the top left.
-        cut: It reaches an edge of its view, so its object may go on.
-        audited: The content filter had ruled its view out.
-        brightened: Its view was tone-mapped.
-        turns: Its view was turned anticlockwise by so many quarters.
-    """
-
-    found: Candidates
-    cut: NDArray[np.bool_]
-    audited: NDArray[np.bool_]
-    brightened: NDArray[np.bool_]
-    turns: NDArray[np.int64]
+    found: Candidates  # A polar view's box has an outline: its corners, clockwise from top left.
+    cut: NDArray[np.bool_]  # It reaches an edge of its view, so its object may extend beyond it.
+    audited: NDArray[np.bool_]  # The content filter had ruled its view out.
+    brightened: NDArray[np.bool_]  # Its view was tone-mapped.
+    turns: NDArray[np.int64]  # The number of anticlockwise quarter turns applied to its view.
 
     def __len__(self) -> int:
         return len(self.found)
@@ -40,7 +32,7 @@ class Hits:
 
 
 def join_hits(parts: Sequence[Hits]) -> Hits:
-    """All the hits of several views."""
+    """Concatenate the hits of several views."""
     none = np.zeros(0, np.bool_)
     return Hits(
         join_candidates(part.found for part in parts),
@@ -52,7 +44,7 @@ def join_hits(parts: Sequence[Hits]) -> Hits:
 
 
 def turn_back(xyxy: Boxes, turns: int, turned_wh: tuple[int, int]) -> Boxes:
-    """Boxes of a picture that was turned anticlockwise by so many quarters, as they lay before."""
+    """Map boxes back from a picture that was given `turns` anticlockwise quarter turns."""
     width, height = turned_wh
     for _ in range(turns):
         xyxy = xyxy[:, [3, 0, 1, 2]] * (-1, 1, -1, 1) + (height, 0, height, 0)

@@ -9,29 +9,31 @@ from streetveil.geometry.neighbours import find_overlaps
 from streetveil.geometry.outlines import convex_hull
 from streetveil.geometry.sphere import Sphere, sample_outlines
 
+#: Row numbers in a `Candidates`.
+Rows = NDArray[np.intp]
 # Cells of one view whose boxes agree this well are one detection, and vote on its box.
 _VOTE_IOU = 0.5
 _DUPLICATE_IOU = 0.35
-# A box this far inside a surer one is a part of it, such as the eye of a large face.
+# A box this far inside a higher-scoring one is a part of it, such as the eye of a large face.
 _INSIDE_SHARE = 0.8
-# A box cut by a view's edge is a part of any box that it has this much of itself in.
+# A box cut by a view's edge is a part of any box that holds this share of it.
 _CUT_SHARE = 0.4
-# A duplicate that would swell a box by more stays on its own, and both keep their shapes.
+# A duplicate that would grow a box's area by a larger factor is kept as a separate box.
 _MAX_GROWTH = 1.5
-# A box's top and bottom are curves on the sphere, which a hull follows by so many points.
+# A box's top and bottom are curves on the sphere, so a hull samples this many points on each.
 _POINTS_PER_SIDE = 12
 
 
-def group_alike(found: Candidates, wrap_px: int | None = None) -> NDArray[np.intp]:
-    """For boxes that come surest first: the first of those that agree with each, or itself."""
+def group_alike(found: Candidates, wrap_px: int | None = None) -> Rows:
+    """Group boxes, sorted by falling score, by overlap. Return the row of each one's leader."""
     first, second = find_overlaps(found.xyxy, wrap_px)
     alike = found.kind[first] == found.kind[second]
     alike &= boxes.iou(found.xyxy[first], found.xyxy[second], wrap_px) >= _VOTE_IOU
-    return _leaders(len(found), first[alike], second[alike])
+    return _find_leaders(len(found), first[alike], second[alike])
 
 
 def vote_boxes(cells: Candidates) -> Candidates:
-    """One view's detections: each peak's score, with the weighted mean of its cells' boxes."""
+    """Merge one view's cells into detections: each group's top score and weighted mean box."""
     cells = cells[np.argsort(-cells.score, kind="stable")]
     leader = group_alike(cells)
     weight = cells.score**2
@@ -57,18 +59,18 @@ def merge_duplicates(
     order = np.argsort(-found.score, kind="stable")
     found, cut = found[order], cut[order]
     first, second = find_overlaps(found.xyxy, wrap_px)
-    surer, weaker = found.xyxy[first], found.xyxy[second]
-    shared = boxes.shared_areas(surer, weaker, wrap_px)
-    of_surer, of_weaker = shared / boxes.areas(surer), shared / boxes.areas(weaker)
-    is_part = cut[first] & (of_surer >= _CUT_SHARE) | cut[second] & (of_weaker >= _CUT_SHARE)
-    is_part |= cut[first] & cut[second] & (np.maximum(of_surer, of_weaker) >= _CUT_SHARE / 2)
-    alike = (of_weaker >= _INSIDE_SHARE) | (boxes.iou(surer, weaker, wrap_px) >= _DUPLICATE_IOU)
-    beside = boxes.wrap_near(weaker, surer, wrap_px)
-    span = np.maximum(surer[:, 2:], beside[:, 2:]) - np.minimum(surer[:, :2], beside[:, :2])
+    stronger, weaker = found.xyxy[first], found.xyxy[second]
+    shared = boxes.shared_areas(stronger, weaker, wrap_px)
+    of_stronger, of_weaker = shared / boxes.areas(stronger), shared / boxes.areas(weaker)
+    is_part = cut[first] & (of_stronger >= _CUT_SHARE) | cut[second] & (of_weaker >= _CUT_SHARE)
+    is_part |= cut[first] & cut[second] & (np.maximum(of_stronger, of_weaker) >= _CUT_SHARE / 2)
+    alike = (of_weaker >= _INSIDE_SHARE) | (boxes.iou(stronger, weaker, wrap_px) >= _DUPLICATE_IOU)
+    beside = boxes.wrap_near(weaker, stronger, wrap_px)
+    span = np.maximum(stronger[:, 2:], beside[:, 2:]) - np.minimum(stronger[:, :2], beside[:, :2])
     is_confident = found.score >= confident[found.kind]
-    swells = is_confident[second] & (span.prod(1) > _MAX_GROWTH * boxes.areas(surer))
+    swells = is_confident[second] & (span.prod(1) > _MAX_GROWTH * boxes.areas(stronger))
     same = (is_part | alike & ~swells) & (found.kind[first] == found.kind[second])
-    leader = _leaders(len(found), first[same], second[same])
+    leader = _find_leaders(len(found), first[same], second[same])
 
     # A weak part counts too, if it is all that we know of the rest of a cut object.
     completes = cut[leader] & (found.score >= found.score[leader] / 2)
@@ -76,14 +78,14 @@ def merge_duplicates(
     parts, xyxy = boxes.wrap_near(found.xyxy, found.xyxy[leader], wrap_px)[joins], found.xyxy.copy()
     np.minimum.at(xyxy[:, :2], leader[joins], parts[:, :2])
     np.maximum.at(xyxy[:, 2:], leader[joins], parts[:, 2:])
-    outlines = _merged_outlines(found, leader, joins, sphere) if sphere else {}
+    outlines = _merge_outlines(found, leader, joins, sphere) if sphere else {}
     return Candidates(xyxy, found.score, found.kind, outlines)[np.unique(leader)]
 
 
-def _merged_outlines(
-    found: Candidates, leader: NDArray[np.intp], joins: NDArray[np.bool_], sphere: Sphere
+def _merge_outlines(
+    found: Candidates, leader: Rows, joins: NDArray[np.bool_], sphere: Sphere
 ) -> dict[int, Outline]:
-    """For each kept box that has an outline among its parts, the hull of them all."""
+    """Return the hull of all parts of each kept box that has an outline among its parts."""
     is_part = joins | (leader == np.arange(len(found)))
     outlines = {}
     for kept in {int(leader[row]) for row in found.outlines if is_part[row]}:
@@ -96,11 +98,11 @@ def _merged_outlines(
     return outlines
 
 
-def _leaders(count: int, first: NDArray[np.intp], second: NDArray[np.intp]) -> NDArray[np.intp]:
-    """Greedy suppression: for each box, surest first, the kept box that takes it, or itself."""
+def _find_leaders(count: int, first: Rows, second: Rows) -> Rows:
+    """Run greedy suppression on sorted boxes. Return the row that absorbs each, or its own."""
     leader = list(range(count))
     order = np.argsort(first, kind="stable")
-    for surer, weaker in zip(first[order].tolist(), second[order].tolist(), strict=True):
-        if leader[surer] == surer and leader[weaker] == weaker:
-            leader[weaker] = surer
+    for stronger, weaker in zip(first[order].tolist(), second[order].tolist(), strict=True):
+        if leader[stronger] == stronger and leader[weaker] == weaker:
+            leader[weaker] = stronger
     return np.array(leader, np.intp)

@@ -1,4 +1,4 @@
-"""A model: a folder of ONNX graphs and trainable weights, with a card that vouches for them."""
+"""A model: a folder of ONNX graphs and trainable weights, with a card of their checksums."""
 
 import hashlib
 import json
@@ -19,14 +19,10 @@ from streetveil.settings import MAX_THRESHOLD
 CARD_VERSION = 1
 SHIPPED = Path(__file__).parents[1] / "models"
 DEFAULT_MODEL: ModelName = "standard"
-CARD, DETECTOR, FLOAT_DETECTOR, GATE, WEIGHTS = (
-    "card.json",
-    "detector.onnx",
-    "detector-float.onnx",
-    "gate.onnx",
-    "weights.pt",
-)
-#: Scores pass through a byte, which can tell nothing lower apart.
+CARD, WEIGHTS = "card.json", "weights.pt"
+DETECTOR, FLOAT_DETECTOR = "detector.onnx", "detector-float.onnx"
+GATE = "gate.onnx"  # The content filter.
+#: Scores are quantised to 8 bits, which cannot distinguish values below this.
 LOWEST_SCORE = 0.002
 
 _MAX_FILE_BYTES = 1 << 30
@@ -40,7 +36,7 @@ class _Part(BaseModel):
 
 
 class GateSetting(_Part):
-    """How much the content filter shrinks a view, and the logit below which that is skipped.
+    """How much the content filter shrinks a view, and the logit below which a view is skipped.
 
     Its `repr` is part of the key of users' stored candidates, so it keeps this name.
     """
@@ -50,7 +46,7 @@ class GateSetting(_Part):
 
 
 class DataCredit(_Part):
-    """A set that the model learned from."""
+    """A data set that the model was trained on."""
 
     name: str
     images: int
@@ -67,7 +63,7 @@ class Card(_Part):
         architecture: A card that names none is for a network of the standard shape.
         classes: What it finds, in the order of its output channels.
         strides_px: The stride of each of its output grids.
-        second_look: The shipped model that judges this one's large and doubtful boxes.
+        second_look: The shipped model that rescores this one's large and doubtful boxes.
         size_penalty: The logits that a large box loses for each doubling of its size.
         floor: Candidates are kept down to this score.
         measured: Figures by name, each with the set that it was measured on.
@@ -96,22 +92,18 @@ class Card(_Part):
         return tuple(self.thresholds.get(kind.label, kind.info.threshold) for kind in Kind)
 
     def to_bytes(self) -> bytes:
-        """The card's file."""
+        """Serialise the card as the contents of `card.json`."""
         return json.dumps(self.model_dump(), indent=1).encode() + b"\n"
 
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """A card, and the graphs whose checksums it holds, by file name.
-
-    Attributes:
-        second_look: The model that the card names for that.
-    """
+    """A card, and the graphs whose checksums it holds, by file name."""
 
     folder: Path
     card: Card
     graphs: dict[str, bytes]
-    second_look: "Model | None" = None
+    second_look: "Model | None" = None  # The model that `card.second_look` names.
 
     @property
     def checksum(self) -> str:
@@ -122,7 +114,7 @@ class Model:
 def model_path(model: PathLike[str] | str | None) -> Path:
     """The folder of a shipped model, given its name or None, or else the path that was given.
 
-    A model of the user's own that has such a name wins, as it always has.
+    A user's own model folder takes precedence over a shipped model of the same name.
     """
     if model is None:
         return SHIPPED / DEFAULT_MODEL
@@ -133,7 +125,7 @@ def model_path(model: PathLike[str] | str | None) -> Path:
 
 
 def load_model(model: PathLike[str] | str | None = None) -> Model:
-    """Read a model by its name, from its folder, or from any file in that.
+    """Read a model by its name, from its folder, or from any file in that folder.
 
     Raises:
         InputError: It is missing, damaged, or not one of ours.
@@ -155,7 +147,7 @@ def load_model(model: PathLike[str] | str | None = None) -> Model:
 
 
 def read_model_file(folder: Path, card: Card, name: str) -> bytes:
-    """The bytes of one of a model's files, if they are those that its card names."""
+    """Read one of a model's files, and check it against the checksum in its card."""
     data = read_limited(folder / name, _MAX_FILE_BYTES)
     if hashlib.sha256(data).hexdigest() != card.sha256.get(name):
         raise InputError(

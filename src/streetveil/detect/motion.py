@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 _SMALL_WH = (288, 160)
 _CORNERS, _MIN_CORNERS, _CORNER_SPACING_PX = 120, 12, 12
-# A cut that is not there would end a track, and so expose a face: all three signs must agree.
+# A false cut would end a track and expose a face, so a cut must pass all three of these tests.
 _CUT_DIFFERENCE_LEVELS = 16.0
 _CUT_OVER_USUAL = 2.0
 _CUT_CORRELATION = 0.45
@@ -30,19 +30,17 @@ class MotionMeter:
         self._usual_difference = 0.0
 
     def measure(self, rgb: NDArray[np.uint8]) -> Motion:
-        """The motion that led to this frame."""
+        """Measure the motion from the previous frame to this one."""
         step = max(rgb.shape[1] // (3 * _SMALL_WH[0]), 1)
         small = cv2.resize(rgb[::step, ::step], _SMALL_WH, interpolation=cv2.INTER_AREA)
         before, self._before = self._before, small.astype(np.float32)
         if before is None:
             return Motion()
-        shift = _shift(before, self._before)
-        moved = cv2.warpAffine(
-            before, np.column_stack([np.eye(2), shift]), _SMALL_WH, borderMode=cv2.BORDER_REPLICATE
-        )
-        old, new = (
-            cv2.resize(one, (36, 20), interpolation=cv2.INTER_AREA) for one in (moved, self._before)
-        )
+        shift = _estimate_shift(before, self._before)
+        matrix = np.column_stack([np.eye(2), shift])
+        moved = cv2.warpAffine(before, matrix, _SMALL_WH, borderMode=cv2.BORDER_REPLICATE)
+        old = cv2.resize(moved, (36, 20), interpolation=cv2.INTER_AREA)
+        new = cv2.resize(self._before, (36, 20), interpolation=cv2.INTER_AREA)
         difference = float(np.abs(new - old).mean())
         old, new = old - old.mean((0, 1)), new - new.mean((0, 1))
         correlation = (old * new).mean() / (old.std() * new.std() + 1)
@@ -54,20 +52,20 @@ class MotionMeter:
         return Motion((x, y))
 
 
-def _shift(before: NDArray[np.float32], after: NDArray[np.float32]) -> NDArray[np.float64]:
-    """The median flow of corners all over the frame, so that no passing object counts for much."""
-    old, new = _levelled(before), _levelled(after)
+def _estimate_shift(before: NDArray[np.float32], after: NDArray[np.float32]) -> NDArray[np.float64]:
+    """Take the median flow of corners all over the frame, which a passing object hardly alters."""
+    old, new = _normalise_contrast(before), _normalise_contrast(after)
     corners = cv2.goodFeaturesToTrack(old, _CORNERS, 0.01, _CORNER_SPACING_PX)
     if corners is None:
         return np.zeros(2)
     ahead, found, _ = cv2.calcOpticalFlowPyrLK(old, new, corners, corners.copy(), winSize=(13, 13))
     back, returned, _ = cv2.calcOpticalFlowPyrLK(new, old, ahead, ahead.copy(), winSize=(13, 13))
-    sound = np.logical_and(found, returned).ravel() & (np.abs(back - corners).max((1, 2)) < 0.5)
-    flow = (ahead - corners)[sound, 0]
+    valid = np.logical_and(found, returned).ravel() & (np.abs(back - corners).max((1, 2)) < 0.5)
+    flow = (ahead - corners)[valid, 0]
     return np.median(flow, axis=0).astype(np.float64) if len(flow) >= _MIN_CORNERS else np.zeros(2)
 
 
-def _levelled(rgb: NDArray[np.float32]) -> NDArray[np.uint8]:
-    """Local contrast alone, which a change of exposure leaves as it is."""
+def _normalise_contrast(rgb: NDArray[np.float32]) -> NDArray[np.uint8]:
+    """Keep only local contrast, which does not change with exposure."""
     green = rgb[..., 1] + 16
     return (128 * green / cv2.blur(green, (21, 21))).clip(0, 255).astype(np.uint8)

@@ -1,4 +1,4 @@
-"""What the search asks of a detector, and the detector that our own networks make."""
+"""The detector interface that the search uses, and its implementation for our own networks."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -28,7 +28,7 @@ class GridDetector:
     def __call__(
         self, views: list[NDArray[np.uint8]], min_scores: Sequence[float]
     ) -> list[Candidates]:
-        """A candidate for each cell and class that reaches its score."""
+        """Return each view's candidates: one per cell and class that reaches its minimum score."""
         levels = self.network(views[0][None] if len(views) == 1 else np.stack(views))
         min_logits, parts = logit(min_scores).tolist(), []
         for grids, stride_px in zip(levels, self.strides_px, strict=True):

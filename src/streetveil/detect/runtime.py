@@ -3,7 +3,7 @@
 import os
 from typing import Literal
 
-# Read once, as the library loads.
+# ONNX Runtime reads this once, on import.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 import numpy as np
@@ -21,7 +21,7 @@ _NO_GPU = (
 
 
 def require_device(device: Device) -> None:
-    """Refuse a device that this installation has no code for."""
+    """Refuse a device that the installed ONNX Runtime does not support."""
     if _PROVIDERS[device] not in onnxruntime.get_available_providers():
         raise UsageError(_NO_GPU)
 
@@ -37,11 +37,11 @@ class Graph:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads
         options.log_severity_level = 3
-        # A plan of memory is kept for every input size, and photos come in endless sizes.
+        # The runtime would keep a memory plan for every input size, and photos have many sizes.
         options.enable_mem_pattern = False
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         self._session = onnxruntime.InferenceSession(onnx, options, [_PROVIDERS[device]])
-        # Left alone, the runtime falls back to the CPU in silence.
+        # By default, the runtime falls back to the CPU without reporting it.
         self._session.disable_fallback()
         if self._session.get_providers()[0] != _PROVIDERS[device]:
             raise UsageError(_NO_GPU)

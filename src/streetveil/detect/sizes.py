@@ -1,4 +1,4 @@
-"""Thresholds by size: a false box costs by its area, so a large one must be surer.
+"""Thresholds by size: a large false box spoils more of the picture, so it needs a higher score.
 
 They are folded into the scores, so that one threshold for each class decides everywhere else.
 """
@@ -22,11 +22,11 @@ _CHEAP_PX, _SURE_SCORE, _DOUBT_PER_DOUBLING = 16, 0.8, 0.3
 # A card's own penalty starts at this size, and grows for at most so many doublings.
 _PENALISED_FROM_PX, _MAX_DOUBLINGS = 64, 3.0
 # On a sphere, size is an angle. A face spans this much at 2 m, and 22° at arm's length.
-# Each doubling beyond it costs a logit, up to a limit that a plain face still passes.
+# Each doubling beyond it costs a logit, up to a limit that a clear face still passes.
 _NEAR_RAD, _MAX_ANGLE_LOGITS = math.radians(5), 4.0
 # A face that spans more would be within 16 cm of the lens, and a plate within 20 cm.
 _MAX_SPAN_RAD = math.radians(60)
-# A small hit far below the horizon would be under the ground. It is only doubted, since the camera
+# A small hit far below the horizon would be under the ground. It is only penalised, as the camera
 # may be on a bridge or tilted. Depths are in the object's own size, of about 0.2 m.
 _STEEP_RAD, _GROUND_SIZES = math.radians(25), 10
 _LOGITS_PER_DOUBLED_DEPTH, _MAX_DEPTH_LOGITS = 1.5, 2.0
@@ -35,7 +35,7 @@ _HIGH_PLATE_LOGITS = 1.5
 
 
 def are_possible(found: Candidates, sphere: Sphere | None) -> NDArray[np.bool_]:
-    """Which hits are not too large to be real, as the helmet under a camera is."""
+    """Which hits are small enough to be real. The helmet under a camera, for example, is not."""
     return np.asarray(_angles_rad(found, sphere)[0] <= _MAX_SPAN_RAD)
 
 
@@ -55,9 +55,8 @@ def weigh_by_size(
     log_odds -= _HIGH_PLATE_LOGITS * (on_vehicle & (likely_dip < -_STEEP_RAD))
     log_odds -= np.maximum(logits_per_doubling * by_pixels, by_angle)
     doubt = (logit(_SURE_SCORE) - log_odds).clip(0)
-    return np.asarray(
-        expit(log_odds - doubt * _DOUBT_PER_DOUBLING * _doublings(size_px / _CHEAP_PX))
-    )
+    log_odds -= doubt * _DOUBT_PER_DOUBLING * _doublings(size_px / _CHEAP_PX)
+    return np.asarray(expit(log_odds))
 
 
 def _doublings(ratio: NDArray[np.float64]) -> NDArray[np.float64]:

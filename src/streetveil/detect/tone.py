@@ -17,13 +17,12 @@ def is_dark(rgb: NDArray[np.uint8]) -> bool:
 
 
 def brighten(rgb: NDArray[np.uint8]) -> NDArray[np.uint8]:
-    """A copy in which each dark neighbourhood is brought up towards mid-grey."""
+    """Return a copy in which each dark neighbourhood is brought up towards mid-grey."""
     height, width = rgb.shape[:2]
     coarse_wh = (max(width // _NEIGHBOURHOOD_PX, 1), max(height // _NEIGHBOURHOOD_PX, 1))
     coarse = cv2.resize(rgb[::4, ::4].max(2), coarse_wh, interpolation=cv2.INTER_AREA)
     level = cv2.GaussianBlur(coarse.astype(np.float32), (0, 0), 1.5)
     gain = np.clip(_TARGET_LEVEL / np.maximum(level, 1), 1, _MAX_GAIN)
-    steps = cv2.resize(
-        (gain * 50).astype(np.uint8), (width, height), interpolation=cv2.INTER_LINEAR
-    )
+    coarse_steps = (gain * 50).astype(np.uint8)
+    steps = cv2.resize(coarse_steps, (width, height), interpolation=cv2.INTER_LINEAR)
     return np.asarray(cv2.multiply(rgb, cv2.merge([steps] * 3), scale=1 / 50), np.uint8)

@@ -15,7 +15,7 @@ from streetveil.geometry.sphere import Sphere, sample_outlines
 
 TILE_PX = 1024
 OVERLAP_PX = 192
-#: Each pass is this much smaller than the one before, so what a tile's edge can cut is found there.
+#: Each pass is this much smaller than the last, and finds objects too large for that one's overlap.
 SHRINK = 4
 GREY = 128
 
@@ -24,7 +24,7 @@ _ALIGN_PX = STRIDES_PX[-1]
 _LONE_TILE_PX = 1152
 # The network finds objects up to this size, so the last pass is no larger.
 _LAST_PASS_PX = 400
-# Up to here a panorama is at most 1.4 times too wide, which the network is trained to bear.
+# Up to here a panorama is at most 1.4 times too wide, which the network is trained for.
 _PLAIN_ELEVATION_RAD = math.radians(44)
 _MAX_HALF_VIEW_RAD = math.radians(42)
 _MIN_POLAR_WIDTH_PX = 256
@@ -43,7 +43,7 @@ class Tile:
     wraps: bool
 
     def pixels(self, rgb: NDArray[np.uint8]) -> NDArray[np.uint8]:
-        """The view, height x width x 3, cut from the picture that it was planned for."""
+        """Cut the view, height x width x 3, from the picture that it was planned for."""
         rows = rgb[self.top : self.top + self.height]
         parts = [rows[:, self.left : self.left + self.width]]
         if self.wraps:
@@ -56,7 +56,7 @@ class Tile:
         return view
 
     def picture_boxes(self, xyxy: Boxes) -> Boxes:
-        """Boxes of this view, on the picture."""
+        """Map boxes of this view onto the picture."""
         return xyxy + (self.left, self.top, self.left, self.top)
 
     def cuts(self, xyxy: Boxes) -> NDArray[np.bool_]:
@@ -81,9 +81,9 @@ class PolarView:
     height: int
 
     def pixels(self, rgb: NDArray[np.uint8]) -> NDArray[np.uint8]:
-        """The view, height x width x 3, sampled from the picture that it was planned for."""
+        """Sample the view, height x width x 3, from the picture that it was planned for."""
         full_width = self.sphere.full_wh[0]
-        xs, ys = _sampling(self.sphere, self.elevation_rad, self.width, self.height)
+        xs, ys = _sampling_map(self.sphere, self.elevation_rad, self.width, self.height)
         xs = xs + np.float32(self.bearing_rad / math.tau * full_width)
         return sample_sphere(rgb, self.sphere, xs, ys)
 
@@ -117,7 +117,7 @@ View: TypeAlias = Tile | PolarView
 
 
 def count_passes(size_wh: tuple[int, int]) -> int:
-    """The number of passes, each `SHRINK` times smaller, until no object can be too large."""
+    """Count the passes, each `SHRINK` times smaller, until no object can be too large."""
     count, (shorter, longer) = 1, sorted(size_wh)
     while longer > _LAST_PASS_PX and shorter >= 8 * SHRINK:
         count, shorter, longer = count + 1, shorter // SHRINK, longer // SHRINK
@@ -125,56 +125,52 @@ def count_passes(size_wh: tuple[int, int]) -> int:
 
 
 def shrink_for_next_pass(rgb: NDArray[np.uint8]) -> NDArray[np.uint8]:
-    """The picture of the next pass. It lacks the last few rows and columns, if they are odd."""
+    """Shrink a picture by `SHRINK`, dropping the rows and columns that are left over."""
     for _ in range(SHRINK.bit_length() - 1):
         rgb = halve(rgb)
     return rgb
 
 
 def halve(rgb: NDArray[np.uint8]) -> NDArray[np.uint8]:
-    """OpenCV halves even sides several times faster than its general area filter shrinks."""
+    """Halve a picture, cropped to even sides, for which OpenCV is several times faster."""
     even = rgb[: len(rgb) & ~1, : rgb.shape[1] & ~1]
-    return np.asarray(
-        cv2.resize(even, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA), np.uint8
-    )
+    half = cv2.resize(even, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+    return np.asarray(half, np.uint8)
 
 
 def plan_views(size_wh: tuple[int, int], sphere: Sphere | None) -> list[View]:
-    """The views of one pass. Together they show every object up to `OVERLAP_PX` whole."""
+    """Plan the views of one pass. Together they show every object up to `OVERLAP_PX` whole."""
     width, height = size_wh
     wraps = bool(sphere and sphere.wraps)
-    polar = _polar_views(size_wh, sphere) if sphere else []
+    polar = _plan_polar_views(size_wh, sphere) if sphere else []
     top, bottom = 0, height
     if sphere and sphere.certain and polar:
         reach = _PLAIN_ELEVATION_RAD + _polar_overlap_rad(sphere) / 2
         top = min(max(math.floor(sphere.row_at(reach)), 0), height)
         bottom = max(min(math.ceil(sphere.row_at(-reach)), height), top)
-    lefts, tile_width = _spans(width, wraps)
-    tops, tile_height = _spans(bottom - top, wraps=False)
-    tiles = [
-        Tile(left, top + down, tile_width, tile_height, size_wh, wraps)
-        for down in (tops if bottom > top else [])
-        for left in lefts
-    ]
+    lefts, tile_width = _plan_spans(width, wraps)
+    tops, tile_height = _plan_spans(bottom - top, wraps=False)
+    corners = [(left, top + down) for down in tops for left in lefts] if bottom > top else []
+    tiles = [Tile(x, y, tile_width, tile_height, size_wh, wraps) for x, y in corners]
     return [*tiles, *polar]
 
 
-def _aligned(length_px: float) -> int:
+def _align_length(length_px: float) -> int:
     return max(math.ceil(length_px / _ALIGN_PX - 1e-9), 1) * _ALIGN_PX
 
 
-def _spans(length_px: int, wraps: bool) -> tuple[list[int], int]:
-    """The starts and the common length of the fewest, shortest tiles that overlap enough."""
+def _plan_spans(length_px: int, wraps: bool) -> tuple[list[int], int]:
+    """Return the starts and the common length of the fewest, shortest tiles that overlap enough."""
     step_px = TILE_PX - OVERLAP_PX
     if wraps:
         count = math.ceil(length_px / step_px)
         overlap_px = min(OVERLAP_PX, length_px // 2)
         starts = [length_px * index // count for index in range(count)]
-        return starts, _aligned(math.ceil(length_px / count) + overlap_px)
+        return starts, _align_length(math.ceil(length_px / count) + overlap_px)
     if length_px <= _LONE_TILE_PX:
-        return [0], _aligned(length_px)
+        return [0], _align_length(length_px)
     count = math.ceil((length_px - OVERLAP_PX) / step_px)
-    tile_px = _aligned((length_px + (count - 1) * OVERLAP_PX) / count)
+    tile_px = _align_length((length_px + (count - 1) * OVERLAP_PX) / count)
     return [(length_px - tile_px) * index // (count - 1) for index in range(count)], tile_px
 
 
@@ -182,8 +178,8 @@ def _polar_overlap_rad(sphere: Sphere) -> float:
     return min(OVERLAP_PX * math.tau / sphere.full_wh[0], math.radians(30))
 
 
-def _polar_views(size_wh: tuple[int, int], sphere: Sphere) -> list[PolarView]:
-    """Rings of views from where the plain tiles end to each pole that the picture reaches."""
+def _plan_polar_views(size_wh: tuple[int, int], sphere: Sphere) -> list[PolarView]:
+    """Plan rings of views from where the plain tiles end to each pole that the picture reaches."""
     if sphere.full_wh[0] < _MIN_POLAR_WIDTH_PX:
         return []
     focal_px = sphere.full_wh[0] / math.tau
@@ -194,23 +190,23 @@ def _polar_views(size_wh: tuple[int, int], sphere: Sphere) -> list[PolarView]:
     views = []
     for ring in range(rings):
         start = _PLAIN_ELEVATION_RAD + ring * depth
-        # Few views would cover the pole, but a face at the side of one would lie on its side.
+        # Fewer than 6 views could cover the pole, but a face at a view's side would be rotated.
         count = max(math.ceil(math.pi * math.cos(start) / (widest - margin)), 6)
         width, height = (
-            min(_aligned(2 * focal_px * math.tan(half + margin)), TILE_PX)
+            min(_align_length(2 * focal_px * math.tan(half + margin)), TILE_PX)
             for half in (math.pi * math.cos(start) / count, depth / 2)
         )
         for side in (1, -1):
             rows = sorted(sphere.row_at(side * (start + edge)) for edge in (0, depth))
             if rows[0] < size_wh[1] and rows[1] > 0:
                 elevation = side * (start + depth / 2)
-                bearings = (math.tau * index / count for index in range(count))
-                views += [PolarView(sphere, one, elevation, width, height) for one in bearings]
+                for bearing in (math.tau * index / count for index in range(count)):
+                    views.append(PolarView(sphere, bearing, elevation, width, height))
     return views
 
 
 @lru_cache(maxsize=16)
-def _sampling(
+def _sampling_map(
     sphere: Sphere, elevation_rad: float, width: int, height: int
 ) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
     """Where a view at bearing 0 samples the picture. The others of its ring differ by a shift."""
@@ -223,7 +219,7 @@ def _sampling(
 def sample_sphere(
     rgb: NDArray[np.uint8], sphere: Sphere, xs: NDArray[np.float32], ys: NDArray[np.float32]
 ) -> NDArray[np.uint8]:
-    """A panorama's colours at some points, counted from pixel centres. It is grey where it ends."""
+    """Sample a panorama at points counted from pixel centres. Points outside it are grey."""
     if sphere.wraps:
         border, ys = cv2.BORDER_WRAP, ys.clip(0, len(rgb) - 1)
     else:

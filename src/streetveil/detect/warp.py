@@ -1,4 +1,4 @@
-"""Cutting a square out of a picture at any scale, in one way for searching and for training."""
+"""Cutting a square out of a picture at any scale, shared by searching and training."""
 
 import cv2
 import numpy as np
@@ -16,7 +16,7 @@ def warp_square(
     sampling: int = cv2.INTER_LINEAR,
     outside: float = GREY,
 ) -> NDArray[np.uint8]:
-    """The square into which a 2 x 3 matrix maps the picture, of level `outside` beyond it."""
+    """Warp the picture into a square by a 2 x 3 matrix, filling the rest with level `outside`."""
     linear, shift = square_from_picture[:, :2], square_from_picture[:, 2]
     corners = (_CORNERS * side_px - shift) @ np.linalg.inv(linear).T
     low = (corners.min(0) - 2).astype(int).clip(0, np.subtract(rgb.shape[1::-1], 1))
@@ -28,6 +28,5 @@ def warp_square(
     # OpenCV counts from pixel centres, and boxes from pixel corners.
     matrix = np.column_stack([linear, shift + linear @ (0.5, 0.5) - 0.5])
     size, border = (side_px, side_px), (outside,) * 3
-    return np.asarray(
-        cv2.warpAffine(source, matrix, size, flags=sampling, borderValue=border), np.uint8
-    )
+    square = cv2.warpAffine(source, matrix, size, flags=sampling, borderValue=border)
+    return np.asarray(square, np.uint8)

@@ -1,1 +1,1 @@
-"""The primitive: what takes a region's place, and whether anything of the region is left."""
+"""Redaction: the fills that replace a region, and the check that nothing of it is left."""

@@ -26,7 +26,7 @@ _SOLID = (128, 128, 128)
 
 
 class Surface(Protocol):
-    """An upright picture, as far as redaction may know it."""
+    """An upright picture. Redaction may read only its size and its mean colours."""
 
     @property
     def size_wh(self) -> tuple[int, int]:
@@ -38,12 +38,7 @@ class Surface(Protocol):
 
 @dataclass(frozen=True)
 class Brush:
-    """How to paint.
-
-    Attributes:
-        seeds: Each identity's `noise_seed`.
-        colours: The colour that an identity had before, where it is to keep it.
-    """
+    """How to paint: a style, each identity's `noise_seed`, and any earlier colour it is to keep."""
 
     style: Style
     seeds: Mapping[str, str]
@@ -52,24 +47,24 @@ class Brush:
     def keep_colours(
         self, surface: "Surface", regions: Sequence[Region], wraps: bool, before: "Brush | None"
     ) -> "Brush":
-        """This brush for a frame of video, with the colours of the frame before: none flickers."""
+        """Copy this brush with the previous video frame's colours, so that no region flickers."""
         known = before.colours if before else {}
         colours = {
-            one.identity: known[one.identity]
-            if one.identity in known
-            else round_colour(mean_over(surface, one.rect, wraps)[:3])
-            for one in regions
+            region.identity: known[region.identity]
+            if region.identity in known
+            else round_colour(mean_over(surface, region.rect, wraps)[:3])
+            for region in regions
         }
         return replace(self, colours=colours)
 
 
 def noise_seed(key: bytes, identity: str) -> str:
-    """What fixes an identity's noise. It tells nothing of the key or of any other identity."""
+    """Derive the seed of an identity's noise. It reveals neither the key nor any other seed."""
     return hmac.new(key, identity.encode(errors="surrogateescape"), "sha256").hexdigest()[:32]
 
 
 def make_brush(style: Style, key: bytes, regions: Sequence[Region]) -> Brush:
-    """The brush for some regions."""
+    """Make a brush with a noise seed for each region."""
     return Brush(style, {region.identity: noise_seed(key, region.identity) for region in regions})
 
 
@@ -81,17 +76,16 @@ def mean_over(surface: Surface, rect: Rect, wraps: bool) -> NDArray[np.float64]:
 
 
 def round_colour(rgb: NDArray[np.float64]) -> NDArray[np.float64]:
-    """A colour rounded to 16 levels a channel: all that survives of a region."""
+    """Round a colour to 16 levels a channel. This is all that is kept of a region."""
     return np.round(rgb / _COLOUR_STEP) * _COLOUR_STEP
 
 
 def plan_fills(
     surface: Surface, regions: Sequence[Region], brush: Brush, wraps: bool
 ) -> list[Fill]:
-    """The fills that destroy some regions.
+    """Plan the fills that destroy some regions.
 
-    Every colour is taken from the untouched picture, and the regions are put in an order of their
-    own, so the order in which they are given does not matter.
+    The order of `regions` does not matter: they are sorted, and colours come from the original.
     """
     fills = []
     for region in sorted(regions, key=_painting_order):
@@ -101,16 +95,16 @@ def plan_fills(
             # Nothing of the picture may show in it, or many small ones would draw what is hidden.
             blocks, colours, opacity = [region.rect], np.array([region.colour]), 1.0
         else:
-            blocks, colours, opacity = _blocks(surface, region, brush, wraps)
+            blocks, colours, opacity = _plan_blocks(surface, region, brush, wraps)
         levels = colours.round().clip(0, 255).astype(int).tolist()
         for block, (red, green, blue) in zip(blocks, levels, strict=True):
-            rects = _cut_to(block, region.strips) if region.strips else [block]
+            rects = _clip_to_strips(block, region.strips) if region.strips else [block]
             parts = [part for rect in rects for part in split_at_seam(rect, surface.size_wh, wraps)]
             fills += [Fill(part, (red, green, blue), opacity) for part in parts]
     return fills
 
 
-def _cut_to(block: Rect, strips: Sequence[Rect]) -> list[Rect]:
+def _clip_to_strips(block: Rect, strips: Sequence[Rect]) -> list[Rect]:
     left, top, right, bottom = block
     parts = (
         (max(x0, left), max(y0, top), min(x1, right), min(y1, bottom)) for x0, y0, x1, y1 in strips
@@ -119,12 +113,12 @@ def _cut_to(block: Rect, strips: Sequence[Rect]) -> list[Rect]:
 
 
 def _painting_order(region: Region) -> tuple[bool, int, Rect, str]:
-    """Large before small, so that each shows; fixed colours last, so that they always do."""
+    """Sort large before small, so that each is visible, and fixed colours last, on top of all."""
     x0, y0, x1, y1 = region.rect
     return region.colour is not None, -(x1 - x0) * (y1 - y0), region.rect, region.identity
 
 
-def _blocks(
+def _plan_blocks(
     surface: Surface, region: Region, brush: Brush, wraps: bool
 ) -> tuple[list[Rect], NDArray[np.float64], float]:
     mean = mean_over(surface, region.rect, wraps)
@@ -136,18 +130,16 @@ def _blocks(
     ys = [y0 + (y1 - y0) * step // count for step in range(count + 1)]
     blocks = [(xs[x], ys[y], xs[x + 1], ys[y + 1]) for y in range(count) for x in range(count)]
     if brush.style == "means":
-        on_picture = [
-            block if split_at_seam(block, surface.size_wh, wraps) else region.rect
-            for block in blocks
-        ]
-        base = np.array([mean_over(surface, block, wraps)[:3] for block in on_picture])
+        size_wh = surface.size_wh
+        rects = [block if split_at_seam(block, size_wh, wraps) else region.rect for block in blocks]
+        base = np.array([mean_over(surface, rect, wraps)[:3] for rect in rects])
     else:
         base = brush.colours.get(region.identity, round_colour(mean[:3]))
-    return blocks, base + _noise(brush.seeds[region.identity], count), float(mean[3])
+    return blocks, base + _make_noise(brush.seeds[region.identity], count), float(mean[3])
 
 
-def _noise(seed: str, count: int) -> NDArray[np.float64]:
-    """Offsets for count x count blocks, mostly in brightness, with a mean of zero."""
+def _make_noise(seed: str, count: int) -> NDArray[np.float64]:
+    """Make colour offsets for count x count blocks, mostly in brightness, with a mean of zero."""
     # A hash gives the same stream in every release of every library.
     stream = hashlib.shake_128(seed.encode()).digest(MAX_BLOCKS * MAX_BLOCKS * 4)
     draws = np.frombuffer(stream, np.uint8).reshape(MAX_BLOCKS, MAX_BLOCKS, 4) / 127.5 - 1

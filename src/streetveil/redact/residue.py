@@ -1,6 +1,6 @@
 """Whether a written picture holds its fills, and nothing of what they replaced.
 
-The test looks only at decoded pixels, so it owes nothing to the code that wrote them.
+The test looks only at decoded pixels, so it is independent of the code that wrote them.
 """
 
 from collections.abc import Sequence
@@ -14,9 +14,9 @@ from streetveil.geometry.boxes import Rect
 from streetveil.regions import Fill
 
 _WINDOW_PX = 8
-# Compression drags the surroundings a little way into a region, and they resemble its edge.
+# Compression bleeds the surroundings this far into a region, and they resemble its original edge.
 _RIM_PX = 3
-_MAX_GHOST = 0.6
+_MAX_RESIDUE_SHARE = 0.6
 _MIN_CHANGE = 0.2
 # Below this, a window of the original is as flat as its fill, and there is nothing to tell apart.
 _MIN_DETAIL_LEVELS = 3.0
@@ -32,14 +32,14 @@ class ExpectedPatch:
 
 
 def brightness(rgb: NDArray[np.uint8]) -> NDArray[np.uint8]:
-    """What every format keeps at full resolution."""
+    """The luma channel, which every format keeps at full resolution."""
     return np.asarray(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY), np.uint8)
 
 
 def predict_patches(
     rects: Sequence[Rect], crops: Sequence[NDArray[np.uint8]], fills: Sequence[Fill]
 ) -> list[ExpectedPatch]:
-    """What some rectangles, whose brightness is in `crops`, look like once all fills are laid."""
+    """Predict the brightness of some rectangles, given in `crops`, once all fills are painted."""
     if not fills:
         return []
     fill_rects = np.array([fill.rect for fill in fills])
@@ -65,12 +65,12 @@ def is_exposed(expected: ExpectedPatch, after: NDArray[np.uint8], error_levels: 
     """
     error = after.astype(np.float32) - expected.painted
     height, width = error.shape
-    # A whole block's error may gather in the part of it that is inside.
-    gathering = np.sqrt((width + 14) * (height + 14) / (width * height))
-    if _rms(error) > error_levels * (gathering if error_levels > 1 else 1):
+    # A compression block's whole error may fall in the part of it that is inside the rectangle.
+    edge_factor = np.sqrt((width + 14) * (height + 14) / (width * height))
+    if _rms(error) > error_levels * (edge_factor if error_levels > 1 else 1):
         return True
     if min(width, height) < _WINDOW_PX + 2 * _RIM_PX:
-        # Too small for windows, it can still be told from the original as a whole.
+        # The rectangle is too small for windows, so compare it with the original as a whole.
         due = _rms(expected.before.astype(np.float32) - expected.painted)
         done = _rms(after.astype(np.float32) - expected.before)
         return due > max(_MIN_DETAIL_LEVELS, error_levels / 2) and done < _MIN_CHANGE * due
@@ -82,5 +82,6 @@ def is_exposed(expected: ExpectedPatch, after: NDArray[np.uint8], error_levels: 
 
     # Where the original shows, even in part of a region, the error is the original's own detail.
     power, shared, own = local_mean(detail**2), local_mean(detail * error), local_mean(error**2)
-    telling = power > max(_MIN_DETAIL_LEVELS, error_levels / 2) ** 2
-    return bool((telling & (shared > _MAX_GHOST * power) & (shared**2 > 0.85 * power * own)).any())
+    has_detail = power > max(_MIN_DETAIL_LEVELS, error_levels / 2) ** 2
+    shows_original = (shared > _MAX_RESIDUE_SHARE * power) & (shared**2 > 0.85 * power * own)
+    return bool((has_detail & shows_original).any())
