@@ -18,7 +18,7 @@ ATTRIBUTES = (
 
 
 def judge(labels, found, thresholds=(0, 0)):
-    labelled, (scene,) = pair_files(labels, [found], None, judged=True)
+    labelled, (scene,) = pair_files(labels, [found], None, has_labels=True)
     return MatchResult.of(
         labelled, make_predictions(found, scene, thresholds, boxes.DEFAULT_DILATION)
     )
@@ -38,7 +38,7 @@ def are_found(labels, found, kind):
     judgement = judge(labels, found)
     own, megapixels = judgement.predictions, judgement.labelled.scenes.areas_px.sum() / 1e6
     false_scores = own.score[judgement.matches.stray & (own.kind == kind)]
-    return judgement.matches.of_labels(own.score) > matching.threshold_at_rate(
+    return judgement.matches.values_by_label(own.score) > matching.threshold_at_rate(
         false_scores, megapixels
     )
 
@@ -53,7 +53,7 @@ def slices_of(labels, rows):
         ),
         *(slices.attribute_axis(labels, name) for name in ATTRIBUTES),
     ]
-    groups = (group for axis in axes for group in slices.groups([axis], rows))
+    groups = (group for axis in axes for group in slices.group_rows([axis], rows))
     known = [(key, at) for key, at in groups if len(at) and slices.UNKNOWN not in key.values()]
     return {"all": rows} | {slices.cell_name(key): at for key, at in known}
 

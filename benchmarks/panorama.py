@@ -94,7 +94,7 @@ def search_shares(paths):
         "second looks": share(rescore_hits),
         "`large`, within those": share(run_large),
         "sampling polar views": share(PolarView.pixels),
-        "the content gate": share(ContentFilter.rules_out),
+        "the content filter": share(ContentFilter.rules_out),
     }
 
 
@@ -147,7 +147,7 @@ def main(deface=None):
                 [f"Of the search: {part}", f"{one:.0%}"]
                 for part, one in search_shares(paths).items()
             ),
-            ["Views that the gate skips", f"{report['gate']['skip_rate']:.0%}"],
+            ["Views that the content filter skips", f"{report['gate']['skip_rate']:.0%}"],
             ["Peak memory, all processes", f"{every.peak_mb:.0f} MB"],
             [
                 f"Two workers against one, on {len(paths)} files",

@@ -10,7 +10,7 @@ from PIL import Image, ImageDraw, ImageFont
 from streetveil.errors import needs_extra
 
 SIZE_WH = (1200, 700)
-#: Where `demo_picture` has its face, its plate and its road sign.
+#: Where `draw_demo_picture` has its face, its plate and its road sign.
 FACE_XYXY, PLATE_XYXY, SIGN_XYXY = (219, 143, 313, 251), (795, 498, 955, 534), (598, 70, 698, 170)
 
 
@@ -23,7 +23,7 @@ def portrait() -> NDArray[np.uint8]:
         return np.array(Image.open(file).convert("RGB"))
 
 
-def demo_picture() -> Image.Image:
+def draw_demo_picture() -> Image.Image:
     """Draw a poster of the portrait, a car with a plate, and a road sign that must stay sharp."""
     scene = Image.new("RGB", SIZE_WH, (176, 200, 222))
     draw = ImageDraw.Draw(scene)
@@ -58,7 +58,7 @@ def _draw_car(draw: ImageDraw.ImageDraw) -> None:
 
 def write_demo(folder: Path) -> Path:
     """Write the picture into a folder, and return its path."""
-    picture, path = demo_picture(), folder / "street.jpg"
+    picture, path = draw_demo_picture(), folder / "street.jpg"
     folder.mkdir(parents=True, exist_ok=True)
     picture.save(path, quality=92)
     return path

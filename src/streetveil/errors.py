@@ -42,7 +42,7 @@ class LimitError(StreetveilError):
     """A request is over a size or area limit."""
 
 
-class TooOftenError(LimitError):
+class RateLimitError(LimitError):
     """A request is over a rate limit."""
 
 

@@ -67,7 +67,7 @@ def test_a_duplicate_that_its_company_makes_confident_stays_covered():
     crowd = [face(130 + 21 * step, 0.9, 20) for step in range(3)]
     hits = hits_of([face(100, 0.09, 20), face(107, 0.085, 20), *crowd * 2])
     searcher = Searcher(RED_DETECTOR, 0.02, (0.1, 0.1))
-    kept = searcher._merged(hits, Pyramid([np.zeros((200, 300, 3), np.uint8)], None))
+    kept = searcher._merge_hits(hits, Pyramid([np.zeros((200, 300, 3), np.uint8)], None))
     assert kept.rows()[-1] == pytest.approx((100, 100, 127, 120, 0.18 / 1.09, 0))
 
 

@@ -88,7 +88,7 @@ def test_a_trail_panorama_keeps_its_sky_rocks_and_helmet(tmp_path):
 
 @pytest.mark.parametrize("turns", [1, 2, 3])
 def test_a_picture_on_its_side_or_head_has_its_face_and_plate_covered(turns):
-    picture = np.ascontiguousarray(np.rot90(np.array(demo.demo_picture()), turns))
+    picture = np.ascontiguousarray(np.rot90(np.array(demo.draw_demo_picture()), turns))
     for x0, y0, x1, y1 in (demo.FACE_XYXY, demo.PLATE_XYXY):
         mask = np.zeros(demo.SIZE_WH[::-1], bool)
         mask[y0:y1, x0:x1] = True
@@ -101,7 +101,7 @@ def test_only_a_turned_picture_is_searched_twice():
         ViewCounts(),
         ViewCounts(),
     )
-    picture = np.asarray(demo.demo_picture())
+    picture = np.asarray(demo.draw_demo_picture())
     searcher.search(picture, None, upright)
     searcher.search(np.ascontiguousarray(np.rot90(picture)), None, turned)
     assert (upright.views, turned.views) == (3, 6)
@@ -134,7 +134,7 @@ def test_a_face_in_deep_shadow_is_covered():
     [(demo.FACE_XYXY, 0.95, 1), (demo.PLATE_XYXY, 0.95, 1), (demo.SIGN_XYXY, 0, 0)],
 )
 def test_the_demo_hides_its_face_and_plate_and_spares_its_sign(xyxy, least, most):
-    picture, mask = np.array(demo.demo_picture()), np.zeros(demo.SIZE_WH[::-1], bool)
+    picture, mask = np.array(demo.draw_demo_picture()), np.zeros(demo.SIZE_WH[::-1], bool)
     mask[xyxy[1] : xyxy[3], xyxy[0] : xyxy[2]] = True
     assert least <= hidden_share(picture, mask) <= most
 

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from streetveil.candidates import Candidates
-from streetveil.detect.sizes import are_possible, weigh_by_size
+from streetveil.detect.sizes import has_possible_size, weigh_by_size
 from streetveil.geometry.sphere import Sphere
 
 # Ten pixels to a degree.
@@ -35,11 +35,11 @@ def test_a_cards_own_penalty_lowers_even_a_sure_box():
 
 def test_only_on_a_sphere_can_a_face_be_too_large_to_be_real():
     at_arms_length, helmet = face(220, 0.99), face(1000, 0.99)
-    assert are_possible(at_arms_length, SPHERE).all()
+    assert has_possible_size(at_arms_length, SPHERE).all()
     assert weigh_by_size(at_arms_length, SPHERE, 0) > 0.9
-    assert not are_possible(helmet, SPHERE).any()
-    assert are_possible(helmet, None).all()
-    assert are_possible(helmet, Sphere((3600, 1800), certain=False)).all()
+    assert not has_possible_size(helmet, SPHERE).any()
+    assert has_possible_size(helmet, None).all()
+    assert has_possible_size(helmet, Sphere((3600, 1800), certain=False)).all()
 
 
 def test_a_tiny_face_far_below_the_horizon_is_doubted_but_a_plain_one_stays():

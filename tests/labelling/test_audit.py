@@ -5,8 +5,13 @@ import pytest
 from support import streetveil
 
 from streetveil.evaluate.evaluation import Criteria
-from streetveil.labelling.audit import compute_audit, even_weights, objects_needed, pictures_needed
-from streetveil.labelling.audit_report import audit_report
+from streetveil.labelling.audit import (
+    compute_audit,
+    equal_cell_weights,
+    objects_needed,
+    pictures_needed,
+)
+from streetveil.labelling.audit_report import build_audit_report
 from streetveil.labelling.tiling import Stratum, solve_probabilities
 from streetveil.workspace.rounds import Entry, LabellingRecall, Round
 from streetveil.workspace.tiles import Label, Proposal, Tile
@@ -49,7 +54,7 @@ def audits(miss_rate, tiles, repeats):
     rng = np.random.default_rng(0)
     fleet = [simulated_tile(rng, miss_rate) for _ in range(8000)]
     census = Counter(traits for _, _, traits, _ in fleet)
-    chances = solve_probabilities(census, even_weights(census), tiles)
+    chances = solve_probabilities(census, equal_cell_weights(census), tiles)
     entries = [
         Entry(at, tile.model_copy(update={"probability": chances[traits]}), False, labels, None)
         for at, (tile, labels, traits, _) in enumerate(fleet)
@@ -68,7 +73,7 @@ def test_over_simulated_audits_the_estimate_is_unbiased_and_its_interval_covers(
     assert abs(rates.mean() - truth) < 3 * rates.std() / np.sqrt(len(rates)) < 0.1 * truth
     assert np.mean([one.exposed.low <= truth <= one.exposed.high for one in results]) >= 0.95
     assert np.median([one.exposed.high - one.exposed.low for one in results]) < 2 * truth
-    assert b"The launch criteria are not met: face, 8" in audit_report(results[0], {}).html()
+    assert b"The launch criteria are not met: face, 8" in build_audit_report(results[0], {}).html()
 
 
 def test_an_audit_without_misses_passes_only_once_it_is_large_enough():

@@ -16,7 +16,7 @@ from web.listeners import key_of, listener
 from streetveil import Candidates, Settings, blur_array, demo, detect_array
 from streetveil.media.raster import Raster
 
-STREET = np.array(demo.demo_picture())
+STREET = np.array(demo.draw_demo_picture())
 FACE = np.s_[165:230, 235:297]
 XYWH, PART = (100, 80, 60, 60), np.s_[80:140, 100:160]
 

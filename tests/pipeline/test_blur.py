@@ -89,7 +89,7 @@ def test_links_to_files_and_folders_are_followed(tmp_path):
 
 
 def test_one_scene_under_all_eight_orientations(tmp_path):
-    upright = np.array(demo.demo_picture())
+    upright = np.array(demo.draw_demo_picture())
     for orientation in range(1, 9):
         stored = np.ascontiguousarray(stored_from_upright(upright, orientation))
         path = put(

@@ -279,7 +279,7 @@ def test_what_cannot_be_done_whole_fails_whole(tmp_path):
 
 
 def test_the_network_finds_a_face_in_every_frame_and_verify_notices_a_swap(tmp_path):
-    scene = np.array(demo.demo_picture())
+    scene = np.array(demo.draw_demo_picture())
     clip = write_clip(
         tmp_path / "in/a.mp4", [scene[100:340, 100 + 6 * at : 420 + 6 * at] for at in range(8)]
     )

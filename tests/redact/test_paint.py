@@ -114,7 +114,7 @@ def test_an_array_that_is_no_picture_is_refused(pixels):
 @pytest.mark.parametrize("width", [60, 300, 400])
 def test_nothing_can_be_read_of_a_plate_however_large(width):
     x0, y0, x1, y1 = demo.PLATE_XYXY
-    plate = demo.demo_picture().crop((x0, y0, x1, y1)).resize((width, width // 4))
+    plate = demo.draw_demo_picture().crop((x0, y0, x1, y1)).resize((width, width // 4))
     picture = np.pad(np.array(plate), ((40, 40), (40, 40), (0, 0)))
     hidden = blurred(picture, (40, 40, 40 + width, 40 + width // 4)).pixels
     assert abs(detail_left(picture, hidden, (44, 42, width - 8, width // 4 - 4))) < 0.05

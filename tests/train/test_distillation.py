@@ -25,7 +25,7 @@ from streetveil.train.targets import (
     POSITIVE,
     UNSURE,
     Mark,
-    assign,
+    assign_targets,
     cell_layout,
 )
 
@@ -76,7 +76,7 @@ def test_a_replayed_picture_keeps_its_own_targets_mirrored_or_not():
     def batch(left):
         rgb = torch.zeros(2, CANVAS_PX, CANVAS_PX, 3, dtype=torch.uint8)
         rgb[:, 100:140, left : left + 30] = 200
-        wanted = assign([Mark((left, 100, left + 30, 140), Kind.FACE, POSITIVE)], CANVAS_PX)
+        wanted = assign_targets([Mark((left, 100, left + 30, 140), Kind.FACE, POSITIVE)], CANVAS_PX)
         return [
             rgb,
             *(torch.from_numpy(np.stack([part] * 2)) for part in (wanted.state, wanted.xyxy)),

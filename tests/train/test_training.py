@@ -12,11 +12,12 @@ from streetveil import Kind, Settings, UsageError, demo, detect_array
 from streetveil.detect.architecture import ARCHITECTURES
 from streetveil.detect.detector import Detector
 from streetveil.detect.grid import decode_boxes
-from streetveil.detect.model import load_model
+from streetveil.detect.model import DataCredit, load_model
 from streetveil.detect.runtime import Graph
 from streetveil.geometry import boxes
 from streetveil.train import loss, onnx_graph, targets
 from streetveil.train.corpus import TrainingSet
+from streetveil.train.export import describe_terms
 from streetveil.train.loop import Trainer
 from streetveil.train.misses import oversample_misses
 from streetveil.train.network import OUTPUT_GAINS, Network
@@ -32,7 +33,7 @@ CELL = torch.tensor([[28.0, 44.0, 8.0]])
 @given(st.floats(0, 248), st.floats(0, 246), st.sampled_from([(8, 8), (8, 10), (8, 2.5)]))
 def test_an_object_of_eight_pixels_gets_a_positive_cell(x, y, size):
     xyxy = (x, y, x + size[0], y + size[1])
-    assigned = targets.assign(
+    assigned = targets.assign_targets(
         [Mark(xyxy, Kind.FACE, POSITIVE), Mark((0, 0, 256, 256), Kind.FACE, IGNORED)], 256
     )
     cells = assigned.state[:, Kind.FACE] == POSITIVE
@@ -184,7 +185,7 @@ def test_the_command_fine_tunes_resumes_and_writes_a_model_that_works(tmp_path):
     assert "search: 1 of 1 photos" in done.stderr
     assert "mine, face: recall 1.000" in done.stdout
     assert {"mine", "faces-wider"} <= {credit["name"] for credit in card["data"]}
-    found = detect_array(np.array(demo.demo_picture()), model=run)
+    found = detect_array(np.array(demo.draw_demo_picture()), model=run)
     assert boxes.iou(found.xyxy[found.score > 0.5], np.array(demo.FACE_XYXY)).max() > 0.6
 
 
@@ -193,3 +194,12 @@ def test_a_label_without_height_is_never_aimed_at(tmp_path):
     labels = coco(tmp_path / "l.json", {"a.png": (80, 60)}, [box("a.png", (10, 10, 30, 0))])
     photo, rng = TrainingSet(SetChoice(labels=labels)).load(0), np.random.default_rng(0)
     assert {choose_aim(photo, 128, rng).kind for _ in range(50)} == {None}
+
+
+@pytest.mark.parametrize(
+    ("licence", "restricted"),
+    [("CC BY-NC 4.0", True), ("NonCommercial", True), ("Non-Commercial", True), ("MIT", False)],
+)
+def test_a_licence_that_forbids_commercial_use_shows_in_the_terms(licence, restricted):
+    credit = DataCredit(name="own", images=1, objects=1, licence=licence, labelled_by="")
+    assert ("non-commercial use only: own" in describe_terms([credit])) == restricted

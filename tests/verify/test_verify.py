@@ -181,7 +181,7 @@ def test_the_check_raises_no_false_alarm_at_any_quality(quality):
         pixels = (
             texture(seed=round_),
             (texture(seed=round_) > 128).astype(np.uint8) * 255,
-            np.array(demo.demo_picture())[300:540, :320],
+            np.array(demo.draw_demo_picture())[300:540, :320],
         )[round_ % 3]
         data, low = (
             encoded(pixels, quality=quality, subsampling=round_ // 3 % 3),

@@ -16,7 +16,7 @@ from web.listeners import listener
 
 from streetveil import demo
 
-SCENE = np.array(demo.demo_picture())
+SCENE = np.array(demo.draw_demo_picture())
 FACE, PLATE, SIGN = (
     (x0, y0, x1 - x0, y1 - y0)
     for x0, y0, x1, y1 in (demo.FACE_XYXY, demo.PLATE_XYXY, demo.SIGN_XYXY)

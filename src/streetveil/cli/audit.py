@@ -9,7 +9,7 @@ from streetveil.cli.console import echo, plural, show_table
 from streetveil.cli.reporting import show_report
 from streetveil.evaluate.evaluation import Criteria
 from streetveil.labelling.audit import compute_audit, objects_needed, pictures_needed
-from streetveil.labelling.audit_report import audit_report
+from streetveil.labelling.audit_report import build_audit_report
 from streetveil.labelling.sampling import DrawnRound, draw_audit
 from streetveil.review.delivery import Delivery
 from streetveil.workspace import rounds
@@ -79,5 +79,5 @@ def report(
     criteria = Criteria(limit, options.split_names(slices), require_all_cells)
     audit = compute_audit(round_, rounds.read_entries(store, round_.id), criteria)
     about = rounds.describe_round(store, round_)
-    show_report(audit_report(audit, about), audit.report | {"about": about}, json, html)
+    show_report(build_audit_report(audit, about), audit.report | {"about": about}, json, html)
     raise typer.Exit(0 if audit.ok else 1)

@@ -10,7 +10,7 @@ from streetveil.cli.console import echo, print_error
 from streetveil.cli.reporting import show_report
 from streetveil.errors import UsageError
 from streetveil.files.storage import parse_location
-from streetveil.reports.calibration import calibration_report
+from streetveil.reports.calibration import build_calibration_report
 from streetveil.reports.measuring import calibrate_files
 from streetveil.settings import read_settings
 
@@ -48,7 +48,7 @@ def calibrate(
     )
     area_source = streets or files[-1]
     facts = {"Labels": labels or "none", "Candidates": files[-1], "Area measured on": area_source}
-    show_report(calibration_report(result, facts), result.report, json, html)
+    show_report(build_calibration_report(result, facts), result.report, json, html)
     if not result.ok:
         cause = "no threshold fits the budget, so no config was written"
         print_error(f"{area_source}: {cause}. Raise --budget.")

@@ -11,7 +11,7 @@ from streetveil.cli.reporting import show_report
 from streetveil.errors import UsageError
 from streetveil.files.storage import parse_location
 from streetveil.pipeline.machines import Machines
-from streetveil.reports.comparison import comparison_report
+from streetveil.reports.comparison import build_comparison_report
 from streetveil.reports.crops import cut_crops
 from streetveil.reports.measuring import compare_files
 from streetveil.settings import read_settings
@@ -75,7 +75,7 @@ def compare(
     sampled = [box for box in result.disagreements if box.sampled]
     wanted = [(box.file, box.frame, box.xyxy, f"{box.id}: {box.label}?") for box in sampled]
     pictures = cut_crops(parse_location(images), wanted) if crops and images else ()
-    show_report(comparison_report(result, pictures), result.report, json, html)
+    show_report(build_comparison_report(result, pictures), result.report, json, html)
     if sample:
         parse_location(sample).write(result.sample_bytes())
         echo(

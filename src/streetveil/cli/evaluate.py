@@ -11,7 +11,7 @@ from streetveil.cli.reporting import show_report
 from streetveil.evaluate.evaluation import Criteria
 from streetveil.files.storage import parse_location
 from streetveil.reports.crops import cut_crops
-from streetveil.reports.evaluation import evaluation_report
+from streetveil.reports.evaluation import build_evaluation_report
 from streetveil.reports.measuring import evaluate_files
 from streetveil.settings import read_settings
 
@@ -63,7 +63,7 @@ def evaluate(
     )
     wanted = [(miss.file, miss.frame, miss.xyxy, miss.file) for miss in result.worst_misses]
     pictures = cut_crops(parse_location(crops), wanted) if crops and html else ()
-    show_report(evaluation_report(result, pictures), result.report, json, html)
+    show_report(build_evaluation_report(result, pictures), result.report, json, html)
     if not result.ok:
         print_error(f"the launch criteria are not met: {result.failures[0]}")
     raise typer.Exit(0 if result.ok else 1)

@@ -27,7 +27,7 @@ def show_report(
         write_json(json, figures)
     if html:
         personal = any(section.crops for section in report.sections)
-        with parse_location(html).staged() as path:
+        with parse_location(html).stage() as path:
             path.touch(mode=0o600 if personal else 0o666)
             path.write_bytes(report.html())
         if personal:

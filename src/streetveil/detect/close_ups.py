@@ -47,7 +47,7 @@ class Pyramid:
     def sphere_at(self, level: int) -> Sphere | None:
         """The sphere of one copy."""
         scale_x, scale_y = np.divide(self.levels[level].shape[1::-1], self.size_wh).tolist()
-        return self.sphere and self.sphere.scaled(scale_x, scale_y)
+        return self.sphere and self.sphere.scale(scale_x, scale_y)
 
     def level_for(self, zoom: float) -> int:
         """The smallest copy that has the detail for a close-up at this zoom."""

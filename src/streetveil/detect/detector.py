@@ -9,7 +9,7 @@ import numpy as np
 
 from streetveil.detect.content_filter import ContentFilter
 from streetveil.detect.grid import BOX_CHANNELS
-from streetveil.detect.model import DETECTOR, FLOAT_DETECTOR, GATE, LOWEST_SCORE, Model
+from streetveil.detect.model import CONTENT_FILTER, DETECTOR, FLOAT_DETECTOR, LOWEST_SCORE, Model
 from streetveil.detect.networks import GridDetector
 from streetveil.detect.runtime import Device, Graph
 from streetveil.detect.search import Searcher
@@ -45,7 +45,7 @@ class Detector:
     def fingerprint(self) -> str:
         """A hash of everything that candidates depend on, apart from the picture."""
         card, settings = self.model.card, self.settings
-        gate = (card.sha256[GATE], card.gate) if self._uses_filter else None
+        gate = (card.sha256[CONTENT_FILTER], card.gate) if self._uses_filter else None
         models = filter(None, (self.model, self.model.second_look))
         graphs = [model.card.sha256[self._graph_name(model)] for model in models]
         thresholds = tuple(card.thresholds.get(label) for label in card.classes)
@@ -62,7 +62,7 @@ class Detector:
         """
         model, card, content_filter = self.model, self.model.card, None
         if self._uses_filter and card.gate:
-            graph = self._load_graph(model, GATE, 1, 1)
+            graph = self._load_graph(model, CONTENT_FILTER, 1, 1)
             content_filter = ContentFilter(graph, card.gate.shrink, card.gate.threshold)
         return Searcher(
             self._load_network(model),
@@ -92,7 +92,7 @@ class Detector:
     @property
     def _uses_filter(self) -> bool:
         """Whether the content filter runs. On a GPU it would cost more than the search."""
-        return self.settings.gate and GATE in self.model.graphs and self.device == "cpu"
+        return self.settings.gate and CONTENT_FILTER in self.model.graphs and self.device == "cpu"
 
     def _load_graph(self, model: Model, name: str, levels: int, channels: int) -> Graph:
         unusable = InputError(

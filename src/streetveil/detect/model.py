@@ -21,7 +21,7 @@ SHIPPED = Path(__file__).parents[1] / "models"
 DEFAULT_MODEL: ModelName = "standard"
 CARD, WEIGHTS = "card.json", "weights.pt"
 DETECTOR, FLOAT_DETECTOR = "detector.onnx", "detector-float.onnx"
-GATE = "gate.onnx"  # The content filter.
+CONTENT_FILTER = "gate.onnx"
 #: Scores are quantised to 8 bits, which cannot distinguish values below this.
 LOWEST_SCORE = 0.002
 
@@ -141,7 +141,7 @@ def load_model(model: PathLike[str] | str | None = None) -> Model:
     card = validate(Card, raw, folder / CARD)
     if DETECTOR not in card.sha256 or not (path.is_dir() or path.name in (CARD, *card.sha256)):
         raise InputError(f"{path}: not the model that {folder / CARD} describes. {_REMEDY}")
-    names = [name for name in (DETECTOR, FLOAT_DETECTOR, GATE) if name in card.sha256]
+    names = [name for name in (DETECTOR, FLOAT_DETECTOR, CONTENT_FILTER) if name in card.sha256]
     graphs = {name: read_model_file(folder, card, name) for name in names}
     return Model(folder, card, graphs, card.second_look and load_model(SHIPPED / card.second_look))
 

@@ -17,7 +17,7 @@ from streetveil.detect.merge import merge_duplicates, vote_boxes
 from streetveil.detect.networks import ViewDetector
 from streetveil.detect.second_look import MIN_RESCORE_SCORES, rescore_hits
 from streetveil.detect.sideways import find_turns
-from streetveil.detect.sizes import are_possible, weigh_by_size
+from streetveil.detect.sizes import has_possible_size, weigh_by_size
 from streetveil.geometry import boxes
 from streetveil.geometry.sphere import Sphere, wrap_width
 from streetveil.kinds import ClassThresholds
@@ -116,20 +116,20 @@ class Searcher:
                 found = found[boxes.sizes(found.xyxy).max(1) >= (_MIN_SHRUNKEN_PX if level else 0)]
                 parts.append(_make_hits(look, found, views.SHRINK**level, turns))
         hits = join_hits(parts)
-        return hits[are_possible(hits.found, pyramid.sphere)]
+        return hits[has_possible_size(hits.found, pyramid.sphere)]
 
     def _reduce_hits(self, hits: Hits, pyramid: Pyramid, effort: ViewCounts) -> Candidates:
         """Reduce hits to one candidate for each object, and count the content filter's misses."""
         hits = replace(hits, found=_clip_and_round(hits.found, pyramid))
         hits = hits[(hits.found.score >= self.floor) & (boxes.sizes(hits.found.xyxy).min(1) >= 1)]
-        whole = self._merged(hits, pyramid)
+        whole = self._merge_hits(hits, pyramid)
         if hits.audited.any():
-            unaudited = self._merged(hits[~hits.audited], pyramid)
+            unaudited = self._merge_hits(hits[~hits.audited], pyramid)
             missed = self._count_confident(whole) - self._count_confident(unaudited)
             effort.gate_misses += max(missed, 0)
         return _clip_and_round(whole, pyramid)
 
-    def _merged(self, hits: Hits, pyramid: Pyramid) -> Candidates:
+    def _merge_hits(self, hits: Hits, pyramid: Pyramid) -> Candidates:
         found, confident, sphere = hits.found, np.array(self.confident), pyramid.sphere
         wrap_px = wrap_width(pyramid.size_wh, sphere)
         if self.crowds:

@@ -34,7 +34,7 @@ _LOGITS_PER_DOUBLED_DEPTH, _MAX_DEPTH_LOGITS = 1.5, 2.0
 _HIGH_PLATE_LOGITS = 1.5
 
 
-def are_possible(found: Candidates, sphere: Sphere | None) -> NDArray[np.bool_]:
+def has_possible_size(found: Candidates, sphere: Sphere | None) -> NDArray[np.bool_]:
     """Which hits are small enough to be real. The helmet under a camera, for example, is not."""
     return np.asarray(_angles_rad(found, sphere)[0] <= _MAX_SPAN_RAD)
 

@@ -36,7 +36,7 @@ class MatchResult:
         matches = matcher.at()
         kept = predictions[predictions.kept]
         covered = coverage.find_covered(labelled.scenes, labelled.truth, kept)
-        found = matches.of_labels(predictions.kept) > 0
+        found = matches.values_by_label(predictions.kept) > 0
         return cls(labelled, predictions, matcher, matches, found, ~covered)
 
     def blurred_share(self, rows: Mask | None = None) -> float:
@@ -52,7 +52,7 @@ class MatchResult:
         strays = self.predictions.score[own & self.matches.stray]
         least = matching.threshold_at_rate(strays, self.labelled.scenes.areas_px.sum() / 1e6)
         rows = truth.counted & (truth.kind == kind)
-        hit = self.matches.of_labels(self.predictions.score)[rows] > least
+        hit = self.matches.values_by_label(self.predictions.score)[rows] > least
         band = size_axis(truth.xyxy[rows]).codes
         by_size = {name: estimate_rate(hit[band == at]).rate for at, name in enumerate(SIZE_BANDS)}
         return {"all": estimate_rate(hit).rate, **by_size, "score": least}
@@ -115,7 +115,9 @@ def evaluate_class(
         found_not_covered=int((hit & exposed).sum()),
         recall=recall,
         effective_recall=1 - (still_exposed.rate or 0),
-        recall_at_iou_50=float(np.average(strict.of_labels(found.kept)[rows], weights=weight)),
+        recall_at_iou_50=float(
+            np.average(strict.values_by_label(found.kept)[rows], weights=weight)
+        ),
         precision=precision,
         f1=2 * precision * recall / (precision + recall) if precision else 0.0,
         false_boxes_per_picture=false_boxes / float(labelled.scene_weight.sum()),

@@ -29,7 +29,7 @@ class Matches:
     false: Mask
     stray: Mask
 
-    def of_labels(self, values: Floats | Mask, missing: float = 0) -> Floats:
+    def values_by_label(self, values: Floats | Mask, missing: float = 0) -> Floats:
         """For each label, a value of the prediction that found it."""
         return np.asarray(np.append(values, missing)[self.by], np.float64)
 

@@ -198,16 +198,16 @@ def _weight(labels: Coco, attributes: Mapping[str, Any]) -> float:
 
 
 def pair_files(
-    labels: Coco, detections: Sequence[Coco], only: Kind | None, judged: bool
+    labels: Coco, detections: Sequence[Coco], only: Kind | None, has_labels: bool
 ) -> tuple[LabelledScenes, list[Ints]]:
     """Lay out the labels, and give the scene of each box of each detections file, or -1.
 
-    If `judged` is false, the labels are used only as a list of images.
+    If `has_labels` is false, the labels are used only as a list of images.
     """
     sizes_wh, kinds = [entry.size_wh for entry in labels.images], tuple(Kind)
     frames, images = np.ones(len(labels.images), np.int64), []
     for coco in detections:
-        kinds = select_kinds(labels, coco.kinds, coco.source, only) if judged else kinds
+        kinds = select_kinds(labels, coco.kinds, coco.source, only) if has_labels else kinds
         indices = pair_images(labels, coco.images, coco.source)
         sizes_wh = [
             max(size, coco.images[at].size_wh) for size, at in zip(sizes_wh, indices, strict=True)

@@ -97,7 +97,7 @@ def choose_axes(labels: Coco, names: Sequence[str] | None) -> list[Axis]:
     return [size_axis(labels.xyxy), *(axis for axis in axes if axis.values != (UNKNOWN,))]
 
 
-def groups(
+def group_rows(
     axes: Sequence[Axis], rows: NDArray[np.intp]
 ) -> list[tuple[dict[str, str], NDArray[np.intp]]]:
     """Group rows by every combination of the values that occur in them, and of all sizes."""
@@ -136,7 +136,7 @@ def class_groups(
             for axis in axes
             if {axis.values[code] for code in np.unique(axis.codes[rows])} - {UNKNOWN}
         ]
-        result += groups([class_axis(kind), *known], rows) if known else []
+        result += group_rows([class_axis(kind), *known], rows) if known else []
     return result
 
 

@@ -28,7 +28,7 @@ class StoragePath(ABC):
     def __truediv__(self, name: str) -> "StoragePath": ...
 
     @abstractmethod
-    def real(self) -> str:
+    def canonical(self) -> str:
         """The canonical path or URL, with links resolved."""
 
     @abstractmethod
@@ -48,7 +48,7 @@ class StoragePath(ABC):
         """Open the file for reading, with seeking."""
 
     @abstractmethod
-    def staged(self) -> AbstractContextManager[Path]:
+    def stage(self) -> AbstractContextManager[Path]:
         """Yield a local path to write. It replaces this file if the block ends without an error."""
 
     @abstractmethod
@@ -62,18 +62,18 @@ class StoragePath(ABC):
 
     def write(self, data: bytes) -> None:
         """Replace the file in one step."""
-        with self.staged() as path:
+        with self.stage() as path:
             path.write_bytes(data)
 
-    def partials(self) -> list["StoragePath"]:
+    def list_partials(self) -> list["StoragePath"]:
         """List the temporary files below this folder: being written, or left by a killed job."""
         return [
             self / name for name in self.walk() if _PARTIAL_NAME.fullmatch(name.rpartition("/")[2])
         ]
 
-    def holds(self, other: "StoragePath") -> bool:
+    def contains(self, other: "StoragePath") -> bool:
         """Whether `other` is this path or is inside it."""
-        return f"{other.real()}/".startswith(f"{self.real().rstrip('/')}/")
+        return f"{other.canonical()}/".startswith(f"{self.canonical().rstrip('/')}/")
 
 
 @dataclass(frozen=True)
@@ -88,7 +88,7 @@ class LocalPath(StoragePath):
     def __truediv__(self, name: str) -> "LocalPath":
         return LocalPath(self.path / name)
 
-    def real(self) -> str:
+    def canonical(self) -> str:
         """The canonical path, with links resolved."""
         return Path(os.path.realpath(self.path)).as_posix()
 
@@ -106,7 +106,7 @@ class LocalPath(StoragePath):
 
     def walk(self, with_loops: bool = False) -> Iterator[str]:
         """Follow links. A link back to an ancestor folder is yielded only if `with_loops`."""
-        pending: list[tuple[str, tuple[str, ...]]] = [("", (self.real(),))] * self.is_folder()
+        pending: list[tuple[str, tuple[str, ...]]] = [("", (self.canonical(),))] * self.is_folder()
         while pending:
             prefix, ancestors = pending.pop()
             try:
@@ -119,8 +119,8 @@ class LocalPath(StoragePath):
                     yield prefix + entry.name
                     continue
                 folder = LocalPath(Path(entry.path))
-                if not any(folder.holds(LocalPath(Path(ancestor))) for ancestor in ancestors):
-                    pending.append((f"{prefix}{entry.name}/", (*ancestors, folder.real())))
+                if not any(folder.contains(LocalPath(Path(ancestor))) for ancestor in ancestors):
+                    pending.append((f"{prefix}{entry.name}/", (*ancestors, folder.canonical())))
                 elif with_loops:
                     yield prefix + entry.name
 
@@ -133,7 +133,7 @@ class LocalPath(StoragePath):
         return self.path.open("rb")
 
     @contextmanager
-    def staged(self) -> Iterator[Path]:
+    def stage(self) -> Iterator[Path]:
         """Yield a path in the file's folder that ends in `.part`."""
         self.path.parent.mkdir(parents=True, exist_ok=True)
         partial = self.path.with_name(f".streetveil-{secrets.token_hex(8)}.part")
@@ -178,7 +178,7 @@ class RemotePath(StoragePath):
             remedy = "Check the server and credentials, then run the command again."
             raise UnreachableError(f"{self.url}: {error}. {remedy}") from error
 
-    def real(self) -> str:
+    def canonical(self) -> str:
         """The URL itself."""
         return self.url
 
@@ -227,7 +227,7 @@ class RemotePath(StoragePath):
             store.pipe_file(path, data, mode="create")
 
     @contextmanager
-    def staged(self) -> Iterator[Path]:
+    def stage(self) -> Iterator[Path]:
         """Yield a path in a private temporary folder that ends in `.part`."""
         with tempfile.TemporaryDirectory(prefix="streetveil-") as folder:
             yield Path(folder) / "upload.part"
@@ -239,7 +239,7 @@ class RemotePath(StoragePath):
         with self._connect() as (store, path), suppress(FileNotFoundError):
             store.rm_file(path)
 
-    def partials(self) -> list[StoragePath]:
+    def list_partials(self) -> list[StoragePath]:
         """Return nothing, because an interrupted upload leaves no file."""
         return []
 

@@ -39,7 +39,9 @@ class Lens:
     fisheye: bool = False
 
     @classmethod
-    def centred(cls, size_wh: tuple[int, int], focal_px: float, fisheye: bool = False) -> "Lens":
+    def from_focal_length(
+        cls, size_wh: tuple[int, int], focal_px: float, fisheye: bool = False
+    ) -> "Lens":
         """Make a lens with square pixels, no distortion, and its axis at the picture's centre."""
         return cls(size_wh, (focal_px, focal_px), (size_wh[0] / 2, size_wh[1] / 2), (), fisheye)
 
@@ -50,7 +52,7 @@ class Lens:
         focal_xy, centre_xy = (focal_x * x, focal_y * y), (centre_x * x, centre_y * y)
         return Lens(size_wh, focal_xy, centre_xy, self.radial, self.fisheye)
 
-    def turned(self) -> "Lens":
+    def rotate_clockwise(self) -> "Lens":
         """Return the camera for its picture rotated 90° clockwise."""
         (width, height), (x, y) = self.size_wh, self.centre_xy
         focal_xy, centre_xy = self.focal_xy[::-1], (height - y, x)

@@ -23,7 +23,7 @@ class Sphere:
     wraps: bool = True
     certain: bool = True
 
-    def scaled(self, scale_x: float, scale_y: float) -> "Sphere":
+    def scale(self, scale_x: float, scale_y: float) -> "Sphere":
         """The sphere of a resized copy of the picture."""
         (width, height), (left, top) = self.full_wh, self.offset_xy
         full_wh, offset_xy = (width * scale_x, height * scale_y), (left * scale_x, top * scale_y)

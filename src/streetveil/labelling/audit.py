@@ -41,7 +41,7 @@ def pictures_needed(objects: int, share: float, objects_per_picture: float) -> i
     return math.ceil(objects / share / objects_per_picture - 1e-6)
 
 
-def even_weights(census: Mapping[Stratum, int]) -> Weights:
+def equal_cell_weights(census: Mapping[Stratum, int]) -> Weights:
     """Weights that draw equally from every cell. Tiles with no candidate form one more cell."""
     sizes: Counter[str] = Counter()
     for stratum, count in census.items():

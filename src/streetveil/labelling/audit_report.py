@@ -5,10 +5,10 @@ from streetveil.reports.document import Report, Section, Table, format_number, p
 from streetveil.reports.evaluation import TONES
 from streetveil.workspace.rounds import LabellingRecall
 
-_HEADINGS = ("Cell", "Labels", "Exposed", "Per 1,000, reweighted", "Labelling recall", "Standing")
+_HEADINGS = ("Cell", "Labels", "Exposed", "Per 1,000, reweighted", "Labelling recall", "Status")
 
 
-def audit_report(audit: Audit, provenance: dict[str, str]) -> Report:
+def build_audit_report(audit: Audit, provenance: dict[str, str]) -> Report:
     """Report the verdict, and each cell's miss rate beside the recall of the labelling."""
     recall = format_number(audit.labelling.recall) if audit.labelling.blind else "unknown"
     rows = []

@@ -14,7 +14,7 @@ from streetveil.evaluate.weak_cells import read_weak_cells
 from streetveil.geometry import boxes
 from streetveil.geometry.boxes import Rect
 from streetveil.kinds import Kind
-from streetveil.labelling.audit import even_weights
+from streetveil.labelling.audit import equal_cell_weights
 from streetveil.labelling.mining import mining_weights
 from streetveil.labelling.tiling import (
     Stratum,
@@ -61,7 +61,7 @@ def draw_audit(
     """Draw an audit of about `count` tiles, or else enough for `per_cell` objects in each cell."""
 
     def design(census: Mapping[Stratum, int]) -> tuple[Weights, float]:
-        weights = even_weights(census)
+        weights = equal_cell_weights(census)
         enough = sum(
             min(per_cell * sum(weights(stratum).values()), 1) * number
             for stratum, number in census.items()

@@ -67,7 +67,7 @@ class HeicFile(Still):
         if upright.shape[1::-1] != self.size_wh:
             raise damaged_error("its picture is not of the size that its header gives")
         # The file states its depth, and the library stretches that to 16 bits.
-        return Raster.of(stored_from_upright(upright, self.tags.orientation).copy()).at_bits(None)
+        return Raster.of(stored_from_upright(upright, self.tags.orientation).copy()).with_bits(None)
 
     def _write(self, stored: Raster, fills: Sequence[Fill], tags: Tags) -> bytes:
         stored.fill(fills)

@@ -53,9 +53,9 @@ class Raster:
     def measure_depth(self) -> "Raster":
         """Return it with `bits` measured, except in CMYK, where low levels mean a pale picture."""
         colours = self.samples[..., : _CHANNELS[self.colours]]
-        return self if self.colours == "cmyk" else self.at_bits(bits_in_use(colours))
+        return self if self.colours == "cmyk" else self.with_bits(bits_in_use(colours))
 
-    def at_bits(self, bits: int | None) -> "Raster":
+    def with_bits(self, bits: int | None) -> "Raster":
         """Return the same samples with `bits` set. None means that all bits are used."""
         return replace(self, bits=bits)
 

@@ -31,7 +31,7 @@ def search_frames(
     clip: Clip, detector: Detector, effort: ViewCounts, clock: Stopwatch
 ) -> Iterator[FrameCandidates]:
     """Run the network on a clip, and yield each frame's candidates."""
-    sphere = clip.look.sphere(detector.settings.projection)
+    sphere = clip.frame_format.sphere(detector.settings.projection)
     meter, every = MotionMeter(), detector.settings.video.detect_every
     for number, frame in enumerate(clip.frames()):
         rgb = clip.upright_rgb(frame)
@@ -83,7 +83,7 @@ def write_redacted(
         if planned is None or abs(planned.time_s - frame.time) > TIME_TOLERANCE_S:
             raise InputError("its frames are not those that were searched. Run the command again.")
         with clock("redact"):
-            planes = Planes(frame, clip.look.orientation)
+            planes = Planes(frame, clip.frame_format.orientation)
             new_brush = Brush(settings.style, planned.noise_seeds)
             brush = new_brush.keep_colours(planes, planned.regions, wraps, brush)
             planes.fill(plan_fills(planes, planned.regions, brush, wraps))
@@ -93,7 +93,7 @@ def write_redacted(
         description = _describe_output(clip, settings)
         sound = len(clip.audio) * settings.video.audio
     with clock("check"):
-        _check_output(path, clip.look, sound, (planned.time_s for planned in timeline()))
+        _check_output(path, clip.frame_format, sound, (planned.time_s for planned in timeline()))
     return description
 
 
@@ -103,11 +103,11 @@ def _describe_output(clip: Clip, settings: Settings) -> dict[str, Any]:
     removed, notes = list(dict.fromkeys(clip.removed)), []
     if removed:
         notes.append(f"dropped from video, where dashcams may keep GPS: {', '.join(removed)}")
-    if (codec, pixels) != (source_codec, clip.look.pixel_format):
+    if (codec, pixels) != (source_codec, clip.frame_format.pixel_format):
         notes.append(
-            f"video in {source_codec} {clip.look.pixel_format} written as {codec} {pixels}"
+            f"video in {source_codec} {clip.frame_format.pixel_format} written as {codec} {pixels}"
         )
-    notes += [f"video written without its {feature}" for feature in clip.look.lost]
+    notes += [f"video written without its {feature}" for feature in clip.frame_format.lost]
     removed += ["sound"] * (bool(clip.audio) and not settings.video.audio)
     removed += ["all tags and telemetry"] * settings.strip_metadata
     return {"format": f"{clip.muxer} {codec}", "removed": removed, "notes": notes}
@@ -117,7 +117,9 @@ def _check_output(
     path: Path, look: FrameFormat, sound_streams: int, times_s: Iterable[float]
 ) -> None:
     with open_clip(LocalPath(path)) as written:
-        shown = [(fmt.stored_wh, fmt.orientation, fmt.spherical) for fmt in (look, written.look)]
+        shown = [
+            (fmt.stored_wh, fmt.orientation, fmt.spherical) for fmt in (look, written.frame_format)
+        ]
         pairs = zip_longest(times_s, (frame.time for frame in written.frames()), fillvalue=np.inf)
         on_time = all(abs(wanted - got) <= TIME_TOLERANCE_S for wanted, got in pairs)
         if shown[0] != shown[1] or len(written.audio) != sound_streams or not on_time:

@@ -64,13 +64,13 @@ def detect_files(
         raise UsageError(
             f"{target}: this is not a JSON file, and would be overwritten. Choose another name."
         )
-    detector = machines.detector(model, settings, len(sources))
+    detector = machines.load_detector(model, settings, len(sources))
     card, images, failures, count = detector.model.card, list[dict[str, Any]](), [], 0
     info = {"model": card.name, "thresholds": card.thresholds, "floor": detector.floor}
     with (
         tempfile.TemporaryDirectory(prefix="streetveil-") as scratch,
         closing(Pool((detector, Path(scratch)), machines.cores)) as pool,
-        target.staged() as path,
+        target.stage() as path,
     ):
         # Only its owner may read the file, since it gives the position of every face.
         path.touch(mode=0o600)
@@ -98,7 +98,7 @@ def detect_files(
 
 
 def _failure(source: Source, cause: str) -> Failure:
-    return Failure(source.name, str(source.place), cause)
+    return Failure(source.name, str(source.path), cause)
 
 
 def _search_file(
@@ -108,13 +108,13 @@ def _search_file(
     try:
         medium = source.medium()
         if medium != "video":
-            picture = Picture(lambda: read_still(source.place), detector.settings, Stopwatch())
+            picture = Picture(lambda: read_still(source.path), detector.settings, Stopwatch())
             result = medium and picture.search(detector)
             return _FileCandidates(result.size_wh, result.found) if result else None
         path = Path(tempfile.mkdtemp(dir=scratch)) / "candidates.jsonl"
-        with open_clip(source.place) as clip:
+        with open_clip(source.path) as clip:
             write_frame_candidates(path, search_frames(clip, detector, ViewCounts(), Stopwatch()))
-        return _FileCandidates(clip.look.size_wh, path)
+        return _FileCandidates(clip.frame_format.size_wh, path)
     except UnreachableError:
         raise
     except Exception as error:

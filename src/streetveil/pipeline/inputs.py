@@ -19,18 +19,18 @@ class Source:
     root: StoragePath
 
     @property
-    def place(self) -> StoragePath:
+    def path(self) -> StoragePath:
         """The file's full path."""
         return self.root / self.name
 
     @property
     def run(self) -> str:
         """The capture run of a still."""
-        return run_name(self.name, str(self.place))
+        return run_name(self.name, str(self.path))
 
     def medium(self) -> Medium | None:
         """Identify a still or a video by its first bytes. Return None for any other file."""
-        return identify_medium(self.name, self.place.read(HEAD_BYTES))
+        return identify_medium(self.name, self.path.read(HEAD_BYTES))
 
     def may_be_media(self) -> bool:
         """False only for a file that a job would skip."""
@@ -58,7 +58,7 @@ def find_sources(inputs: Sequence[StoragePath], ours: Sequence[StoragePath] = ()
     for path in dict.fromkeys(inputs):
         if path.is_folder():
             found = [Source(name, path) for name in path.walk()]
-            inner = tuple(f"{own_folder.real()}/" for own_folder in ours)
+            inner = tuple(f"{own_folder.canonical()}/" for own_folder in ours)
             found = [source for source in found if not _is_ours(source, inner)]
         elif path.stamp() is not None:
             folder, _, name = str(path).replace(os.sep, "/").rpartition("/")
@@ -74,7 +74,7 @@ def find_sources(inputs: Sequence[StoragePath], ours: Sequence[StoragePath] = ()
 def _is_ours(source: Source, real_folders: tuple[str, ...]) -> bool:
     """Whether a file's folder is one that we write to. A link to a file in there stays an input."""
     folder = source.root / source.name.rpartition("/")[0]
-    return bool(real_folders) and f"{folder.real()}/".startswith(real_folders)
+    return bool(real_folders) and f"{folder.canonical()}/".startswith(real_folders)
 
 
 def _by_folder(source: Source) -> tuple[str, str, str]:
@@ -90,7 +90,7 @@ def _deduplicate(alike: list[Source]) -> list[Source]:
         for other in media:
             if other.root != media[0].root:
                 raise UsageError(
-                    f"{media[0].place} and {other.place} would both be written as {other.name}. "
+                    f"{media[0].path} and {other.path} would both be written as {other.name}. "
                     "Give the folder above them, or run them into separate output folders."
                 )
     return unique
@@ -100,21 +100,21 @@ def check_layout(
     inputs: Sequence[StoragePath], out: StoragePath, work: StoragePath, work_is_new: bool
 ) -> None:
     """Refuse folders that would mix originals, published files and private records."""
-    if out.holds(work) or work.holds(out):
+    if out.contains(work) or work.contains(out):
         raise UsageError(
             f"{work} and {out} overlap, and records are private. Choose another --work."
         )
     if isinstance(out, LocalPath) and out.stamp() is not None and not out.is_folder():
         raise UsageError(f"{out}: this is a file. Give a folder to write to.")
     for path in inputs:
-        if out.holds(path):
+        if out.contains(path):
             raise UsageError(
                 f"{out} holds the input {path}, which would be overwritten or published as it is. "
                 "Choose another output folder."
             )
-        if work.holds(path):
+        if work.contains(path):
             raise UsageError(f"{work} holds the input {path}. Choose another --work.")
-        if path.holds(out) and work_is_new and next(out.walk(), None) is not None:
+        if path.contains(out) and work_is_new and next(out.walk(), None) is not None:
             raise UsageError(
                 f"{out} lies in the input {path} and has files that would be overwritten. "
                 "Choose an empty output folder."
@@ -123,15 +123,15 @@ def check_layout(
 
 def require_private(path: Location | None, out: Location) -> None:
     """Refuse to write a report among the published files."""
-    if path and parse_location(out).holds(parse_location(path)):
+    if path and parse_location(out).contains(parse_location(path)):
         raise UsageError(f"{path} lies in the published folder. Choose a private one.")
 
 
 def check_targets(sources: Sequence[Source], out: StoragePath) -> None:
     """Refuse outputs that, through links, are the inputs themselves."""
-    originals = {source.place.real() for source in sources}
+    originals = {source.path.canonical() for source in sources}
     for source in sources:
-        if (out / source.name).real() in originals:
+        if (out / source.name).canonical() in originals:
             raise UsageError(
                 f"{out / source.name} is linked to an input, which would be overwritten. "
                 "Choose another output folder."

@@ -73,8 +73,8 @@ def blur_files(
     sources = find_sources(input_paths, ours=(target, folder.root))
     check_targets(sources, target)
     _refuse_swapped(input_paths, target)
-    detector = machines.detector(model, settings, len(sources))
-    candidate = machines.detector(rollout.model, settings, len(sources)) if rollout else None
+    detector = machines.load_detector(model, settings, len(sources))
+    candidate = machines.load_detector(rollout.model, settings, len(sources)) if rollout else None
     given = Detections(Path(detections)) if detections else None
     supplied = read_edits(Path(edits)) if edits else []
     key = read_key(Path(key_file)) if key_file else None
@@ -124,7 +124,7 @@ def _refuse_swapped(inputs: Sequence[StoragePath], out: StoragePath) -> None:
             record = next(WorkFolder.beside(path, None).records(), None)
             if not record or not record.input:
                 continue
-            if (out / record.name).real() == parse_location(record.input.location).real():
+            if (out / record.name).canonical() == parse_location(record.input.location).canonical():
                 raise UsageError(
                     f"{out} holds the originals of {path}, which would be overwritten. "
                     "Give the originals as the input, and another output folder."

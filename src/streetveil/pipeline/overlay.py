@@ -55,7 +55,7 @@ def plan_overlay(
         else:
             picture = Picture(partial(read_still, published), settings, clock)
             (frame,) = frames(False)
-            picture.stored = picture.stored.at_bits(record.bits)
+            picture.stored = picture.stored.with_bits(record.bits)
             data, _ = picture.redact(frame.regions, Brush(record.style, {}), record.wraps)
             path.write_bytes(data)
         return {}

@@ -132,5 +132,5 @@ def _has_exposed(written: Still, expected: Sequence[ExpectedPatch], bits: int | 
     if not expected and written.coding.spread_px:
         # A JPEG with nothing to hide keeps its compressed data, which was already decoded once.
         return False
-    upright = written.decode().at_bits(bits).upright(written.tags.orientation)
+    upright = written.decode().with_bits(bits).upright(written.tags.orientation)
     return bool(find_exposed(expected, upright, written.coding.error_levels))

@@ -50,7 +50,7 @@ def publish(
     with plan(draft, edits) as redaction:
         fields = reused = _reuse_output(target, previous, redaction.rendering)
         if fields is None:
-            with target.staged() as path:
+            with target.stage() as path:
                 fields, output = redaction.write(path), hash_file(LocalPath(path))
             final = {"location": str(target), "stamp": target.stamp() or ""}
             fields["output"] = output.model_copy(update=final)

@@ -93,7 +93,7 @@ class Planner:
 
 
 def _list_photos(run: Sequence[Source]) -> list[Photo]:
-    return [Photo(file.name, file.place.real(), partial(read_pose_tags, file)) for file in run]
+    return [Photo(file.name, file.path.canonical(), partial(read_pose_tags, file)) for file in run]
 
 
 def _is_still(source: Source) -> bool:
@@ -106,9 +106,9 @@ def _is_still(source: Source) -> bool:
 def read_pose_tags(source: Source) -> CaptureTags:
     """Read a file's pose tags. An unreadable file gives empty tags, and fails later in the job."""
     try:
-        tags = read_head_tags(source.place.read(_HEAD_BYTES))
+        tags = read_head_tags(source.path.read(_HEAD_BYTES))
         if tags is None and _is_still(source):
-            tags = open_still(read_still(source.place)).tags
+            tags = open_still(read_still(source.path)).tags
     except (InputError, OSError):
         return CaptureTags()
     return CaptureTags() if tags is None else read_capture_tags(tags)

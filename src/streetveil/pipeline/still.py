@@ -32,7 +32,7 @@ from streetveil.workspace.records import Record
 def process_still(context: Context, task: Task, clock: Stopwatch) -> Outcome | SearchedStill:
     """Search a still and, unless it must wait for its neighbours, publish it."""
     source, settings = task.source, context.settings
-    picture = Picture(partial(read_still, source.place), settings, clock)
+    picture = Picture(partial(read_still, source.path), settings, clock)
     searched = task.searched or _load_or_search(context, task, picture)
     if task.search_only:
         return searched
@@ -63,7 +63,7 @@ def process_still(context: Context, task: Task, clock: Stopwatch) -> Outcome | S
 def _load_or_search(context: Context, task: Task, picture: Picture) -> SearchedStill:
     work, source, cost = context.work, task.source, Cost()
     previous = work.record(source.name)
-    original = hash_file(source.place, previous.input if previous else None, lambda: picture.data)
+    original = hash_file(source.path, previous.input if previous else None, lambda: picture.data)
     detector = choose_detector(context, source.run)
     key = f"{original.sha256}-{detector.fingerprint}"
     if task.given:

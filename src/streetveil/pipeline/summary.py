@@ -95,7 +95,7 @@ class Tally:
         if record is None:
             return
         if record.status == "failed":
-            location = str(outcome.source.place)
+            location = str(outcome.source.path)
             self._failures.append(Failure(record.name, location, record.cause or ""))
             return
         searches = {"searches": record.searches, "empty_searches": record.empty_searches}

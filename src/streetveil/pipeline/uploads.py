@@ -49,7 +49,7 @@ def redact_upload(service: UploadService, data: bytes) -> RedactedUpload | Stree
         return (LimitError if isinstance(error, LimitError) else InputError)(describe_error(error))
 
 
-def report_crash(_: UploadService, __: bytes) -> RedactedUpload | StreetveilError:
+def make_crash_error(_: UploadService, __: bytes) -> RedactedUpload | StreetveilError:
     """Return the error for an upload whose worker crashed."""
     return InputError(CRASHED)
 
@@ -65,7 +65,7 @@ def _to_upright_jpeg(data: bytes, max_megapixels: float) -> bytes:
         return data
     upright = still.decode().upright(tags.orientation)
     if isinstance(still, JpegFile):
-        encoded = JpegFile(still.encode_alike(upright))
+        encoded = JpegFile(still.encode_with_same_tables(upright))
     else:
         encoded = JpegFile(encode_jpeg(upright.rgb(), _QUALITY))
         tags = tags if upright.colours == "rgb" else replace(tags, icc=b"")

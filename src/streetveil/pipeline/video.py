@@ -42,7 +42,7 @@ def process_video(context: Context, task: Task, clock: Stopwatch) -> Outcome:
     source, work = task.source, context.work
     previous = work.record(source.name)
     with clock("read"):
-        original = hash_file(source.place, previous.input if previous else None)
+        original = hash_file(source.path, previous.input if previous else None)
     key, result, cost = _load_or_search(context, task, original, clock)
     draft = Record(
         **describe_task(context, task, source.name),
@@ -53,7 +53,7 @@ def process_video(context: Context, task: Task, clock: Stopwatch) -> Outcome:
         frames=result.frames,
         candidates_key=key,
     )
-    plan = partial(plan_video, source.place, work, context.key, clock)
+    plan = partial(plan_video, source.path, work, context.key, clock)
     with work.lock_output(source.name), clock("decide"):
         record, is_written = publish(context.out, work, draft, plan)
     return Outcome(source, "published" if is_written else "unchanged", record, cost)
@@ -72,8 +72,8 @@ def _load_or_search(
     key, effort = f"{original.sha256}-{hash_values(origin)[:16]}", ViewCounts()
     if stored := work.search_result(key):
         return key, stored, Cost()
-    with clock("decode"), open_clip(task.source.place) as clip:
-        size_wh, sphere = clip.look.size_wh, clip.look.sphere(settings.projection)
+    with clock("decode"), open_clip(task.source.path) as clip:
+        size_wh, sphere = clip.frame_format.size_wh, clip.frame_format.sphere(settings.projection)
         choose_codec(clip, settings.video)  # Refuse an unusable codec before the slow search.
         if given:
             require_listed(given, size_wh)

@@ -23,7 +23,7 @@ _BINDING = {
 }
 
 
-def calibration_report(result: Calibration, facts: dict[str, str]) -> Report:
+def build_calibration_report(result: Calibration, facts: dict[str, str]) -> Report:
     """Build the report. `facts` names the input files."""
     chosen, ratio = result.chosen, result.by_cost_ratio
     listed = ", ".join(f"{label} {value:.4g}" for label, value in chosen.thresholds.items())

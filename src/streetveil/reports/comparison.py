@@ -13,7 +13,7 @@ from streetveil.reports.document import Report, Section, Table
 _PLOTTED_CELLS = 60
 
 
-def comparison_report(result: Comparison, crops: Sequence[tuple[str, bytes]] = ()) -> Report:
+def build_comparison_report(result: Comparison, crops: Sequence[tuple[str, bytes]] = ()) -> Report:
     """Build the report, with any crops of the sample."""
     counts = Counter(box.stratum for box in result.disagreements)
     rows = [

@@ -35,7 +35,7 @@ _ROWS: dict[str, Callable[[ClassResult], str]] = {
 }
 
 
-def evaluation_report(result: Evaluation, crops: Sequence[tuple[str, bytes]] = ()) -> Report:
+def build_evaluation_report(result: Evaluation, crops: Sequence[tuple[str, bytes]] = ()) -> Report:
     """Build the report, with any crops of the worst misses."""
     verdict = (
         f"The launch criteria are {'met' if result.ok else 'not met'}. Misses per 1,000:"

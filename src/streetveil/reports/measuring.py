@@ -241,7 +241,7 @@ def compare_files(
         )
     if coco is None:
         pair_images(sides[1], sides[0].images, baseline)
-    layout, scenes = pair_files(coco or sides[0], sides, only, judged=coco is not None)
+    layout, scenes = pair_files(coco or sides[0], sides, only, has_labels=coco is not None)
     kinds = [kind for kind in shared if kind in layout.kinds]
     predictions = (
         make_predictions(side, scene, _choose_thresholds(side, own), own.dilation)

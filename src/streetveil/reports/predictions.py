@@ -38,10 +38,10 @@ def read_predictions(
     labels: Coco,
     settings: Settings,
     only: Kind | None,
-    judged: bool = True,
+    has_labels: bool = True,
 ) -> tuple[LabelledScenes, Predictions, Predictions]:
     """Lay out the labels, and read the detector's candidates and the automatic regions."""
-    kinds = select_kinds(labels, frozenset(Kind), work, only) if judged else tuple(Kind)
+    kinds = select_kinds(labels, frozenset(Kind), work, only) if has_labels else tuple(Kind)
     records = [records[at] for at in pair_images(labels, images_of(records), work)]
     times_s = {
         at: [frame.time_s for frame in work.frame_regions(record.name)]

@@ -70,7 +70,7 @@ class Delivery:
 
     def original(self, record: Record) -> StoragePath:
         """Locate a file's original. Raise `InputError` if it is gone or has changed."""
-        path = self.source(record).place
+        path = self.source(record).path
         assert record.input is not None
         if path.stamp() is None:
             raise InputError(f"{path}: the original is gone. Name its folder with --originals.")

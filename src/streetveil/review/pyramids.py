@@ -63,7 +63,7 @@ class Pyramids:
     def original(self, name: str, frame: int, level: int, column: int, row: int) -> bytes:
         """Encode a square of an original."""
         record = self._delivery.record(name)
-        path = self._delivery.source(record).place
+        path = self._delivery.source(record).path
         levels = self._load_levels(record, frame, path, lambda: self._delivery.original(record))
         return _encode_square(levels, level, column, row)
 

@@ -82,7 +82,7 @@ def _withdraw_on_error(delivery: Delivery, name: str, run: str = "") -> Iterator
 
 
 def _redact_again(delivery: Delivery, record: Record, key: bytes) -> None:
-    original, clock = delivery.source(record).place, Stopwatch()
+    original, clock = delivery.source(record).path, Stopwatch()
     if record.frames:
         plan = partial(plan_video, original, delivery.work, key, clock)
     else:

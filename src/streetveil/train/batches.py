@@ -12,7 +12,7 @@ from streetveil.train import painting, patches
 from streetveil.train.augmentations import augment
 from streetveil.train.corpus import PhotoPool, TrainingSet
 from streetveil.train.recipe import Recipe
-from streetveil.train.targets import BACKGROUND, Mark, assign
+from streetveil.train.targets import BACKGROUND, Mark, assign_targets
 
 CANVAS_PX = 512
 CANVASES_PER_BATCH = 8
@@ -67,7 +67,7 @@ class Batches:
     def __iter__(self) -> Iterator[Batch]:
         while True:
             canvases = [self.compose_canvas() for _ in range(self._canvases)]
-            targets = [assign(marks, CANVAS_PX) for _, marks in canvases]
+            targets = [assign_targets(marks, CANVAS_PX) for _, marks in canvases]
             yield Batch(
                 np.stack([rgb for rgb, _ in canvases]),
                 np.stack([target.state for target in targets]),

@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -143,11 +144,11 @@ def export(
         held_out = islice(labelled, min(_THRESHOLD_BATCHES, steps + 1))
         threshold = content_filter.choose_filter_threshold(Graph(small), held_out)
         if threshold is not None:
-            graphs[files.GATE] = small
+            graphs[files.CONTENT_FILTER] = small
             filter_setting = files.GateSetting(shrink=shrink, threshold=round(threshold, 3))
     graphs[files.WEIGHTS] = _pack_weights(network, filter_net)
-    by_name = {credit.name: credit for credit in (*parents.data, *map(_credit_set, sets))}
-    credits_ = tuple(by_name.values())
+    # Two sets may share a name and not a licence, so only exact repeats are dropped.
+    credits_ = tuple(dict.fromkeys((*parents.data, *map(_credit_set, sets))))
     card = Card(
         name=recipe.name or folder.resolve().name,
         sha256={name: hashlib.sha256(data).hexdigest() for name, data in graphs.items()},
@@ -160,7 +161,7 @@ def export(
         precision="int8" if quantised else "float32",
         crops=crops + (parents.card.crops if parents.card else 0),
         data=credits_,
-        terms=_describe_terms(credits_),
+        terms=describe_terms(credits_),
         measured={
             "recall_lost_to_int8": round(loss, 4),
             "recall_at_1_false_per_megapixel": recalls if validation else {},
@@ -201,11 +202,12 @@ def _credit_set(dataset: TrainingSet) -> DataCredit:
     )
 
 
-def _describe_terms(credits_: Sequence[DataCredit]) -> str:
+def describe_terms(credits_: Sequence[DataCredit]) -> str:
+    """Say which of a model's sets forbid commercial use."""
     restricted = [
         credit.name
         for credit in credits_
-        if "-NC" in credit.licence.upper() or "non-commercial" in credit.licence
+        if re.search(r"\bnc\b|non.?commercial", credit.licence, re.IGNORECASE)
     ]
     if not restricted:
         return "The licences of the data, listed here, may apply to these weights."

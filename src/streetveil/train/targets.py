@@ -51,7 +51,7 @@ def cell_layout(side_px: int) -> NDArray[np.float32]:
     return np.concatenate(levels).astype(np.float32)
 
 
-def assign(marks: list[Mark], side_px: int) -> Targets:
+def assign_targets(marks: list[Mark], side_px: int) -> Targets:
     """Give each object the cells at its centre, on the level that suits its size.
 
     The other cells in its box (its ring), there and on the levels near in size, are ignored rather

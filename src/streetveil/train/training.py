@@ -80,7 +80,7 @@ def train(
         progress("detector", crops, recipe.crops, loss)
 
     with job_lock(parse_location(folder)):
-        for partial in parse_location(folder).partials():
+        for partial in parse_location(folder).list_partials():
             partial.remove()
         if start and recipe.hard_objects > 1:
             detector = Detector(start, Settings(gate=False), threads=cores)

@@ -14,7 +14,7 @@ FORMAT_VERSION = 1
 
 def write_state(path: Path, state: dict[str, Any]) -> None:
     """Replace `path` in one step, so that an interrupted save loses nothing."""
-    with LocalPath(path).staged() as partial:
+    with LocalPath(path).stage() as partial:
         torch.save({"format_version": FORMAT_VERSION, **state}, partial)
 
 

@@ -44,8 +44,8 @@ def compare_still(original: StoragePath, output: StoragePath, record: Record) ->
     if (after.format, after.size_wh) != (before.format, before.size_wh):
         yield "changed", "its format or size is not the original's"
         return
-    old = before.decode().at_bits(record.bits).upright(before.tags.orientation)
-    new = after.decode().at_bits(record.bits).upright(after.tags.orientation)
+    old = before.decode().with_bits(record.bits).upright(before.tags.orientation)
+    new = after.decode().with_bits(record.bits).upright(after.tags.orientation)
     fills = plan_fills(old, record.regions, record.brush, record.wraps)
     expected = predict_regions(old, record.regions, fills, record.wraps)
     for patch in find_exposed(expected, new, after.coding.error_levels):
@@ -135,7 +135,7 @@ def compare_video(
         lost = [key for key in before.tags if key.lower() not in map(str.lower, after.tags)]
         if lost and not stripped:
             yield "tags", f"it lacks the tags {', '.join(lost)}"
-        formats = (before.look, after.look)
+        formats = (before.frame_format, after.frame_format)
         shown = [(fmt.stored_wh, fmt.orientation, fmt.spherical) for fmt in formats]
         if shown[0] != shown[1]:
             yield "changed", "its size, rotation or 360° tags are not the original's"
@@ -166,7 +166,7 @@ def _read_planes(
     for item in clip.items(copied):
         if isinstance(item, av.VideoFrame):
             frame = as_planar(item, planar_format(item.format.name))
-            yield item.time, Planes(frame, clip.look.orientation)
+            yield item.time, Planes(frame, clip.frame_format.orientation)
         else:
             digests.setdefault(item.stream.index, hashlib.sha256()).update(bytes(item))
 

@@ -114,7 +114,9 @@ def verify_files(
     folder = WorkFolder.beside(target, work)
     folder.require_job_info()
     sources = find_sources(parse_inputs(originals), ours=(target, folder.root))
-    rescanner = machines.detector(model, Settings(gate=False), len(sources)) if rescan else None
+    rescanner = (
+        machines.load_detector(model, Settings(gate=False), len(sources)) if rescan else None
+    )
     checked, withheld, findings, unmatched = 0, [], [], set(target.walk(with_loops=True))
     passed: dict[str, str] = {}
     delivery = _Delivery(target, folder, allow_means, rescanner)
@@ -140,8 +142,8 @@ def verify_files(
     about = {
         "time": f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}",
         "streetveil": version("streetveil"),
-        "originals": [path.real() for path in parse_inputs(originals)],
-        "out": target.real(),
+        "originals": [path.canonical() for path in parse_inputs(originals)],
+        "out": target.canonical(),
         "allow_means": allow_means,
         "rescan": rescan,
         "sha256": _hash_listing(passed),
@@ -166,10 +168,10 @@ def _check_file(delivery: _Delivery, source: Source) -> _FileResult | Failure | 
             fault = ("unaccounted", "no job has published it or listed it as failed")
             return _FileResult([fault]) if source.may_be_media() else None
         if record.status == "failed":
-            return Failure(source.name, str(source.place), record.cause or "")
+            return Failure(source.name, str(source.path), record.cause or "")
         if output.stamp() is None:
             return _FileResult([("missing", "it is recorded as published, but is not there")])
-        faults.extend(_find_faults(delivery, source.place, output, record))
+        faults.extend(_find_faults(delivery, source.path, output, record))
     except UnreachableError:
         raise
     except Exception as error:

@@ -16,7 +16,12 @@ from starlette.requests import ClientDisconnect
 
 from streetveil.errors import StreetveilError
 from streetveil.pipeline.engines.pool import Pool
-from streetveil.pipeline.uploads import RedactedUpload, UploadService, redact_upload, report_crash
+from streetveil.pipeline.uploads import (
+    RedactedUpload,
+    UploadService,
+    make_crash_error,
+    redact_upload,
+)
 from streetveil.regions import Region
 from streetveil.web.serving import BodyLimit, error_response, new_app
 
@@ -86,7 +91,7 @@ def blur_app(service: UploadService, capacity: Capacity) -> FastAPI:
         try:
             data = await _read_picture(request, capacity.max_bytes)
             result = await anyio.to_thread.run_sync(
-                pool.call, redact_upload, data, report_crash, limiter=working
+                pool.call, redact_upload, data, make_crash_error, limiter=working
             )
         finally:
             admitted -= 1

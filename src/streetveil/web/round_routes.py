@@ -10,7 +10,7 @@ from pydantic import Field
 from streetveil.evaluate.evaluation import Criteria
 from streetveil.files.documents import Strict
 from streetveil.labelling.audit import compute_audit
-from streetveil.labelling.audit_report import audit_report
+from streetveil.labelling.audit_report import build_audit_report
 from streetveil.labelling.exchange import proposed_labels
 from streetveil.labelling.sampling import MAX_TILES, DrawnRound, draw_audit, mine_tiles
 from streetveil.review.pyramids import Shape
@@ -83,5 +83,5 @@ def report(editor: CurrentEditor, number: Index) -> HTMLResponse:
     round_ = rounds.find_round(store, number, "audit")
     audit = compute_audit(round_, rounds.read_entries(store, number), Criteria())
     policy = {"Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'"}
-    page = audit_report(audit, rounds.describe_round(store, round_)).html()
+    page = build_audit_report(audit, rounds.describe_round(store, round_)).html()
     return HTMLResponse(page, headers=policy)

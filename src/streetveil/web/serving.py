@@ -23,7 +23,7 @@ STATIC = Path(__file__).with_name("static")
 _STATUSES: dict[type[Exception], int] = {
     errors.NotFoundError: 404,
     errors.ConflictError: 409,
-    errors.TooOftenError: 429,
+    errors.RateLimitError: 429,
     errors.LimitError: 413,
     errors.UsageError: 422,
 }

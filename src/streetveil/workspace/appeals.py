@@ -9,7 +9,7 @@ from typing import Literal
 
 from streetveil.decide.edits import Edit, Xywh
 from streetveil.decide.hidden_places import HiddenPlace
-from streetveil.errors import ConflictError, LimitError, NotFoundError, TooOftenError
+from streetveil.errors import ConflictError, LimitError, NotFoundError, RateLimitError
 from streetveil.kinds import ClassNameOrOther
 from streetveil.workspace.edits import add_log_entry, mark_stale, read_edit_set, replace_edits
 from streetveil.workspace.store import Store, encode_name
@@ -75,11 +75,11 @@ def add_appeal(store: Store, request: AppealRequest, client: str, limits: Appeal
         query = "SELECT count(*), total(client = ?) FROM appeals WHERE time_s > ?"
         overall, own = database.execute(query, (client, now_s - _HOUR_S)).fetchone()
         if own >= limits.per_client_per_hour or overall >= limits.per_hour:
-            raise TooOftenError("There have been too many requests. Try again in an hour.")
+            raise RateLimitError("There have been too many requests. Try again in an hour.")
         query = "SELECT total(share) FROM appeals WHERE name = ? AND status = 'open'"
         (open_share,) = database.execute(query, (encode_name(request.name),)).fetchone()
         if request.share and open_share + request.share > limits.open_share:
-            raise TooOftenError(
+            raise RateLimitError(
                 "Too much of this picture awaits review. Try again tomorrow, when that is done."
             )
         # A client's address is personal data, so erase it once the hourly limit no longer needs it.
@@ -109,13 +109,13 @@ def _parse_appeal(row: sqlite3.Row) -> Appeal:
 def read_appeals(store: Store) -> list[Appeal]:
     """Read the open appeals, oldest first, and then the others, latest first."""
     order = "status != 'open', CASE status WHEN 'open' THEN id ELSE -decided_s END"
-    with store.reading() as database:
+    with store.connect() as database:
         return [*map(_parse_appeal, database.execute(f"SELECT * FROM appeals ORDER BY {order}"))]
 
 
 def find_appeal(store: Store, ticket: str) -> Appeal:
     """Look up an appeal by its ticket."""
-    with store.reading() as database:
+    with store.connect() as database:
         return _select_appeal(database, ticket)
 
 

@@ -84,7 +84,7 @@ def add_log_entry(
 
 def read_log(store: Store) -> list[LogEntry]:
     """Read the whole log, oldest first."""
-    with store.reading() as database:
+    with store.connect() as database:
         rows = database.execute("SELECT time_s, reviewer, event, name, detail FROM log ORDER BY id")
         return [LogEntry(**{**row, "name": os.fsdecode(row["name"])}) for row in rows]
 
@@ -98,7 +98,7 @@ def mark_reviewed(store: Store, name: str, sha256: str, reviewer: str) -> None:
 
 def read_sign_offs(store: Store) -> dict[tuple[str, str], str]:
     """Read who reviewed each reviewed file, keyed by the file's name and checksum."""
-    with store.reading() as database:
+    with store.connect() as database:
         rows = database.execute("SELECT name, sha256, reviewer FROM reviewed")
         return {(os.fsdecode(name), sha256): reviewer for name, sha256, reviewer in rows}
 
@@ -112,7 +112,7 @@ def mark_stale(database: sqlite3.Connection, names: Iterable[str]) -> None:
 def read_stale(store: Store, only: Sequence[str] = ()) -> dict[str, int]:
     """Read the files with outdated outputs (all, or `only` some), and how often each was marked."""
     where = f" WHERE name IN ({','.join('?' * len(only))})" if only else ""
-    with store.reading() as database:
+    with store.connect() as database:
         rows = database.execute(f"SELECT name, mark FROM stale{where}", [*map(encode_name, only)])
         return {os.fsdecode(name): mark for name, mark in rows}
 
@@ -125,13 +125,13 @@ def mark_fresh(store: Store, name: str, mark: int) -> None:
 
 def read_all_edits(store: Store) -> list[Edit]:
     """Read all reviewers' edits, and the appeals that are in force."""
-    with store.reading() as database:
+    with store.connect() as database:
         return read_edits_in_force(database)
 
 
 def read_edit_sets(store: Store, name: str, run: str) -> tuple[EditSet, EditSet]:
     """Read the edits for a file, and those for its run."""
-    with store.reading() as database:
+    with store.connect() as database:
         return read_edit_set(database, "file", name), read_edit_set(database, "run", run)
 
 

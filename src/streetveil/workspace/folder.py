@@ -78,7 +78,7 @@ class WorkFolder:
 
     def remove_partials(self, *folders: StoragePath) -> None:
         """Delete the temporary files that a killed job left below some folders."""
-        partials = [file for folder in folders for file in folder.partials()]
+        partials = [file for folder in folders for file in folder.list_partials()]
         if partials and isinstance(self.root, LocalPath):
             # Wait for reviewers' saves, which rename their temporary files before they unlock.
             for lock in self.path.glob("locks/*"):
@@ -107,7 +107,7 @@ class WorkFolder:
             return read_key(Path(key_file))
         file = self.root / "key"
         if file.stamp() is None:
-            with file.staged() as path:
+            with file.stage() as path:
                 path.touch(mode=0o600)
                 path.write_bytes(secrets.token_bytes(KEY_BYTES))
         if len(key := file.read()) < KEY_BYTES:
@@ -170,7 +170,7 @@ class WorkFolder:
 
     def save_frame_candidates(self, key: str, frames: Iterable[FrameCandidates]) -> int:
         """Store the candidates of a video, and count its frames."""
-        with self._cache_file(key).staged() as path:
+        with self._cache_file(key).stage() as path:
             return frame_io.write_frame_candidates(path, frames)
 
     def frame_regions(self, name: str, start: int = 0) -> Iterator[FrameRegions]:
@@ -186,7 +186,7 @@ class WorkFolder:
         They replace the old ones only when the block ends, so that a killed job never leaves
         regions on record that the published video lacks.
         """
-        with self._record_file(name, _REGIONS).staged() as path:
+        with self._record_file(name, _REGIONS).stage() as path:
             frame_io.write_frame_regions(path, frames)
             yield partial(frame_io.read_frame_regions, LocalPath(path))
 

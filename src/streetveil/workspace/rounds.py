@@ -85,7 +85,7 @@ def add_round(
 
 def read_rounds(store: Store) -> list[Round]:
     """Read every round, oldest first."""
-    with store.reading() as database:
+    with store.connect() as database:
         rows = database.execute(
             "SELECT id, purpose, time_s, plan,"
             " (SELECT count(*) + total(blind_too) FROM tiles WHERE round = rounds.id),"
@@ -105,7 +105,7 @@ def _parse_round(row: sqlite3.Row) -> Round:
 
 def describe_round(store: Store, round_: Round) -> dict[str, str]:
     """List the work folder, date, models and labellers for a round's report."""
-    with store.reading() as database:
+    with store.connect() as database:
         names = database.execute(
             "SELECT DISTINCT reviewer FROM labellings JOIN tiles ON tiles.id = labellings.tile"
             " WHERE round = ? ORDER BY reviewer",
@@ -149,7 +149,7 @@ def _parse_labels(text: str | None) -> tuple[Label, ...] | None:
 
 def read_entries(store: Store, number: int) -> list[Entry]:
     """Read a round's tiles, in the order in which they were stored."""
-    with store.reading() as database:
+    with store.connect() as database:
         return _select_entries(database, "round = ? ORDER BY id", number)
 
 
@@ -160,7 +160,7 @@ def pick_next_tile(store: Store, number: int) -> tuple[Entry, bool] | None:
     people who work side by side seldom get the same one.
     """
     waiting = "round = ? AND (assisted IS NULL OR (blind_too AND unaided IS NULL))"
-    with store.reading() as database:
+    with store.connect() as database:
         for entry in _select_entries(database, f"{waiting} ORDER BY random() LIMIT 1", number):
             return entry, entry.blind_too and entry.blind is None
     return None

@@ -65,7 +65,7 @@ class Store:
         store = cls(path)
         if not path.exists():
             path.touch(mode=0o600)
-        with store.reading() as database:
+        with store.connect() as database:
             (version,) = database.execute("PRAGMA user_version").fetchone()
         if version != len(MIGRATIONS):
             with store.transaction() as database:
@@ -75,13 +75,13 @@ class Store:
     @contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:
         """Open a connection with the write lock. The block's changes are on disk when it ends."""
-        with self.reading() as database:
+        with self.connect() as database:
             database.execute("BEGIN IMMEDIATE")
             yield database
             database.execute("COMMIT")
 
     @contextmanager
-    def reading(self) -> Iterator[sqlite3.Connection]:
+    def connect(self) -> Iterator[sqlite3.Connection]:
         """Open a connection for queries."""
         with (
             _explain_errors(self.path),
@@ -144,7 +144,7 @@ def query_store(file: StoragePath, query: Callable[[sqlite3.Connection], list[T]
     if (stamp := file.stamp()) is None:
         return []
     if isinstance(file, LocalPath):
-        with Store.open(file.path).reading() as database:
+        with Store.open(file.path).connect() as database:
             return query(database)
     return query(_download(file, stamp))
 

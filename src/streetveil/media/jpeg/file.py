@@ -83,7 +83,7 @@ class JpegFile(Still):
         hints, picture = self._hints, list(self.frame.segments)
         if self.frame.arithmetic:
             stored.fill(fills)
-            encoded = JpegFile(self.encode_alike(stored))
+            encoded = JpegFile(self.encode_with_same_tables(stored))
             hints = replace(encoded._hints, jfif=encoded._hints.jfif and hints.jfif)
             picture = list(encoded.frame.segments)
         elif fills:
@@ -92,7 +92,7 @@ class JpegFile(Still):
             picture = splice_fills(self.frame, rects, levels)
         return segments.join([*metadata_segments(tags, hints), *picture])
 
-    def encode_alike(self, raster: Raster) -> bytes:
+    def encode_with_same_tables(self, raster: Raster) -> bytes:
         """Encode `raster` as baseline JPEG with this file's quality and, if possible, sampling."""
         tables = np.empty((len(self.frame.components), 64), int)
         tables[:, ZIGZAG] = [component.quantiser for component in self.frame.components]

@@ -92,7 +92,7 @@ class Clip:
     def __init__(self, file: BinaryIO) -> None:
         self.muxer, self.removed = inspect(file)
         with _open_container(file, self.muxer) as probe:
-            self.look = _read_frame_format(_select_video(probe, []), probe)
+            self.frame_format = _read_frame_format(_select_video(probe, []), probe)
         with _open_container(file, self.muxer) as probe:
             self.adpcm_bit_rates = _measure_adpcm_rates(probe)
             gpmf = {stream.index for stream in probe.streams.data if _is_gpmf(stream, probe)}
@@ -148,7 +148,7 @@ class Clip:
             for frame in self.video.decode(packet):
                 if frame.is_corrupt:
                     raise damaged_error("a frame is corrupt")
-                if (frame.width, frame.height) != self.look.stored_wh:
+                if (frame.width, frame.height) != self.frame_format.stored_wh:
                     raise InputError("its size changes part of the way through. Split it there.")
                 frame.pts = ticks.popleft() if ticks else frame.pts
                 frame.time_base = self.time_base
@@ -180,9 +180,9 @@ class Clip:
         # Other formats state their depth, but 16-bit grey or RGB may hold a sensor's 10 or 12 bits.
         if frame.format.components[0].bits == 16 and not is_ycc(frame.format.name):
             deep = self._reformatter.reformat(frame, format="rgb48le", threads=1).to_ndarray()
-            return Raster.of(deep).upright(self.look.orientation).rgb()
+            return Raster.of(deep).upright(self.frame_format.orientation).rgb()
         rgb = self._reformatter.reformat(frame, format="rgb24", threads=1).to_ndarray()
-        upright = upright_from_stored(np.asarray(rgb, np.uint8), self.look.orientation)
+        upright = upright_from_stored(np.asarray(rgb, np.uint8), self.frame_format.orientation)
         return np.ascontiguousarray(upright)
 
 

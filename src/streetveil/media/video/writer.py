@@ -28,7 +28,7 @@ def choose_codec(clip: Clip, settings: Video) -> str:
     codec = same if settings.codec == "same" else settings.codec
     if codec in unsupported:
         raise InputError(f"a {clip.muxer} file cannot hold {codec}. Leave out --codec.")
-    if clip.look.spherical is not None and codec != own:
+    if clip.frame_format.spherical is not None and codec != own:
         raise InputError(
             f"its 360° tags would be lost as {codec}. Use H.264, HEVC or VP9 as it is."
         )
@@ -37,8 +37,8 @@ def choose_codec(clip: Clip, settings: Video) -> str:
 
 def choose_pixel_format(clip: Clip, codec: str) -> str:
     """Choose the clip's own pixel format, or the nearest one that the encoder supports."""
-    name = planar_format(clip.look.pixel_format)
-    width, height = clip.look.stored_wh
+    name = planar_format(clip.frame_format.pixel_format)
+    width, height = clip.frame_format.stored_wh
     if codec != "vp9" and (width % 2 or (height % 2 and "420" in name)):
         # Chroma subsampling needs an even size, and padding would change the size.
         name = name.replace("420", "444").replace("422", "444")
@@ -98,7 +98,7 @@ def _muxer_options(clip: Clip) -> dict[str, str]:
 
 
 def _add_video(out: OutputContainer, clip: Clip, codec: str, quality: int) -> av.VideoStream:
-    look, source, rate = clip.look, clip.video, clip.rate
+    look, source, rate = clip.frame_format, clip.video, clip.rate
     video: Any
     if look.spherical is None:
         video = out.add_stream(_ENCODERS[codec], rate.limit_denominator(1 << 16))

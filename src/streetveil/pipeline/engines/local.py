@@ -117,7 +117,7 @@ def _choose_camera(
         if turns % 2 and (lens.size_wh[0] > lens.size_wh[1]) == (size_wh[0] > size_wh[1]):
             turns = 0
         for _ in range(turns):
-            lens = lens.turned()
+            lens = lens.rotate_clockwise()
         return lens.resize(size_wh), replace(pose, roll_deg=pose.roll_deg - 90 * turns)
     if fix.pinhole_px:
         focal, x, y = fix.pinhole_px
@@ -128,8 +128,12 @@ def _choose_camera(
     if settings.field_of_view_deg:
         half = math.radians(settings.field_of_view_deg / 2)
         focal = size_wh[0] / 2 / (half if fisheye else math.tan(min(half, 1.4)))
-        return Lens.centred(size_wh, focal, fisheye), pose
-    return (Lens.centred(size_wh, result.focal_px, fisheye), pose) if result.focal_px else None
+        return Lens.from_focal_length(size_wh, focal, fisheye), pose
+    return (
+        (Lens.from_focal_length(size_wh, result.focal_px, fisheye), pose)
+        if result.focal_px
+        else None
+    )
 
 
 def _hide_places(context: Context, view: PosedView, step: Step, warn: Warn) -> Iterator[Edit]:
