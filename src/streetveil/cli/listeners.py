@@ -16,7 +16,7 @@ from streetveil.redact.paint import MEANS_WARNING
 from streetveil.review.delivery import Delivery
 from streetveil.settings import read_settings
 from streetveil.workspace.appeals import AppealLimits
-from streetveil.workspace.folder import KEY_BYTES, read_key
+from streetveil.workspace.folder import KEY_BYTES, read_key_file
 
 _LOOPBACK = "127.0.0.1"
 _MIN_TOKEN_LENGTH = 20
@@ -41,7 +41,7 @@ def serve(
     machines, settings = Machines(workers, device), read_settings(config, threshold=threshold)
     if settings.style == "means":
         print_error(MEANS_WARNING, "warning")
-    key = read_key(key_file) if key_file else secrets.token_bytes(KEY_BYTES)
+    key = read_key_file(key_file) if key_file else secrets.token_bytes(KEY_BYTES)
     service = UploadService(
         machines.load_detector(model, settings, machines.cores), key, max_megapixels
     )

@@ -31,12 +31,12 @@ def _show_version(wanted: bool) -> None:
 
 
 class _Command(TyperCommand):
-    """A command that also takes the options of `_common_options`."""
+    """A command that also takes the options of `_declare_common_options`."""
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         common = typer.Typer(add_completion=False)
-        common.command()(_common_options)
+        common.command()(_declare_common_options)
         self.params += typer.main.get_command(common).params
 
 
@@ -50,10 +50,10 @@ _VERBOSE = typer.Option(
 )
 
 
-def _common_options(_: Annotated[bool, _VERBOSE] = False) -> None: ...
+def _declare_common_options(_: Annotated[bool, _VERBOSE] = False) -> None: ...
 
 
-def _options(
+def _declare_version_option(
     _: Annotated[
         bool, typer.Option("--version", callback=_show_version, help="Show the version.")
     ] = False,
@@ -64,7 +64,7 @@ def _options(
 def build_app(wanted: str | None = None) -> typer.Typer:
     """Build the app. If `wanted` names a command, load only that: loading all takes seconds."""
     app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-    app.callback()(_options)
+    app.callback()(_declare_version_option)
     panels = {name: panel for panel, names in _PANELS.items() for name in names}
     for name in [wanted] if wanted in panels else panels:
         module = import_module(f"streetveil.cli.{'listeners' if name in _LISTENERS else name}")

@@ -19,7 +19,7 @@ from streetveil.evaluate.slices import Cell
 from streetveil.files.coco import CATEGORIES, parse_coco
 from streetveil.kinds import Kind
 from streetveil.labelling.tiling import Stratum, Weights
-from streetveil.workspace.rounds import Entry, LabellingRecall, Round, labelling_recall
+from streetveil.workspace.rounds import Entry, LabellingRecall, Round, measure_labelling_recall
 from streetveil.workspace.tiles import Label, Tile, label_corners
 
 FORMAT_VERSION = 1
@@ -143,7 +143,7 @@ def compute_audit(round_: Round, entries: Sequence[Entry], criteria: Criteria) -
         for key, rows in groups
     ]
     return Audit(
-        round_.id, len(entries), len(done), criteria.limit_per_1000, labelling_recall(entries),
+        round_.id, len(entries), len(done), criteria.limit_per_1000, measure_labelling_recall(entries),
         rate(truth.counted), cells, slices.find_failing_cells(cells, criteria.require_all_cells),
     )  # fmt: skip
 

@@ -202,7 +202,7 @@ def export_labels(delivery: Delivery, round_: Round | None, folder: Path) -> int
     sources = sorted({label.source for crop in crops for label in crop.labels})
     info = {
         "labelled_by": f"the operator's own labels: {', '.join(sources)}",
-        "labelling_recall": rounds.labelling_recall(entries).recall,
+        "labelling_recall": rounds.measure_labelling_recall(entries).recall,
     }
     write_set(delivery, folder, LABELS, crops, info)
     return len(crops)

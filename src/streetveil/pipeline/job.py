@@ -27,7 +27,7 @@ from streetveil.pipeline.user_files import Detections, EditIndex, read_edits
 from streetveil.poses.sources import open_poses
 from streetveil.redact.paint import MEANS_WARNING
 from streetveil.settings import Settings
-from streetveil.workspace.folder import WorkFolder, read_key
+from streetveil.workspace.folder import WorkFolder, read_key_file
 from streetveil.workspace.records import JobInfo
 
 
@@ -77,7 +77,7 @@ def blur_files(
     candidate = machines.load_detector(rollout.model, settings, len(sources)) if rollout else None
     given = Detections(Path(detections)) if detections else None
     supplied = read_edits(Path(edits)) if edits else []
-    key = read_key(Path(key_file)) if key_file else None
+    key = read_key_file(Path(key_file)) if key_file else None
     hidden_places, index = tuple(folder.hidden_places()), EditIndex(supplied)
 
     def make_task(source: Source) -> Task:

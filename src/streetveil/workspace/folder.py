@@ -104,7 +104,7 @@ class WorkFolder:
     def key(self, key_file: Location | None = None) -> bytes:
         """Read the user's key, or else this folder's own, which is made on first use."""
         if key_file is not None:
-            return read_key(Path(key_file))
+            return read_key_file(Path(key_file))
         file = self.root / "key"
         if file.stamp() is None:
             with file.stage() as path:
@@ -244,7 +244,7 @@ class WorkFolder:
             return None
 
 
-def read_key(path: Path) -> bytes:
+def read_key_file(path: Path) -> bytes:
     """Read a key file. Raise `UsageError` if it is unreadable, or too short to be secret."""
     try:
         key = read_limited(path, _MAX_KEY_BYTES)

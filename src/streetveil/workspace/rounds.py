@@ -189,7 +189,7 @@ def add_labels(
             database.execute("INSERT OR IGNORE INTO labellings VALUES (?, ?, ?, ?, ?)", row)
 
 
-def labelling_recall(entries: Iterable[Entry]) -> LabellingRecall:
+def measure_labelling_recall(entries: Iterable[Entry]) -> LabellingRecall:
     """Count the objects on the tiles that were labelled both with proposals and blind."""
     tiles = assisted = blind = 0
     for entry in entries:

@@ -29,15 +29,15 @@ def inspect(file: BinaryIO) -> tuple[Muxer, list[str]]:
     file.seek(0)
     head = file.read(256)
     if head.startswith(b"RIFF"):
-        return "avi", _check_end(_riff_end(file, size), size)
+        return "avi", _find_trailer(_riff_end(file, size), size)
     if head.startswith(b"\x1a\x45\xdf\xa3"):
-        trailer = _check_end(_matroska_end(file, size), size)
+        trailer = _find_trailer(_matroska_end(file, size), size)
         return "webm" if b"webm" in head[:64] else "matroska", trailer
     muxer: Muxer = "mp4" if head[4:8] == b"ftyp" and head[8:12] != b"qt  " else "mov"
     return muxer, list(dict.fromkeys(_list_extra_boxes(file, 0, size, 0)))
 
 
-def _check_end(end: int, size: int) -> list[str]:
+def _find_trailer(end: int, size: int) -> list[str]:
     if end > size:
         raise damaged_error("it ends before its header says")
     return ["trailer"] if end + 1 < size else []
