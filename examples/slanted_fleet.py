@@ -30,7 +30,7 @@ def flat_from_fisheye(xy):
 def frame_of(rgb, axis):
     rows, columns = np.indices(SIZE_WH[::-1]) + 0.5
     source = flat_from_fisheye(columns + 1j * rows - complex(*MIDDLE)) + axis - (0.5 + 0.5j)
-    maps = (part.astype(np.float32) for part in (source.canonical, source.imag))
+    maps = (part.astype(np.float32) for part in (source.real, source.imag))
     return cv2.remap(rgb, *maps, cv2.INTER_CUBIC)
 
 
@@ -40,9 +40,7 @@ def labels_of(xyxy, axis):
     for track, (x0, y0, x1, y1) in enumerate(xyxy):
         outline = x0 + x1 + (x1 - x0) * np.cos(turn) + 1j * (y0 + y1 + (y1 - y0) * np.sin(turn))
         seen = fisheye_from_flat(outline / 2 - axis) + complex(*MIDDLE)
-        whole = np.array(
-            [[seen.canonical.min(), seen.imag.min()], [seen.canonical.max(), seen.imag.max()]]
-        )
+        whole = np.array([[seen.real.min(), seen.imag.min()], [seen.real.max(), seen.imag.max()]])
         low, high = whole.clip(0, SIZE_WH)
         if (high - low).min() > 2:
             cut_off = (high - low).prod() < 0.6 * (whole[1] - whole[0]).prod()

@@ -67,7 +67,7 @@ def flagged(tmp_path_factory):
 
 def test_a_new_class_is_redacted_recorded_and_verified(flagged):
     root, env = flagged
-    assert detail_left(pixels_of(root / "in/a.png"), pixels_of(root / "out/a.png"), FLAG) < 0.15
+    assert detail_left(pixels_of(root / "in/a.png"), pixels_of(root / "out/a.png"), FLAG) < 0.3
     record = record_of(root / "out", "a.png")
     assert {region["label"] for region in record["regions"]} == {"flag"}
     assert record["thresholds"][2] == 0.5

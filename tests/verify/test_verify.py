@@ -120,7 +120,7 @@ def test_one_region_left_sharp_shows_in_the_pixels(delivery, name, left_out):
     record = WorkFolder(parse_location(delivery / "out.work")).record(name)
     others = [region for at, region in enumerate(record.regions) if at != left_out]
     picture = Picture((delivery / "in" / name).read_bytes, Settings(), Stopwatch())
-    put(delivery / "out" / name, picture.redact(others, record.brush, wraps=False).data)
+    put(delivery / "out" / name, picture.redact(others, record.brush, wraps=False)[0])
     assert "exposed" in kinds_of_fault(delivery, name)
 
 
@@ -191,10 +191,10 @@ def test_the_check_raises_no_false_alarm_at_any_quality(quality):
             np.hstack([low, low + rng.uniform(1, 8, (12, 2)) ** 2]), np.ones(12), np.zeros(12, int)
         )
         regions = apply_thresholds(Canvas("a", (320, 240), False), found, (0.5, 0.5), 0.15)
-        rendered = Picture(lambda data=data: data, Settings(), Stopwatch()).redact(
+        written, _ = Picture(lambda data=data: data, Settings(), Stopwatch()).redact(
             regions, make_brush("mosaic", b"k", regions), False
         )
-        assert rendered.data != data
+        assert written != data
 
 
 def test_means_fails_unless_allowed(delivery):

@@ -42,9 +42,7 @@ def serve(
     if settings.style == "means":
         print_error(MEANS_WARNING, "warning")
     key = read_key_file(key_file) if key_file else secrets.token_bytes(KEY_BYTES)
-    service = UploadService(
-        machines.load_detector(model, settings, machines.cores), key, max_megapixels
-    )
+    service = UploadService(machines.detector(model, settings, machines.cores), key, max_megapixels)
     capacity = blur_api.Capacity(machines.cores, queue, max_megabytes * 10**6)
     app = blur_api.blur_app(service, capacity)
     listener, url = serving.listen(host, port)

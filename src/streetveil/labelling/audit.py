@@ -142,8 +142,9 @@ def compute_audit(round_: Round, entries: Sequence[Entry], criteria: Criteria) -
         replace(slices.judge_cell(key, rate(rows), limit), labels_needed=None)
         for key, rows in groups
     ]
+    labelling = measure_labelling_recall(entries)
     return Audit(
-        round_.id, len(entries), len(done), criteria.limit_per_1000, measure_labelling_recall(entries),
+        round_.id, len(entries), len(done), criteria.limit_per_1000, labelling,
         rate(truth.counted), cells, slices.find_failing_cells(cells, criteria.require_all_cells),
     )  # fmt: skip
 

@@ -64,7 +64,7 @@ def detect_files(
         raise UsageError(
             f"{target}: this is not a JSON file, and would be overwritten. Choose another name."
         )
-    detector = machines.load_detector(model, settings, len(sources))
+    detector = machines.detector(model, settings, len(sources))
     card, images, failures, count = detector.model.card, list[dict[str, Any]](), [], 0
     info = {"model": card.name, "thresholds": card.thresholds, "floor": detector.floor}
     with (

@@ -73,8 +73,8 @@ def blur_files(
     sources = find_sources(input_paths, ours=(target, folder.root))
     check_targets(sources, target)
     _refuse_swapped(input_paths, target)
-    detector = machines.load_detector(model, settings, len(sources))
-    candidate = machines.load_detector(rollout.model, settings, len(sources)) if rollout else None
+    detector = machines.detector(model, settings, len(sources))
+    candidate = machines.detector(rollout.model, settings, len(sources)) if rollout else None
     given = Detections(Path(detections)) if detections else None
     supplied = read_edits(Path(edits)) if edits else []
     key = read_key_file(Path(key_file)) if key_file else None

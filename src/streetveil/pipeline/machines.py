@@ -41,7 +41,7 @@ class Machines:
         """The number of cores to use."""
         return self.workers or available_cores()
 
-    def load_detector(self, model: Location | None, settings: Settings, files: int) -> Detector:
+    def detector(self, model: Location | None, settings: Settings, files: int) -> Detector:
         """Load a detector. With fewer files than cores, each file gets several threads."""
         threads = 1
         if self.engine == "local":

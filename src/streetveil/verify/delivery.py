@@ -114,9 +114,7 @@ def verify_files(
     folder = WorkFolder.beside(target, work)
     folder.require_job_info()
     sources = find_sources(parse_inputs(originals), ours=(target, folder.root))
-    rescanner = (
-        machines.load_detector(model, Settings(gate=False), len(sources)) if rescan else None
-    )
+    rescanner = machines.detector(model, Settings(gate=False), len(sources)) if rescan else None
     checked, withheld, findings, unmatched = 0, [], [], set(target.walk(with_loops=True))
     passed: dict[str, str] = {}
     delivery = _Delivery(target, folder, allow_means, rescanner)
