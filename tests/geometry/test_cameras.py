@@ -61,3 +61,9 @@ def test_an_outline_round_a_pole_takes_the_whole_width():
     x0, y0, x1, y1 = PANORAMA.boxes_around(nadir)[0]
     assert (x0, x1, y1) == (0, 13312, 6656)
     assert y0 == pytest.approx(6656 * (1 - np.arctan(0.1 * 2**0.5) / np.pi))
+
+
+def test_a_resized_lens_sees_a_ray_at_the_scaled_point():
+    lens, ray = Lens((400, 300), (500, 500), (190, 160), (0.1,), False), np.array([0.2, -0.1, 1])
+    resized = lens.resize((800, 900))
+    assert np.allclose(resized.pixels_from_rays(ray), lens.pixels_from_rays(ray) * (2, 3))
