@@ -211,4 +211,5 @@ def describe_terms(credits_: Sequence[DataCredit]) -> str:
     ]
     if not restricted:
         return "The licences of the data, listed here, may apply to these weights."
-    return f"Trained on data that is licensed for non-commercial use only: {', '.join(restricted)}."
+    names = ", ".join(dict.fromkeys(restricted))
+    return f"Trained on data that is licensed for non-commercial use only: {names}."
