@@ -18,6 +18,7 @@ from .pipeline.job import blur_files as blur_files
 from .pipeline.machines import Machines as Machines
 from .pipeline.summary import Failure as Failure
 from .pipeline.summary import Summary as Summary
+from .pipeline.tasks import Overrides as Overrides
 from .regions import Region as Region
 from .reports.measuring import calibrate_files as calibrate_files
 from .reports.measuring import compare_files as compare_files

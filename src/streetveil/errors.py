@@ -22,6 +22,14 @@ class InputError(StreetveilError):
     """A file cannot be read, or holds something that cannot be handled safely."""
 
 
+class ClashError(InputError):
+    """An input would replace an output that is not its own. That output is left as it is."""
+
+
+class WithdrawnError(InputError):
+    """A published file could not be changed, and has been removed instead."""
+
+
 class UsageError(StreetveilError):
     """The request itself is wrong, so no work was started."""
 

@@ -5,7 +5,7 @@ from operator import attrgetter
 from support import ROOT, put, streetveil
 
 from streetveil import Settings, demo, read_settings
-from streetveil.pipeline.user_files import read_edits
+from streetveil.pipeline.edit_files import read_edits
 
 DOCS = ROOT / "docs"
 
@@ -29,7 +29,7 @@ def test_the_config_page_shows_every_key_with_its_default(tmp_path):
 
 
 def test_the_edits_example_loads(tmp_path):
-    assert len(read_edits(put(tmp_path / "e.json", block("formats.md", "json")))) == 2
+    assert len(read_edits(put(tmp_path / "e.json", block("formats.md", "json"))).edits) == 2
 
 
 def test_every_link_leads_to_a_file():

@@ -180,3 +180,23 @@ def test_a_share_of_skipped_views_is_searched_and_its_finds_are_the_gates_misses
         found += len(searcher.search(picture, None, effort))
     assert 0 < found == effort.audited == effort.gate_misses < 15
     assert effort.skipped + effort.audited == effort.views == 150
+
+
+@given(
+    st.lists(
+        st.tuples(*[st.integers(0, 30)] * 2, *[st.integers(8, 30)] * 2, st.floats(0.02, 1)),
+        max_size=8,
+    ),
+    st.floats(0.02, 0.4),
+)
+def test_merging_uncovers_no_pixel_at_a_threshold_below_the_models_own(rows, threshold):
+    found = Candidates.from_rows((x, y, x + w, y + h, score, 0) for x, y, w, h, score in rows)
+    merged = merge_duplicates(found, np.zeros(len(found), bool), np.array([0.4, 0.4]), None)
+
+    def mask(candidates):
+        pixels = np.zeros((60, 60), bool)
+        for x0, y0, x1, y1 in candidates[candidates.score >= threshold].xyxy.astype(int):
+            pixels[y0:y1, x0:x1] = True
+        return pixels
+
+    assert not (mask(found) & ~mask(merged)).any()

@@ -158,3 +158,11 @@ def test_ray_starts_by_itself(tmp_path):
         arguments = (tmp_path / "in", "-o", tmp_path / engine, "--engine", engine, *shared)
         assert "cut.jpg" in streetveil("blur", *arguments, status=1).stderr
     assert files_in(tmp_path / "ray") == files_in(tmp_path / "local") != {}
+
+
+def test_a_key_that_leads_out_of_the_output_folder_is_refused(tmp_path):
+    with s3_server() as (_, bucket):
+        upload(bucket, {"a/../../../escaped.jpg": encoded(texture())})
+        done = streetveil("blur", REMOTE[0], "-o", tmp_path / "deep/er/out", status=1)
+    assert "outside the output folder" in done.stderr
+    assert not list(tmp_path.rglob("*.jpg"))

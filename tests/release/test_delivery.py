@@ -13,6 +13,8 @@ from support import detail_left, files_in, pixels_of, record_of, streetveil
 from web.listeners import hide, key_of, save
 
 from streetveil import detect_array, read_settings
+from streetveil.files.storage import parse_location
+from streetveil.workspace.folder import WorkFolder
 
 RUN = ("run/a.jpg", "run/b.jpg", "run/c.jpg")
 NAMES = ("12-bit.png", "clip.mp4", "panorama.jpg", *RUN, "yard.jpg")
@@ -230,3 +232,23 @@ def test_a_rerun_in_place_hides_what_the_release_missed_in_a_12_bit_picture(surv
     assert_sharp(survey, SHARP)
     assert picture(survey.out / "12-bit.png", 0).max() < 2**12
     survey.verify()
+
+
+def test_the_hides_of_the_release_survive_the_loss_of_its_store(tmp_path):
+    survey = Survey.copied(tmp_path)
+
+    def manual_rects():
+        work = WorkFolder(parse_location(survey.work))
+        return {
+            (record.name, number, region.rect)
+            for record in work.records()
+            for number, (_, frame) in enumerate(work.frames(record))
+            for region in frame.regions
+            if region.reason == "manual"
+        }
+
+    before = manual_rects()
+    (survey.work / "review.sqlite").unlink()
+    survey.blur("--style", "solid")
+    assert len(before) > 5
+    assert before <= manual_rects()

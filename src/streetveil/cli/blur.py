@@ -14,9 +14,11 @@ from streetveil.pipeline.inputs import require_private
 from streetveil.pipeline.job import Rollout, blur_files
 from streetveil.pipeline.machines import Machines
 from streetveil.pipeline.summary import Summary
+from streetveil.pipeline.tasks import Overrides
 from streetveil.settings import Style, read_settings
 from streetveil.workspace.folder import WorkFolder
 
+_RISKY = "May show what a person hid"
 _VIDEO, _MANY = "Video", "Many machines"
 
 
@@ -50,6 +52,33 @@ def blur(
     gate: options.Gate = None,
     device: options.DeviceOption = "cpu",
     json: options.Json = None,
+    prune: Annotated[
+        bool, typer.Option("--prune", help="Remove outputs whose originals are gone.")
+    ] = False,
+    overwrite: Annotated[
+        bool,
+        typer.Option(
+            "--overwrite",
+            help="Replace outputs of other jobs or other originals.",
+            rich_help_panel=_RISKY,
+        ),
+    ] = False,
+    forget_hides: Annotated[
+        bool,
+        typer.Option(
+            "--forget-hides",
+            help="Drop earlier hides that neither the store nor --edits has.",
+            rich_help_panel=_RISKY,
+        ),
+    ] = False,
+    allow_unplaced: Annotated[
+        bool,
+        typer.Option(
+            "--allow-unplaced",
+            help="Publish files without a pose, despite standing requests.",
+            rich_help_panel=_RISKY,
+        ),
+    ] = False,
     audio: Annotated[
         bool | None,
         typer.Option(help="Copy the sound. Voices identify people.", rich_help_panel=_VIDEO),
@@ -105,6 +134,8 @@ def blur(
             machines=Machines(workers, device, engine, address),
             rollout=Rollout(candidate_model, candidate_share) if candidate_model else None,
             progress=progress,
+            overrides=Overrides(overwrite, forget_hides, allow_unplaced),
+            prune=prune,
         )
     show_summary(summary, out)
     folder = WorkFolder.beside(parse_location(out), work)

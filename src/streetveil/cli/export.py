@@ -15,9 +15,9 @@ def export(
     work: options.WorkArgument,
     out: Annotated[Path, typer.Option("--out", "-o", help="A private folder for the files.")],
 ) -> None:
-    """Write the reviewers' edits for `blur --edits`, their log, and the appeals."""
+    """Write edits and standing requests for `blur --edits`, the reviewers' log, and the appeals."""
     delivery = Delivery.open(work)
     folder = delivery.private_folder(out)
     for name, write in EXPORTS.items():
-        (folder / name).write(write(delivery.store))
+        (folder / name).write(write(delivery.work))
     echo(f"Wrote {', '.join(EXPORTS)} to {out}.")

@@ -17,7 +17,7 @@ from streetveil.logs import LOG
 _PANELS = {
     "Redact": ("blur", "verify", "serve", "demo"),
     "Measure": ("detect", "evaluate", "calibrate", "compare", "plan", "audit"),
-    "Review": ("review", "appeals", "export", "plot"),
+    "Review": ("review", "appeals", "export", "store", "plot"),
     "Improve": ("train", "dataset"),
 }
 # These commands are in listeners.py. Every other command has a module of its own name.

@@ -8,7 +8,7 @@ from itertools import compress
 from typing import Annotated, Literal, Self
 
 import numpy as np
-from pydantic import Field, model_validator
+from pydantic import Field, StringConstraints, model_validator
 
 from streetveil.decide.threshold import Canvas
 from streetveil.files.documents import Strict
@@ -24,6 +24,7 @@ _REMOVED_IOU = 0.5
 _Pixel = Annotated[float, Field(ge=-1e6, le=1e6)]
 _Length = Annotated[float, Field(gt=0, le=1e6)]
 Xywh = tuple[_Pixel, _Pixel, _Length, _Length]
+Sha256 = Annotated[str, StringConstraints(strip_whitespace=True, to_lower=True, max_length=64)]
 _Side = Annotated[int, Field(gt=0, le=1e6)]
 
 
@@ -54,7 +55,7 @@ class Edit(Strict):
     keyframes: tuple[Keyframe, ...] = ()
     size: tuple[_Side, _Side] | None = None
     label: Annotated[str, Field(min_length=1, max_length=40)] = "other"
-    sha256: Annotated[str, Field(max_length=64)] | None = None
+    sha256: Sha256 | None = None
 
     @model_validator(mode="after")
     def _check_fields(self) -> Self:
@@ -76,9 +77,29 @@ class Edit(Strict):
         """Serialise as ASCII JSON, whose escapes can represent any file name."""
         return json.dumps(self.model_dump(exclude_defaults=True))
 
+    @property
+    def hides(self) -> bool:
+        """Whether it hides a place. Otherwise it leaves one sharp."""
+        return self.action in ("hide", "appeal")
+
+    @property
+    def identity(self) -> str:
+        """The identity of the regions that it adds."""
+        return f"manual#{hashlib.sha256(self.to_text().encode()).hexdigest()[:16]}"
+
+    def explain_no_effect(self, canvas: Canvas, frames: int) -> str | None:
+        """Say why it can have no effect on a picture with so many frames; None if it can."""
+        numbers = [keyframe.frame for keyframe in self.keyframes] or [0]
+        if numbers[0] >= frames:
+            return f"starts after the last frame, {frames - 1}"
+        corners = (self.box_on(canvas, min(number, frames - 1)) for number in numbers)
+        if any(box is not None and canvas.region(box, None, "", "manual", "") for box in corners):
+            return None
+        return "lies off the picture, which is {} x {}".format(*canvas.size_wh)
+
     def bind_to(self, sha256: str) -> Self:
         """Tie a `keep` or `remove` to one original: it is right only for the picture reviewed."""
-        spares = self.file is not None and self.action in ("keep", "remove")
+        spares = self.file is not None and not self.hides
         return self.model_copy(update={"sha256": sha256}) if spares and not self.sha256 else self
 
     def box_on(self, canvas: Canvas, frame: int) -> boxes.Boxes | None:
@@ -112,9 +133,7 @@ def apply_edits(
             spared |= inside > _KEPT_SHARE * boxes.areas(xyxy)
         elif edit.action == "remove":
             spared |= boxes.iou(xyxy, box, canvas.wrap_px) >= _REMOVED_IOU
-        else:
-            identity = f"manual#{hashlib.sha256(edit.to_text().encode()).hexdigest()[:16]}"
-            if region := canvas.region(box, None, edit.label, "manual", identity):
-                is_appeal = edit.action == "appeal"
-                manual.append(replace(region, colour=APPEAL_COLOUR) if is_appeal else region)
+        elif region := canvas.region(box, None, edit.label, "manual", edit.identity):
+            is_appeal = edit.action == "appeal"
+            manual.append(replace(region, colour=APPEAL_COLOUR) if is_appeal else region)
     return [*compress(automatic, ~spared), *dict.fromkeys(manual)], [*compress(automatic, spared)]

@@ -1,5 +1,6 @@
 """Hidden places: a house or a parked vehicle that is hidden in every later run that shows it."""
 
+import hashlib
 import math
 from typing import Annotated, Self
 
@@ -36,6 +37,11 @@ class HiddenPlace(Strict):
         if given not in ([True, True, False, False], [False, False, True, True]):
             raise ValueError("give longitude and latitude, or else east_m and north_m")
         return self
+
+    @property
+    def origin(self) -> str:
+        """A short name for this place, which the hides that come from it carry."""
+        return f"place:{hashlib.sha256(self.model_dump_json().encode()).hexdigest()[:12]}"
 
 
 def project_hidden_place(

@@ -54,7 +54,7 @@ def merge_duplicates(
 
     A kept box grows to hold each duplicate that scores at least `confident` for its class, so
     removing one never uncovers a pixel that it would have had redacted. On a `sphere`, so does its
-    outline.
+    outline. A weaker duplicate that sticks out of it stays a box of its own, for lower thresholds.
     """
     order = np.argsort(-found.score, kind="stable")
     found, cut = found[order], cut[order]
@@ -79,7 +79,14 @@ def merge_duplicates(
     np.minimum.at(xyxy[:, :2], leader[joins], parts[:, :2])
     np.maximum.at(xyxy[:, 2:], leader[joins], parts[:, 2:])
     outlines = _merge_outlines(found, leader, joins, sphere) if sphere else {}
-    return Candidates(xyxy, found.score, found.kind, outlines)[np.unique(leader)]
+    inside = boxes.shared_areas(xyxy[leader], found.xyxy, wrap_px) >= boxes.areas(found.xyxy) - 1e-6
+    kept = np.union1d(leader, np.flatnonzero(~joins & ~inside))
+    outlines = {
+        row: found.outlines[row]
+        for row in np.setdiff1d(kept, leader).tolist()
+        if row in found.outlines
+    } | outlines
+    return Candidates(xyxy, found.score, found.kind, outlines)[kept]
 
 
 def _merge_outlines(

@@ -3,6 +3,8 @@
 import os
 from typing import Literal
 
+from streetveil.watchdog import note_progress
+
 # ONNX Runtime reads this once, on import.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
@@ -48,4 +50,5 @@ class Graph:
 
     def __call__(self, rgb: NDArray[np.uint8]) -> list[NDArray[np.float32]]:
         """Run a batch."""
+        note_progress()
         return list(self._session.run(None, {"rgb": rgb}))

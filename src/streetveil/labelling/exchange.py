@@ -18,6 +18,8 @@ from streetveil.files.storage import parse_location
 from streetveil.geometry import boxes
 from streetveil.geometry.boxes import Rect
 from streetveil.kinds import Kind
+from streetveil.labelling.misses import store_labels
+from streetveil.logs import LOG
 from streetveil.media.decoding import cut_out, decode_upright
 from streetveil.review.delivery import Delivery
 from streetveil.review.editor import xywh_from_xyxy
@@ -177,7 +179,8 @@ def import_labels(delivery: Delivery, path: Path, source: LabelSource, reviewer:
         ]
         valid_labels = validate(list[Label], labels, path, image.name)
         labelled.append((int(match[1]), bool(match[2]), valid_labels))
-    rounds.add_labels(store, labelled, reviewer)
+    for warning in store_labels(delivery, labelled, reviewer):
+        LOG.warning("%s", warning)
     return len(labelled)
 
 

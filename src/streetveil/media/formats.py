@@ -12,6 +12,7 @@ from streetveil.media.jpeg.segments import header_segments
 from streetveil.media.limits import MAX_STILL_BYTES
 from streetveil.media.still import Still
 from streetveil.media.tags import Tags
+from streetveil.watchdog import note_progress
 
 Medium = Literal["still", "video"]
 HEAD_BYTES = 256
@@ -109,5 +110,6 @@ def read_still(path: StoragePath) -> bytes:
     with path.open() as file:
         if file.seek(0, 2) > MAX_STILL_BYTES:
             raise InputError(f"over the limit of {MAX_STILL_BYTES >> 30} GB. Split or shrink it.")
+        note_progress(file.tell())
         file.seek(0)
         return file.read()

@@ -1,6 +1,6 @@
 """The two passes over a video: the first searches its frames, and the second redacts them."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any
@@ -15,12 +15,15 @@ from streetveil.detect.motion import MotionMeter
 from streetveil.detect.search import ViewCounts
 from streetveil.errors import InputError
 from streetveil.files.storage import LocalPath, StoragePath
-from streetveil.media.video.planes import Planes
+from streetveil.geometry.boxes import Rect
+from streetveil.media.video.planes import Planes, as_planar, planar_format
 from streetveil.media.video.reader import TIME_TOLERANCE_S, Clip, FrameFormat, open_clip
 from streetveil.media.video.writer import choose_codec, choose_pixel_format, transcode
 from streetveil.pipeline.stopwatch import Stopwatch
 from streetveil.pipeline.tasks import SuppliedCandidates
 from streetveil.redact.paint import Brush, plan_fills
+from streetveil.redact.residue import is_exposed, predict_patches
+from streetveil.regions import Region
 from streetveil.settings import Settings
 from streetveil.workspace.frames import FrameRegions
 
@@ -94,6 +97,8 @@ def write_redacted(
         sound = len(clip.audio) * settings.video.audio
     with clock("check"):
         _check_output(path, clip.frame_format, sound, (planned.time_s for planned in timeline()))
+        if any(planned.regions for planned in timeline()):
+            _check_pixels(original, LocalPath(path), timeline(), settings, wraps)
     return description
 
 
@@ -127,3 +132,48 @@ def _check_output(
                 "the redacted clip differs from it in size, frames or times. "
                 "Remux it first: ffmpeg -i FILE -c copy FILE.mp4"
             )
+
+
+def _check_pixels(
+    original: StoragePath,
+    written: StoragePath,
+    timeline: Iterable[FrameRegions],
+    settings: Settings,
+    wraps: bool,
+) -> None:
+    with open_clip(original) as before, open_clip(written) as after:
+        frames, brush = zip(before.frames(), after.frames(), timeline, strict=True), None
+        for number, (old_frame, new_frame, planned) in enumerate(frames):
+            if not planned.regions:
+                brush = None
+                continue
+            old, new = (read_planes(frame, before) for frame in (old_frame, new_frame))
+            new_brush = Brush(settings.style, planned.noise_seeds)
+            brush = new_brush.keep_colours(old, planned.regions, wraps, brush)
+            if find_exposed_rects(old, new, planned.regions, brush, wraps, settings.video.quality):
+                raise InputError(
+                    f"a region of frame {number} is not destroyed in the redacted clip. Lower"
+                    " --quality, and please report this as a bug."
+                )
+
+
+def read_planes(frame: av.VideoFrame, clip: Clip) -> Planes:
+    """View a decoded frame as upright planes, converting it if its format has none."""
+    return Planes(as_planar(frame, planar_format(frame.format.name)), clip.frame_format.orientation)
+
+
+def encoder_error_levels(quality: int) -> float:
+    """How far compression alone can move a level. The step doubles with every six points of CRF."""
+    return float(max(12 * 2 ** ((quality - 17) / 12), 8))
+
+
+def find_exposed_rects(
+    old: Planes, new: Planes, regions: Sequence[Region], brush: Brush, wraps: bool, quality: int
+) -> list[Rect]:
+    """Find the parts of a frame's regions that its redacted copy does not hide."""
+    rects = [rect for region in regions for rect in region.pieces(old.size_wh, wraps)]
+    fills, levels = plan_fills(old, regions, brush, wraps), encoder_error_levels(quality)
+    patches = predict_patches(rects, [old.brightness(rect) for rect in rects], fills)
+    return [
+        patch.rect for patch in patches if is_exposed(patch, new.brightness(patch.rect), levels)
+    ]

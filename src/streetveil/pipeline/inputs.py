@@ -28,6 +28,11 @@ class Source:
         """The capture run of a still."""
         return run_name(self.name, str(self.path))
 
+    @property
+    def run_key(self) -> tuple[StoragePath, str]:
+        """Its input folder and its sub-folder, which all files of one run share."""
+        return self.root, self.name.rpartition("/")[0]
+
     def medium(self) -> Medium | None:
         """Identify a still or a video by its first bytes. Return None for any other file."""
         return identify_medium(self.name, self.path.read(HEAD_BYTES))
@@ -58,6 +63,7 @@ def find_sources(inputs: Sequence[StoragePath], ours: Sequence[StoragePath] = ()
     for path in dict.fromkeys(inputs):
         if path.is_folder():
             found = [Source(name, path) for name in path.walk()]
+            _refuse_escapes(found)
             inner = tuple(f"{own_folder.canonical()}/" for own_folder in ours)
             found = [source for source in found if not _is_ours(source, inner)]
         elif path.stamp() is not None:
@@ -69,6 +75,17 @@ def find_sources(inputs: Sequence[StoragePath], ours: Sequence[StoragePath] = ()
             sources.setdefault(normalise_file_name(source.name).casefold(), []).append(source)
     unique = (source for alike in sources.values() for source in _deduplicate(alike))
     return sorted(unique, key=_by_folder)
+
+
+def _refuse_escapes(sources: Sequence[Source]) -> None:
+    """Refuse an object store's key that, as a path, would lead out of the output folder."""
+    for source in sources:
+        parts = source.name.replace(os.sep, "/").split("/")
+        if {"", ".", ".."} & set(parts) and not isinstance(source.root, LocalPath):
+            raise InputError(
+                f"{source.path}: its key has an empty part, `.` or `..`, so it could be written"
+                " outside the output folder. Rename it."
+            )
 
 
 def _is_ours(source: Source, real_folders: tuple[str, ...]) -> bool:

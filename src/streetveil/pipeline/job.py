@@ -1,14 +1,17 @@
 """The main job: redact some inputs into an output folder."""
 
+import os
 import time
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from streetveil.errors import UsageError, wrap_os_errors
+from streetveil.files.locks import output_lock
 from streetveil.files.storage import LocalPath, Location, StoragePath, parse_location
 from streetveil.logs import LOG
+from streetveil.pipeline.edit_files import EditIndex, EditsFile, export_edits, read_edits
 from streetveil.pipeline.engines.local import run_steps
 from streetveil.pipeline.engines.pool import Pool
 from streetveil.pipeline.engines.ray_session import connect_ray
@@ -19,16 +22,19 @@ from streetveil.pipeline.inputs import (
     find_sources,
     parse_inputs,
 )
+from streetveil.pipeline.leftovers import find_leftovers, handle_leftovers
 from streetveil.pipeline.machines import Machines, Progress
+from streetveil.pipeline.run_ids import RunIdentity, RunKey, identify_runs
 from streetveil.pipeline.runs import Planner, Step
 from streetveil.pipeline.summary import Summary, Tally
-from streetveil.pipeline.tasks import Context, Outcome, Task
-from streetveil.pipeline.user_files import Detections, EditIndex, read_edits
+from streetveil.pipeline.tasks import Context, Outcome, Overrides, Task
+from streetveil.pipeline.user_files import Detections
 from streetveil.poses.sources import open_poses
 from streetveil.redact.paint import MEANS_WARNING
 from streetveil.settings import Settings
+from streetveil.workspace.decisions import find_hidden_places, remember_pending_hides
 from streetveil.workspace.folder import WorkFolder, read_key_file
-from streetveil.workspace.records import JobInfo
+from streetveil.workspace.records import History, JobInfo
 
 
 @dataclass(frozen=True)
@@ -58,6 +64,8 @@ def blur_files(
     machines: Machines | None = None,
     rollout: Rollout | None = None,
     progress: Progress | None = None,
+    overrides: Overrides | None = None,
+    prune: bool = False,
 ) -> Summary:
     """Redact photos and videos, as `streetveil blur` does. Each argument is that command's option.
 
@@ -76,40 +84,55 @@ def blur_files(
     detector = machines.detector(model, settings, len(sources))
     candidate = machines.detector(rollout.model, settings, len(sources)) if rollout else None
     given = Detections(Path(detections)) if detections else None
-    supplied = read_edits(Path(edits)) if edits else []
+    supplied = [read_edits(Path(edits))] if edits else []
     key = read_key_file(Path(key_file)) if key_file else None
-    hidden_places, index = tuple(folder.hidden_places()), EditIndex(supplied)
+    history, overrides = folder.history(), overrides or Overrides()
+    supplied += _read_sibling_edits(folder, sources, tally.warn)
+    index = EditIndex(supplied)
+    index.require_inputs(sources, edits)
+    earlier_places = () if overrides.forget_hides else history.hidden_places
+    places = (*earlier_places, *(place for file in supplied for place in file.hidden_places))
+    hidden_places, runs = tuple(find_hidden_places(folder, places)), dict[RunKey, RunIdentity]()
 
     def make_task(source: Source) -> Task:
-        return Task(source, given.look_up(source) if given else None, index.look_up(source))
+        run, found = runs[source.run_key], given.look_up(source) if given else None
+        return Task(source, found, index.look_up(source), run_id=run.id, is_known_run=run.is_known)
 
     wanted = settings.association.enabled or hidden_places
     pose_source = open_poses(Path(poses) if poses else None, settings.poses) if wanted else None
     planner = Planner(settings, make_task, tally.warn, pose_source, poses, bool(hidden_places))
     steps = planner.plan_steps(sources)
-    unused = [f"{edits}: no input is named {name!r}" for name in index.find_unused(sources)]
-    last = folder.job_info()
-    if last and last.edits_file and not edits:
-        unused.append(f"the last job here had --edits {last.edits_file}, and this one undoes them")
     for warning in (
         *[MEANS_WARNING] * (settings.style == "means"),
         *(given.warnings if given else ()),
-        *unused,
-        *(_check_extra_files(sources, target) if last is None else ()),
+        *_compare_with_last_job(folder.job_info(), sources, target, edits),
     ):
         tally.warn(warning)
 
-    with folder.lock_for_job(), folder.keep_log():
+    with folder.lock_for_job(), output_lock(target), folder.keep_log():
         LOG.info("Redacting %d files into %s", len(sources), target)
-        key_path, edits_path = key_file and str(Path(key_file).absolute()), edits and str(edits)
+        key_path, edits_path = (
+            str(Path(path).absolute()) if path else None for path in (key_file, edits)
+        )
         folder.save_job_info(JobInfo(out=str(target), key_file=key_path, edits_file=edits_path))
-        key, share = key or folder.key(), rollout.share if rollout else 0.0
-        context = Context(settings, detector, target, folder, key, candidate, share, hidden_places)
+        remember_pending_hides(folder)
+        known_runs = dict(history.runs)
+        runs |= identify_runs(folder, sources, known_runs)
+        history = History(runs=known_runs, hidden_places=hidden_places)
+        folder.save_history(history)
+        share = rollout.share if rollout else 0.0
+        context = Context(
+            settings, detector, target, folder, key or folder.key(), candidate, share,
+            hidden_places, edits_path, index.by_content, overrides,
+        )  # fmt: skip
         with closing(_run_engine(context, steps, len(sources), machines, tally)) as done:
             for count, outcome in enumerate(done, 1):
                 tally.add(outcome)
                 if progress:
                     progress(count, len(sources))
+        leftovers = find_leftovers(target, folder, input_paths, sources, history)
+        for warning in handle_leftovers(target, folder, leftovers, prune):
+            tally.warn(warning)
         summary = tally.summary(time.monotonic() - started_s, machines.cores)
         # On a full disk the report is lost, but the summary must still list the failed files.
         with suppress(OSError):
@@ -131,11 +154,34 @@ def _refuse_swapped(inputs: Sequence[StoragePath], out: StoragePath) -> None:
                 )
 
 
-def _check_extra_files(sources: Sequence[Source], out: StoragePath) -> list[str]:
-    """Return a warning if the output folder holds files that this job will not replace."""
-    others = set(out.walk()) - {source.name for source in sources}
-    warning = "{} already holds files that this job does not redact, such as {}. Run `verify`."
-    return [warning.format(out, min(others))] if others else []
+def _compare_with_last_job(
+    last: JobInfo | None, sources: Sequence[Source], out: StoragePath, edits: Location | None
+) -> Iterator[str]:
+    """Warn of an edits file that is no longer given, or of other files in a first job's output."""
+    if last and last.edits_file and not edits:
+        yield (
+            f"the last job here had --edits {last.edits_file}. What that hid stays hidden, and what"
+            " it left sharp is hidden again. See --forget-hides."
+        )
+    if last is None and (others := set(out.walk()) - {source.name for source in sources}):
+        warning = "{} already holds files that this job does not redact, such as {}. Run `verify`."
+        yield warning.format(out, min(others))
+
+
+def _read_sibling_edits(
+    work: WorkFolder, sources: Sequence[Source], warn: Callable[[str], None]
+) -> Iterator[EditsFile]:
+    """Read what people hid in neighbouring work folders that had the same input folders."""
+    folders = {
+        str(root / prefix).replace(os.sep, "/").rstrip("/")
+        for root, prefix in {source.run_key for source in sources}
+    }
+    for sibling in work.list_siblings():
+        if any(run.location in folders for run in sibling.history().runs.values()):
+            exported = export_edits(sibling, only_stored_hides=True)
+            if exported.edits or exported.hidden_places:
+                warn(f"{sibling} has hides for the same originals, which this job applies too.")
+                yield exported
 
 
 def _run_engine(

@@ -1,18 +1,26 @@
 """The only code that puts a file into an output folder, or takes one out."""
 
-from collections.abc import Callable
+import shutil
+from collections.abc import Callable, Collection, Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from streetveil.decide.edits import Edit
-from streetveil.files.storage import LocalPath, StoragePath
+from streetveil.errors import InputError
+from streetveil.files.storage import LocalPath, StoragePath, parse_location
+from streetveil.logs import LOG
 from streetveil.pipeline.recording import hash_file
+from streetveil.workspace.decisions import ALL_ORIGINS, carry_hides, find_decisions
 from streetveil.workspace.folder import WorkFolder
-from streetveil.workspace.records import Record
+from streetveil.workspace.records import Hide, Record
 
 _WRITTEN_FIELDS = {"format", "removed", "notes", "bits"}
+_KEPT_FIELDS = {"size_wh", "wraps", "frames", "run_revision", "standing"}
+_MAX_STRETCH = 0.02
+#: The cause in a record that was saved just before its file first got its name.
+INTERRUPTED = "its job was stopped. Run the command again."
 
 
 @dataclass(frozen=True)
@@ -36,33 +44,64 @@ PlanRedaction = Callable[[Record, list[Edit]], AbstractContextManager[Redaction]
 
 
 def publish(
-    out: StoragePath, work: WorkFolder, draft: Record, plan: PlanRedaction
+    out: StoragePath,
+    work: WorkFolder,
+    draft: Record,
+    plan: PlanRedaction,
+    renewed: Collection[str] = (),
 ) -> tuple[Record, bool]:
     """Apply the edits, write and check the output unless it is up to date, and save the record.
 
-    The caller holds `work.lock_output`, so that no edit arrives between these steps.
+    The caller holds `work.lock_output`. For `renewed`, see `find_decisions`.
 
     Returns:
         The record, and whether the output was written.
     """
+    assert draft.input is not None
     target, previous = out / draft.name, work.record(draft.name)
-    edits, supplied = work.applicable_edits(draft)
-    with plan(draft, edits) as redaction:
+    decisions = find_decisions(work, draft, renewed)
+    if previous and previous.input and ALL_ORIGINS not in renewed:
+        _require_same_shape(previous, draft, decisions.hides)
+    work.save_content_hides(draft.input, decisions.hides)
+    outputs = tuple(dict.fromkeys((*(previous.locations if previous else ()), str(target))))
+    with plan(draft, decisions.edits) as redaction:
         fields = reused = _reuse_output(target, previous, redaction.rendering)
         if fields is None:
             with target.stage() as path:
                 fields, output = redaction.write(path), hash_file(LocalPath(path))
+                if not previous or outputs != previous.locations:
+                    # If the job is killed now, the next one must know this file to be ours.
+                    claim = previous or Record(
+                        name=draft.name, run=draft.run, status="failed", cause=INTERRUPTED
+                    )
+                    work.save_record(claim.model_copy(update={"outputs": outputs}))
             final = {"location": str(target), "stamp": target.stamp() or ""}
             fields["output"] = output.model_copy(update=final)
-    fields |= redaction.fields | {"edits": supplied, "rendering": redaction.rendering}
-    record = draft.model_copy(update=fields)
+    fields |= redaction.fields | decisions.fields
+    record = draft.model_copy(
+        update=fields | {"rendering": redaction.rendering, "outputs": outputs}
+    )
+    if draft.output:
+        _update_copies(target, record, draft.output.sha256)
     if record != previous:
         work.save_record(record)
+    # A reviewer may have saved while a long clip was written, and not seen this file to mark it.
+    if reused is None and find_decisions(work, record).edits != decisions.edits:
+        return publish(out, work, record, plan)[0], True
     return record, reused is None
 
 
 def withdraw(out: StoragePath, work: WorkFolder, failed: Record) -> Record:
-    """Remove a failed file's older output, and save the record that says why."""
+    """Remove a failed file's older output, and save a record that says why and keeps its hides."""
+    with suppress(OSError, InputError):
+        if previous := work.record(failed.name):
+            kept = previous.model_dump(include=_KEPT_FIELDS) | {"outputs": previous.locations}
+            kept |= {"input": previous.input, "hides": carry_hides(work, previous)}
+            kept |= {
+                "run_id": previous.folder,
+                "was_posed": previous.was_posed or bool(previous.placement),
+            }
+            failed = failed.model_copy(update=kept | {"edits": ()})
     try:
         (out / failed.name).remove()
     except OSError as error:
@@ -72,6 +111,43 @@ def withdraw(out: StoragePath, work: WorkFolder, failed: Record) -> Record:
     with suppress(OSError):
         work.save_record(failed)
     return failed
+
+
+def withdraw_copies(out: StoragePath, record: Record) -> None:
+    """Remove a file from `out` and every other output folder. Raise `OSError` if one stays."""
+    for path in (out / record.name, *map(parse_location, record.locations)):
+        path.remove()
+
+
+def _require_same_shape(previous: Record, draft: Record, hides: Sequence[Hide]) -> None:
+    """Refuse a replaced original onto which the hidden places cannot simply be scaled."""
+    (old_width, old_height), (width, height) = previous.size_wh, draft.size_wh
+    is_cropped = abs(old_width * height / (old_height * width) - 1) > _MAX_STRETCH
+    is_cut = previous.frames != draft.frames
+    if any((is_cropped and hide.edit.file) or (is_cut and hide.edit.keyframes) for hide in hides):
+        raise InputError(
+            "a person hid a place on it, and this original has another shape or length, so that"
+            " place cannot be found. Put the earlier original back. Or run with --forget-hides,"
+            " and hide the place again in `streetveil review`."
+        )
+
+
+def _update_copies(target: StoragePath, record: Record, old_sha256: str) -> None:
+    """After an edit, update the same file in other output folders, or remove it if it differs."""
+    assert record.output is not None
+    for copy in map(parse_location, record.outputs):
+        if copy.stamp() is None or copy.canonical() == target.canonical():
+            continue
+        if (sha256 := hash_file(copy).sha256) == record.output.sha256:
+            continue
+        if sha256 == old_sha256:
+            with target.open() as source, copy.stage() as path, path.open("wb") as file:
+                shutil.copyfileobj(source, file)
+        else:
+            LOG.warning(
+                "%s was made with other settings, and is withdrawn. Run its job again.", copy
+            )
+            copy.remove()
 
 
 def _reuse_output(

@@ -12,6 +12,7 @@ from streetveil.errors import InputError
 from streetveil.files.storage import StoragePath, parse_location
 from streetveil.pipeline.tasks import Context, SuppliedCandidates, Task
 from streetveil.regions import Region
+from streetveil.watchdog import note_progress
 from streetveil.workspace.records import FileInfo, ModelName
 
 _ADDED_REASONS = ("promoted", "reprojected", "tracked", "manual")
@@ -27,6 +28,7 @@ def hash_file(
     stamp = file.stamp() or ""
     if known and stamp and (known.location, known.stamp) == (str(file), stamp):
         return known
+    note_progress(int(stamp.partition("-")[0] or 0))
     with io.BytesIO(read()) if read else file.open() as reader:
         sha256 = hashlib.file_digest(reader, "sha256").hexdigest()  # type: ignore[call-overload]
         return FileInfo(location=str(file), sha256=sha256, bytes=reader.seek(0, 2), stamp=stamp)
@@ -68,7 +70,7 @@ def require_listed(given: SuppliedCandidates, size_wh: tuple[int, int]) -> None:
 
 
 def describe_task(context: Context, task: Task, run: str) -> dict[str, Any]:
-    """Return the fields of a record that come from the request: model, settings and edits."""
+    """Return the fields of a record that come from the request: the model and the settings."""
     detector = choose_detector(context, run)
     model = ModelName(name=detector.model.card.name, sha256=detector.model.checksum)
     return {
@@ -77,7 +79,7 @@ def describe_task(context: Context, task: Task, run: str) -> dict[str, Any]:
         "model": None if task.given else model,
         "settings": context.settings.model_dump(mode="json", exclude={"costs"}),
         "thresholds": detector.thresholds,
-        "edits": task.edits,
+        "run_id": task.run_id,
     }
 
 

@@ -54,7 +54,7 @@ class Planner:
         Raises:
             InputError: Before any step is made, if a pose file has a pose for none of them.
         """
-        folders = groupby(sources, lambda source: (source.root, source.name.rpartition("/")[0]))
+        folders = groupby(sources, lambda source: source.run_key)
         runs = [list(run) for _, run in folders]
         if self.poses and self.pose_file:
             self._require_any_pose(self.poses, runs)

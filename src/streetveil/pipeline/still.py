@@ -9,8 +9,9 @@ from typing import Any
 from streetveil.decide.edits import Edit, apply_edits
 from streetveil.decide.threshold import Decision, apply_thresholds
 from streetveil.media.formats import read_still
+from streetveil.pipeline.drafts import publish_draft
 from streetveil.pipeline.picture import Picture
-from streetveil.pipeline.publish import Redaction, publish
+from streetveil.pipeline.publish import Redaction
 from streetveil.pipeline.recording import (
     choose_detector,
     count_regions,
@@ -55,9 +56,8 @@ def process_still(context: Context, task: Task, clock: Stopwatch) -> Outcome | S
         placement=task.placement,
     )
     plan = partial(plan_still, picture, decision.regions, context.key)
-    with context.work.lock_output(source.name), clock("publish"):
-        record, is_written = publish(context.out, context.work, draft, plan)
-    return Outcome(source, "published" if is_written else "unchanged", record, searched.cost)
+    with clock("publish"):
+        return publish_draft(context, task, draft, plan, searched.cost)
 
 
 def _load_or_search(context: Context, task: Task, picture: Picture) -> SearchedStill:

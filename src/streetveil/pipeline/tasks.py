@@ -1,5 +1,6 @@
 """What passes between a job and its workers."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -21,6 +22,21 @@ from streetveil.workspace.records import FileInfo, Placement, Record, SearchResu
 
 
 @dataclass(frozen=True)
+class Overrides:
+    """What the user allows a job to do, though it may publish a place that a person hid.
+
+    Attributes:
+        overwrite: Replace outputs of another work folder, or of other originals with the same name.
+        forget_hides: Drop earlier jobs' hides that neither the store nor the edits file has now.
+        allow_unplaced: Publish files without a pose, though there are standing requests.
+    """
+
+    overwrite: bool = False
+    forget_hides: bool = False
+    allow_unplaced: bool = False
+
+
+@dataclass(frozen=True)
 class Context:
     """What all tasks of a job share. A `candidate` model takes `candidate_share` of the runs."""
 
@@ -32,6 +48,9 @@ class Context:
     candidate: Detector | None = None
     candidate_share: float = 0.0
     hidden_places: tuple[HiddenPlace, ...] = ()
+    edits_file: str | None = None
+    edits_by_content: Mapping[str, Sequence[Edit]] = field(default_factory=dict)
+    overrides: Overrides = field(default_factory=Overrides)
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,6 +87,11 @@ class Task:
     searched: "SearchedStill | None" = None
     decision: Decision | None = None
     placement: Placement | None = None
+    run_id: str | None = None
+    #: Whether its folder holds an original that an earlier job has seen.
+    is_known_run: bool = False
+    #: By origin, each standing request that its pose could place, and the edit if that is in view.
+    placed: Mapping[str, Edit | None] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,8 @@ from streetveil.files.storage import StoragePath
 from streetveil.media.video.reader import open_clip
 from streetveil.media.video.writer import choose_codec
 from streetveil.pipeline.clip import attach_candidates, search_frames, write_redacted
-from streetveil.pipeline.publish import Redaction, publish
+from streetveil.pipeline.drafts import publish_draft
+from streetveil.pipeline.publish import Redaction
 from streetveil.pipeline.recording import (
     choose_detector,
     describe_task,
@@ -54,9 +55,8 @@ def process_video(context: Context, task: Task, clock: Stopwatch) -> Outcome:
         candidates_key=key,
     )
     plan = partial(plan_video, source.path, work, context.key, clock)
-    with work.lock_output(source.name), clock("decide"):
-        record, is_written = publish(context.out, work, draft, plan)
-    return Outcome(source, "published" if is_written else "unchanged", record, cost)
+    with clock("decide"):
+        return publish_draft(context, task, draft, plan, cost)
 
 
 def _load_or_search(

@@ -1,9 +1,11 @@
 """What a worker does with a task. Whatever goes wrong, nothing unredacted stays published."""
 
 from collections import Counter
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 
-from streetveil.errors import UnreachableError, describe_error
+from streetveil.errors import ClashError, UnreachableError, describe_error
+from streetveil.pipeline.clashes import refuse_clash
 from streetveil.pipeline.publish import withdraw
 from streetveil.pipeline.recording import describe_task
 from streetveil.pipeline.still import process_still
@@ -20,8 +22,8 @@ _BULKY_FIELDS: dict[str, object] = {
     "settings": {},
 }
 CRASHED = (
-    "it killed its worker twice, which usually means too little memory. "
-    "Use fewer --workers, or a machine with more."
+    "it killed its worker twice, or made it hang. That usually means too little memory: use fewer"
+    " --workers, or a machine with more. On a very slow machine, raise STREETVEIL_STALL_S."
 )
 
 
@@ -30,6 +32,8 @@ def run_task(context: Context, task: Task) -> Outcome | SearchedStill:
     clock = Stopwatch()
     try:
         with clock("other"):
+            if not (task.searched or context.overrides.overwrite):
+                refuse_clash(context, task)
             medium = task.source.medium()
             if medium is None and context.work.record(task.source.name) is None:
                 return Outcome(task.source, "skipped")
@@ -42,6 +46,8 @@ def run_task(context: Context, task: Task) -> Outcome | SearchedStill:
                 result = process_still(context, task, clock)
     except UnreachableError:
         raise
+    except ClashError as error:
+        return Outcome(task.source, "failed", _describe_failure(context, task, str(error)))
     except Exception as error:
         return fail_task(context, task, describe_error(error))
     seconds = Counter(clock.seconds) + Counter(task.searched.cost.seconds if task.searched else {})
@@ -52,5 +58,13 @@ def run_task(context: Context, task: Task) -> Outcome | SearchedStill:
 
 def fail_task(context: Context, task: Task, cause: str = CRASHED) -> Outcome:
     """Withdraw a file's older output, and record why it has none."""
-    failed = Record(**describe_task(context, task, task.source.run), status="failed", cause=cause)
-    return Outcome(task.source, "failed", withdraw(context.out, context.work, failed))
+    with ExitStack() as stack:
+        # On a full disk there may be no lock, and the output must still go.
+        with suppress(OSError):
+            stack.enter_context(context.work.lock_output(task.source.name))
+        failed = withdraw(context.out, context.work, _describe_failure(context, task, cause))
+    return Outcome(task.source, "failed", failed)
+
+
+def _describe_failure(context: Context, task: Task, cause: str) -> Record:
+    return Record(**describe_task(context, task, task.source.run), status="failed", cause=cause)

@@ -35,11 +35,8 @@ class Delivery:
         cls, work: Location, out: Location | None = None, originals: Location | None = None
     ) -> "Delivery":
         """Open a job from its local work folder, or from the output folder beside that."""
-        folder = WorkFolder(parse_location(work))
-        beside = WorkFolder(parse_location(Path(f"{folder.path}.work")))
-        folder = beside if not folder.job_info() and beside.job_info() else folder
+        folder = find_work_folder(work)
         published = parse_location(out or folder.require_job_info().out)
-        folder.require_job_info()
         moved = parse_location(originals) if originals else None
         return cls(folder, folder.open_store(), published, moved)
 
@@ -62,6 +59,13 @@ class Delivery:
             raise NotFoundError(f"The picture has no frame {number}.")
         return next(self.work.frames(record, number))
 
+    def output_folder(self, record: Record) -> StoragePath:
+        """Find the output folder that holds a file: the latest job's, or else an earlier one."""
+        earlier = (
+            parse_location(path[: -len(record.name) - 1] or "/") for path in record.locations
+        )
+        return next((out for out in (self.out, *earlier) if (out / record.name).stamp()), self.out)
+
     def source(self, record: Record) -> Source:
         """The input that a record was made from."""
         assert record.input is not None
@@ -83,3 +87,12 @@ class Delivery:
         require_private(path, str(self.out))
         path.mkdir(mode=0o700, parents=True, exist_ok=True)
         return parse_location(path)
+
+
+def find_work_folder(location: Location) -> WorkFolder:
+    """Find a job's local work folder, given that or the output folder beside it."""
+    folder = WorkFolder(parse_location(location))
+    beside = WorkFolder(parse_location(f"{folder.path}.work"))
+    folder = beside if not folder.job_info() and beside.job_info() else folder
+    folder.require_job_info()
+    return folder

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 
 from streetveil.decide.edits import Keyframe, Xywh, apply_edits
-from streetveil.errors import StreetveilError, describe_error
+from streetveil.errors import StreetveilError, UsageError, describe_error
 from streetveil.kinds import Kind
 from streetveil.pipeline.recording import hash_values
 from streetveil.regions import Region
@@ -75,7 +75,12 @@ class Editor:
     def edit_sets(self, record: Record) -> list[EditSet]:
         """Read the edits for a file, and those for its run."""
         own, of_run = edits.read_edit_sets(self.delivery.store, record.name, record.folder)
-        current = tuple(edit for edit in own.edits if edit.sha256 in (None, record.sha256))
+        scaled = {hide.edit: hide.scale_to(record.size_wh) for hide in record.hides or ()}
+        current = tuple(
+            scaled.get(edit, edit)
+            for edit in own.edits
+            if edit.hides or edit.sha256 in (None, record.sha256)
+        )
         return [replace(own, edits=current), of_run]
 
     def marks(self, record: Record, number: int) -> list[Mark]:
@@ -127,13 +132,23 @@ class Editor:
         The rest of its run is redacted in the background. If someone else saved first, nothing is
         stored and `ConflictError` is raised.
         """
-        queue = self.queue.ranked(True) if any(sent.scope == "run" for sent in sets) else []
-        run_files = [risk.name for risk in queue if risk.run == record.folder]
-        edits.save_edit_sets(self.delivery.store, sets, run_files, reviewer)
+        stored = {edit for edit_set in self.edit_sets(record) for edit in edit_set.edits}
+        for edit in (edit for sent in sets for edit in sent.edits if edit not in stored):
+            if cause := edit.explain_no_effect(record.canvas, record.frames or 1):
+                raise UsageError(f"The edit {edit.to_text()[:300]} {cause}. Draw it again.")
+        has_run = any(sent.scope == "run" for sent in sets)
+        run_files = self._list_run(record) if has_run else set()
+        edits.save_edit_sets(self.delivery.store, sets, sorted(run_files), reviewer)
+        if has_run:
+            # A job may have published more of the run in the meantime.
+            edits.mark_files_stale(self.delivery.store, self._list_run(record) - run_files)
         warning = self._republish(record.name)
         if done:
             edits.mark_reviewed(self.delivery.store, record.name, record.sha256, reviewer)
         return warning
+
+    def _list_run(self, record: Record) -> set[str]:
+        return {risk.name for risk in self.queue.ranked(True) if risk.run == record.folder}
 
     def rule(self, ticket: str, ruling: appeals.Ruling, reviewer: str) -> str | None:
         """Decide an appeal, update the published file, and return any warning."""

@@ -4,28 +4,28 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 
 from streetveil.files.tables import encode_csv
-from streetveil.pipeline.user_files import encode_edits
+from streetveil.pipeline.edit_files import export_edits
 from streetveil.workspace.appeals import Appeal, read_appeals
-from streetveil.workspace.edits import read_all_edits, read_log
-from streetveil.workspace.store import Store
+from streetveil.workspace.edits import read_log
+from streetveil.workspace.folder import WorkFolder
 
 
 def _format_time(time_s: float) -> str:
     return datetime.fromtimestamp(time_s, UTC).isoformat(timespec="seconds")
 
 
-def _encode_log(store: Store) -> bytes:
+def _encode_log(work: WorkFolder) -> bytes:
     rows = [
         [_format_time(entry.time_s), entry.reviewer, entry.event, entry.name, entry.detail]
-        for entry in read_log(store)
+        for entry in read_log(work.open_store())
     ]
     return encode_csv([["time", "reviewer", "event", "file or run", "detail"], *rows])
 
 
-def _encode_appeals(store: Store) -> bytes:
+def _encode_appeals(work: WorkFolder) -> bytes:
     asked = ["kind", "file", "place", "message", "contact"]
     headings = ["ticket", "received", *asked, "status", "by", "decided"]
-    return encode_csv([headings, *map(_appeal_row, read_appeals(store))])
+    return encode_csv([headings, *map(_appeal_row, read_appeals(work.open_store()))])
 
 
 def _appeal_row(appeal: Appeal) -> list[str]:
@@ -37,9 +37,9 @@ def _appeal_row(appeal: Appeal) -> list[str]:
     return [appeal.ticket, _format_time(appeal.time_s), *asked, *decided]
 
 
-#: Each export's encoder, by file name. The edits include the appeals that are in force.
-EXPORTS: dict[str, Callable[[Store], bytes]] = {
-    "edits.json": lambda store: encode_edits(read_all_edits(store)),
+#: Each export's encoder, by file name. The edits include appeals and standing requests.
+EXPORTS: dict[str, Callable[[WorkFolder], bytes]] = {
+    "edits.json": lambda work: export_edits(work).to_bytes(),
     "log.csv": _encode_log,
     "appeals.csv": _encode_appeals,
 }

@@ -4,7 +4,7 @@ from contextlib import suppress
 from typing import Literal
 
 from streetveil.decide.edits import Edit, Keyframe, Xywh
-from streetveil.errors import InputError, NotFoundError, UsageError
+from streetveil.errors import InputError, NotFoundError, UsageError, WithdrawnError
 from streetveil.review.delivery import Delivery
 from streetveil.review.republish import paint_over
 from streetveil.workspace.appeals import AppealLimits, AppealRequest, add_appeal
@@ -48,10 +48,11 @@ def receive_appeal(
 def paint_pending(delivery: Delivery) -> None:
     """Paint the regions that were stored but, because of a crash, never painted."""
     for name in read_stale(delivery.store):
-        _hide(delivery, name)
+        with suppress(InputError):
+            _hide(delivery, name)
 
 
 def _hide(delivery: Delivery, name: str) -> None:
     # Either error means that the file is withdrawn, so the place is hidden all the same.
-    with suppress(InputError, NotFoundError):
+    with suppress(WithdrawnError, NotFoundError):
         paint_over(delivery, name)

@@ -56,7 +56,8 @@ class Pyramids:
 
     def published(self, name: str, frame: int, level: int, column: int, row: int) -> bytes:
         """Encode a square of a published file. Each level is half the size of the one before."""
-        record, path = self._delivery.record(name), self._delivery.out / name
+        record = self._delivery.record(name)
+        path = self._delivery.output_folder(record) / name
         levels = self._load_levels(record, frame, path, lambda: path)
         return _encode_square(levels, level, column, row)
 

@@ -4,17 +4,18 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 
-from streetveil.errors import InputError, NotFoundError, describe_error
+from streetveil.errors import InputError, NotFoundError, WithdrawnError, describe_error
 from streetveil.media.formats import read_still
 from streetveil.pipeline.overlay import find_missing_regions, plan_overlay
 from streetveil.pipeline.picture import Picture
-from streetveil.pipeline.publish import publish, withdraw
+from streetveil.pipeline.publish import publish, withdraw, withdraw_copies
 from streetveil.pipeline.recording import hash_file
 from streetveil.pipeline.still import plan_still
 from streetveil.pipeline.stopwatch import Stopwatch
 from streetveil.pipeline.video import plan_video
 from streetveil.review.delivery import Delivery
 from streetveil.settings import Settings
+from streetveil.workspace.decisions import find_decisions
 from streetveil.workspace.edits import mark_fresh, read_stale
 from streetveil.workspace.records import Record
 
@@ -28,7 +29,7 @@ def republish(delivery: Delivery, name: str) -> str | None:
     stays stale. The reason for that is returned.
 
     Raises:
-        InputError: It could not be written, and has been withdrawn.
+        WithdrawnError: It could not be written, and has been withdrawn.
     """
     with delivery.work.lock_output(name):
         mark = read_stale(delivery.store, [name]).get(name)
@@ -43,7 +44,7 @@ def republish(delivery: Delivery, name: str) -> str | None:
             # Nothing is published, and the next job reads the store itself.
             mark_fresh(delivery.store, name, mark)
             return None
-        if (delivery.out / name).stamp() is None:
+        if (delivery.output_folder(record) / name).stamp() is None:
             advice = "and stays out until the next job."
             return f"{name} was taken out of the published folder, {advice}"
         try:
@@ -54,7 +55,11 @@ def republish(delivery: Delivery, name: str) -> str | None:
                 _paint_over(delivery, record)
             return f"{describe_error(error)} Until then, edits can hide more, but restore nothing."
         with _withdraw_on_error(delivery, name, record.run):
-            _redact_again(delivery, record.model_copy(update={"input": file_info}), key)
+            _redact_again(
+                delivery,
+                record.model_copy(update={"input": file_info, "run_id": record.folder}),
+                key,
+            )
         mark_fresh(delivery.store, name, mark)
     return None
 
@@ -63,10 +68,14 @@ def paint_over(delivery: Delivery, name: str) -> None:
     """Hide what the store asks for in the published file itself. The original is never opened.
 
     Raises:
-        InputError: It could not be written, and has been withdrawn.
+        WithdrawnError: It could not be written, and has been withdrawn.
     """
     with delivery.work.lock_output(name):
         record = delivery.record(name)
+        if (delivery.output_folder(record) / name).stamp() is None:
+            raise InputError(
+                f"{name} is not in {delivery.out}. If that has moved, give --published."
+            )
         with _withdraw_on_error(delivery, name, record.run):
             _paint_over(delivery, record)
 
@@ -77,8 +86,9 @@ def _withdraw_on_error(delivery: Delivery, name: str, run: str = "") -> Iterator
         yield
     except Exception as error:
         failed = Record(name=name, run=run, status="failed", cause=describe_error(error))
-        cause = withdraw(delivery.out, delivery.work, failed).cause
-        raise InputError(f"{name}: {cause} {_WITHDRAWN}") from error
+        failed = withdraw(delivery.out, delivery.work, failed)
+        withdraw_copies(delivery.out, failed)
+        raise WithdrawnError(f"{name}: {failed.cause} {_WITHDRAWN}") from error
 
 
 def _redact_again(delivery: Delivery, record: Record, key: bytes) -> None:
@@ -88,10 +98,10 @@ def _redact_again(delivery: Delivery, record: Record, key: bytes) -> None:
     else:
         picture = Picture(partial(read_still, original), Settings(**record.settings), clock)
         plan = partial(plan_still, picture, delivery.frame(record, 0)[1].automatic, key)
-    publish(delivery.out, delivery.work, record, plan)
+    publish(delivery.output_folder(record), delivery.work, record, plan)
 
 
 def _paint_over(delivery: Delivery, record: Record) -> None:
-    out, work = delivery.out, delivery.work
-    if any(find_missing_regions(work, record, work.applicable_edits(record)[0])):
+    out, work = delivery.output_folder(record), delivery.work
+    if any(find_missing_regions(work, record, find_decisions(work, record).edits)):
         publish(out, work, record, partial(plan_overlay, out / record.name, work))

@@ -16,9 +16,10 @@ from streetveil.media.formats import open_still, read_still
 from streetveil.media.raster import Raster
 from streetveil.media.video.planes import Planes, as_planar, planar_format
 from streetveil.media.video.reader import TIME_TOLERANCE_S, Clip, open_clip
+from streetveil.pipeline.clip import encoder_error_levels, find_exposed_rects
 from streetveil.pipeline.picture import find_exposed, predict_regions
 from streetveil.redact.paint import Brush, plan_fills
-from streetveil.redact.residue import brightness, is_exposed, predict_patches
+from streetveil.redact.residue import brightness
 from streetveil.regions import Region
 from streetveil.workspace.frames import FrameRegions
 from streetveil.workspace.records import Record
@@ -174,13 +175,10 @@ def _read_planes(
 def _compare_frame(
     old: Planes, new: Planes, regions: Sequence[Region], brush: Brush, record: Record
 ) -> Iterator[Fault]:
-    # An encoder's step doubles with every six points of its quality scale.
-    error_levels = max(12 * 2 ** ((record.settings["video"]["quality"] - 17) / 12), 8)
-    rects = _list_pieces(regions, record)
-    fills = plan_fills(old, regions, brush, record.wraps)
-    for expected in predict_patches(rects, [old.brightness(rect) for rect in rects], fills):
-        if is_exposed(expected, new.brightness(expected.rect), error_levels):
-            yield "exposed", f"the region at {list(expected.rect)} is not destroyed"
+    quality, rects = record.settings["video"]["quality"], _list_pieces(regions, record)
+    for rect in find_exposed_rects(old, new, regions, brush, record.wraps, quality):
+        yield "exposed", f"the region at {list(rect)} is not destroyed"
+    error_levels = encoder_error_levels(quality)
     whole = (0, 0, *record.size_wh)
     if changed := _find_changed_patch(
         old.brightness(whole), new.brightness(whole), rects, error_levels

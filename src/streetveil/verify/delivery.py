@@ -33,6 +33,7 @@ from streetveil.pipeline.inputs import Source, find_sources, parse_inputs
 from streetveil.pipeline.machines import Machines, Progress
 from streetveil.pipeline.overlay import find_missing_regions
 from streetveil.pipeline.picture import Picture
+from streetveil.pipeline.publish import INTERRUPTED
 from streetveil.pipeline.recording import hash_file
 from streetveil.pipeline.stopwatch import Stopwatch
 from streetveil.pipeline.summary import Failure
@@ -40,6 +41,7 @@ from streetveil.pipeline.worker import CRASHED
 from streetveil.regions import Region
 from streetveil.settings import Settings
 from streetveil.verify.comparison import Fault, compare_still, compare_video
+from streetveil.workspace.decisions import find_decisions, find_hidden_places
 from streetveil.workspace.folder import WorkFolder
 from streetveil.workspace.records import Record
 
@@ -131,7 +133,7 @@ def verify_files(
                 findings += [Finding(source.name, *fault) for fault in result.faults]
             if progress:
                 progress(done, len(sources))
-    detail = "it is no redacted copy of any of the originals given"
+    detail = "it is no redacted copy of any of the originals given. See `blur --prune`"
     findings += [Finding(name, "stranger", detail) for name in sorted(unmatched)]
     if not (checked or withheld or findings):
         raise UsageError(
@@ -162,7 +164,7 @@ def _check_file(delivery: _Delivery, source: Source) -> _FileResult | Failure | 
     output, faults = delivery.out / source.name, list[Fault]()
     try:
         record = delivery.work.record(source.name)
-        if record is None:
+        if record is None or record.cause == INTERRUPTED:
             fault = ("unaccounted", "no job has published it or listed it as failed")
             return _FileResult([fault]) if source.may_be_media() else None
         if record.status == "failed":
@@ -188,9 +190,15 @@ def _find_faults(
         yield "original", "the original is not the one that was redacted"
     if hash_file(output).sha256 != record.output.sha256:
         yield "altered", "it is not the file that was published"
-    edits, _ = delivery.work.applicable_edits(record)
-    if any(find_missing_regions(delivery.work, record, edits)):
+    if any(
+        find_missing_regions(delivery.work, record, find_decisions(delivery.work, record).edits)
+    ):
         yield "pending", "it lacks a place that a person hid. Run `streetveil blur` again"
+    places = (
+        {place.origin for place in find_hidden_places(delivery.work)} if record.was_posed else set()
+    )
+    if places - set(record.standing or ()):
+        yield "pending", "a standing request is newer than it. Run `streetveil blur` again"
     if record.frames is None:
         yield from compare_still(original, output, record)
     else:

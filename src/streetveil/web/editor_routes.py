@@ -92,11 +92,12 @@ def sheet(editor: CurrentEditor, record: CurrentRecord) -> dict[str, Any]:
 def save(
     editor: CurrentEditor, record: CurrentRecord, body: _Save, reviewer: Reviewer
 ) -> dict[str, Any]:
-    """Store edits. By the time this answers, they are in the published file."""
+    """Store edits. By the time this answers, they are in this file. `pending` ones follow."""
     sets = [_parse_edit_set(record, scope, sent) for scope, sent in body.sets.items()]
     warning = editor.save(record, sets, reviewer, body.reviewed)
     saved = sheet(editor, editor.delivery.record(record.name))
-    return saved | {"warning": warning and to_unicode(warning)}
+    pending = len(read_stale(editor.delivery.store))
+    return saved | {"warning": warning and to_unicode(warning), "pending": pending}
 
 
 def _parse_edit_set(record: Record, scope: Scope, sent: _Edits) -> EditSet:
@@ -143,4 +144,4 @@ def square(
 @router.get("/exports/{name}")
 def export(editor: CurrentEditor, name: _ExportName) -> Response:
     """The edits for `blur --edits`, the log, or the appeals."""
-    return download(exports.EXPORTS[name](editor.delivery.store), name)
+    return download(exports.EXPORTS[name](editor.delivery.work), name)

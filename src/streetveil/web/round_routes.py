@@ -12,7 +12,9 @@ from streetveil.files.documents import Strict
 from streetveil.labelling.audit import compute_audit
 from streetveil.labelling.audit_report import build_audit_report
 from streetveil.labelling.exchange import proposed_labels
+from streetveil.labelling.misses import store_labels
 from streetveil.labelling.sampling import MAX_TILES, DrawnRound, draw_audit, mine_tiles
+from streetveil.logs import LOG
 from streetveil.review.pyramids import Shape
 from streetveil.web.reviewer import CurrentEditor, Reviewer
 from streetveil.web.serving import Index, to_unicode, url_key
@@ -73,7 +75,8 @@ def label(editor: CurrentEditor, number: Index, body: _Labelling, reviewer: Revi
     for sent in body.labels:
         source = "drawn" if body.blind or sent.source == "drawn" else "assisted"
         labels.append(sent.model_copy(update={"source": source}))
-    rounds.add_labels(editor.delivery.store, [(number, body.blind, labels)], reviewer)
+    for warning in store_labels(editor.delivery, [(number, body.blind, labels)], reviewer):
+        LOG.warning("%s", warning)
 
 
 @router.get("/rounds/{number}/report")

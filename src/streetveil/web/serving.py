@@ -18,6 +18,7 @@ from starlette.datastructures import Headers, MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from streetveil import errors
+from streetveil.logs import LOG
 
 STATIC = Path(__file__).with_name("static")
 _STATUSES: dict[type[Exception], int] = {
@@ -74,6 +75,7 @@ def new_app(title: str, show_causes: bool = True, **options: Any) -> FastAPI:
             headers = {"Retry-After": "3600"} if status == 429 else None
             return error_response(status, str(error), headers)
         cause = errors.describe_error(error)
+        LOG.warning("A request failed: %s", cause)
         if show_causes:
             is_bug = not isinstance(error, errors.StreetveilError | OSError)
             return error_response(500 if is_bug else 422, cause)

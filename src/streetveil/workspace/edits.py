@@ -4,12 +4,12 @@ import os
 import sqlite3
 import time
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from streetveil.decide.edits import Edit
 from streetveil.errors import ConflictError
-from streetveil.workspace.store import Store, encode_name, read_edits_in_force
+from streetveil.workspace.store import Store, encode_name
 
 Scope = Literal["file", "run"]
 
@@ -63,14 +63,18 @@ def replace_edits(database: sqlite3.Connection, new: EditSet, reviewer: str) -> 
     changes = [("deleted", edit) for edit in before if edit not in after]
     changes += [("added", edit) for edit in after if edit not in before]
     for change, edit in changes:
-        hides = (edit.action in ("hide", "appeal")) == (change == "added")
+        hides = edit.hides == (change == "added")
         event = "hide" if hides else "unhide"
         add_log_entry(database, reviewer, event, new.name, f"{change} {edit.to_text()}")
     if changes:
         database.execute("REPLACE INTO edit_sets VALUES (?, ?, ?)", (*key, old.revision + 1))
+        query = "SELECT edit, added_in FROM edits WHERE scope = ? AND name = ?"
+        added_in = {Edit.from_text(text): number for text, number in database.execute(query, key)}
         database.execute("DELETE FROM edits WHERE scope = ? AND name = ?", key)
-        rows = ((*key, edit.to_text()) for edit in after)
-        database.executemany("INSERT INTO edits VALUES (?, ?, ?)", rows)
+        rows = ((*key, edit.to_text(), added_in.get(edit, old.revision + 1)) for edit in after)
+        database.executemany("INSERT INTO edits VALUES (?, ?, ?, ?)", rows)
+        deleted = ((edit.to_text(),) for edit in before if edit not in after)
+        database.executemany("INSERT OR IGNORE INTO deleted_edits VALUES (?)", deleted)
     return bool(changes)
 
 
@@ -124,9 +128,24 @@ def mark_fresh(store: Store, name: str, mark: int) -> None:
 
 
 def read_all_edits(store: Store) -> list[Edit]:
-    """Read all reviewers' edits, and the appeals that are in force."""
+    """Read all reviewers' edits."""
     with store.connect() as database:
-        return read_edits_in_force(database)
+        rows = database.execute("SELECT edit FROM edits ORDER BY scope, rowid")
+        return [Edit.from_text(text) for (text,) in rows]
+
+
+def add_file_edits(store: Store, name: str, edits: Sequence[Edit], reviewer: str) -> None:
+    """Add to a file's edits, and mark it as stale."""
+    with store.transaction() as database:
+        old = read_edit_set(database, "file", name)
+        if replace_edits(database, replace(old, edits=(*old.edits, *edits)), reviewer):
+            mark_stale(database, [name])
+
+
+def mark_files_stale(store: Store, names: Iterable[str]) -> None:
+    """Mark some files as stale, in a transaction of its own."""
+    with store.transaction() as database:
+        mark_stale(database, names)
 
 
 def read_edit_sets(store: Store, name: str, run: str) -> tuple[EditSet, EditSet]:

@@ -1,10 +1,12 @@
 """The private work folder: the key, candidates, records, the review store and the log."""
 
+import glob
 import hashlib
 import io
 import json
 import logging
 import os
+import re
 import secrets
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext
@@ -12,11 +14,9 @@ from dataclasses import dataclass
 from functools import partial
 from logging.handlers import RotatingFileHandler
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from streetveil.candidates import Candidates
-from streetveil.decide.edits import Edit
-from streetveil.decide.hidden_places import HiddenPlace
 from streetveil.decide.tracking import FrameCandidates
 from streetveil.errors import InputError, StreetveilError, UsageError, describe_error
 from streetveil.files.documents import read_json, read_limited
@@ -24,9 +24,22 @@ from streetveil.files.locks import job_lock, short_lock
 from streetveil.files.storage import LocalPath, Location, StoragePath, parse_location
 from streetveil.logs import log_to
 from streetveil.workspace import frames as frame_io
+from streetveil.workspace.backup import restore_store
 from streetveil.workspace.frames import FrameRegions, count_lines
-from streetveil.workspace.records import D, JobInfo, Record, SearchResult
-from streetveil.workspace.store import Store, query_store, read_edits_in_force, read_hidden_places
+from streetveil.workspace.records import (
+    ContentHides,
+    D,
+    FileInfo,
+    Hide,
+    History,
+    JobInfo,
+    Record,
+    RunFolder,
+    SearchResult,
+)
+from streetveil.workspace.store import Store, query_store
+
+T = TypeVar("T")
 
 KEY_BYTES = 32
 _MAX_KEY_BYTES = 16 << 20
@@ -132,22 +145,60 @@ class WorkFolder:
         files = (folder / name for name in sorted(folder.walk()) if name.endswith(".json"))
         return (((file, file.stamp()), partial(self._load, Record, file)) for file in files)
 
-    def applicable_edits(self, record: Record) -> tuple[list[Edit], tuple[Edit, ...]]:
-        """Find the edits that apply to a file now. Both publishing and `verify` use this.
+    def has_record(self, name: str) -> bool:
+        """Whether an input has a record, even a damaged one."""
+        return self._record_file(name, ".json").stamp() is not None
 
-        Returns:
-            Those edits, and the ones that the record must keep because the store does not have
-            them. It keeps no others, so that an edit which a reviewer deletes is gone.
-        """
-        about = (record.name, record.folder)
-        stored = query_store(self.root / _STORE, partial(read_edits_in_force, about=about))
-        from_record = tuple(edit for edit in record.edits if edit not in stored)
-        edits = [edit for edit in (*from_record, *stored) if edit.sha256 in (None, record.sha256)]
-        return edits, from_record
+    def query(self, query: Callable[[Any], list[T]]) -> list[T]:
+        """Run one of the queries of `store.py`. Without a store, the result is empty."""
+        return query_store(self.root / _STORE, query)
 
-    def hidden_places(self) -> list[HiddenPlace]:
-        """Read the places of all confirmed standing requests."""
-        return query_store(self.root / _STORE, read_hidden_places)
+    def content_hides(self, original: FileInfo) -> tuple[Hide, ...]:
+        """Read the hides that were applied to this content, under any name."""
+        stored = self._load(ContentHides, self._hides_file(original))
+        return stored.hides if stored else ()
+
+    def save_content_hides(self, original: FileInfo, hides: tuple[Hide, ...]) -> None:
+        """Store the hides of some content, if they have changed."""
+        if hides != self.content_hides(original):
+            self._hides_file(original).write(ContentHides(hides=hides).to_bytes())
+
+    def list_hidden_sizes(self) -> set[str]:
+        """List the sizes, in bytes, of the originals that have hides. Others need no hashing."""
+        return {name.partition("-")[0] for name in (self.root / "hides").walk()}
+
+    def history(self) -> History:
+        """Read what earlier jobs met. A folder of release 0.1.0 has that only in its records."""
+        if stored := self._load(History, self.root / "history.json"):
+            return stored
+        runs = {
+            record.folder: RunFolder(
+                location=record.input.location.replace(os.sep, "/").rpartition("/")[0],
+                prefix=record.name.rpartition("/")[0],
+            )
+            for record in self.records()
+            if record.input
+        }
+        return History(runs=runs)
+
+    def save_history(self, history: History) -> None:
+        """Replace what is stored about earlier jobs."""
+        (self.root / "history.json").write(history.to_bytes())
+
+    def list_siblings(self) -> list["WorkFolder"]:
+        """List the other work folders in the same local folder that have a review store."""
+        if not isinstance(self.root, LocalPath):
+            return []
+        # Unlike pathlib's, this glob passes over the folders of other users.
+        stores = glob.glob(f"*/{_STORE}", root_dir=self.path.parent)  # noqa: PTH207
+        folders = (
+            WorkFolder(LocalPath((self.path.parent / name).parent)) for name in sorted(stores)
+        )
+        return [folder for folder in folders if folder.root.canonical() != self.root.canonical()]
+
+    def restore_store(self, backup: Path, overwrite: bool) -> None:
+        """Replace the review store with a backup."""
+        restore_store(self.path / _STORE, backup, overwrite)
 
     def open_store(self) -> Store:
         """Open the review store for writing, which needs a local folder."""
@@ -228,11 +279,18 @@ class WorkFolder:
                 if text.tell():
                     file.write(text.getvalue().encode(errors="replace"))
 
+    def _hides_file(self, original: FileInfo) -> StoragePath:
+        return self.root / f"hides/{original.bytes}-{original.sha256}.json"
+
     def _cache_file(self, key: str, suffix: str = ".jsonl") -> StoragePath:
         return self.root / f"candidates/{key[:2]}/{key}{suffix}"
 
     def _record_file(self, name: str, suffix: str) -> StoragePath:
         folder, _, leaf = f"records/{name}".rpartition("/")
+        # Otherwise the record of `a.jpg` would be in the way of those of a folder `a.jpg.json`.
+        escaped = re.sub(r"(?i)(\.jsonl?%*)(?=/|$)", r"\1%", folder)
+        # Release 0.1.0 did not escape them.
+        folder = folder if escaped == folder or (self.root / folder).is_folder() else escaped
         short = leaf if len(os.fsencode(leaf)) <= _MAX_NAME_BYTES else _hash_name(leaf)
         return self.root / f"{folder}/{short}{suffix}"
 

@@ -13,6 +13,7 @@ from streetveil.candidates import Candidates, Outline
 from streetveil.decide.tracking import FrameCandidates
 from streetveil.files.storage import StoragePath
 from streetveil.regions import Region
+from streetveil.watchdog import note_progress
 
 
 @dataclass(frozen=True)
@@ -76,5 +77,6 @@ def _write_lines(path: Path, lines: Iterable[object]) -> int:
     with path.open("w") as file:
         for line in lines:
             file.write(json.dumps(line, separators=(",", ":")) + "\n")
+            note_progress()
             count += 1
     return count

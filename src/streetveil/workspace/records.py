@@ -10,6 +10,7 @@ from pydantic import BaseModel, ConfigDict
 
 from streetveil.candidates import Candidates, Outline
 from streetveil.decide.edits import Edit
+from streetveil.decide.hidden_places import HiddenPlace
 from streetveil.decide.threshold import Canvas
 from streetveil.detect.search import ViewCounts
 from streetveil.files.documents import require_version
@@ -99,6 +100,44 @@ class Placement(FrozenModel):
     heading_deg: float
 
 
+class Hide(FrozenModel):
+    """A place that a person hid, as it was applied to a file.
+
+    Attributes:
+        origin: `store`, `edits:` and the path of an edits file, a `HiddenPlace.origin`, or `other`.
+        size_wh: The size of the picture that it was first applied to.
+    """
+
+    edit: Edit
+    origin: str
+    size_wh: tuple[int, int]
+
+    def scale_to(self, size_wh: tuple[int, int]) -> Edit:
+        """Return its edit for a copy of the picture, which may have another size."""
+        is_scaled = self.edit.size or size_wh == self.size_wh
+        return self.edit if is_scaled else self.edit.model_copy(update={"size": self.size_wh})
+
+
+class ContentHides(Document):
+    """The hides of an original, stored by its content so that they follow it to any name."""
+
+    hides: tuple[Hide, ...]
+
+
+class RunFolder(FrozenModel):
+    """Where a capture run's originals last were, and the sub-folder of its outputs."""
+
+    location: str
+    prefix: str
+
+
+class History(Document):
+    """What the jobs of a work folder have met: runs by their ids, and standing requests."""
+
+    runs: dict[str, RunFolder] = {}
+    hidden_places: tuple[HiddenPlace, ...] = ()
+
+
 class Record(Document):
     """What was done with one input file."""
 
@@ -134,6 +173,13 @@ class Record(Document):
     object_places_m: dict[str, tuple[float, float]] = {}
     frames: int | None = None
     candidates_key: str | None = None
+    run_id: str | None = None
+    run_revision: int = 0
+    # Records of release 0.1.0 have neither `hides` nor `standing`.
+    hides: tuple[Hide, ...] | None = None
+    standing: tuple[str, ...] | None = None
+    was_posed: bool = False
+    outputs: tuple[str, ...] = ()
 
     @property
     def canvas(self) -> Canvas:
@@ -147,8 +193,15 @@ class Record(Document):
 
     @property
     def folder(self) -> str:
-        """The run name of its folder. Edits for that run also apply to a video in the folder."""
-        return run_name(self.name, self.input.location if self.input else self.name)
+        """The id of its folder's run. Edits for that run also apply to a video in the folder."""
+        return self.run_id or run_name(self.name, self.input.location if self.input else self.name)
+
+    @property
+    def locations(self) -> tuple[str, ...]:
+        """Every path that it has been published to."""
+        return tuple(
+            dict.fromkeys((*self.outputs, *([self.output.location] if self.output else ())))
+        )
 
     @property
     def model_label(self) -> str:

@@ -198,3 +198,11 @@ def measure_labelling_recall(entries: Iterable[Entry]) -> LabellingRecall:
             assisted += sum(not label.ignored for label in entry.assisted)
             blind += sum(not label.ignored for label in entry.blind)
     return LabellingRecall(tiles, assisted, blind)
+
+
+def find_tile(store: Store, number: int) -> Tile:
+    """Look up a tile of any round."""
+    with store.connect() as database:
+        for entry in _select_entries(database, "id = ?", number):
+            return entry.tile
+    raise NotFoundError(f"There is no tile {number}.")

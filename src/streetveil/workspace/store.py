@@ -50,6 +50,12 @@ MIGRATIONS = (
         tile INTEGER NOT NULL REFERENCES tiles, blind INTEGER NOT NULL, reviewer TEXT NOT NULL,
         time_s REAL NOT NULL, boxes TEXT NOT NULL, PRIMARY KEY (tile, blind));
     """,
+    """
+    ALTER TABLE edits ADD COLUMN added_in INTEGER NOT NULL DEFAULT 1;
+    CREATE TABLE deleted_edits (edit TEXT PRIMARY KEY);
+    INSERT OR IGNORE INTO deleted_edits
+        SELECT substr(detail, 9) FROM log WHERE detail LIKE 'deleted {%';
+    """,
 )
 
 
@@ -98,7 +104,7 @@ def _explain_errors(source: object) -> Iterator[None]:
     except sqlite3.DatabaseError as error:
         raise InputError(
             f"{source}: the review store cannot be used ({error}). It holds edits and appeals, so "
-            "free some space or restore it from a backup, rather than delete it."
+            "free some space or use `streetveil store restore`, rather than delete it."
         ) from error
 
 
@@ -118,19 +124,46 @@ def encode_name(name: str) -> bytes:
     return os.fsencode(name)
 
 
-def read_edits_in_force(
-    database: sqlite3.Connection, about: tuple[str, str] | None = None
-) -> list[Edit]:
-    """Read reviewers' edits and the appeals in force: all, or those `about` a (file, run)."""
-    edits = "SELECT edit FROM edits"
-    appeals = "SELECT request FROM appeals WHERE kind = 'hide' AND status != 'rejected'"
-    names = [encode_name(name) for name in about or ()]
-    if about:
-        edits += " WHERE (scope = 'file' AND name = ?) OR (scope = 'run' AND name = ?)"
-        appeals += " AND name = ?"
-    rows = database.execute(f"{edits} ORDER BY scope, rowid", names).fetchall()
-    rows += database.execute(f"{appeals} ORDER BY id", names[:1]).fetchall()
-    return [Edit.from_text(text) for (text,) in rows]
+def read_file_edits(database: sqlite3.Connection, name: str, run: str) -> list[tuple[Edit, int]]:
+    """Read the edits and appeals for a file and its run, each with the revision that added it."""
+    rows = database.execute(
+        "SELECT edit, added_in FROM edits WHERE (scope = 'file' AND name = ?)"
+        " OR (scope = 'run' AND name = ?) ORDER BY scope, rowid",
+        (encode_name(name), encode_name(run)),
+    ).fetchall()
+    rows += database.execute(
+        "SELECT request, 0 FROM appeals WHERE kind = 'hide' AND status != 'rejected' AND name = ?"
+        " ORDER BY id",
+        (encode_name(name),),
+    ).fetchall()
+    return [(Edit.from_text(text), revision) for text, revision in rows]
+
+
+def read_run_revision(database: sqlite3.Connection, run: str) -> list[int]:
+    """Read how often a run's edits have changed. The list is empty if they never have."""
+    query = "SELECT revision FROM edit_sets WHERE scope = 'run' AND name = ?"
+    return [revision for (revision,) in database.execute(query, (encode_name(run),))]
+
+
+def read_unhidden(database: sqlite3.Connection) -> list[str]:
+    """Read the identities of the edits, and the origins of the places, that a person un-hid."""
+    edits = database.execute(
+        "SELECT edit FROM deleted_edits"
+        " UNION SELECT request FROM appeals WHERE kind = 'hide' AND status = 'rejected'"
+        " EXCEPT SELECT edit FROM edits"
+        " EXCEPT SELECT request FROM appeals WHERE kind = 'hide' AND status != 'rejected'"
+    ).fetchall()
+    places = database.execute(
+        "SELECT request FROM appeals WHERE kind = 'standing' AND status = 'rejected'"
+        " EXCEPT SELECT request FROM appeals WHERE kind = 'standing' AND status = 'confirmed'"
+    ).fetchall()
+    identities = [Edit.from_text(text).identity for (text,) in edits]
+    return identities + [HiddenPlace.model_validate_json(text).origin for (text,) in places]
+
+
+def read_stale_names(database: sqlite3.Connection) -> list[str]:
+    """Read the names of the files whose outputs lag behind the store."""
+    return [os.fsdecode(name) for (name,) in database.execute("SELECT name FROM stale")]
 
 
 def read_hidden_places(database: sqlite3.Connection) -> list[HiddenPlace]:

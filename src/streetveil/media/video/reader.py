@@ -30,6 +30,7 @@ from streetveil.media.tags.xmp import Xmp
 from streetveil.media.video.container import inspect
 from streetveil.media.video.planes import is_ycc
 from streetveil.settings import Projection
+from streetveil.watchdog import note_progress
 
 #: Matroska counts in milliseconds.
 TIME_TOLERANCE_S = 0.0011
@@ -123,6 +124,7 @@ class Clip:
         last = None
         for item in chain(self._decode_items(copied), [None]):
             if isinstance(item, av.VideoFrame):
+                note_progress()
                 held.append(item)
                 heappush(ticks, item.pts or 0)
             elif item is not None:

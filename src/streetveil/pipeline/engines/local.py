@@ -71,8 +71,8 @@ def _decide_sequence(
             )
             yield task
             continue
-        edits = (*task.edits, *_hide_places(context, view, step, warn))
-        waiting.append(replace(task, edits=edits, placement=_make_placement(task, step.posed)))
+        placed = dict(_project_places(context, view, step, warn))
+        waiting.append(replace(task, placed=placed, placement=_make_placement(task, step.posed)))
         for decision in associator.add(view):
             yield replace(waiting.popleft(), decision=decision)
     for decision in associator.finish():
@@ -136,7 +136,9 @@ def _choose_camera(
     )
 
 
-def _hide_places(context: Context, view: PosedView, step: Step, warn: Warn) -> Iterator[Edit]:
+def _project_places(
+    context: Context, view: PosedView, step: Step, warn: Warn
+) -> Iterator[tuple[str, Edit | None]]:
     assert step.posed is not None
     lon_lat, (east, north, _) = step.posed.fix.lon_lat, step.posed.pose.position_m
     for place in context.hidden_places:
@@ -152,5 +154,4 @@ def _hide_places(context: Context, view: PosedView, step: Step, warn: Warn) -> I
             )
             continue
         edit = project_hidden_place(place, offset, view.canvas, view.pose, view.error, view.camera)
-        if edit:
-            yield edit
+        yield place.origin, edit

@@ -14,6 +14,7 @@ from typing import Any, Generic, TypeVar
 import loky
 
 from streetveil.logs import call_with_log, forward_log
+from streetveil.watchdog import stall_limit_s, watch_progress
 
 C = TypeVar("C")
 T = TypeVar("T")
@@ -39,6 +40,7 @@ class Pool(Generic[C]):
     """Runs `function(context, task)` in processes. The context is sent to each only once."""
 
     def __init__(self, context: C, workers: int) -> None:
+        stall_limit_s()  # A wrong value should fail once, not in every worker.
         self._context, self._workers = context, workers
         self._threads = ThreadPoolExecutor(workers)
         self._idle: queue.LifoQueue[Any] = queue.LifoQueue()
@@ -122,4 +124,5 @@ def _exit_with_parent(parent: int) -> None:
 
 
 def _call_in_worker(function: Callable[[Any, T], R], task: T) -> tuple[R, str]:
-    return call_with_log(function, _context, task)
+    with watch_progress():
+        return call_with_log(function, _context, task)

@@ -1,7 +1,7 @@
 // The editor for one file: its regions and near misses, with the reviewer's edits on top.
 
 import { CLASS_NAMES } from "./classes.js";
-import { api, button, el, field, fill, guarded, History, select, toast } from "./dom.js";
+import { api, button, counted, el, field, fill, guarded, History, select, toast } from "./dom.js";
 import { boxOn, merged, setBox, shareIn, spares } from "./edits.js";
 import { nextInQueue } from "./queue.js";
 import { Timeline } from "./timeline.js";
@@ -200,6 +200,7 @@ class Editor {
       this.set({ saving: false });
     }
     if (this.picture.warning) toast(this.picture.warning, "bad");
+    else if (this.picture.pending) toast(`Saved, and this file is published. Still pending: ${counted(this.picture.pending, "file")}. Keep the server running.`, "unsure");
     else toast("Saved, and published.");
     if (reviewed && !this.picture.warning) location.hash = await nextInQueue();
     else await this.goTo(this.frame);

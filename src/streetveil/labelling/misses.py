@@ -1,0 +1,55 @@
+"""Storing a tile's labels, and hiding at once whatever they show to be exposed."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from streetveil.decide.edits import Edit, Keyframe
+from streetveil.evaluate.coverage import covers
+from streetveil.geometry import boxes
+from streetveil.review.delivery import Delivery
+from streetveil.review.editor import xywh_from_xyxy
+from streetveil.review.republish import republish
+from streetveil.workspace.edits import add_file_edits
+from streetveil.workspace.rounds import add_labels, find_tile
+from streetveil.workspace.tiles import Label, Tile, label_corners
+
+# Not the name of a class, or the miss would also be exported for training as a reviewer's edit.
+_EDIT_LABEL = "labelled miss"
+
+
+def store_labels(
+    delivery: Delivery, labelled: Sequence[tuple[int, bool, Sequence[Label]]], reviewer: str
+) -> list[str]:
+    """Store labels as `add_labels` does, hide the misses among them, and return any warnings.
+
+    An audit's figures come from each tile's stored proposals, so they still judge the detector.
+    """
+    misses: dict[str, list[Edit]] = defaultdict(list)
+    for number, _, labels in labelled:
+        tile = find_tile(delivery.store, number)
+        misses[tile.name] += _find_misses(delivery, tile, labels)
+    # The hides go first, so that no crash leaves a known miss without one.
+    for name, edits in misses.items():
+        add_file_edits(delivery.store, name, edits, reviewer)
+    add_labels(delivery.store, labelled, reviewer)
+    return [warning for name in misses if (warning := republish(delivery, name))]
+
+
+def _find_misses(delivery: Delivery, tile: Tile, labels: Sequence[Label]) -> Iterator[Edit]:
+    record, rects = delivery.work.record(tile.name), []
+    if record and record.status == "published" and record.sha256 == tile.sha256:
+        regions = delivery.frame(record, tile.frame or 0)[1].regions
+        rects = [rect for region in regions for rect in region.rects]
+    hidden = np.array(rects, np.float64).reshape(-1, 4)
+    for xyxy in label_corners([label for label in labels if not label.ignored]):
+        on_picture = boxes.confine(xyxy, tile.size_wh, tile.wraps)
+        near = boxes.wrap_near(hidden, on_picture, tile.canvas.wrap_px)
+        if not covers(near, on_picture[None]).any():
+            bbox = xywh_from_xyxy(boxes.dilate(xyxy).tolist())
+            keyframes = () if tile.frame is None else (Keyframe(frame=tile.frame, bbox=bbox),)
+            yield Edit(
+                action="hide", file=tile.name, bbox=None if keyframes else bbox,
+                keyframes=keyframes, size=tile.size_wh, label=_EDIT_LABEL,
+            )  # fmt: skip

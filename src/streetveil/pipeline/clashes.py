@@ -1,0 +1,63 @@
+"""Refusing to replace an output that belongs to another work folder or another original."""
+
+from streetveil.errors import ClashError
+from streetveil.files.storage import StoragePath, parse_location
+from streetveil.pipeline.inputs import Source
+from streetveil.pipeline.recording import hash_file
+from streetveil.pipeline.runs import read_pose_tags
+from streetveil.pipeline.tasks import Context, Task
+from streetveil.workspace.folder import WorkFolder
+from streetveil.workspace.records import FileInfo, Record
+
+
+def refuse_clash(context: Context, task: Task) -> None:
+    """Raise `ClashError` if publishing a file would destroy a picture that is not its own."""
+    source, target = task.source, context.out / task.source.name
+    previous = context.work.record(source.name)
+    if target.stamp() and not _is_ours(context.work, source.name, target, previous):
+        if source.may_be_media():
+            raise ClashError(
+                f"{target} was not written with the work folder {context.work}, and may hide places"
+                " that this job does not know of. Give the --work that wrote it, choose another"
+                " output folder, or give --overwrite."
+            )
+    elif previous and previous.input and _is_other_picture(task, previous.input):
+        outputs = (target, *map(parse_location, previous.locations))
+        if (output := next((path for path in outputs if path.stamp()), None)) and (
+            previous.input.location != str(source.path) or _was_taken_apart(source, output)
+        ):
+            raise ClashError(
+                f"{output} is another picture of the same name, made from"
+                f" {previous.input.location}. Choose another output and work folder, or put the two"
+                " sets into sub-folders of one input. To replace it, give --overwrite."
+            )
+
+
+def _is_ours(work: WorkFolder, name: str, target: StoragePath, previous: Record | None) -> bool:
+    if previous is None:
+        return work.has_record(name)
+    if target.canonical() in (parse_location(path).canonical() for path in previous.locations):
+        return True
+    # The output folder has moved, or release 0.1.0 failed the file without noting where it was.
+    return not previous.locations or bool(
+        previous.output and hash_file(target).sha256 == previous.output.sha256
+    )
+
+
+def _is_other_picture(task: Task, known: FileInfo) -> bool:
+    """Whether the content has changed, other than by an edit to one file of a known run."""
+    path = task.source.path
+    has_moved = known.location != str(path)
+    if task.is_known_run and not (has_moved and parse_location(known.location).stamp()):
+        return False
+    try:
+        return hash_file(path, known).sha256 != known.sha256
+    except OSError:
+        return has_moved
+
+
+def _was_taken_apart(source: Source, output: StoragePath) -> bool:
+    """Tell a second memory card at the same path from an edited photo, by the time in the tags."""
+    published = Source(source.name, parse_location(str(output)[: -len(source.name) - 1] or "/"))
+    old, new = (read_pose_tags(file).camera_time_s for file in (published, source))
+    return old is not None and new is not None and abs(old - new) >= 1
