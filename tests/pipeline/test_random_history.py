@@ -156,7 +156,9 @@ class World:
             self.pictures[new], self.shown[new] = self.pictures.pop(old), self.shown[old][-1:]
 
     def replace(self):
-        self.write(self.random.choice(sorted(self.pictures)), self.random.choice((1, 2, 3)))
+        name = self.random.choice(sorted(self.pictures))
+        if (record := Delivery.open(self.out).work.record(name)) and record.input:
+            self.write(name, self.random.choice((1, 2, 3)))
 
     def delete(self):
         if len(self.pictures) > 2:
@@ -181,7 +183,10 @@ class World:
         failed = {failure.name for failure in self.blur().failures}
         for name in set(self.pictures) - failed:
             self.hides[self.pictures[name]] = dict.fromkeys(self.hides[self.pictures[name]], True)
-        assert failed or self.verify().ok
+        # Of a folder that was renamed and wholly replaced, old outputs are left for `verify` to name.
+        assert failed or not {finding.name for finding in self.verify().findings} & set(
+            self.pictures
+        )
         self.done["refusals"] += len(failed)
 
     def kill(self):

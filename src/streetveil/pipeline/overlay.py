@@ -8,8 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from streetveil.decide.edits import APPEAL_COLOUR, Edit, apply_edits
+from streetveil.errors import InputError
 from streetveil.files.storage import StoragePath
-from streetveil.media.formats import read_still
+from streetveil.media.formats import open_still, read_still
+from streetveil.media.video.reader import open_clip
 from streetveil.pipeline.clip import write_redacted
 from streetveil.pipeline.picture import Picture
 from streetveil.pipeline.publish import Redaction
@@ -50,6 +52,9 @@ def plan_overlay(
         return (replace(old, regions=old.regions * with_old + new) for (_, old), new in pairs)
 
     def write(path: Path) -> dict[str, Any]:
+        # A job that was killed may have put a resized copy there, on which the boxes would miss.
+        if _read_size(published, record) != record.size_wh:
+            raise InputError("it is not the picture that its record describes.")
         if record.frames:
             write_redacted(published, path, partial(frames, False), settings, record.wraps, clock)
         else:
@@ -65,3 +70,10 @@ def plan_overlay(
             yield Redaction("", {}, write)
     else:
         yield Redaction("", {"regions": next(frames(True)).regions}, write)
+
+
+def _read_size(published: StoragePath, record: Record) -> tuple[int, int]:
+    if not record.frames:
+        return open_still(read_still(published)).size_wh
+    with open_clip(published) as clip:
+        return clip.frame_format.size_wh

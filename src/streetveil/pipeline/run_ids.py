@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import count, groupby
 
-from streetveil.files.storage import StoragePath
+from streetveil.files.storage import StoragePath, parse_location
 from streetveil.pipeline.inputs import Source
 from streetveil.pipeline.recording import hash_file
 from streetveil.workspace.decisions import STORE
@@ -42,6 +42,8 @@ def identify_runs(
         )
         names = (files[0].run + f" ({number})" * (number > 1) for number in count(1))
         run_id = by_content or ids_by_folder.get(folder) or next(n for n in names if n not in known)
+        if by_content and by_content in known:
+            _follow_move(known, known[by_content], folder)
         known[run_id], identities[root, prefix] = folder, RunIdentity(run_id, bool(by_content))
     return identities
 
@@ -71,3 +73,17 @@ def _find_by_zone(work: WorkFolder, files: Sequence[Source], sizes: set[str]) ->
 def _size_of(file: Source) -> str:
     """Read a file's size, with which every stamp starts."""
     return (file.path.stamp() or "").partition("-")[0]
+
+
+def _follow_move(known: dict[str, RunFolder], old: RunFolder, new: RunFolder) -> None:
+    """If a run's whole input folder was renamed, its other runs have moved with it."""
+    old_root, new_root = (run.location.removesuffix(run.prefix).rstrip("/") for run in (old, new))
+    if (
+        old_root != new_root
+        and old.prefix == new.prefix
+        and not parse_location(old_root).is_folder()
+    ):
+        for run_id, run in known.items():
+            if f"{run.location}/".startswith(f"{old_root}/"):
+                location = new_root + run.location.removeprefix(old_root)
+                known[run_id] = RunFolder(location=location, prefix=run.prefix)

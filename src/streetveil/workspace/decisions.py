@@ -7,12 +7,14 @@ decision to leave something sharp is never carried.
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 from streetveil.decide.edits import Edit, Keyframe
 from streetveil.decide.hidden_places import HiddenPlace
+from streetveil.errors import InputError
 from streetveil.workspace.folder import WorkFolder
 from streetveil.workspace.records import Hide, Record
 from streetveil.workspace.store import (
@@ -92,8 +94,10 @@ def find_decisions(work: WorkFolder, record: Record, renewed: Collection[str] = 
 
 
 def carry_hides(work: WorkFolder, record: Record) -> tuple[Hide, ...] | None:
-    """Return the hides that a failed record must keep from the one that it replaces."""
-    return find_decisions(work, record).hides if record.hides is None else record.hides
+    """Find the hides that a failed record must keep: also those that were never painted."""
+    with suppress(InputError):
+        return find_decisions(work, record).hides if record.input else record.hides
+    return record.hides
 
 
 def find_hidden_places(work: WorkFolder, supplied: Iterable[HiddenPlace] = ()) -> list[HiddenPlace]:

@@ -288,7 +288,7 @@ class WorkFolder:
     def _record_file(self, name: str, suffix: str) -> StoragePath:
         folder, _, leaf = f"records/{name}".rpartition("/")
         # Otherwise the record of `a.jpg` would be in the way of those of a folder `a.jpg.json`.
-        escaped = re.sub(r"(?i)(\.jsonl?%*)(?=/|$)", r"\1%", folder)
+        escaped = re.sub(r"(?i)[^/]*\.jsonl?(?=/|$)", lambda part: _hash_name(part[0]), folder)
         # Release 0.1.0 did not escape them.
         folder = folder if escaped == folder or (self.root / folder).is_folder() else escaped
         short = leaf if len(os.fsencode(leaf)) <= _MAX_NAME_BYTES else _hash_name(leaf)
