@@ -374,3 +374,46 @@ def test_the_store_is_backed_up_and_restored_under_a_running_server(mapper):
     assert all(mapper.is_hidden(f"in/{name}.jpg", f"out/{name}.jpg", PLAIN) for name in "ab")
     with closing(sqlite3.connect(mapper.root / "monday.sqlite")) as database:
         assert database.execute("SELECT count(*) FROM edits").fetchone() == (1,)
+
+
+def test_an_appeal_on_an_older_output_does_not_undo_a_newer_hide(mapper):
+    mapper.blur(
+        "in", "--work", "out.work", "--edits", mapper.edits(hide(BONNET, file="a.jpg")), out="new"
+    )
+    with listener("appeals", mapper.root / "out.work", "--published", mapper.root / "out") as (
+        _,
+        http,
+    ):
+        assert http.post("/api/appeals", json={"picture": "a.jpg", "bbox": PLAIN}).is_success
+    assert all(mapper.is_hidden("in/a.jpg", "new/a.jpg", place) for place in (BONNET, PLAIN))
+    assert not (mapper.root / "out/a.jpg").exists()
+
+
+def test_a_second_card_is_refused_again_after_some_of_it_was_published(mapper):
+    first = (mapper.root / "out/a.jpg").read_bytes()
+    shutil.rmtree(mapper.root / "in")
+    mapper.shoot("card/a.jpg", "card/z.jpg")
+    for _ in range(2):
+        mapper.blur("card", status=1)
+    assert (mapper.root / "out/a.jpg").read_bytes() == first
+
+
+def test_an_appeal_reaches_a_renamed_twin_and_is_not_forgotten_while_the_store_has_it(mapper):
+    (mapper.root / "in/b.jpg").rename(mapper.root / "in/c.jpg")
+    mapper.blur()
+    mapper.appeal("b.jpg")
+    assert mapper.is_hidden("in/c.jpg", "out/c.jpg", PLAIN)
+    mapper.blur("in", "--forget-hides")
+    assert mapper.is_hidden("in/c.jpg", "out/c.jpg", PLAIN)
+
+
+def test_an_unchanged_edits_file_follows_a_renamed_folder_and_a_moved_file(mapper):
+    edits = ("--edits", mapper.edits(hide(BONNET, run="in")))
+    mapper.blur("in", *edits)
+    (mapper.root / "in").rename(mapper.root / "archive")
+    (mapper.root / "archive/sub").mkdir()
+    (mapper.root / "archive/b.jpg").rename(mapper.root / "archive/sub/b.jpg")
+    mapper.shoot("archive/c.jpg")
+    mapper.blur("archive", *edits)
+    for name in ("a.jpg", "sub/b.jpg", "c.jpg"):
+        assert mapper.is_hidden(f"archive/{name}", f"out/{name}", BONNET)

@@ -21,11 +21,10 @@ def refuse_clash(context: Context, task: Task) -> None:
                 " that this job does not know of. Give the --work that wrote it, choose another"
                 " output folder, or give --overwrite."
             )
-    elif previous and previous.input and _is_other_picture(task, previous.input):
+    elif previous and previous.input and _has_changed(source, previous.input):
         outputs = (target, *map(parse_location, previous.locations))
-        if (output := next((path for path in outputs if path.stamp()), None)) and (
-            previous.input.location != str(source.path) or _was_taken_apart(source, output)
-        ):
+        output = next((path for path in outputs if path.stamp()), None)
+        if output and (_is_elsewhere(task, previous) or _was_taken_apart(source, output)):
             raise ClashError(
                 f"{output} is another picture of the same name, made from"
                 f" {previous.input.location}. Choose another output and work folder, or put the two"
@@ -44,16 +43,18 @@ def _is_ours(work: WorkFolder, name: str, target: StoragePath, previous: Record 
     )
 
 
-def _is_other_picture(task: Task, known: FileInfo) -> bool:
-    """Whether the content has changed, other than by an edit to one file of a known run."""
-    path = task.source.path
-    has_moved = known.location != str(path)
-    if task.is_known_run and not (has_moved and parse_location(known.location).stamp()):
-        return False
+def _has_changed(source: Source, known: FileInfo) -> bool:
     try:
-        return hash_file(path, known).sha256 != known.sha256
+        return hash_file(source.path, known).sha256 != known.sha256
     except OSError:
-        return has_moved
+        return known.location != str(source.path)
+
+
+def _is_elsewhere(task: Task, previous: Record) -> bool:
+    """Whether a file is in another folder than the earlier original, other than by a rename."""
+    earlier = parse_location(previous.input.location if previous.input else "")
+    is_renamed = task.is_known_run and task.run_id == previous.folder and not earlier.stamp()
+    return earlier.canonical() != task.source.path.canonical() and not is_renamed
 
 
 def _was_taken_apart(source: Source, output: StoragePath) -> bool:

@@ -4,7 +4,7 @@ from streetveil.decide.edits import Edit
 from streetveil.errors import InputError
 from streetveil.pipeline.publish import PlanRedaction, publish
 from streetveil.pipeline.tasks import Context, Cost, Outcome, Task
-from streetveil.workspace.decisions import ALL_ORIGINS, OTHER
+from streetveil.workspace.decisions import OTHER, Renewal
 from streetveil.workspace.records import Hide, Record
 
 
@@ -22,8 +22,8 @@ def publish_draft(
         for edit, origin in origins.items()
         if edit.hides
     )
-    renewed = {f"edits:{context.edits_file}", *task.placed}
-    renewed |= {ALL_ORIGINS} if context.overrides.forget_hides else set()
+    renewed = frozenset({f"edits:{context.edits_file}", *task.placed})
+    renewal = Renewal(renewed, context.listed_edits, context.overrides.forget_hides)
     with context.work.lock_output(draft.name):
         previous = context.work.record(draft.name)
         previous = previous if previous and previous.sha256 == draft.sha256 else None
@@ -35,7 +35,7 @@ def publish_draft(
             "was_posed": bool(task.placement or (previous and _was_posed(previous))),
         }
         record, is_written = publish(
-            context.out, context.work, draft.model_copy(update=fields), plan, renewed
+            context.out, context.work, draft.model_copy(update=fields), plan, renewal
         )
     return Outcome(task.source, "published" if is_written else "unchanged", record, cost)
 

@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -91,21 +91,22 @@ class EditIndex:
             if originals is None:
                 self._by_name[key].append(edit)
 
-    @staticmethod
-    def _keys(source: Source) -> list[tuple[bool, str]]:
-        name = normalise_file_name(source.name)
-        return [(False, name), (True, normalise_file_name(source.run)), (True, name)]
+    @property
+    def named(self) -> frozenset[Edit]:
+        """The edits that go by the name of a file or run."""
+        return frozenset(edit for edits in self._by_name.values() for edit in edits)
 
-    def look_up(self, source: Source) -> tuple[Edit, ...]:
-        """Return the edits that name an input. A video is its own run, and in its folder's too."""
-        return tuple(edit for key in self._keys(source) for edit in self._by_name.get(key, ()))
+    def look_up(self, source: Source, run_id: str) -> tuple[Edit, ...]:
+        """Return the edits that name an input or its run. A video is also a run of its own."""
+        name, folder = normalise_file_name(source.name), normalise_file_name(source.run)
+        keys = dict.fromkeys([(False, name), (True, folder), (True, name), (True, run_id)])
+        return tuple(edit for key in keys for edit in self._by_name.get(key, ()))
 
-    def require_inputs(self, sources: Iterable[Source], path: object) -> None:
-        """Refuse an edit that names no input: the file that was meant would be published sharp."""
-        used = {key for source in sources for key in self._keys(source)} if self._by_name else set()
-        for (is_run, name), edits in self._by_name.items():
-            if (is_run, name) not in used:
+    def require_inputs(self, used: Iterable[Edit], earlier: Collection[str], path: object) -> None:
+        """Refuse an edit that has never named an input: the file that was meant would be sharp."""
+        for edit in sorted(self.named - set(used), key=Edit.to_text):
+            if edit.identity not in earlier:
                 raise InputError(
-                    f"{path}: the edit {edits[0].to_text()[:300]} is for no input. Give a file's"
-                    " path below the input folder, or a run's folder. Or remove the edit."
+                    f"{path}: the edit {edit.to_text()[:300]} is for no input. Give a file's"
+                    " path below the input folder, or a run's folder."
                 )

@@ -24,7 +24,7 @@ from streetveil.pipeline.inputs import (
 )
 from streetveil.pipeline.leftovers import find_leftovers, handle_leftovers
 from streetveil.pipeline.machines import Machines, Progress
-from streetveil.pipeline.run_ids import RunIdentity, RunKey, identify_runs
+from streetveil.pipeline.run_ids import identify_runs
 from streetveil.pipeline.runs import Planner, Step
 from streetveil.pipeline.summary import Summary, Tally
 from streetveil.pipeline.tasks import Context, Outcome, Overrides, Task
@@ -87,16 +87,23 @@ def blur_files(
     supplied = [read_edits(Path(edits))] if edits else []
     key = read_key_file(Path(key_file)) if key_file else None
     history, overrides = folder.history(), overrides or Overrides()
+    remember_pending_hides(folder)
     supplied += _read_sibling_edits(folder, sources, tally.warn)
-    index = EditIndex(supplied)
-    index.require_inputs(sources, edits)
+    index, known_runs = EditIndex(supplied), dict(history.runs)
+    runs = identify_runs(folder, sources, known_runs)
+    used = (edit for file in sources for edit in index.look_up(file, runs[file.run_key].id))
+    index.require_inputs(used, set(history.applied_edits), edits)
     earlier_places = () if overrides.forget_hides else history.hidden_places
     places = (*earlier_places, *(place for file in supplied for place in file.hidden_places))
-    hidden_places, runs = tuple(find_hidden_places(folder, places)), dict[RunKey, RunIdentity]()
+    hidden_places = tuple(find_hidden_places(folder, places))
+    applied = sorted({*history.applied_edits, *(edit.identity for edit in index.named)})
+    history = History(runs=known_runs, hidden_places=hidden_places, applied_edits=tuple(applied))
 
     def make_task(source: Source) -> Task:
         run, found = runs[source.run_key], given.look_up(source) if given else None
-        return Task(source, found, index.look_up(source), run_id=run.id, is_known_run=run.is_known)
+        return Task(
+            source, found, index.look_up(source, run.id), run_id=run.id, is_known_run=run.is_known
+        )
 
     wanted = settings.association.enabled or hidden_places
     pose_source = open_poses(Path(poses) if poses else None, settings.poses) if wanted else None
@@ -115,15 +122,11 @@ def blur_files(
             str(Path(path).absolute()) if path else None for path in (key_file, edits)
         )
         folder.save_job_info(JobInfo(out=str(target), key_file=key_path, edits_file=edits_path))
-        remember_pending_hides(folder)
-        known_runs = dict(history.runs)
-        runs |= identify_runs(folder, sources, known_runs)
-        history = History(runs=known_runs, hidden_places=hidden_places)
         folder.save_history(history)
         share = rollout.share if rollout else 0.0
         context = Context(
             settings, detector, target, folder, key or folder.key(), candidate, share,
-            hidden_places, edits_path, index.by_content, overrides,
+            hidden_places, edits_path, index.by_content, overrides, index.named,
         )  # fmt: skip
         with closing(_run_engine(context, steps, len(sources), machines, tally)) as done:
             for count, outcome in enumerate(done, 1):

@@ -15,6 +15,7 @@ from streetveil.media.video.reader import open_clip
 from streetveil.pipeline.clip import write_redacted
 from streetveil.pipeline.picture import Picture
 from streetveil.pipeline.publish import Redaction
+from streetveil.pipeline.recording import hash_file
 from streetveil.pipeline.stopwatch import Stopwatch
 from streetveil.redact.paint import Brush
 from streetveil.regions import Region
@@ -53,7 +54,7 @@ def plan_overlay(
 
     def write(path: Path) -> dict[str, Any]:
         # A job that was killed may have put a resized copy there, on which the boxes would miss.
-        if _read_size(published, record) != record.size_wh:
+        if _read_size(published, record) != record.size_wh or _is_older_copy(published, record):
             raise InputError("it is not the picture that its record describes.")
         if record.frames:
             write_redacted(published, path, partial(frames, False), settings, record.wraps, clock)
@@ -77,3 +78,13 @@ def _read_size(published: StoragePath, record: Record) -> tuple[int, int]:
         return open_still(read_still(published)).size_wh
     with open_clip(published) as clip:
         return clip.frame_format.size_wh
+
+
+def _is_older_copy(published: StoragePath, record: Record) -> bool:
+    """Whether a file is from another output folder, where it may lack the record's regions."""
+    latest = record.output
+    return bool(
+        latest
+        and str(published) != latest.location
+        and hash_file(published).sha256 != latest.sha256
+    )

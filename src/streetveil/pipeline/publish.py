@@ -1,7 +1,7 @@
 """The only code that puts a file into an output folder, or takes one out."""
 
 import shutil
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,7 +12,7 @@ from streetveil.errors import InputError
 from streetveil.files.storage import LocalPath, StoragePath, parse_location
 from streetveil.logs import LOG
 from streetveil.pipeline.recording import hash_file
-from streetveil.workspace.decisions import ALL_ORIGINS, carry_hides, find_decisions
+from streetveil.workspace.decisions import NO_RENEWAL, Renewal, carry_hides, find_decisions
 from streetveil.workspace.folder import WorkFolder
 from streetveil.workspace.records import Hide, Record
 
@@ -48,21 +48,22 @@ def publish(
     work: WorkFolder,
     draft: Record,
     plan: PlanRedaction,
-    renewed: Collection[str] = (),
+    renewal: Renewal = NO_RENEWAL,
 ) -> tuple[Record, bool]:
     """Apply the edits, write and check the output unless it is up to date, and save the record.
 
-    The caller holds `work.lock_output`. For `renewed`, see `find_decisions`.
+    The caller holds `work.lock_output`.
 
     Returns:
         The record, and whether the output was written.
     """
     assert draft.input is not None
     target, previous = out / draft.name, work.record(draft.name)
-    decisions = find_decisions(work, draft, renewed)
-    if previous and previous.input and ALL_ORIGINS not in renewed:
+    decisions = find_decisions(work, draft, renewal)
+    if previous and previous.input and not renewal.forgets:
         _require_same_shape(previous, draft, decisions.hides)
     work.save_content_hides(draft.input, decisions.hides)
+    work.note_name(draft)
     outputs = tuple(dict.fromkeys((*(previous.locations if previous else ()), str(target))))
     with plan(draft, decisions.edits) as redaction:
         fields = reused = _reuse_output(target, previous, redaction.rendering)

@@ -51,6 +51,7 @@ class Context:
     edits_file: str | None = None
     edits_by_content: Mapping[str, Sequence[Edit]] = field(default_factory=dict)
     overrides: Overrides = field(default_factory=Overrides)
+    listed_edits: frozenset[Edit] = frozenset()
 
 
 @dataclass(frozen=True, eq=False)

@@ -60,11 +60,18 @@ class Delivery:
         return next(self.work.frames(record, number))
 
     def output_folder(self, record: Record) -> StoragePath:
-        """Find the output folder that holds a file: the latest job's, or else an earlier one."""
+        """Find the output folder that holds a file as its record describes it, or else any copy."""
         earlier = (
             parse_location(path[: -len(record.name) - 1] or "/") for path in record.locations
         )
-        return next((out for out in (self.out, *earlier) if (out / record.name).stamp()), self.out)
+        holders = [
+            out for out in dict.fromkeys((self.out, *earlier)) if (out / record.name).stamp()
+        ]
+        if len(holders) > 1 and (latest := record.output):
+            holders.sort(
+                key=lambda out: hash_file(out / record.name, latest).sha256 != latest.sha256
+            )
+        return holders[0] if holders else self.out
 
     def source(self, record: Record) -> Source:
         """The input that a record was made from."""

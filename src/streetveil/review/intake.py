@@ -4,7 +4,7 @@ from contextlib import suppress
 from typing import Literal
 
 from streetveil.decide.edits import Edit, Keyframe, Xywh
-from streetveil.errors import InputError, NotFoundError, UsageError, WithdrawnError
+from streetveil.errors import InputError, UsageError
 from streetveil.review.delivery import Delivery
 from streetveil.review.republish import paint_over
 from streetveil.workspace.appeals import AppealLimits, AppealRequest, add_appeal
@@ -41,7 +41,7 @@ def receive_appeal(
     """Store an appeal and, if it asks to hide a place, hide that at once. Return its ticket."""
     ticket = add_appeal(delivery.store, request, client, limits)
     if request.kind == "hide":
-        _hide(delivery, request.name)
+        paint_over(delivery, request.name)
     return ticket
 
 
@@ -49,10 +49,4 @@ def paint_pending(delivery: Delivery) -> None:
     """Paint the regions that were stored but, because of a crash, never painted."""
     for name in read_stale(delivery.store):
         with suppress(InputError):
-            _hide(delivery, name)
-
-
-def _hide(delivery: Delivery, name: str) -> None:
-    # Either error means that the file is withdrawn, so the place is hidden all the same.
-    with suppress(WithdrawnError, NotFoundError):
-        paint_over(delivery, name)
+            paint_over(delivery, name)

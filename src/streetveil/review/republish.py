@@ -1,7 +1,7 @@
 """Bringing a published file up to date with the review store. The detector is not run."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 
 from streetveil.errors import InputError, NotFoundError, WithdrawnError, describe_error
@@ -16,13 +16,42 @@ from streetveil.pipeline.video import plan_video
 from streetveil.review.delivery import Delivery
 from streetveil.settings import Settings
 from streetveil.workspace.decisions import find_decisions
-from streetveil.workspace.edits import mark_fresh, read_stale
+from streetveil.workspace.edits import mark_files_stale, mark_fresh, read_stale
 from streetveil.workspace.records import Record
 
 _WITHDRAWN = "It is withdrawn until `streetveil blur` is run again."
 
 
 def republish(delivery: Delivery, name: str) -> str | None:
+    """Update a stale file and any others of the same content. Return the first one's warning."""
+    twins = _find_twins(delivery, name) if read_stale(delivery.store, [name]) else []
+    try:
+        return _republish_file(delivery, name)
+    finally:
+        for twin in twins:
+            mark_files_stale(delivery.store, [twin])
+            with suppress(WithdrawnError):
+                _republish_file(delivery, twin)
+
+
+def paint_over(delivery: Delivery, name: str) -> None:
+    """Hide what the store asks for in a published file, and in any others of the same content.
+
+    No original is opened. A file that cannot be painted is withdrawn, which hides the place too.
+    """
+    twins = _find_twins(delivery, name)
+    mark_files_stale(delivery.store, twins)
+    for file in (name, *twins):
+        with suppress(WithdrawnError, NotFoundError):
+            _paint_over_file(delivery, file, must_exist=file == name)
+
+
+def _find_twins(delivery: Delivery, name: str) -> list[str]:
+    record = delivery.work.record(name)
+    return delivery.work.find_twins(record) if record and record.input else []
+
+
+def _republish_file(delivery: Delivery, name: str) -> str | None:
     """Redact a stale file again from its original.
 
     Without the original, what is to be hidden is painted over the published file, and the file
@@ -64,15 +93,12 @@ def republish(delivery: Delivery, name: str) -> str | None:
     return None
 
 
-def paint_over(delivery: Delivery, name: str) -> None:
-    """Hide what the store asks for in the published file itself. The original is never opened.
-
-    Raises:
-        WithdrawnError: It could not be written, and has been withdrawn.
-    """
+def _paint_over_file(delivery: Delivery, name: str, must_exist: bool) -> None:
     with delivery.work.lock_output(name):
         record = delivery.record(name)
         if (delivery.output_folder(record) / name).stamp() is None:
+            if not must_exist:
+                return
             raise InputError(
                 f"{name} is not in {delivery.out}. If that has moved, give --published."
             )

@@ -6,7 +6,7 @@ decision to leave something sharp is never carried.
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -18,6 +18,7 @@ from streetveil.errors import InputError
 from streetveil.workspace.folder import WorkFolder
 from streetveil.workspace.records import Hide, Record
 from streetveil.workspace.store import (
+    find_in_force,
     read_file_edits,
     read_hidden_places,
     read_run_revision,
@@ -27,8 +28,6 @@ from streetveil.workspace.store import (
 
 #: The origin of reviewers' edits and of appeals, and that of a hide with no source to check.
 STORE, OTHER = "store", "other"
-#: In `renewed`: drop every carried hide.
-ALL_ORIGINS = "*"
 
 
 @dataclass(frozen=True)
@@ -45,13 +44,37 @@ class Decisions:
     fields: dict[str, Any]
 
 
-def find_decisions(work: WorkFolder, record: Record, renewed: Collection[str] = ()) -> Decisions:
+@dataclass(frozen=True)
+class Renewal:
+    """What a job has read anew, which takes the place of earlier hides.
+
+    Attributes:
+        origins: Earlier hides from these are dropped, unless they are `listed`.
+        listed: Every edit of the job's edits file, whichever file it names.
+        forgets: Drop the hides of any origin, but for those that are listed or in the store.
+    """
+
+    origins: frozenset[str] = frozenset()
+    listed: frozenset[Edit] = frozenset()
+    forgets: bool = False
+
+    def drops(self, hide: Hide, work: WorkFolder) -> bool:
+        """Whether an earlier hide is no longer carried."""
+        if hide.edit in self.listed or not (self.forgets or hide.origin in self.origins):
+            return False
+        return hide.origin != STORE or not work.query(partial(find_in_force, edit=hide.edit))
+
+
+NO_RENEWAL = Renewal()
+
+
+def find_decisions(work: WorkFolder, record: Record, renewal: Renewal = NO_RENEWAL) -> Decisions:
     """Find the decisions that apply now to a stored record, or to a job's draft of a new one.
 
     Args:
         work: The work folder.
         record: Its `edits` and `hides` are those that did not come from the store.
-        renewed: The origins that the draft's job has read anew, whose earlier hides are dropped.
+        renewal: For a draft, what its job has read anew.
     """
     previous = work.record(record.name)
     stored = work.query(partial(read_file_edits, name=record.name, run=record.folder))
@@ -76,9 +99,10 @@ def find_decisions(work: WorkFolder, record: Record, renewed: Collection[str] = 
     hides = {
         edit: Hide(edit=edit, origin=STORE, size_wh=drawn_wh) for edit in in_store if edit.hides
     }
-    carried = [hide for hide in earlier if not {hide.origin, ALL_ORIGINS} & set(renewed)]
+    carried = [hide for hide in earlier if not renewal.drops(hide, work)]
     others = [hide for hide in (*(record.hides or ()), *carried) if hide.edit not in hides]
-    unhidden = set(work.query(read_unhidden)) if others else set()
+    can_be_unhidden = any(hide.origin.startswith((STORE, "place:")) for hide in others)
+    unhidden = set(work.query(read_unhidden)) if can_be_unhidden else set()
     for hide in others:
         if (hide.edit.identity if hide.origin == STORE else hide.origin) not in unhidden:
             hides.setdefault(hide.edit, hide)
@@ -100,9 +124,9 @@ def carry_hides(work: WorkFolder, record: Record) -> tuple[Hide, ...] | None:
     return record.hides
 
 
-def find_hidden_places(work: WorkFolder, supplied: Iterable[HiddenPlace] = ()) -> list[HiddenPlace]:
+def find_hidden_places(work: WorkFolder, supplied: Sequence[HiddenPlace] = ()) -> list[HiddenPlace]:
     """Find the standing requests in force: those confirmed, and those supplied but not rejected."""
-    unhidden = set(work.query(read_unhidden))
+    unhidden = set(work.query(read_unhidden)) if supplied else set()
     known = (place for place in supplied if place.origin not in unhidden)
     return list(dict.fromkeys((*work.query(read_hidden_places), *known)))
 

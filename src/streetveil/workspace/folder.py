@@ -163,6 +163,20 @@ class WorkFolder:
         if hides != self.content_hides(original):
             self._hides_file(original).write(ContentHides(hides=hides).to_bytes())
 
+    def note_name(self, record: Record) -> None:
+        """Index a record by its content, for `find_twins`."""
+        file = self._names_folder(record) / _hash_name(record.name)[:16]
+        if file.stamp() is None:
+            file.write(os.fsencode(record.name))
+
+    def find_twins(self, record: Record) -> list[str]:
+        """Find the other published files whose originals have the same content."""
+        folder = self._names_folder(record)
+        files = (folder / name for name in folder.walk() if not name.startswith("."))
+        names = {os.fsdecode(file.read()) for file in files} - {record.name}
+        twins = filter(None, map(self.record, sorted(names)))
+        return [twin.name for twin in twins if twin.output and twin.sha256 == record.sha256]
+
     def list_hidden_sizes(self) -> set[str]:
         """List the sizes, in bytes, of the originals that have hides. Others need no hashing."""
         return {name.partition("-")[0] for name in (self.root / "hides").walk()}
@@ -278,6 +292,9 @@ class WorkFolder:
             finally:
                 if text.tell():
                     file.write(text.getvalue().encode(errors="replace"))
+
+    def _names_folder(self, record: Record) -> StoragePath:
+        return self.root / f"names/{record.sha256[:2]}/{record.sha256}"
 
     def _hides_file(self, original: FileInfo) -> StoragePath:
         return self.root / f"hides/{original.bytes}-{original.sha256}.json"

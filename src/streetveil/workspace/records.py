@@ -132,10 +132,12 @@ class RunFolder(FrozenModel):
 
 
 class History(Document):
-    """What the jobs of a work folder have met: runs by their ids, and standing requests."""
+    """What the jobs of a work folder have met: runs by id, standing requests, and edits."""
 
     runs: dict[str, RunFolder] = {}
     hidden_places: tuple[HiddenPlace, ...] = ()
+    #: The identities of the edits from files that have named an input.
+    applied_edits: tuple[str, ...] = ()
 
 
 class Record(Document):

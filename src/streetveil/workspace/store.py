@@ -7,7 +7,7 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from streetveil.decide.edits import Edit
 from streetveil.decide.hidden_places import HiddenPlace
@@ -137,6 +137,15 @@ def read_file_edits(database: sqlite3.Connection, name: str, run: str) -> list[t
         (encode_name(name),),
     ).fetchall()
     return [(Edit.from_text(text), revision) for text, revision in rows]
+
+
+def find_in_force(database: sqlite3.Connection, edit: Edit) -> list[Any]:
+    """Find an edit among those in force, for whichever file. The list is empty if it is not."""
+    query = (
+        "SELECT 1 FROM edits WHERE edit = :text"
+        " UNION SELECT 1 FROM appeals WHERE request = :text AND status != 'rejected'"
+    )
+    return database.execute(query, {"text": edit.to_text()}).fetchall()
 
 
 def read_run_revision(database: sqlite3.Connection, run: str) -> list[int]:
