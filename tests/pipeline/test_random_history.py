@@ -183,7 +183,7 @@ class World:
         failed = {failure.name for failure in self.blur().failures}
         for name in set(self.pictures) - failed:
             self.hides[self.pictures[name]] = dict.fromkeys(self.hides[self.pictures[name]], True)
-        # Of a folder that was renamed and wholly replaced, old outputs are left for `verify` to name.
+        # If a folder was renamed and wholly replaced, `verify` also names its old outputs.
         assert failed or not {finding.name for finding in self.verify().findings} & set(
             self.pictures
         )
