@@ -15,6 +15,7 @@ from support import box, coco, encoded, files_in, put, streetveil, texture
 from web.listeners import FACE, PLAIN, hide, key_of, listener, save
 
 from streetveil import Machines, blur_files
+from streetveil.pipeline.edit_files import read_edits
 
 BONNET = (0, 200, 320, 40)
 SIZE = (320, 240)
@@ -371,3 +372,9 @@ def test_an_unchanged_edits_file_follows_a_renamed_folder_and_a_moved_file(mappe
     mapper.blur("archive", *edits)
     for name in ("a.jpg", "sub/b.jpg", "c.jpg"):
         assert mapper.is_hidden(f"archive/{name}", f"out/{name}", BONNET)
+
+
+@pytest.mark.parametrize("version", [1, 1.0, "1"])
+def test_an_edits_file_may_spell_its_version_as_other_tools_do(tmp_path, version):
+    document = {"format_version": version, "edits": [hide(PLAIN, file="a.jpg")]}
+    assert len(read_edits(put(tmp_path / "edits.json", json.dumps(document))).edits) == 1

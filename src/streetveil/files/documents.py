@@ -3,6 +3,7 @@
 import json
 import tomllib
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal, TypeVar, get_origin
 
@@ -91,10 +92,14 @@ def describe_invalid_field(error: ValidationError, *keys: str | int) -> str:
 def require_version(raw: Any, newest: int, source: object) -> None:
     """Refuse a document that has no `format_version`, or that a later release wrote."""
     version = raw.get("format_version") if isinstance(raw, dict) else None
-    if not isinstance(version, int) or version < 1:
+    with suppress(ValueError, OverflowError):
+        version = float(version) if isinstance(version, int | float | str) else None
+    if not isinstance(version, float) or not version >= 1:
         raise InputError(f"{source}: it has no format_version. Check that it is the right file.")
     if version > newest:
-        raise InputError(f"{source}: format {version} is from a later release. Upgrade Streetveil.")
+        raise InputError(
+            f"{source}: format {version:g} is from a later release. Upgrade Streetveil."
+        )
 
 
 def write_json(path: Path, value: Any) -> None:

@@ -109,6 +109,8 @@ def read_recipe(
         if isinstance(values.get(key), str):
             values[key] = root / values[key]
     values |= {key: change for key, change in changes.items() if change is not None}
+    if str(values.get("start")).strip().lower() == "scratch":
+        values["start"] = "scratch"
     if not (sets or more):
         raise UsageError("there is nothing to train on. Name a COCO file, or give --recipe.")
     defaults = FROM_SCRATCH if values.get("start") == "scratch" else {}
