@@ -86,5 +86,5 @@ def test_the_larger_network_keeps_to_its_budget_and_sees_the_largest_box(
         RED_DETECTOR, 0.02, (0.4, 0.4), False, crowds=False, larger=GridDetector(larger)
     )
     found = searcher.search(picture, sphere, is_frame=is_frame)
-    assert (len(found), len(shown)) == (157, close_ups)
+    assert (len(np.unique(found.xyxy[:, :2].round(), axis=0)), len(shown)) == (157, close_ups)
     assert found[found.score < 0.4].xyxy[:, 1].min() == pytest.approx(700, abs=1)

@@ -67,7 +67,7 @@ def start(*arguments):
 
 
 def wait_for_outputs(bucket, count, job):
-    while len(list(bucket.objects.filter(Prefix="out/"))) < count:
+    while sum(one.key.endswith(".jpg") for one in bucket.objects.filter(Prefix="out/")) < count:
         assert job.poll() is None, job.stderr.read()
         time.sleep(0.1)
 

@@ -91,9 +91,12 @@ def assert_store_is_as_released(survey):
     """Every edit, log entry and appeal. Fields may have been added."""
     streetveil("export", survey.work, "-o", survey.root / "today")
     folders = (FROZEN / "export", survey.root / "today")
-    pairs = [[json.loads((one / "edits.json").read_text())["edits"] for one in folders]]
-    pairs += [[rows_of(one / name) for one in folders] for name in ("log.csv", "appeals.csv")]
-    assert [len(old) for old, _ in pairs] == [9, 10, 7]
+    released, today = (json.loads((one / "edits.json").read_text())["edits"] for one in folders)
+    # Today's export also has the edits file's edits, and those of standing requests.
+    today = [{key: edit[key] for key in edit.keys() - {"originals"}} for edit in today]
+    assert (len(released), [edit for edit in released if edit not in today]) == (9, [])
+    pairs = [[rows_of(one / name) for one in folders] for name in ("log.csv", "appeals.csv")]
+    assert [len(old) for old, _ in pairs] == [10, 7]
     for old, new in pairs:
         assert [
             {key: now.get(key) for key in was} for was, now in zip(old, new, strict=True)

@@ -92,7 +92,7 @@ def test_an_unhide_ends_with_its_original_and_with_its_removal_from_the_store(jo
     (job.out / B).unlink()
     assert "stays out" in save(review, B, hide(PLAIN)).json()["warning"]
     assert not (job.out / B).exists()
-    assert "undoes them" in job.blur().warnings[0]
+    assert "What that hid stays hidden" in job.blur().warnings[0]
 
 
 def test_two_reviewers_cannot_overwrite_each_other(job, review):
