@@ -155,3 +155,13 @@ def test_an_audit_is_drawn_labelled_and_reported(job, review, page):
     streetveil("dataset", "hard-positives", job.out, "-o", job.root / "hard")
     (missed,) = json.loads((job.root / "hard/labels.json").read_text())["annotations"]
     assert missed["attributes"] == {"reflection": True, "source": "drawn"}
+
+
+def test_a_save_says_how_many_files_are_still_pending(job, review, page):
+    # A file that is out of the folder cannot be repainted, so it stays pending.
+    (job.out / "run/b.png").unlink()
+    save(review, A, hide(PLAIN), scope="run")
+    sign_in(page, review, f"edit/{key_of(A)}")
+    drag(page, (250, 180), (290, 220))
+    page.get_by_role("button", name="Save").click()
+    expect(page.get_by_text("Still pending: 1 file.")).to_be_visible()
