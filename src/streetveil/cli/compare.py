@@ -16,7 +16,7 @@ from streetveil.reports.crops import cut_crops
 from streetveil.reports.measuring import compare_files
 from streetveil.settings import read_settings
 
-_SIDE = "A COCO file, a model's folder, or `shipped`."
+_SIDE = "A COCO file, or a model's name or folder."
 
 
 def compare(

@@ -256,3 +256,13 @@ def parse_location(location: Location) -> StoragePath:
         remedy = 'pip install "streetveil[s3]"' if protocol[1] == "s3" else error
         raise UsageError(f"{text}: this kind of URL cannot be opened yet: {remedy}") from error
     return RemotePath(text.rstrip("/"))
+
+
+def find_root(location: object, name: str) -> StoragePath:
+    """Find the folder below which the file at `location` has the relative path `name`."""
+    return parse_location(str(location)[: -len(name) - 1] or "/")
+
+
+def size_from_stamp(stamp: str | None) -> int:
+    """Read a file's size in bytes from its `StoragePath.stamp`; 0 if there is no file."""
+    return int((stamp or "0").partition("-")[0])

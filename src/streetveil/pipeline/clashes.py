@@ -1,7 +1,7 @@
 """Refusing to replace an output that belongs to another work folder or another original."""
 
 from streetveil.errors import ClashError
-from streetveil.files.storage import StoragePath, parse_location
+from streetveil.files.storage import StoragePath, find_root, parse_location
 from streetveil.pipeline.inputs import Source
 from streetveil.pipeline.recording import hash_file
 from streetveil.pipeline.runs import read_pose_tags
@@ -24,7 +24,9 @@ def refuse_clash(context: Context, task: Task) -> None:
     elif previous and previous.input and _has_changed(source, previous.input):
         outputs = (target, *map(parse_location, previous.locations))
         output = next((path for path in outputs if path.stamp()), None)
-        if output and (_is_elsewhere(task, previous) or _was_taken_apart(source, output)):
+        if output and (
+            _is_from_other_folder(task, previous) or _has_other_capture_time(source, output)
+        ):
             raise ClashError(
                 f"{output} is another picture of the same name, made from"
                 f" {previous.input.location}. Choose another output and work folder, or put the two"
@@ -50,15 +52,15 @@ def _has_changed(source: Source, known: FileInfo) -> bool:
         return known.location != str(source.path)
 
 
-def _is_elsewhere(task: Task, previous: Record) -> bool:
+def _is_from_other_folder(task: Task, previous: Record) -> bool:
     """Whether a file is in another folder than the earlier original, other than by a rename."""
     earlier = parse_location(previous.input.location if previous.input else "")
     is_renamed = task.is_known_run and task.run_id == previous.folder and not earlier.stamp()
     return earlier.canonical() != task.source.path.canonical() and not is_renamed
 
 
-def _was_taken_apart(source: Source, output: StoragePath) -> bool:
+def _has_other_capture_time(source: Source, output: StoragePath) -> bool:
     """Tell a second memory card at the same path from an edited photo, by the time in the tags."""
-    published = Source(source.name, parse_location(str(output)[: -len(source.name) - 1] or "/"))
+    published = Source(source.name, find_root(output, source.name))
     old, new = (read_pose_tags(file).camera_time_s for file in (published, source))
     return old is not None and new is not None and abs(old - new) >= 1

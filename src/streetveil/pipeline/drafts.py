@@ -32,7 +32,7 @@ def publish_draft(
             "edits": tuple(origins),
             "hides": hides,
             "standing": tuple(place.origin for place in context.hidden_places),
-            "was_posed": bool(task.placement or (previous and _was_posed(previous))),
+            "was_posed": bool(task.placement or (previous and previous.has_had_pose)),
         }
         record, is_written = publish(
             context.out, context.work, draft.model_copy(update=fields), plan, renewal
@@ -52,16 +52,12 @@ def _require_effect(edit: Edit, draft: Record, edits_file: str | None) -> None:
         raise InputError(f"the edit {edit.to_text()[:300]} in {edits_file} {cause}. Correct it.")
 
 
-def _was_posed(record: Record) -> bool:
-    return record.was_posed or record.placement is not None
-
-
 def _require_placed(context: Context, task: Task, previous: Record | None) -> None:
     """Refuse a file that may show the place of a standing request, if nothing can tell where."""
     unplaced = {place.origin for place in context.hidden_places} - set(task.placed)
     if previous and not context.overrides.forget_hides:
         # Its earlier hides are carried. And one that never had a pose is no worse off than before.
-        unplaced -= set(previous.standing or ()) if _was_posed(previous) else unplaced
+        unplaced -= set(previous.standing or ()) if previous.has_had_pose else unplaced
     if unplaced and not context.overrides.allow_unplaced:
         raise InputError(
             "it may show a place that a standing request hides, and has no pose that can locate"

@@ -63,7 +63,7 @@ def publish(
     if previous and previous.input and not renewal.forgets:
         _require_same_shape(previous, draft, decisions.hides)
     work.save_content_hides(draft.input, decisions.hides)
-    work.note_name(draft)
+    work.index_by_content(draft)
     outputs = tuple(dict.fromkeys((*(previous.locations if previous else ()), str(target))))
     with plan(draft, decisions.edits) as redaction:
         fields = reused = _reuse_output(target, previous, redaction.rendering)
@@ -98,10 +98,7 @@ def withdraw(out: StoragePath, work: WorkFolder, failed: Record) -> Record:
         if previous := work.record(failed.name):
             kept = previous.model_dump(include=_KEPT_FIELDS) | {"outputs": previous.locations}
             kept |= {"input": previous.input, "hides": carry_hides(work, previous)}
-            kept |= {
-                "run_id": previous.folder,
-                "was_posed": previous.was_posed or bool(previous.placement),
-            }
+            kept |= {"run_id": previous.folder, "was_posed": previous.has_had_pose}
             failed = failed.model_copy(update=kept | {"edits": ()})
     try:
         (out / failed.name).remove()

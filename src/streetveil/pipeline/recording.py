@@ -9,7 +9,7 @@ from typing import Any
 from streetveil.decide.threshold import Canvas
 from streetveil.detect.detector import Detector
 from streetveil.errors import InputError
-from streetveil.files.storage import StoragePath, parse_location
+from streetveil.files.storage import StoragePath, parse_location, size_from_stamp
 from streetveil.pipeline.tasks import Context, SuppliedCandidates, Task
 from streetveil.regions import Region
 from streetveil.watchdog import note_progress
@@ -28,7 +28,7 @@ def hash_file(
     stamp = file.stamp() or ""
     if known and stamp and (known.location, known.stamp) == (str(file), stamp):
         return known
-    note_progress(int(stamp.partition("-")[0] or 0))
+    note_progress(size_from_stamp(stamp))
     with io.BytesIO(read()) if read else file.open() as reader:
         sha256 = hashlib.file_digest(reader, "sha256").hexdigest()  # type: ignore[call-overload]
         return FileInfo(location=str(file), sha256=sha256, bytes=reader.seek(0, 2), stamp=stamp)

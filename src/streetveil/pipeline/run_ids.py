@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import count, groupby
 
-from streetveil.files.storage import StoragePath, parse_location
+from streetveil.files.storage import StoragePath, parse_location, size_from_stamp
 from streetveil.pipeline.inputs import Source
 from streetveil.pipeline.recording import hash_file
 from streetveil.workspace.decisions import STORE
@@ -54,25 +54,22 @@ def _find_by_record(work: WorkFolder, files: Sequence[Source]) -> str | None:
         with suppress(OSError):
             record = work.record(file.name)
             known = record.input if record else None
-            has_size = known and _size_of(file) == str(known.bytes)
+            has_size = known and size_from_stamp(file.path.stamp()) == known.bytes
             if record and has_size and hash_file(file.path, known).sha256 == record.sha256:
                 return record.folder
     return None
 
 
-def _find_by_zone(work: WorkFolder, files: Sequence[Source], sizes: set[str]) -> str | None:
+def _find_by_zone(work: WorkFolder, files: Sequence[Source], sizes: set[int]) -> str | None:
     """Find the run whose zone was hidden on one of these originals, under any name."""
     for file in files:
         with suppress(OSError):
-            for hide in work.content_hides(hash_file(file.path)) if _size_of(file) in sizes else ():
+            if size_from_stamp(file.path.stamp()) not in sizes:
+                continue
+            for hide in work.content_hides(hash_file(file.path)):
                 if hide.origin == STORE and hide.edit.run is not None:
                     return hide.edit.run
     return None
-
-
-def _size_of(file: Source) -> str:
-    """Read a file's size, with which every stamp starts."""
-    return (file.path.stamp() or "").partition("-")[0]
 
 
 def _follow_move(known: dict[str, RunFolder], old: RunFolder, new: RunFolder) -> None:

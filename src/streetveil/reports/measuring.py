@@ -213,7 +213,7 @@ def compare_files(
     """Compare two detectors, as `streetveil compare` does. Nothing is published.
 
     Args:
-        baseline: A COCO file; or a model's folder, or `shipped`, to run on `images`.
+        baseline: A COCO file; or a model's name or folder, to run on `images`.
         candidate: The detector to compare with it, in any of the same forms.
         images: The imagery, if either side is a model.
         labels: A COCO file from which to measure the change in misses.

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from streetveil.candidates import Candidates
 from streetveil.errors import InputError, NotFoundError
-from streetveil.files.storage import Location, StoragePath, parse_location
+from streetveil.files.storage import Location, StoragePath, find_root, parse_location
 from streetveil.pipeline.inputs import Source, require_private
 from streetveil.pipeline.recording import hash_file
 from streetveil.workspace.folder import WorkFolder
@@ -61,9 +61,7 @@ class Delivery:
 
     def output_folder(self, record: Record) -> StoragePath:
         """Find the output folder that holds a file as its record describes it, or else any copy."""
-        earlier = (
-            parse_location(path[: -len(record.name) - 1] or "/") for path in record.locations
-        )
+        earlier = (find_root(path, record.name) for path in record.locations)
         holders = [
             out for out in dict.fromkeys((self.out, *earlier)) if (out / record.name).stamp()
         ]
@@ -76,8 +74,7 @@ class Delivery:
     def source(self, record: Record) -> Source:
         """The input that a record was made from."""
         assert record.input is not None
-        root = record.input.location[: -len(record.name) - 1]
-        return Source(record.name, self.originals or parse_location(root or "/"))
+        return Source(record.name, self.originals or find_root(record.input.location, record.name))
 
     def original(self, record: Record) -> StoragePath:
         """Locate a file's original. Raise `InputError` if it is gone or has changed."""

@@ -14,9 +14,9 @@ from streetveil.files.storage import StoragePath
 from streetveil.geometry.boxes import Rect
 from streetveil.media.formats import open_still, read_still
 from streetveil.media.raster import Raster
-from streetveil.media.video.planes import Planes, as_planar, planar_format
+from streetveil.media.video.planes import Planes
 from streetveil.media.video.reader import TIME_TOLERANCE_S, Clip, open_clip
-from streetveil.pipeline.clip import encoder_error_levels, find_exposed_rects
+from streetveil.pipeline.clip import encoder_error_levels, find_exposed_rects, read_planes
 from streetveil.pipeline.picture import find_exposed, predict_regions
 from streetveil.redact.paint import Brush, plan_fills
 from streetveil.redact.residue import brightness
@@ -143,8 +143,8 @@ def compare_video(
             return
         streams = (*before.audio * video["audio"], *before.telemetry * (not stripped))
         old_digests, new_digests = dict[int, Any](), dict[int, Any]()
-        old_frames = _read_planes(before, streams, old_digests)
-        new_frames = _read_planes(after, (*after.audio, *after.telemetry), new_digests)
+        old_frames = _read_frames(before, streams, old_digests)
+        new_frames = _read_frames(after, (*after.audio, *after.telemetry), new_digests)
         reported, brush = set[str](), None
         for number, (old, new, planned) in enumerate(zip_longest(old_frames, new_frames, timeline)):
             if not (old and new and planned) or abs(old[0] - new[0]) > TIME_TOLERANCE_S:
@@ -161,13 +161,12 @@ def compare_video(
             yield "changed", "its sound or telemetry is not the original's"
 
 
-def _read_planes(
+def _read_frames(
     clip: Clip, copied: tuple[Any, ...], digests: dict[int, Any]
 ) -> Iterator[tuple[float, Planes]]:
     for item in clip.items(copied):
         if isinstance(item, av.VideoFrame):
-            frame = as_planar(item, planar_format(item.format.name))
-            yield item.time, Planes(frame, clip.frame_format.orientation)
+            yield item.time, read_planes(item, clip)
         else:
             digests.setdefault(item.stream.index, hashlib.sha256()).update(bytes(item))
 

@@ -163,7 +163,7 @@ class WorkFolder:
         if hides != self.content_hides(original):
             self._hides_file(original).write(ContentHides(hides=hides).to_bytes())
 
-    def note_name(self, record: Record) -> None:
+    def index_by_content(self, record: Record) -> None:
         """Index a record by its content, for `find_twins`."""
         file = self._names_folder(record) / _hash_name(record.name)[:16]
         if file.stamp() is None:
@@ -177,9 +177,10 @@ class WorkFolder:
         twins = filter(None, map(self.record, sorted(names)))
         return [twin.name for twin in twins if twin.output and twin.sha256 == record.sha256]
 
-    def list_hidden_sizes(self) -> set[str]:
+    def list_hidden_sizes(self) -> set[int]:
         """List the sizes, in bytes, of the originals that have hides. Others need no hashing."""
-        return {name.partition("-")[0] for name in (self.root / "hides").walk()}
+        sizes = (name.partition("-")[0] for name in (self.root / "hides").walk())
+        return {int(size) for size in sizes if size.isdecimal()}
 
     def history(self) -> History:
         """Read what earlier jobs met. A folder of release 0.1.0 has that only in its records."""

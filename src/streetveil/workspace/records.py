@@ -199,6 +199,11 @@ class Record(Document):
         return self.run_id or run_name(self.name, self.input.location if self.input else self.name)
 
     @property
+    def has_had_pose(self) -> bool:
+        """Whether any job had a pose for it. Release 0.1.0 shows that only by `placement`."""
+        return self.was_posed or self.placement is not None
+
+    @property
     def locations(self) -> tuple[str, ...]:
         """Every path that it has been published to."""
         return tuple(
