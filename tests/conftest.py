@@ -39,17 +39,32 @@ def public(job):
 @pytest.fixture(scope="module")
 def browser():
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        # Without a GPU, Chromium would emulate one, which takes more time than the tests.
+        flags = ["--disable-gpu", "--disable-software-rasterizer"]
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=flags)
 
 
 @pytest.fixture
-def page(browser):
-    """It must raise no error, open no dialogue, and ask nothing of any other host."""
-    page, troubles = browser.new_page(viewport={"width": 1400, "height": 850}), []
-    page.set_default_timeout(60_000)
-    page.on("pageerror", troubles.append)
-    page.on("dialog", lambda dialog: (troubles.append(dialog.message), dialog.dismiss()))
-    page.on("request", lambda one: "//127.0.0.1:" in one.url or troubles.append(one.url))
-    yield page
-    page.close()
+def open_window(browser):
+    """A window for each person. None may raise an error, open an alert or leave loopback."""
+    windows, troubles = [], []
+
+    def open_one(phone=False, **options):
+        size = {"width": 360, "height": 740} if phone else {"width": 1400, "height": 850}
+        page = browser.new_page(viewport=size, has_touch=phone, is_mobile=phone, **options)
+        page.set_default_timeout(15_000)
+        page.on("pageerror", troubles.append)
+        page.on("dialog", lambda dialog: (troubles.append(dialog.message), dialog.dismiss()))
+        page.on("request", lambda one: "//127.0.0.1:" in one.url or troubles.append(one.url))
+        windows.append(page)
+        return page
+
+    yield open_one
+    for page in windows:
+        page.close()
     assert not troubles
+
+
+@pytest.fixture
+def page(open_window):
+    return open_window()

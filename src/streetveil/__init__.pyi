@@ -20,8 +20,8 @@ from .pipeline.summary import Failure as Failure
 from .pipeline.summary import Summary as Summary
 from .pipeline.tasks import Overrides as Overrides
 from .regions import Region as Region
+from .reports.comparing import compare_files as compare_files
 from .reports.measuring import calibrate_files as calibrate_files
-from .reports.measuring import compare_files as compare_files
 from .reports.measuring import evaluate_files as evaluate_files
 from .settings import Settings as Settings
 from .settings import read_settings as read_settings

@@ -12,8 +12,9 @@ from streetveil.labelling.audit import (
     pictures_needed,
 )
 from streetveil.labelling.audit_report import build_audit_report
+from streetveil.labelling.recall import measure_labelling_recall
 from streetveil.labelling.tiling import Stratum, solve_probabilities
-from streetveil.workspace.rounds import Entry, LabellingRecall, Round
+from streetveil.workspace.rounds import Entry, Round
 from streetveil.workspace.tiles import Label, Proposal, Tile
 
 SMALL, LARGE = 12, 40
@@ -23,7 +24,6 @@ CELLS = {SMALL: ("face", "8-16 px"), LARGE: ("face", "32-64 px")}
 def test_the_worked_figures():
     assert objects_needed(0.015, 0.005) == 1584
     assert pictures_needed(1584, 0.04, 3.2) == 12_375
-    assert LabellingRecall(1, 1285, 1412).recall == pytest.approx(0.910, abs=5e-4)
     printed = streetveil("audit", "size").stdout
     assert ("1,584" in printed, "12,375" in printed) == (True, True)
 
@@ -78,3 +78,43 @@ def test_over_simulated_audits_the_estimate_is_unbiased_and_its_interval_covers(
 
 def test_an_audit_without_misses_passes_only_once_it_is_large_enough():
     assert [audits(0, tiles, 1)[1][0].ok for tiles in (200, 8000)] == [False, True]
+
+
+def test_the_recall_of_the_labelling_matches_boxes_and_has_an_interval():
+    def measure(*pairs):
+        tile = simulated_tile(np.random.default_rng(0), 0)[0]
+        return measure_labelling_recall(Entry(0, tile, True, *pair) for pair in pairs)
+
+    faces = [Label(label="face", bbox=(50 * at, 0, 30, 30)) for at in range(9)]
+    plate, twice = Label(label="plate", bbox=faces[0].bbox), [faces[0]] * 2
+    many = measure((faces[:8], faces[:1]))
+    assert (many.recall, many.low, many.high) == pytest.approx((1, 0.025, 1))
+    assert [
+        measure(pair).recall
+        for pair in ((faces[:8], faces[8:]), ([plate], faces[:1]), (faces, twice), (faces, []))
+    ] == [0, 0, 0.5, None]
+    worked = measure(*[(faces[:1], faces[:1])] * 1285, *[([], faces[:1])] * 127)
+    assert (worked.recall, worked.low, worked.high) == pytest.approx(
+        (0.910, 0.894, 0.924), abs=1e-3
+    )
+
+
+def test_a_small_delivery_that_is_labelled_in_full_is_a_census():
+    def audit(miss_rate, unlabelled=0):
+        rng = np.random.default_rng(0)
+        tiles = [simulated_tile(rng, miss_rate)[:2] for _ in range(30)]
+        entries = [
+            Entry(at, tile, False, labels if at >= unlabelled else None, None)
+            for at, (tile, labels) in enumerate(tiles)
+        ]
+        result = compute_audit(Round(1, "audit", 0, 1.0, 0, 0), entries, Criteria())
+        return result, build_audit_report(result, {})
+
+    clean, page = audit(0)
+    assert (clean.ok, clean.is_census, clean.exposed.upper) == (True, True, 0)
+    assert "met, by a census" in page.verdict
+    assert b"and for no others" in page.html()
+    assert "too many misses, by a census" in audit(0.3)[1].verdict
+    partial, page = audit(0, unlabelled=1)
+    assert (partial.ok, partial.is_census) == (False, False)
+    assert "1 of 30 tiles are not labelled" in " ".join(page.warnings)

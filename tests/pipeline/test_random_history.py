@@ -21,8 +21,8 @@ from streetveil.files.storage import LocalPath
 from streetveil.pipeline.engines.pool import Pool
 from streetveil.review.delivery import Delivery
 from streetveil.review.editor import Editor
-from streetveil.review.intake import make_appeal_edit, receive_appeal
-from streetveil.workspace.appeals import AppealLimits, AppealRequest, Ruling
+from streetveil.review.intake import make_appeal, receive_appeal
+from streetveil.workspace.appeals import AppealLimits, Ruling
 
 STEPS = int(os.environ.get("STEPS", "150"))
 STEPS_PER_HISTORY = 50
@@ -133,7 +133,7 @@ class World:
         editor, record = self.published()
         if record:
             place, bbox = self.place_on(record)
-            request = AppealRequest("hide", *make_appeal_edit(record, "hide", bbox, None), "", "")
+            request = make_appeal(record, "hide", bbox, None, None)
             ticket = receive_appeal(editor.delivery, request, "", NO_LIMITS)
             self.tickets[ticket] = self.pictures[record.name], place
             self.hides[self.pictures[record.name]][place, "appeal"] = True

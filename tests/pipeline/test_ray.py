@@ -1,13 +1,11 @@
 """Against a real S3 server and a real Ray of two nodes, both started here on loopback."""
 
 import subprocess
-import sys
 import time
 from contextlib import contextmanager
 
-import boto3
 import psutil
-import pytest
+from s3 import published, s3_server, upload
 from support import (
     COMMAND,
     KEY,
@@ -15,51 +13,14 @@ from support import (
     coco,
     encoded,
     files_in,
-    free_port,
     put,
     streetveil,
     texture,
-    wait_for_port,
 )
 
 from streetveil import demo
 from streetveil.pipeline.engines.ray_session import private_ray_environment
 from streetveil.pipeline.inputs import find_sources, parse_inputs
-
-
-@contextmanager
-def s3_server():
-    port = free_port()
-    command = [sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", str(port)]
-    with (
-        subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server,
-        pytest.MonkeyPatch.context() as patch,
-    ):
-        try:
-            for name, value in {
-                "ENDPOINT_URL": f"http://127.0.0.1:{port}",
-                "ACCESS_KEY_ID": "test",
-                "SECRET_ACCESS_KEY": "test",
-                "DEFAULT_REGION": "us-east-1",
-                "EC2_METADATA_DISABLED": "true",
-                "MAX_ATTEMPTS": "1",
-            }.items():
-                patch.setenv(f"AWS_{name}", value)
-            wait_for_port(port, server)
-            bucket = boto3.Session().resource("s3").create_bucket(Bucket="fleet")
-            yield server, bucket
-        finally:
-            server.kill()
-
-
-def upload(bucket, files):
-    for name, data in files.items():
-        bucket.put_object(Key=f"in/{name}", Body=data)
-
-
-def published(bucket):
-    listed = bucket.objects.filter(Prefix="out/")
-    return {one.key.removeprefix("out/"): one.get()["Body"].read() for one in listed}
 
 
 def start(*arguments):

@@ -4,23 +4,13 @@ import json
 import shutil
 
 import numpy as np
-from support import files_in, pixels_of, put, streetveil
-from web.listeners import FACE, PLAIN, WEAK, key_of, listener, save
+from support import box, encoded, files_in, pixels_of, put, streetveil, texture
+from web.listeners import FACE, PLAIN, WEAK, appeal, hide, key_of, listener, read_log, rule, save
 
 from streetveil import verify_files
 from streetveil.decide.edits import APPEAL_COLOUR
 
 A, B = "run/a.jpg", "run/b.png"
-
-
-def appeal(http, name, bbox, **more):
-    return http.post("/api/appeals", json={"picture": name, "bbox": bbox, **more})
-
-
-def rule(http, reply, status, was="open", **more):
-    return http.put(
-        f"/api/appeals/{reply.json()['ticket']}", json={"was": was, "status": status, **more}
-    )
 
 
 def test_an_appeal_acts_at_once_survives_a_rerun_and_is_undone_by_rejection(job, public, review):
@@ -115,3 +105,48 @@ def test_a_standing_request_that_cannot_be_placed_is_warned_of(job, public, revi
     warnings = "\n".join(job.blur(poses=put(job.root / "p.csv", rows)).warnings)
     assert "in: a standing request is not applied" in warnings
     assert "run: standing requests are not applied to its photos without a pose" in warnings
+
+
+def test_too_much_blur_is_never_confirmed_without_effect_nor_without_a_choice(job, public, review):
+    job.detect(box(A, FACE, score=0.9), box(A, PLAIN, "plate", score=0.9), box(B, FACE, score=0.9))
+    save(review, B, hide([20, 20, 100, 100]))
+    before = files_in(job.out)
+    for name, bbox, cause in (
+        (A, WEAK, "hid nothing there"),
+        (A, [0, 0, 320, 240], "Pick which of the 2"),
+        (B, FACE, "Other regions cover all"),
+    ):
+        reply = rule(review, appeal(public, name, bbox, kind="blur"), "confirmed")
+        assert (reply.status_code, cause in reply.json()["detail"]) == (422, True)
+    filed = appeal(public, A, FACE, kind="blur")
+    (job.root / "in" / A).rename(job.root / "away")
+    assert "original is gone" in rule(review, filed, "confirmed").json()["detail"]
+    put(job.root / "in" / A, encoded(texture(seed=9)))
+    assert rule(review, filed, "confirmed").status_code == 409
+    assert {one["status"] for one in review.get("/api/appeals").json()} == {"open"}
+    assert files_in(job.out) == before
+
+
+def test_an_appeal_is_shown_where_it_lies_on_a_resized_original(job, public, review):
+    ticket = appeal(public, A, PLAIN).json()["ticket"]
+    put(job.root / "in" / A, encoded(texture(640, 480)))
+    job.detect(sizes={A: (640, 480)})
+    shown = review.get(f"/api/appeals/{ticket}/regions").json()
+    assert shown["bbox"] == [2 * value for value in PLAIN]
+
+
+def test_moving_a_confirmed_place_ends_the_old_one(job, public, review):
+    place = {"east_m": 20, "north_m": 0, "radius_m": 3}
+    filed = public.post("/api/standing-requests", json={"place": place})
+    poses = put(
+        job.root / "p.csv", "file,time_s,east_m,north_m,up_m,heading_deg\nin/pano.jpg,0,0,0,0,0"
+    )
+    rule(review, filed, "confirmed")
+    job.blur(poses=poses)
+    rule(review, filed, "confirmed", was="confirmed", place=place | {"east_m": -20})
+    job.blur(poses=poses)
+    assert [job.is_hidden("pano.jpg", (x, 420, 70, 120)) for x in (1500, 480)] == [False, True]
+    assert [(one["event"], one["scope"]) for one in read_log(review)] == [
+        ("ruling", "place"),
+        ("unhide", "place"),
+    ]

@@ -11,7 +11,18 @@ from contextlib import closing, suppress
 import httpx
 import pytest
 from support import detail_left, encoded, files_in, pixels_of, put, streetveil, texture
-from web.listeners import FACE, MARKUP, PLAIN, TOKEN, WEAK, hide, key_of, listener, save
+from web.listeners import (
+    FACE,
+    MARKUP,
+    PLAIN,
+    TOKEN,
+    WEAK,
+    hide,
+    key_of,
+    listener,
+    save,
+    wait_until_fresh,
+)
 
 from streetveil import InputError, verify_files
 from streetveil.review.delivery import Delivery
@@ -19,11 +30,6 @@ from streetveil.review.republish import republish
 from streetveil.workspace.edits import mark_stale
 
 A, B = "run/a.jpg", "run/b.png"
-
-
-def wait_until_fresh(http):
-    while http.get("/api/queue").json()["stale"]:
-        time.sleep(0.05)
 
 
 def test_only_the_token_from_our_own_host_and_pages_sees_an_original(job, review):
@@ -186,3 +192,37 @@ def test_a_store_that_cannot_be_used_gets_a_message(job):
     with closing(sqlite3.connect(job.work / "review.sqlite")) as database:
         database.execute("PRAGMA user_version = 99")
     assert "later release" in streetveil("review", job.out, status=1).stderr
+
+
+def test_the_log_says_what_changed_and_how_far_it_reached(job, review):
+    save(review, A, hide(PLAIN), scope="run")
+    save(review, A, hide(PLAIN, label="logo"), scope="run")
+    save(review, A, scope="run", reviewer="second")
+    rows = list(
+        csv.DictReader(io.StringIO(review.get("/api/exports/log.csv").content.decode("utf-8-sig")))
+    )
+    assert {(row["file or run"], row["scope"], row["files"]) for row in rows} == {
+        ("run", "run", "2")
+    }
+    assert [(row["reviewer"], row["event"], row["change"]) for row in rows] == [
+        ("first", "hide", "Added a hidden area (other, 48 x 40 px at 120, 160)."),
+        ("first", "relabel", "Relabelled a hidden area (other, 48 x 40 px at 120, 160) as logo."),
+        ("second", "unhide", "Deleted a hidden area (logo, 48 x 40 px at 120, 160)."),
+    ]
+
+
+def test_an_unhide_of_a_replaced_original_is_refused_before_and_after_the_next_job(job, review):
+    unhide = {"action": "remove", "bbox": FACE}
+    (crop,) = (one for one in review.get("/api/crops").json()["rows"] if one["name"] == A)
+    picked = {"crops": [{name: crop[name] for name in ("key", "sha256", "track")}]}
+    put(job.root / "in" / A, encoded(texture(seed=9)))
+    for _ in range(2):
+        for reply in (
+            save(review, A, unhide, revision=0),
+            review.post("/api/crops/unhide", json=picked),
+        ):
+            assert (reply.status_code, "stale" in reply.json()["detail"]) == (409, True)
+        job.blur()
+        assert job.is_hidden(A, FACE)
+    assert save(review, A, unhide).status_code == 200
+    assert not job.is_hidden(A, FACE)

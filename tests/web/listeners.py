@@ -4,6 +4,7 @@ import base64
 import os
 import re
 import subprocess
+import time
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -62,6 +63,11 @@ class Job:
         assert summary.ok, summary.failures
         return summary
 
+    def detect(self, *boxes, sizes=None):
+        """Blur again, with these boxes in place of the usual ones."""
+        coco(self.root / "found.json", SIZES | (sizes or {}), boxes)
+        return self.blur()
+
     def is_hidden(self, name, xywh):
         """True if a box is destroyed, False if it is sharp; anything between fails."""
         left = detail_left(pixels_of(self.root / "in" / name), pixels_of(self.out / name), xywh)
@@ -103,3 +109,23 @@ def save(http, name, *edits, scope="file", revision=None, reviewer="first"):
 
 def hide(bbox, **more):
     return {"action": "hide", "bbox": bbox, **more}
+
+
+def wait_until_fresh(http):
+    while http.get("/api/queue").json()["stale"]:
+        time.sleep(0.05)
+
+
+def appeal(http, name, bbox, **more):
+    return http.post("/api/appeals", json={"picture": name, "bbox": bbox, **more})
+
+
+def rule(http, reply, status, was="open", **more):
+    return http.put(
+        f"/api/appeals/{reply.json()['ticket']}", json={"was": was, "status": status, **more}
+    )
+
+
+def read_log(http):
+    """Oldest first."""
+    return http.get("/api/log").json()["rows"][::-1]

@@ -1,35 +1,15 @@
-"""The pages, in real Chromium. With SCREENSHOTS set to a folder, each is also saved there."""
+"""The pages, in real Chromium."""
 
 import json
-import os
-from pathlib import Path
 
 from media.clips import frames_of, write_clip
 from playwright.sync_api import expect
 from support import box, coco, detail_left, needs, streetveil, texture
-from web.browsing import drag, on_screen, settled, sign_in
+from web.browsing import drag, draw, on_screen, press, publish, settled, sign_in
 from web.listeners import FACE, MARKUP, PLAIN, SIZES, WEAK, hide, key_of, listener, save
 
 pytestmark = needs("chromium")
 A, PANORAMA = "run/a.jpg", "pano.jpg"
-
-
-def draw(page, xywh):
-    x, y, width, height = xywh
-    drag(page, (x, y), (x + width, y + height))
-
-
-def publish(page):
-    expect(page.locator("#state")).to_have_text("Not saved")
-    page.keyboard.press("Control+s")
-    expect(page.locator("#state")).to_have_text("Saved")
-
-
-def look(page, name):
-    if folder := os.environ.get("SCREENSHOTS"):
-        if page.locator(".viewer:visible").count():
-            settled(page)
-        page.screenshot(path=Path(folder) / f"{name}.png")
 
 
 def test_boxes_drawn_low_on_a_panorama_and_across_its_seam_are_destroyed(job, review, page):
@@ -38,7 +18,6 @@ def test_boxes_drawn_low_on_a_panorama_and_across_its_seam_are_destroyed(job, re
     draw(page, low)
     drag(page, (1900, 200), (900, 200), "right")
     draw(page, across)
-    look(page, "panorama")
     publish(page)
     assert job.is_hidden(PANORAMA, low)
     assert job.is_hidden(PANORAMA, (1990, 480, 58, 90))
@@ -50,7 +29,6 @@ def test_the_queue_leads_to_a_near_miss_and_regions_can_be_changed(job, review, 
     sign_in(page, review)
     expect(page.locator("tbody tr").first).to_contain_text(A)
     expect(page.get_by_text(f"={MARKUP}.jpg")).to_be_visible()
-    look(page, "queue")
     page.get_by_label("Your name").fill("Zoë")
     page.get_by_role("button", name="Review the riskiest").click()
     page.mouse.click(*on_screen(page, 220, 80))
@@ -60,7 +38,6 @@ def test_the_queue_leads_to_a_near_miss_and_regions_can_be_changed(job, review, 
     drag(page, (115, 165), (135, 175))
     drag(page, (150, 190), (168, 200))
     page.mouse.click(*on_screen(page, 60, 60))
-    look(page, "editor")
     page.keyboard.press("Delete")
 
     save(review, A, hide((10, 190, 40, 40)))
@@ -91,7 +68,6 @@ def test_a_box_between_keyframes_is_destroyed_on_every_frame(job, page):
             page.keyboard.press("ArrowRight")
         expect(page.locator("output")).to_contain_text("Frame 8,")
         drag(page, (144, 180), (244, 130))
-        look(page, "video")
         publish(page)
     pairs = list(zip(frames_of(clip), frames_of(job.out / "clip.mp4"), strict=True))
     for at, pair in enumerate(pairs):
@@ -106,13 +82,11 @@ def test_an_appeal_from_the_public_page_to_its_rejection(job, public, review, pa
     page.get_by_label("Anything we should know").fill(MARKUP)
     page.get_by_role("button", name="Send", exact=True).click()
     expect(page.locator("#receipt")).to_contain_text("The place is hidden.")
-    look(page, "public")
     assert job.is_hidden(A, PLAIN)
 
     sign_in(page, review, "appeals")
     expect(page.get_by_text(MARKUP)).to_be_visible()
     expect(page.locator("#waiting")).to_have_text("1")
-    look(page, "appeals")
     page.get_by_role("button", name="Restore it").click()
     expect(page.get_by_text("The request is rejected.")).to_be_visible()
     assert not job.is_hidden(A, PLAIN)
@@ -120,7 +94,7 @@ def test_an_appeal_from_the_public_page_to_its_rejection(job, public, review, pa
 
 def test_an_audit_is_drawn_labelled_and_reported(job, review, page):
     sent = []
-    page.on("response", lambda reply: reply.url.endswith("/next") and sent.append(reply))
+    page.on("response", lambda reply: "/next?" in reply.url and sent.append(reply))
     sign_in(page, review, "rounds")
     page.get_by_role("button", name="Draw a round").click()
     settled(page)
@@ -136,16 +110,13 @@ def test_an_audit_is_drawn_labelled_and_reported(job, review, page):
         elif tile["name"] == A:
             draw(page, PLAIN)
             page.keyboard.press("r")
-            look(page, "label")
         page.get_by_role("button", name="Submit").click()
     expect(page.get_by_text("Round 1 is labelled.")).to_be_visible()
     assert sum(reply.json()["job"]["blind"] for reply in sent[:-1]) == 1
     page.get_by_role("link", name="Audit and labelling").click()
     expect(page.get_by_role("link", name="Report")).to_be_visible()
-    look(page, "rounds")
     page.goto(f"{review.base_url}/api/rounds/1/report")
     expect(page.get_by_text("The launch criteria are not met")).to_be_visible()
-    look(page, "audit")
 
     streetveil("audit", "report", job.out, "--json", job.root / "audit.json", status=1)
     audit = json.loads((job.root / "audit.json").read_text())
@@ -163,5 +134,5 @@ def test_a_save_says_how_many_files_are_still_pending(job, review, page):
     save(review, A, hide(PLAIN), scope="run")
     sign_in(page, review, f"edit/{key_of(A)}")
     drag(page, (250, 180), (290, 220))
-    page.get_by_role("button", name="Save").click()
+    press(page, "Save")
     expect(page.get_by_text("Still pending: 1 file.")).to_be_visible()

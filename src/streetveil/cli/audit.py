@@ -79,5 +79,6 @@ def report(
     criteria = Criteria(limit, options.split_names(slices), require_all_cells)
     audit = compute_audit(round_, rounds.read_entries(store, round_.id), criteria)
     about = rounds.describe_round(store, round_)
-    show_report(build_audit_report(audit, about), audit.report | {"about": about}, json, html)
+    page = build_audit_report(audit, about)
+    show_report(page, audit.report | {"about": about, "warnings": page.warnings}, json, html)
     raise typer.Exit(0 if audit.ok else 1)

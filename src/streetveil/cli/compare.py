@@ -11,9 +11,9 @@ from streetveil.cli.reporting import show_report
 from streetveil.errors import UsageError
 from streetveil.files.storage import parse_location
 from streetveil.pipeline.machines import Machines
+from streetveil.reports.comparing import compare_files
 from streetveil.reports.comparison import build_comparison_report
 from streetveil.reports.crops import cut_crops
-from streetveil.reports.measuring import compare_files
 from streetveil.settings import read_settings
 
 _SIDE = "A COCO file, or a model's name or folder."

@@ -23,6 +23,8 @@ def show_report(
             else:
                 echo()
     echo(report.verdict)
+    for warning in report.warnings:
+        echo(f"Warning: {warning}")
     if json:
         write_json(json, figures)
     if html:

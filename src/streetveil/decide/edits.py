@@ -20,6 +20,12 @@ APPEAL_COLOUR = (96, 96, 104)
 # A region is spared if this much of its object is in a zone, or at this IoU with a removed box.
 _KEPT_SHARE = 0.8
 _REMOVED_IOU = 0.5
+_ACTION_NOUNS = {
+    "hide": "a hidden area",
+    "appeal": "a hidden area",
+    "keep": "a zone to keep sharp",
+    "remove": "the un-hiding of a region",
+}
 
 _Pixel = Annotated[float, Field(ge=-1e6, le=1e6)]
 _Length = Annotated[float, Field(gt=0, le=1e6)]
@@ -87,6 +93,18 @@ class Edit(Strict):
         """The identity of the regions that it adds."""
         return f"manual#{hashlib.sha256(self.to_text().encode()).hexdigest()[:16]}"
 
+    def describe(self) -> str:
+        """Say in words what it does, and where."""
+        where = "{2:.0f} x {3:.0f} px at {0:.0f}, {1:.0f}".format(*self.first_bbox)
+        if self.keyframes:
+            where += f", on frames {self.keyframes[0].frame} to {self.keyframes[-1].frame}"
+        return f"{_ACTION_NOUNS[self.action]} ({self.label}, {where})"
+
+    @property
+    def first_bbox(self) -> Xywh:
+        """Its box, or that of its first keyframe."""
+        return self.bbox or self.keyframes[0].bbox
+
     def explain_no_effect(self, canvas: Canvas, frames: int) -> str | None:
         """Say why it can have no effect on a picture with so many frames; None if it can."""
         numbers = [keyframe.frame for keyframe in self.keyframes] or [0]
@@ -137,3 +155,9 @@ def apply_edits(
             is_appeal = edit.action == "appeal"
             manual.append(replace(region, colour=APPEAL_COLOUR) if is_appeal else region)
     return [*compress(automatic, ~spared), *dict.fromkeys(manual)], [*compress(automatic, spared)]
+
+
+def xywh_from_xyxy(xyxy: Sequence[float]) -> Xywh:
+    """Convert corners to x, y, width and height. Both sizes are at least 0.01."""
+    x0, y0, x1, y1 = map(float, xyxy)
+    return x0, y0, max(x1 - x0, 0.01), max(y1 - y0, 0.01)

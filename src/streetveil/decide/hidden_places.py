@@ -16,7 +16,7 @@ from streetveil.geometry.poses import Pose, PoseError
 
 MAX_RADIUS_M = 30.0
 # From further off than this, nothing about a house or vehicle can be made out.
-_MAX_RANGE_M = 80.0
+MAX_RANGE_M = 80.0
 _CAMERA_HEIGHT_M = 3.0
 
 
@@ -38,6 +38,15 @@ class HiddenPlace(Strict):
             raise ValueError("give longitude and latitude, or else east_m and north_m")
         return self
 
+    def describe(self) -> str:
+        """Say in words where it is, and how large."""
+        where = (
+            f"{self.east_m:.1f} m east, {self.north_m:.1f} m north"
+            if self.latitude is None
+            else f"latitude {self.latitude:.6f}, longitude {self.longitude:.6f}"
+        )
+        return f"{self.radius_m:g} m around {where}, {self.height_m:g} m high"
+
     @property
     def origin(self) -> str:
         """A short name for this place, which the hides that come from it carry."""
@@ -54,7 +63,7 @@ def project_hidden_place(
 ) -> Edit | None:
     """Make the edit that hides a place `offset_m` east and north of a camera, if it is in view."""
     range_m = math.hypot(*offset_m)
-    if range_m - place.radius_m > _MAX_RANGE_M:
+    if range_m - place.radius_m > MAX_RANGE_M:
         return None
     radius_m = place.radius_m + float(error.sideways_m(range_m))
     heights_m = np.linspace(0, 1, 24) * (place.height_m + 1)

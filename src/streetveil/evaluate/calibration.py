@@ -44,6 +44,14 @@ def fit_unusable_curve(costs: Costs) -> tuple[float, float]:
     return math.exp(log_scale), float(power)
 
 
+def expected_cost(costs: Costs, recall: Floats | float, share: Floats | float) -> Floats:
+    """What misses and blur are expected to cost a picture, at this recall and blurred share."""
+    scale, power = fit_unusable_curve(costs)
+    unusable = np.minimum(scale * (100 * np.asarray(share) + 1e-12) ** power, 1)
+    cost_of_misses = costs.objects_per_picture * (1 - recall) * miss_cost(costs)
+    return np.asarray(cost_of_misses + costs.unusable_cost * unusable)
+
+
 class _Curve:
     """The sum of an amount over the boxes that reach a threshold, as a function of it."""
 
@@ -126,7 +134,7 @@ class Calibrator:
         settings: Settings,
         defaults: ClassThresholds,
     ) -> None:
-        self._scenes, self._found = scenes, found
+        self._scenes, self._found, self._outcome = scenes, found, outcome
         self._settings, self._defaults = settings, defaults
         self._weight = scene_weight / scene_weight.sum()
         self._areas = [self._area_curve(found[found.kind == kind]) for kind in Kind]
@@ -154,13 +162,6 @@ class Calibrator:
         hits = sum(curve.at(thresholds[kind]) for kind, curve in self._recalls.items())
         return np.asarray(hits / sum(self._objects.values()))
 
-    def _cost(self, recall: Floats | float, share: Floats | float) -> Floats:
-        costs = self._settings.costs
-        scale, power = fit_unusable_curve(costs)
-        unusable = np.minimum(scale * (100 * np.asarray(share) + 1e-12) ** power, 1)
-        cost_of_misses = costs.objects_per_picture * (1 - recall) * miss_cost(costs)
-        return np.asarray(cost_of_misses + costs.unusable_cost * unusable)
-
     def _area(self, thresholds: Sequence[Floats | float]) -> Floats:
         """The blurred share, in which an overlap of two classes counts twice."""
         return np.asarray(sum(self._areas[kind].at(thresholds[kind]) for kind in Kind))
@@ -173,19 +174,33 @@ class Calibrator:
             share = float(self._area_curve(kept).at(0))
         if not self._recalls:
             return Point(by_label, share, None, {}, None)
-        recall = float(self._recall(thresholds))
-        by_class = {
-            kind.label: float(curve.at(thresholds[kind])) / self._objects[kind]
-            for kind, curve in self._recalls.items()
-        }
-        return Point(by_label, share, recall, by_class, float(self._cost(recall, share)))
+        hits = self._count_covered(thresholds)
+        recall = sum(hits.values()) / sum(self._objects.values())
+        by_class = {kind.label: count / self._objects[kind] for kind, count in hits.items()}
+        return Point(
+            by_label,
+            share,
+            recall,
+            by_class,
+            float(expected_cost(self._settings.costs, recall, share)),
+        )
+
+    def _count_covered(self, thresholds: Sequence[float]) -> dict[Kind, float]:
+        """Count as `evaluate` does. The curves, which guide the search, miss joint coverage."""
+        assert self._outcome is not None
+        labelled, found = self._outcome.labelled, self._outcome.predictions
+        kept = found[found.score >= np.array(thresholds)[found.kind]]
+        truth = labelled.truth
+        covered = truth.counted & coverage.find_covered(labelled.scenes, truth, kept)
+        weight = labelled.weight * covered
+        return {kind: float(weight[truth.kind == kind].sum()) for kind in self._recalls}
 
     def least_cost(self) -> Point | None:
         """The thresholds with the least expected cost, whatever area they take."""
         if not self._recalls:
             return None
         grids = np.meshgrid(*map(self._grid, Kind))
-        cost = self._cost(self._recall(grids), self._area(grids))
+        cost = expected_cost(self._settings.costs, self._recall(grids), self._area(grids))
         return self.point([float(grid.flat[cost.argmin()]) for grid in grids])
 
     def fit_budget(self, cap: float) -> list[float]:

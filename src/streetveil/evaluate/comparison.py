@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from streetveil.errors import InputError
-from streetveil.evaluate import slices
+from streetveil.evaluate import coverage, slices
+from streetveil.evaluate.calibration import expected_cost
 from streetveil.evaluate.classes import MatchResult
 from streetveil.evaluate.matching import Matcher
 from streetveil.evaluate.pairing import LabelledScenes
@@ -17,6 +18,7 @@ from streetveil.evaluate.scenes import Floats, Predictions, Truth
 from streetveil.files.tables import encode_csv, read_table
 from streetveil.geometry import boxes
 from streetveil.kinds import MIN_WIDTH_PX, Kind
+from streetveil.settings import Costs
 
 FORMAT_VERSION = 1
 SIDES = ("baseline", "candidate")
@@ -59,6 +61,41 @@ class Change:
 
 
 @dataclass(frozen=True)
+class Side:
+    """What one detector does at its thresholds, and what that costs.
+
+    Attributes:
+        recall: The share of labelled objects that are covered. It and `cost_per_picture`, the
+            expected price of misses and blur, need labels.
+        seconds_per_picture: The time of its search, with loading, if it was run for this.
+    """
+
+    thresholds: dict[str, float]
+    boxes: int
+    blurred_share: float
+    recall: float | None = None
+    cost_per_picture: float | None = None
+    seconds_per_picture: float | None = None
+
+
+def measure_side(
+    layout: LabelledScenes,
+    found: Predictions,
+    thresholds: dict[str, float],
+    outcome: MatchResult | None,
+    costs: Costs,
+) -> Side:
+    """Measure one detector. `outcome` is its match with the labels, if there are any."""
+    kept, weight = found[found.kept], layout.scene_weight
+    share = float(coverage.added_shares(layout.scenes, kept) @ weight[kept.scene] / weight.sum())
+    side, counted = Side(thresholds, len(kept), share), layout.truth.counted
+    if outcome is None or not counted.any():
+        return side
+    recall = 1 - float(np.average(outcome.exposed[counted], weights=layout.weight[counted]))
+    return replace(side, recall=recall, cost_per_picture=float(expected_cost(costs, recall, share)))
+
+
+@dataclass(frozen=True)
 class Comparison:
     """`changes` starts with the total. It is empty until there are labels or verdicts."""
 
@@ -70,6 +107,8 @@ class Comparison:
     disagreements: list[Disagreement]
     basis: str | None
     changes: list[Change]
+    #: The baseline's figures, then the candidate's.
+    sides: tuple[Side, ...] = ()
 
     @property
     def report(self) -> dict[str, Any]:

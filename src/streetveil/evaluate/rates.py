@@ -1,7 +1,7 @@
 """Rates with their intervals, and the arithmetic of risk."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import betaincinv
@@ -65,6 +65,14 @@ def estimate_rate(
     low, lower = (1 - upper_bound(others, effective, level) for level in (0.975, 0.95))
     high, upper = (upper_bound(hits, effective, level) for level in (0.975, 0.95))
     return Rate(len(happened), int(happened.sum()), rate, effective, low, high, lower, upper)
+
+
+def count_rate(happened: Mask) -> Rate:
+    """Give the rate of an event among all objects that there are, which needs no interval."""
+    estimate = estimate_rate(happened)
+    if (rate := estimate.rate) is None:
+        return estimate
+    return replace(estimate, low=rate, high=rate, lower=rate, upper=rate)
 
 
 def labels_needed(rate: Rate, limit: float) -> int:

@@ -13,13 +13,14 @@ from streetveil.errors import InputError, UsageError
 from streetveil.evaluate import coverage, slices
 from streetveil.evaluate.evaluation import Criteria
 from streetveil.evaluate.pairing import LabelledScenes, lay_out_scenes
-from streetveil.evaluate.rates import Rate, estimate_rate
+from streetveil.evaluate.rates import Rate, count_rate, estimate_rate
 from streetveil.evaluate.scenes import Floats, Ints, Mask, Predictions
 from streetveil.evaluate.slices import Cell
 from streetveil.files.coco import CATEGORIES, parse_coco
 from streetveil.kinds import Kind
+from streetveil.labelling.recall import LabellingRecall, measure_labelling_recall
 from streetveil.labelling.tiling import Stratum, Weights
-from streetveil.workspace.rounds import Entry, LabellingRecall, Round, measure_labelling_recall
+from streetveil.workspace.rounds import Entry, Round
 from streetveil.workspace.tiles import Label, Tile, label_corners
 
 FORMAT_VERSION = 1
@@ -60,7 +61,12 @@ def _list_cell_names(stratum: Stratum) -> list[str]:
 
 @dataclass(frozen=True)
 class Audit:
-    """The detector's own miss rates in a round. `failures` lists cells that block a launch."""
+    """The detector's own miss rates in a round.
+
+    Attributes:
+        failures: The cells that block a launch.
+        is_census: Every tile of the delivery is labelled, so the rates are exact.
+    """
 
     round: int
     tiles: int
@@ -70,11 +76,12 @@ class Audit:
     exposed: Rate
     cells: list[Cell]
     failures: list[Cell]
+    is_census: bool
 
     @property
     def ok(self) -> bool:
         """Whether the launch criteria are met."""
-        return bool(self.exposed.objects) and not self.failures
+        return (self.is_census or bool(self.exposed.objects)) and not self.failures
 
     @property
     def report(self) -> dict[str, Any]:
@@ -132,7 +139,11 @@ def compute_audit(round_: Round, entries: Sequence[Entry], criteria: Criteria) -
     weight = np.array([1 / tile.probability for tile, _ in done])[truth.scene]
     max_weight = 1 / round_.least_probability
 
+    is_census = round_.least_probability >= 1 and len(done) == len(entries)
+
     def rate(rows: Ints | Mask) -> Rate:
+        if is_census:
+            return count_rate(exposed[rows])
         return estimate_sampled_rate(exposed[rows], weight[rows], truth.scene[rows], max_weight)
 
     axes = slices.choose_axes(layout.coco, criteria.slices) if truth.counted.any() else []
@@ -142,10 +153,12 @@ def compute_audit(round_: Round, entries: Sequence[Entry], criteria: Criteria) -
         replace(slices.judge_cell(key, rate(rows), limit), labels_needed=None)
         for key, rows in groups
     ]
+    # In a census, a cell without labels has no objects.
+    failures = slices.find_failing_cells(cells, criteria.require_all_cells and not is_census)
     labelling = measure_labelling_recall(entries)
     return Audit(
         round_.id, len(entries), len(done), criteria.limit_per_1000, labelling,
-        rate(truth.counted), cells, slices.find_failing_cells(cells, criteria.require_all_cells),
+        rate(truth.counted), cells, failures, is_census,
     )  # fmt: skip
 
 

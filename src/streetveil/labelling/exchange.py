@@ -11,6 +11,7 @@ from typing import Any
 import cv2
 import numpy as np
 
+from streetveil.decide.edits import xywh_from_xyxy
 from streetveil.errors import InputError, NotFoundError
 from streetveil.files.coco import CATEGORIES, make_annotation, read_coco
 from streetveil.files.documents import validate
@@ -19,10 +20,10 @@ from streetveil.geometry import boxes
 from streetveil.geometry.boxes import Rect
 from streetveil.kinds import Kind
 from streetveil.labelling.misses import store_labels
+from streetveil.labelling.recall import measure_labelling_recall
 from streetveil.logs import LOG
 from streetveil.media.decoding import cut_out, decode_upright
 from streetveil.review.delivery import Delivery
-from streetveil.review.editor import xywh_from_xyxy
 from streetveil.workspace import rounds
 from streetveil.workspace.rounds import Entry, Round
 from streetveil.workspace.tiles import Label, LabelSource, Tile, label_corners
@@ -205,7 +206,7 @@ def export_labels(delivery: Delivery, round_: Round | None, folder: Path) -> int
     sources = sorted({label.source for crop in crops for label in crop.labels})
     info = {
         "labelled_by": f"the operator's own labels: {', '.join(sources)}",
-        "labelling_recall": rounds.measure_labelling_recall(entries).recall,
+        "labelling_recall": measure_labelling_recall(entries).recall,
     }
     write_set(delivery, folder, LABELS, crops, info)
     return len(crops)

@@ -5,11 +5,10 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from streetveil.decide.edits import Edit, Keyframe
+from streetveil.decide.edits import Edit, Keyframe, xywh_from_xyxy
 from streetveil.evaluate.coverage import covers
 from streetveil.geometry import boxes
 from streetveil.review.delivery import Delivery
-from streetveil.review.editor import xywh_from_xyxy
 from streetveil.review.republish import republish
 from streetveil.workspace.edits import add_file_edits
 from streetveil.workspace.rounds import add_labels, find_tile
@@ -20,7 +19,10 @@ _EDIT_LABEL = "labelled miss"
 
 
 def store_labels(
-    delivery: Delivery, labelled: Sequence[tuple[int, bool, Sequence[Label]]], reviewer: str
+    delivery: Delivery,
+    labelled: Sequence[tuple[int, bool, Sequence[Label]]],
+    reviewer: str,
+    correct: bool = False,
 ) -> list[str]:
     """Store labels as `add_labels` does, hide the misses among them, and return any warnings.
 
@@ -33,7 +35,7 @@ def store_labels(
     # The hides go first, so that no crash leaves a known miss without one.
     for name, edits in misses.items():
         add_file_edits(delivery.store, name, edits, reviewer)
-    add_labels(delivery.store, labelled, reviewer)
+    add_labels(delivery.store, labelled, reviewer, correct)
     return [warning for name in misses if (warning := republish(delivery, name))]
 
 

@@ -3,6 +3,7 @@
 from contextlib import suppress
 from itertools import islice
 
+import cv2
 import numpy as np
 import simplejpeg
 from numpy.typing import NDArray
@@ -15,13 +16,17 @@ from streetveil.media.video.reader import TIME_TOLERANCE_S, open_clip
 
 
 def decode_upright(
-    path: StoragePath, frame: int = 0, time_s: float | None = None
+    path: StoragePath, frame: int = 0, time_s: float | None = None, scale: float = 1.0
 ) -> NDArray[np.uint8]:
-    """Decode a still or a video frame as a viewer shows it. `time_s` allows a fast seek."""
+    """Decode a still or a video frame as a viewer shows it.
+
+    `time_s` allows a fast seek. With a `scale` below 1, it may come out smaller, down to that.
+    """
     try:
         if identify_medium(str(path), path.read(HEAD_BYTES)) != "video":
             still = open_still(read_still(path))
-            return still.decode().upright(still.tags.orientation).rgb()
+            stored = still.decode_preview(scale) if scale < 1 else still.decode()
+            return stored.upright(still.tags.orientation).rgb()
         if time_s is not None and (rgb := _decode_by_seeking(path, time_s)) is not None:
             return rgb
         with open_clip(path) as clip:
@@ -46,6 +51,13 @@ def cut_out(rgb: NDArray[np.uint8], rect: Rect) -> NDArray[np.uint8]:
     """Copy a rectangle of a picture, wrapping to the left edge where it passes the right one."""
     x0, y0, x1, y1 = rect
     return np.ascontiguousarray(rgb[max(y0, 0) : y1].take(np.arange(x0, x1), axis=1, mode="wrap"))
+
+
+def shrink(rgb: NDArray[np.uint8], side_px: int) -> NDArray[np.uint8]:
+    """Scale a picture down, so that its longer side is at most `side_px`."""
+    scale = min(side_px / max(rgb.shape[:2]), 1)
+    size_wh = [max(round(length * scale), 1) for length in rgb.shape[1::-1]]
+    return np.asarray(cv2.resize(rgb, size_wh, interpolation=cv2.INTER_AREA), np.uint8)
 
 
 def encode_jpeg(rgb: NDArray[np.uint8], quality: int = 88) -> bytes:

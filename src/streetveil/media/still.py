@@ -55,5 +55,9 @@ class Still(ABC):
     def decode(self) -> Raster:
         """Decode the stored pixels. A cut or corrupt file is never padded: raise `InputError`."""
 
+    def decode_preview(self, scale: float) -> Raster:
+        """Decode the stored pixels at `scale` times their size or more, if that is faster."""
+        return self.decode()
+
     @abstractmethod
     def _write(self, stored: Raster, fills: Sequence[Fill], tags: Tags) -> bytes: ...

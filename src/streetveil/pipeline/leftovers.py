@@ -9,7 +9,8 @@ from streetveil.pipeline.publish import withdraw
 from streetveil.workspace.folder import WorkFolder
 from streetveil.workspace.records import History, Record
 
-_GONE = "its original is gone."
+#: The cause in the record of a file that `--prune` removed.
+PRUNED = "its original is gone."
 _MAX_NAMED = 20
 
 
@@ -45,8 +46,8 @@ def handle_leftovers(
     """Withdraw leftovers if told to `prune`, and yield a message that names them."""
     for record in leftovers if prune else ():
         with work.lock_output(record.name):
-            failed = Record(name=record.name, run=record.run, status="failed", cause=_GONE)
-            if (cause := withdraw(out, work, failed).cause) != _GONE:
+            failed = Record(name=record.name, run=record.run, status="failed", cause=PRUNED)
+            if (cause := withdraw(out, work, failed).cause) != PRUNED:
                 raise InputError(f"{out / record.name}: {cause}")
     if leftovers:
         names = ", ".join(record.name for record in leftovers[:_MAX_NAMED])

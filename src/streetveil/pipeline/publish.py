@@ -17,7 +17,7 @@ from streetveil.workspace.folder import WorkFolder
 from streetveil.workspace.records import Hide, Record
 
 _WRITTEN_FIELDS = {"format", "removed", "notes", "bits"}
-_KEPT_FIELDS = {"size_wh", "wraps", "frames", "run_revision", "standing"}
+_KEPT_FIELDS = {"size_wh", "wraps", "frames", "run_revision", "standing", "replacements"}
 _MAX_STRETCH = 0.02
 #: The cause in a record that was saved just before its file first got its name.
 INTERRUPTED = "its job was stopped. Run the command again."
@@ -79,6 +79,8 @@ def publish(
             final = {"location": str(target), "stamp": target.stamp() or ""}
             fields["output"] = output.model_copy(update=final)
     fields |= redaction.fields | decisions.fields
+    if previous and previous.input:
+        fields["replacements"] = previous.replacements + (previous.sha256 != draft.sha256)
     record = draft.model_copy(
         update=fields | {"rendering": redaction.rendering, "outputs": outputs}
     )

@@ -106,6 +106,6 @@ def plan_still(
         "counts": dict(count_regions(regions)),
         "blurred_share": share,
         "added_share": added,
-        "over_budget": share > settings.area_budget,
+        "over_budget": share - added.get("manual", 0) > settings.area_budget,
     }
     yield Redaction(rendering, fields, write)

@@ -111,7 +111,8 @@ def plan_video(
             draft.sha256, draft.wraps, settings.style, settings.strip_metadata,
             (video.codec, video.quality, video.audio), totals.paint_hash.hexdigest(),
         )  # fmt: skip
-        fields["over_budget"] = fields["blurred_share"] > settings.area_budget
+        automatic_share = fields["blurred_share"] - fields["added_share"].get("manual", 0)
+        fields["over_budget"] = automatic_share > settings.area_budget
         yield Redaction(rendering, fields, write)
 
 

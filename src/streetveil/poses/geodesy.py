@@ -1,5 +1,7 @@
 """From longitudes and latitudes to metres."""
 
+import math
+
 import numpy as np
 import pyproj
 from numpy.typing import NDArray
@@ -11,6 +13,13 @@ def offset_m(start: tuple[float, float], end: tuple[float, float]) -> tuple[floa
     """How far east and north `end` is of `start`, each a longitude and a latitude."""
     east, north = accumulate_offsets_m(np.array([start, end]))[1].tolist()
     return east, north
+
+
+def add_offset(start: tuple[float, float], east_m: float, north_m: float) -> tuple[float, float]:
+    """The longitude and latitude so far east and north of `start`."""
+    azimuth_deg = math.degrees(math.atan2(east_m, north_m))
+    longitude, latitude, _ = _EARTH.fwd(*start, azimuth_deg, math.hypot(east_m, north_m))
+    return longitude, latitude
 
 
 def distance_m(start: tuple[float, float], end: tuple[float, float]) -> float:

@@ -53,7 +53,10 @@ def build_calibration_report(result: Calibration, facts: dict[str, str]) -> Repo
             "Step 3 takes the most recall whose area, after dilation, fits one budget that both"
             " classes share."
         ),
-        *result.notes,
+        (
+            "Effective recall is the share of labelled objects that are covered, as `evaluate`"
+            " gives it for the detector alone at these thresholds, over all classes together."
+        ),
     ]
     steps = {
         "1. Cost ratio": ratio,
@@ -77,8 +80,8 @@ def build_calibration_report(result: Calibration, facts: dict[str, str]) -> Repo
         ),
         _frontier_section(result),
     ]
-    tone = "unsure" if result.ok and result.notes else "good" if result.ok else "bad"
-    return Report("Streetveil calibration", verdict, tone, facts, sections)
+    tone = "good" if result.ok else "bad"
+    return Report("Streetveil calibration", verdict, tone, facts, sections, result.notes)
 
 
 def _format_point(point: Point) -> list[str]:

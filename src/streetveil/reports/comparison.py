@@ -1,16 +1,17 @@
 """A comparison as a report."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
-from streetveil.evaluate.comparison import SIDES, Change, Comparison
+from streetveil.evaluate.comparison import SIDES, Change, Comparison, Side
 from streetveil.evaluate.slices import SIZE_BANDS, cell_name
 from streetveil.kinds import Kind
 from streetveil.reports import plots
-from streetveil.reports.document import Report, Section, Table
+from streetveil.reports.document import Report, Section, Table, format_number, percent
 
 _PLOTTED_CELLS = 60
+_UNEQUAL_AREA = 1.2
 
 
 def build_comparison_report(result: Comparison, crops: Sequence[tuple[str, bytes]] = ()) -> Report:
@@ -27,7 +28,10 @@ def build_comparison_report(result: Comparison, crops: Sequence[tuple[str, bytes
         f" disagree on {len(result.disagreements):,}."
     )
     table = Table(["Cell", "Only the baseline", "Only the candidate"], rows)
-    sections, tone = [Section("Disagreements", [text], table, brief=True)], ""
+    sections, tone = (
+        [_sides_section(result), Section("Disagreements", [text], table, brief=True)],
+        "",
+    )
     verdict = (
         f"{text} Give --labels, or check a --sample and give it as --verdicts, to learn which"
         " is better."
@@ -64,7 +68,44 @@ def build_comparison_report(result: Comparison, crops: Sequence[tuple[str, bytes
         "Candidate": result.candidate,
         "Pictures or frames": f"{result.pictures:,}",
     }
-    return Report("Streetveil comparison", verdict, tone, facts, sections)
+    return Report("Streetveil comparison", verdict, tone, facts, sections, _warn(result))
+
+
+def _sides_section(result: Comparison) -> Section:
+    figures: dict[str, Callable[[Side], str]] = {
+        "Boxes redacted": lambda side: f"{side.boxes:,}",
+        "Blurred area": lambda side: percent(side.blurred_share, 2),
+        "Effective recall": lambda side: format_number(side.recall),
+        "Misses and blur, $ a picture": lambda side: format_number(side.cost_per_picture),
+        "Search, seconds a file": lambda side: format_number(side.seconds_per_picture, 2),
+    }
+    rows = [
+        [
+            f"{name.capitalize()} threshold",
+            *(f"{side.thresholds[name]:.3g}" for side in result.sides),
+        ]
+        for name in result.classes
+    ]
+    rows += [[name, *map(text, result.sides)] for name, text in figures.items()]
+    text = (
+        "Recall and the price of misses and blur need --labels, and use the config's costs. Time is"
+        " measured only for a model that is run here, and includes loading it."
+    )
+    return Section(
+        "Side by side", [text], Table(["Figure", "Baseline", "Candidate"], rows), brief=True
+    )
+
+
+def _warn(result: Comparison) -> list[str]:
+    """Warn of a gain or loss in misses that another threshold might give as well."""
+    smaller, larger = sorted(side.blurred_share for side in result.sides)
+    if larger <= _UNEQUAL_AREA * smaller:
+        return []
+    old, new = (percent(side.blurred_share, 2) for side in result.sides)
+    return [
+        f"The baseline blurs {old} of a picture and the candidate {new}. To compare them at equal"
+        " area, set --candidate-threshold."
+    ]
 
 
 def _tone(change: Change) -> str:

@@ -39,13 +39,17 @@ class Section:
 
 @dataclass(frozen=True)
 class Report:
-    """A title, a verdict with its tone, what was measured, and the sections."""
+    """A title, a verdict with its tone, what was measured, and the sections.
+
+    `warnings` qualify the verdict, and are shown wherever it is.
+    """
 
     title: str
     verdict: str
     tone: str
     facts: dict[str, str]
     sections: Sequence[Section]
+    warnings: Sequence[str] = ()
 
     def html(self) -> bytes:
         """Render one self-contained page without scripts."""
@@ -72,7 +76,9 @@ def format_number(value: float | None, digits: int = 3) -> str:
 
 
 def per_1000(rate: Rate) -> str:
-    """A rate per 1,000 with its 95% interval."""
+    """A rate per 1,000 with its 95% interval, unless it is exact."""
     if rate.rate is None:
         return "–"
+    if rate.low == rate.high:
+        return f"{1000 * rate.rate:.1f}"
     return f"{1000 * rate.rate:.1f} ({1000 * rate.low:.1f} to {1000 * rate.high:.1f})"

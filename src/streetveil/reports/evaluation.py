@@ -49,13 +49,13 @@ def build_evaluation_report(result: Evaluation, crops: Sequence[tuple[str, bytes
         ),
     }
     rows = [[name, *map(text, result.classes)] for name, text in _ROWS.items()]
-    table = Table(["", *(figures.name for figures in result.classes)], rows)
+    table = Table(["Figure", *(figures.name for figures in result.classes)], rows)
     terms = (
         "An object is missed if no box overlaps it at IoU 0.35, and exposed if the redacted pixels "
         f"leave over {EXPOSED_SHARE:.0%} of its width or height. Brackets hold 95% intervals."
     )
     sections = [
-        Section("By class", [terms, *result.notes], table, brief=True),
+        Section("By class", [terms], table, brief=True),
         *_stage_sections(result),
         _criteria_section(result),
         _risk_section(result),
@@ -74,7 +74,13 @@ def build_evaluation_report(result: Evaluation, crops: Sequence[tuple[str, bytes
         _curve_section(result),
         *([Section("The widest objects that stay exposed", crops=crops)] if crops else []),
     ]
-    return Report("Streetveil evaluation", verdict, "good" if result.ok else "bad", facts, sections)
+    warnings = list(result.notes)
+    if result.ok and (unmeasured := sum(cell.status == "unmeasured" for cell in result.cells)):
+        warnings.append(
+            f"{unmeasured} of {len(result.cells)} cells have no labels, and are not judged."
+        )
+    tone = "good" if result.ok else "bad"
+    return Report("Streetveil evaluation", verdict, tone, facts, sections, warnings)
 
 
 def _criteria_section(result: Evaluation) -> Section:
@@ -229,7 +235,7 @@ def _box_fit_section(result: Evaluation) -> Section:
         "Among the objects that were found. A box that is too narrow or off centre needs dilation"
         " to cover its object."
     )
-    table = Table(["", *(figures.name for figures in found)], rows)
+    table = Table(["Figure", *(figures.name for figures in found)], rows)
     return Section("How well boxes fit", [text], table)
 
 

@@ -1,30 +1,20 @@
-"""Evaluating, calibrating and comparing, from COCO files, work folders or models."""
+"""Evaluating and calibrating, from COCO files or work folders."""
 
-import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from streetveil.detect.model import CARD, load_model, model_path
-from streetveil.errors import InputError, UsageError, wrap_os_errors
+from streetveil.detect.model import load_model
+from streetveil.errors import InputError, wrap_os_errors
 from streetveil.evaluate.calibration import Calibration, Calibrator
 from streetveil.evaluate.classes import MatchResult
-from streetveil.evaluate.comparison import (
-    Comparison,
-    changes_by_labels,
-    changes_by_verdicts,
-    draw_sample,
-    find_disagreements,
-    read_verdicts,
-)
 from streetveil.evaluate.evaluation import Criteria, Evaluation, evaluate_stages
 from streetveil.evaluate.pairing import (
     LabelledScenes,
     make_predictions,
     pair_files,
-    pair_images,
     read_detections,
     refuse_appeals,
 )
@@ -34,8 +24,6 @@ from streetveil.files.coco import Coco, parse_coco, read_coco
 from streetveil.files.documents import validate
 from streetveil.files.storage import Location, parse_location
 from streetveil.kinds import ClassThresholds, Kind
-from streetveil.pipeline.detection import detect_files
-from streetveil.pipeline.machines import Machines
 from streetveil.reports.predictions import published_records, read_predictions, track_predictions
 from streetveil.settings import Settings, Thresholds
 from streetveil.workspace.folder import WorkFolder
@@ -44,7 +32,7 @@ DETECTOR, FINAL = "detector alone", "after association and tracking"
 _ASSUMED_FPS = 30.0
 
 
-def _choose_thresholds(coco: Coco, settings: Settings) -> ClassThresholds:
+def choose_thresholds(coco: Coco, settings: Settings) -> ClassThresholds:
     """Choose the user's thresholds, else those recorded in the file, else the shipped model's."""
     own = validate(Thresholds, coco.info.get("thresholds") or {}, coco.source, "info", "thresholds")
     return settings.resolve_thresholds(
@@ -60,7 +48,7 @@ def _load_predictions(
     if not path.is_folder():
         coco = read_detections(Path(detections), labels)
         labelled, (scene,) = pair_files(labels or coco, [coco], only, judged)
-        thresholds = _choose_thresholds(coco, settings)
+        thresholds = choose_thresholds(coco, settings)
         found = make_predictions(coco, scene, thresholds, settings.dilation)
         return labelled, {DETECTOR: found}, thresholds
     work = WorkFolder(path)
@@ -85,7 +73,8 @@ def _load_predictions(
     return labelled, stages, used.pop() if len(used) == 1 else None
 
 
-def _read_labels(path: Location) -> Coco:
+def read_labels(path: Location) -> Coco:
+    """Read labels that are a fair sample to judge on."""
     labels = read_coco(Path(path))
     refuse_appeals(labels)
     return labels
@@ -111,7 +100,7 @@ def evaluate_files(
         only: One class to judge.
         before_association: Judge a work folder's detector alone, not what it published.
     """
-    settings, criteria, coco = settings or Settings(), criteria or Criteria(), _read_labels(labels)
+    settings, criteria, coco = settings or Settings(), criteria or Criteria(), read_labels(labels)
     labelled, stages, thresholds = _load_predictions(coco, detections, settings, only)
     notes = [f"Labels of class {name!r} are not judged." for name in coco.other_classes]
     if isinstance(recall := coco.info.get("labelling_recall"), int | float):
@@ -172,7 +161,7 @@ def calibrate_files(
         streets: Candidates of other, typical imagery, on which to measure area.
         only: One class to calibrate.
     """
-    settings, coco = settings or Settings(), _read_labels(labels) if labels else None
+    settings, coco = settings or Settings(), read_labels(labels) if labels else None
     labelled, stages, thresholds = _load_predictions(coco, detections, settings, only)
     found, outcome = stages[DETECTOR], None
     if coco:
@@ -193,92 +182,3 @@ def calibrate_files(
     return Calibrator(
         labelled.scenes, labelled.scene_weight, stages[DETECTOR], outcome, settings, defaults
     ).calibrate()
-
-
-@wrap_os_errors
-def compare_files(
-    baseline: Location,
-    candidate: Location,
-    *,
-    images: Location | None = None,
-    labels: Location | None = None,
-    verdicts: Location | None = None,
-    sample_size: int = 200,
-    settings: Settings | None = None,
-    candidate_settings: Settings | None = None,
-    slices: Sequence[str] | None = None,
-    only: Kind | None = None,
-    machines: Machines | None = None,
-) -> Comparison:
-    """Compare two detectors, as `streetveil compare` does. Nothing is published.
-
-    Args:
-        baseline: A COCO file; or a model's name or folder, to run on `images`.
-        candidate: The detector to compare with it, in any of the same forms.
-        images: The imagery, if either side is a model.
-        labels: A COCO file from which to measure the change in misses.
-        verdicts: Instead of labels, the sample with a person's verdicts, to estimate the change.
-        sample_size: About how many disagreements to draw for checking.
-        settings: For thresholds and dilation.
-        candidate_settings: The candidate's, if they differ.
-        slices: Attributes of the labels to cross with size.
-        only: One class to compare.
-        machines: Where models run.
-    """
-    if labels and verdicts:
-        raise UsageError("give --labels or --verdicts, not both.")
-    side_settings = (settings or Settings(), candidate_settings or settings or Settings())
-    coco = _read_labels(labels) if labels else None
-    sides = [
-        _load_side(source, images, coco, own, machines)
-        for source, own in zip((baseline, candidate), side_settings, strict=True)
-    ]
-    shared = [kind for kind in sorted(sides[0].kinds & sides[1].kinds) if only in (None, kind)]
-    if not shared:
-        raise InputError(
-            f"{baseline} and {candidate} share no class to compare. Name their classes face and"
-            " plate."
-        )
-    if coco is None:
-        pair_images(sides[1], sides[0].images, baseline)
-    layout, scenes = pair_files(coco or sides[0], sides, only, has_labels=coco is not None)
-    kinds = [kind for kind in shared if kind in layout.kinds]
-    predictions = (
-        make_predictions(side, scene, _choose_thresholds(side, own), own.dilation)
-        for side, scene, own in zip(sides, scenes, side_settings, strict=True)
-    )
-    old, new = (found[np.isin(found.kind, kinds)] for found in predictions)
-    listed, agreed = find_disagreements(layout, old, new)
-    listed, basis, changes = draw_sample(listed, sample_size), None, []
-    if coco:
-        outcomes = MatchResult.of(layout, old), MatchResult.of(layout, new)
-        basis, changes = "labels", changes_by_labels(*outcomes, slices)
-    elif verdicts:
-        checked = read_verdicts(Path(verdicts), listed)
-        basis, changes = "verdicts", changes_by_verdicts(listed, agreed, checked)
-    classes, pictures = [kind.label for kind in kinds], len(layout.scenes)
-    return Comparison(
-        str(baseline), str(candidate), classes, pictures, len(agreed), listed, basis, changes
-    )
-
-
-def _load_side(
-    source: Location,
-    images: Location | None,
-    labels: Coco | None,
-    settings: Settings,
-    machines: Machines | None,
-) -> Coco:
-    path = model_path(source)
-    if not (path.is_dir() or path.name == CARD or path.suffix == ".onnx"):
-        return read_detections(path, labels)
-    if WorkFolder(parse_location(path)).job_info():
-        raise UsageError(f"{source} is a work folder. Give a file from `streetveil detect`.")
-    if images is None:
-        raise UsageError(f"{source} is a model. Give the imagery to run it on with --images.")
-    with tempfile.TemporaryDirectory(prefix="streetveil-") as folder:
-        output = Path(folder) / "found.json"
-        summary = detect_files(images, output, settings=settings, model=path, machines=machines)
-        for failure in summary.failures:
-            raise InputError(f"{failure.location}: {failure.cause}")
-        return replace(read_coco(output), source=str(source))

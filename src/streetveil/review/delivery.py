@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from streetveil.candidates import Candidates
-from streetveil.errors import InputError, NotFoundError
+from streetveil.errors import ConflictError, InputError, NotFoundError
 from streetveil.files.storage import Location, StoragePath, find_root, parse_location
 from streetveil.pipeline.inputs import Source, require_private
 from streetveil.pipeline.recording import hash_file
@@ -85,6 +85,17 @@ class Delivery:
         if hash_file(path, record.input).sha256 != record.input.sha256:
             raise InputError(f"{path}: it has changed since. Run `streetveil blur` on it again.")
         return path
+
+    def require_original(self, record: Record, shown_sha256: str) -> None:
+        """Refuse to leave anything sharp in an original other than the one that was shown."""
+        path = self.source(record).path
+        on_disk = hash_file(path, record.input).sha256 if path.stamp() else record.sha256
+        if not shown_sha256 == record.sha256 == on_disk:
+            remedy = "Look at it again" if on_disk == record.sha256 else "Run `streetveil blur`"
+            raise ConflictError(
+                f"{record.name}: its original has been replaced, so this decision is stale and was"
+                f" not saved. {remedy}."
+            )
 
     def private_folder(self, path: Path) -> StoragePath:
         """Make a folder for what must not be published."""

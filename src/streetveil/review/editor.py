@@ -1,67 +1,24 @@
-"""The server side of the editor: the boxes and tracks to show, and saving edits."""
+"""The server side of the review pages: saving edits and rulings, and publishing them."""
 
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from itertools import groupby
+from collections.abc import Callable
+from dataclasses import replace
 
-from streetveil.decide.edits import Keyframe, Xywh, apply_edits
-from streetveil.errors import StreetveilError, UsageError, describe_error
-from streetveil.kinds import Kind
-from streetveil.pipeline.recording import hash_values
-from streetveil.regions import Region
+from streetveil.errors import StreetveilError, UsageError, WithdrawnError, describe_error
 from streetveil.review.delivery import Delivery
+from streetveil.review.previews import Previews
 from streetveil.review.pyramids import Pyramids
-from streetveil.review.queue import Queue, find_near_misses
+from streetveil.review.queue import Filter, Queue, Risk
 from streetveil.review.republish import republish
+from streetveil.review.rulings import grant_complaint
 from streetveil.workspace import appeals, edits
 from streetveil.workspace.edits import EditSet
 from streetveil.workspace.records import Record
+from streetveil.workspace.sign_offs import SignOff, add_sign_off, claim_first, read_sign_offs
 
 _IDLE_S = 2.0
-
-
-@dataclass(frozen=True)
-class Mark:
-    """A box to show. `kind` is a region's reason, or `appeal`, `near miss` or `flag`.
-
-    Attributes:
-        bbox: What is destroyed, or would be.
-        object_box: The same before dilation, by which an edit names a region.
-    """
-
-    kind: str
-    label: str
-    bbox: Xywh
-    object_box: Xywh
-    score: float | None = None
-    track: str | None = None
-    spared: bool = False
-
-
-@dataclass(frozen=True)
-class Track:
-    """Spans of first frame, last frame, and whether the detector itself saw the object."""
-
-    id: str
-    label: str
-    spans: list[tuple[int, int, bool]]
-
-
-def xywh_from_xyxy(xyxy: Sequence[float]) -> Xywh:
-    """Convert corners to x, y, width and height. Both sizes are at least 0.01."""
-    x0, y0, x1, y1 = map(float, xyxy)
-    return x0, y0, max(x1 - x0, 0.01), max(y1 - y0, 0.01)
-
-
-def _track_id(region: Region) -> str:
-    return hash_values(region.identity)[:12]
-
-
-def _mark_region(region: Region, spared: bool) -> Mark:
-    kind = "appeal" if region.colour else region.reason
-    bbox, object_box = xywh_from_xyxy(region.rect), xywh_from_xyxy(region.box)
-    return Mark(kind, region.label, bbox, object_box, region.score, _track_id(region), spared)
+# A file's revision, as the pages see it, also counts how often its original was replaced.
+_REVISIONS_PER_ORIGINAL = 1_000_000
 
 
 class Editor:
@@ -69,6 +26,7 @@ class Editor:
 
     def __init__(self, delivery: Delivery) -> None:
         self.delivery, self.queue, self.pyramids = delivery, Queue(delivery), Pyramids(delivery)
+        self.previews = Previews(delivery)
         #: By name, why a stale file could not be made again.
         self.troubles: dict[str, str] = {}
 
@@ -81,83 +39,71 @@ class Editor:
             for edit in own.edits
             if edit.hides or edit.sha256 in (None, record.sha256)
         )
-        return [replace(own, edits=current), of_run]
-
-    def marks(self, record: Record, number: int) -> list[Mark]:
-        """List the boxes to show on a frame, apart from the reviewers' own edits."""
-        (found, frame), canvas = self.delivery.frame(record, number), record.canvas
-        saved = [edit for edit_set in self.edit_sets(record) for edit in edit_set.edits]
-        own = {region.identity for region in apply_edits(canvas, [], saved, number)[0]}
-        marks = [
-            _mark_region(region, spared)
-            for regions, spared in ((frame.regions, False), (frame.spared, True))
-            for region in regions
-            if region.identity not in own
-        ]
-        weak, dilation = find_near_misses(record, found, frame), record.settings["dilation"]
-        for xyxy, kind, score in zip(weak.xyxy, weak.kind, weak.score.tolist(), strict=True):
-            if grown := canvas.region(xyxy, dilation, Kind(kind).label, "manual", ""):
-                bbox, object_box = xywh_from_xyxy(grown.rect), xywh_from_xyxy(xyxy)
-                marks.append(Mark("near miss", grown.label, bbox, object_box, score))
-        flagged = [(flag.cause, xywh_from_xyxy(flag.box)) for flag in record.flags]
-        return marks + [Mark("flag", cause, bbox, bbox) for cause, bbox in flagged]
-
-    def _read_automatic_regions(self, record: Record) -> Iterator[tuple[int, Region]]:
-        for number, (_, frame) in enumerate(self.delivery.work.frames(record)):
-            yield from ((number, region) for region in frame.automatic)
-
-    def tracks(self, record: Record) -> list[Track]:
-        """List a video's tracks, in the order in which they start."""
-        tracks: dict[str, Track] = {}
-        for number, region in self._read_automatic_regions(record):
-            if region.identity not in tracks:
-                tracks[region.identity] = Track(_track_id(region), region.label, [])
-            spans, detected = tracks[region.identity].spans, region.reason == "detected"
-            continues = spans and spans[-1][1:] == (number - 1, detected)
-            spans.append((spans.pop()[0] if continues else number, number, detected))
-        return list(tracks.values())
-
-    def keyframes(self, record: Record, track: str) -> list[Keyframe]:
-        """List a track's box on each of its frames, so that an edit can remove the whole track."""
-        regions = self._read_automatic_regions(record)
-        own = ((at, region) for at, region in regions if _track_id(region) == track)
-        return [
-            Keyframe(frame=at, bbox=xywh_from_xyxy(next(pairs)[1].box))
-            for at, pairs in groupby(own, lambda pair: pair[0])
-        ]
+        offset = record.replacements * _REVISIONS_PER_ORIGINAL
+        return [replace(own, edits=current, revision=own.revision + offset), of_run]
 
     def save(self, record: Record, sets: list[EditSet], reviewer: str, done: bool) -> str | None:
-        """Store edits, redact the file again, and return any warning.
+        """Store edits, redact the file again, and return any warning. If `done`, sign it off.
 
-        The rest of its run is redacted in the background. If someone else saved first, nothing is
-        stored and `ConflictError` is raised.
+        The rest of its run is redacted in the background. If someone else saved first, or the
+        original has been replaced, nothing is stored and `ConflictError` is raised.
         """
         stored = {edit for edit_set in self.edit_sets(record) for edit in edit_set.edits}
-        for edit in (edit for sent in sets for edit in sent.edits if edit not in stored):
+        added = [edit for sent in sets for edit in sent.edits if edit not in stored]
+        sets = [self._check_original(record, sent) for sent in sets]
+        for edit in added:
             if cause := edit.explain_no_effect(record.canvas, record.frames or 1):
                 raise UsageError(f"The edit {edit.to_text()[:300]} {cause}. Draw it again.")
+        for sha256 in {edit.sha256 or record.sha256 for edit in added if not edit.hides}:
+            self.delivery.require_original(record, sha256)
         has_run = any(sent.scope == "run" for sent in sets)
-        run_files = self._list_run(record) if has_run else set()
+        run_files = self.queue.list_run(record.folder, fresh=True) if has_run else set()
         edits.save_edit_sets(self.delivery.store, sets, sorted(run_files), reviewer)
         if has_run:
             # A job may have published more of the run in the meantime.
-            edits.mark_files_stale(self.delivery.store, self._list_run(record) - run_files)
+            later = self.queue.list_run(record.folder, fresh=True) - run_files
+            edits.mark_files_stale(self.delivery.store, later)
         warning = self._republish(record.name)
         if done:
-            edits.mark_reviewed(self.delivery.store, record.name, record.sha256, reviewer)
+            add_sign_off(self.delivery.store, record.name, record.sha256, SignOff(reviewer))
         return warning
 
-    def _list_run(self, record: Record) -> set[str]:
-        return {risk.name for risk in self.queue.ranked(True) if risk.run == record.folder}
+    def _check_original(self, record: Record, sent: EditSet) -> EditSet:
+        """Refuse edits made on an earlier original. Return others with the store's revision."""
+        if sent.scope == "run":
+            return sent
+        replacements, revision = divmod(sent.revision, _REVISIONS_PER_ORIGINAL)
+        if replacements != record.replacements:
+            self.delivery.require_original(record, shown_sha256="")
+        return replace(sent, revision=revision)
+
+    def claim_next(self, wanted: Filter, session: str, reviewer: str) -> Risk | None:
+        """Claim the riskiest file that needs review, and that nobody else is working on."""
+        sign_offs = read_sign_offs(self.delivery.store)
+        listed = replace(wanted, state="open").apply(self.queue.ranked(), sign_offs)
+        by_name = {risk.name: risk for risk in listed if not risk.withdrawn}
+        name = claim_first(self.delivery.store, by_name, session, reviewer)
+        return by_name[name] if name else None
 
     def rule(self, ticket: str, ruling: appeals.Ruling, reviewer: str) -> str | None:
         """Decide an appeal, update the published file, and return any warning."""
-        request = appeals.rule_on_appeal(self.delivery.store, ticket, ruling, reviewer)
-        return self._republish(request.name) if request.name else None
+        appeal, restoring = appeals.find_appeal(self.delivery.store, ticket), []
+        appeals.require_status(appeal, ruling.was)
+        if ruling.place and appeal.request.kind != "standing":
+            raise UsageError("Only a standing request has a place to adjust. Leave out `place`.")
+        if (appeal.request.kind, ruling.status) == ("blur", "confirmed"):
+            restoring = grant_complaint(self.delivery, appeal, ruling)
+        appeals.rule_on_appeal(self.delivery.store, ticket, ruling, reviewer, restoring)
+        return self._republish(appeal.request.name) if appeal.request.name else None
 
     def _republish(self, name: str) -> str | None:
         self.troubles.pop(name, None)
-        if warning := republish(self.delivery, name):
+        try:
+            warning = republish(self.delivery, name)
+        except WithdrawnError:
+            self.queue.expire()
+            raise
+        if warning:
             self.troubles[name] = warning
         return warning
 

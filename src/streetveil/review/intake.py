@@ -12,15 +12,23 @@ from streetveil.workspace.edits import read_stale
 from streetveil.workspace.records import Record
 
 
-def make_appeal_edit(
-    record: Record, kind: Literal["hide", "blur"], bbox: Xywh, frames: tuple[int, int] | None
-) -> tuple[Edit, float]:
-    """Make an appeal's edit and the share it hides at once. Refuse a box off the picture."""
+def make_appeal(
+    record: Record,
+    kind: Literal["hide", "blur"],
+    bbox: Xywh,
+    frames: tuple[int, int] | None,
+    frame: int | None,
+) -> AppealRequest:
+    """Make an appeal, as yet without a message. Refuse a box off the picture.
+
+    On video, it is for `frames` or else the whole clip, and was marked on `frame`.
+    """
     keyframes: tuple[Keyframe, ...] = ()
-    if frames and record.frames:
-        if not frames[0] <= frames[1] < record.frames:
-            raise UsageError(f"Give a first and a last frame from 0 to {record.frames - 1}.")
-        keyframes = tuple(Keyframe(frame=at, bbox=bbox) for at in sorted(set(frames)))
+    if record.frames:
+        first, last = frames or (0, record.frames - 1)
+        if not first <= (first if frame is None else frame) <= last < record.frames:
+            raise UsageError(f"Give frames in order, from 0 to {record.frames - 1}.")
+        keyframes = tuple(Keyframe(frame=at, bbox=bbox) for at in sorted(set(frames or ())))
     edit = Edit(
         action="appeal" if kind == "hide" else "keep",
         file=record.name,
@@ -32,7 +40,8 @@ def make_appeal_edit(
     region = None if xyxy is None else record.canvas.region(xyxy, None, "", "manual", "")
     if region is None:
         raise UsageError("The place lies off the picture. Mark it again.")
-    return edit, record.canvas.share([region]) * (kind == "hide")
+    share = record.canvas.share([region]) * (kind == "hide")
+    return AppealRequest(kind, edit, share, "", "", frame if record.frames else None)
 
 
 def receive_appeal(

@@ -1,102 +1,164 @@
-"""The queue: which published files most need to be reviewed."""
+"""The queue: which files most need to be reviewed."""
 
 import threading
 import time
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
-from streetveil.candidates import Candidates
-from streetveil.decide.threshold import keep_plausible, passes_threshold
-from streetveil.geometry import boxes
+from streetveil.pipeline.leftovers import PRUNED
+from streetveil.review.crops import list_crops
 from streetveil.review.delivery import Delivery
-from streetveil.workspace.frames import FrameRegions
+from streetveil.review.marks import find_near_misses
 from streetveil.workspace.records import Record
+from streetveil.workspace.sign_offs import SignOff
 
 # The risk that each adds. For comparison, a near miss just under its threshold adds about 1.
 _FALLBACK_RISK, _FLAG_RISK, _OVER_BUDGET_RISK = 0.5, 1.0, 1.0
 # Multiplies the blurred share of a picture over the area budget: that is likely a large false box.
 _BLURRED_RISK = 40.0
-_HIDDEN_SHARE = 0.7
-_FRESH_S = 30.0
+# The records are listed again after so many times as long as that last took, or after `_MAX_AGE_S`.
+_AGE_FACTOR, _MAX_AGE_S = 10, 30.0
 
-Concern = Literal["any", "near_misses", "fallbacks", "flags", "over_budget"]
+Concern = Literal["any", "near_misses", "fallbacks", "flags", "over_budget", "withdrawn"]
+State = Literal["open", "reviewed", "skipped", "all"]
 
 
 @dataclass(frozen=True, slots=True)
 class Risk:
-    """A file's place in the queue. A video's near misses are those of its riskiest `frame`."""
+    """A file's row in the queue. A video's near misses are those of its riskiest `frame`.
+
+    Attributes:
+        withdrawn: Why the file is not in the output folder, if it is not.
+    """
 
     name: str
     run: str
     sha256: str
-    risk: float
-    frame: int | None
-    near_misses: int
-    fallbacks: int
-    flags: int
-    over_budget: bool
-    blurred_share: float
+    risk: float = 0.0
+    frame: int | None = None
+    near_misses: int = 0
+    fallbacks: int = 0
+    flags: int = 0
+    over_budget: bool = False
+    blurred_share: float = 0.0
+    withdrawn: str | None = None
+
+    def state(self, sign_offs: Mapping[tuple[str, str], SignOff]) -> State:
+        """Where it stands. A withdrawn file needs attention, whoever signed it off."""
+        sign_off = None if self.withdrawn else sign_offs.get((self.name, self.sha256))
+        return "open" if sign_off is None else "skipped" if sign_off.skipped else "reviewed"
 
 
-def find_near_misses(record: Record, found: Candidates, frame: FrameRegions) -> Candidates:
-    """Find the plausible candidates that are neither hidden nor spared on purpose."""
-    weak = keep_plausible(found, record.thresholds)
-    weak = weak[~passes_threshold(weak, record.thresholds)]
-    known = [rect for region in (*frame.regions, *frame.spared) for rect in region.rects]
-    rects = np.array(known, float).reshape(-1, 4)
-    wrap_px = record.canvas.wrap_px
-    hidden = [boxes.shared_areas(rects, xyxy, wrap_px).max(initial=0) for xyxy in weak.xyxy]
-    return weak[np.array(hidden) < _HIDDEN_SHARE * boxes.areas(weak.xyxy)]
+@dataclass(frozen=True, slots=True, eq=False)
+class QueuedFile:
+    """What is kept in memory of each file, so that few records need to be read.
+
+    Attributes:
+        crop_doubts: The `doubt` of each of its crops, in the order of `list_crops`.
+        position: The longitude and latitude of its camera, if known, and its east and north.
+    """
+
+    risk: Risk
+    crop_doubts: NDArray[np.float32] = field(default_factory=lambda: np.zeros(0, np.float32))
+    position: tuple[tuple[float, float] | None, tuple[float, float]] | None = None
+
+
+@dataclass(frozen=True)
+class Filter:
+    """Which files to list. `text` is part of a file's or run's name, and `run` all of a run's."""
+
+    state: State = "open"
+    concern: Concern = "any"
+    text: str = ""
+    run: str | None = None
+
+    def apply(
+        self, ranked: Iterable[Risk], sign_offs: Mapping[tuple[str, str], SignOff]
+    ) -> list[Risk]:
+        """Keep the files that pass."""
+        return [
+            risk
+            for risk in ranked
+            if self.state in ("all", risk.state(sign_offs))
+            and (self.concern == "any" or getattr(risk, self.concern))
+            and self.run in (None, risk.run)
+            and self.text.casefold() in f"{risk.run}\n{risk.name}".casefold()
+        ]
 
 
 def assess_risk(delivery: Delivery, record: Record) -> Risk:
-    """Score how much a file needs review."""
+    """Score how much a published file needs review."""
     worst = (0.0, 0, 0)
     for number, (found, frame) in enumerate(delivery.work.frames(record)):
         weak = find_near_misses(record, found, frame)
         nearness = weak.score / np.array(record.thresholds)[weak.kind]
         worst = max(worst, (float((nearness**2).sum()), -number, len(weak)))
     (risk, minus_frame, count), fallbacks = worst, record.counts.get("reprojected", 0)
+    # The `over_budget` of release 0.1.0 counted people's own zones too.
+    over_budget = record.over_budget and record.automatic_share > record.settings["area_budget"]
     risk += _FALLBACK_RISK * fallbacks + _FLAG_RISK * len(record.flags)
-    risk += record.over_budget * (_OVER_BUDGET_RISK + _BLURRED_RISK * record.blurred_share)
+    risk += over_budget * (_OVER_BUDGET_RISK + _BLURRED_RISK * record.automatic_share)
     return Risk(
         record.name, record.folder, record.sha256, risk,
         -minus_frame if record.frames else None, count, fallbacks, len(record.flags),
-        record.over_budget, record.blurred_share,
+        over_budget, record.blurred_share,
     )  # fmt: skip
 
 
-def filter_queue(ranked: Iterable[Risk], concern: Concern, text: str) -> list[Risk]:
-    """Keep the files that have the `concern`, and have `text` in their name or run."""
-    risks = (risk for risk in ranked if concern == "any" or getattr(risk, concern))
-    return [risk for risk in risks if text.casefold() in f"{risk.run}\n{risk.name}".casefold()]
+def _summarise(delivery: Delivery, record: Record) -> QueuedFile:
+    if record.status != "published":
+        cause = record.cause or "it failed."
+        return QueuedFile(Risk(record.name, record.folder, record.sha256, withdrawn=cause))
+    doubts = np.array([crop.doubt for crop in list_crops(delivery, record)], np.float32)
+    view = record.placement.viewpoint if record.placement else None
+    position = (view.lon_lat, view.pose.position_m[:2]) if view else None
+    return QueuedFile(assess_risk(delivery, record), doubts, position)
 
 
 class Queue:
-    """Every published file, riskiest first. Only records that have changed are read again."""
+    """Withdrawn files, then all others, riskiest first. Only changed records are read again."""
 
     def __init__(self, delivery: Delivery) -> None:
         self._delivery, self._lock = delivery, threading.Lock()
-        self._known: dict[object, Risk] = {}
-        self._ranked: list[Risk] = []
-        self._read_s = -np.inf
+        self._known: dict[object, QueuedFile] = {}
+        self._files: list[QueuedFile] = []
+        self._due_s = -np.inf
+
+    def files(self, fresh: bool = False) -> list[QueuedFile]:
+        """Return the queue. Unless `fresh` is set, a long one may be up to `_MAX_AGE_S` old."""
+        with self._lock:
+            if fresh or time.monotonic() > self._due_s:
+                self._refresh()
+            return self._files
 
     def ranked(self, fresh: bool = False) -> list[Risk]:
-        """Return the queue. Unless `fresh` is set, it may be up to `_FRESH_S` seconds old."""
-        with self._lock:
-            if fresh or time.monotonic() - self._read_s > _FRESH_S:
-                self._refresh()
-            return self._ranked
+        """Return only the rows of the queue."""
+        return [file.risk for file in self.files(fresh)]
+
+    def list_run(self, run: str, fresh: bool = False) -> set[str]:
+        """List the published files of a run."""
+        return {risk.name for risk in self.ranked(fresh) if risk.run == run and not risk.withdrawn}
+
+    def expire(self) -> None:
+        """Make the next request read the records again."""
+        self._due_s = -np.inf
 
     def _refresh(self) -> None:
-        known: dict[object, Risk] = {}
-        for version, load in self._delivery.work.list_records():
+        started_s = time.monotonic()
+        listed = list(self._delivery.work.list_records())
+        age_s = min(_AGE_FACTOR * (time.monotonic() - started_s), _MAX_AGE_S)
+        known: dict[object, QueuedFile] = {}
+        for version, load in listed:
             if version in self._known:
                 known[version] = self._known[version]
-            elif (record := load()) and record.status == "published":
-                known[version] = assess_risk(self._delivery, record)
-        self._known, self._read_s = known, time.monotonic()
-        self._ranked = sorted(known.values(), key=lambda risk: (-risk.risk, risk.name))
+            elif (record := load()) and record.cause != PRUNED:
+                known[version] = _summarise(self._delivery, record)
+        self._known, self._due_s = known, time.monotonic() + age_s
+        self._files = sorted(
+            known.values(),
+            key=lambda file: (not file.risk.withdrawn, -file.risk.risk, file.risk.name),
+        )

@@ -1,16 +1,24 @@
 """Routes of the appeals queue."""
 
 import time
-from typing import Any
+from dataclasses import asdict
+from typing import Annotated, Any
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Query
 
-from streetveil.web.reviewer import CurrentEditor, Reviewer
+from streetveil.decide.hidden_places import HiddenPlace
+from streetveil.errors import UsageError
+from streetveil.files.documents import validate
+from streetveil.pipeline.places import move_place
+from streetveil.review.reach import measure_reach
+from streetveil.review.rulings import MarkedPlace, find_marked_place
+from streetveil.web.reviewer import CurrentEditor, Reviewer, name_fields
 from streetveil.web.serving import to_unicode, url_key
-from streetveil.workspace.appeals import DEADLINE_S, Appeal, Ruling, read_appeals
+from streetveil.workspace.appeals import DEADLINE_S, Appeal, Ruling, find_appeal, read_appeals
 
 router = APIRouter()
 _MAX_DECIDED = 200
+_Shift = Annotated[float, Query(ge=-1000, le=1000)]
 
 
 @router.get("/appeals")
@@ -30,12 +38,43 @@ def _describe_appeal(appeal: Appeal) -> dict[str, Any]:
         "name": to_unicode(request.name),
         "key": url_key(request.name),
         "place": request.place.model_dump(exclude_none=True, exclude={"file"}),
+        "frame": request.frame,
+        "adjusted": appeal.adjusted and appeal.adjusted.model_dump(exclude_none=True),
         "message": request.message,
         "contact": request.contact,
         "reviewer": appeal.reviewer,
         "age_s": age_s,
         "left_s": DEADLINE_S - age_s,
     }
+
+
+@router.get("/appeals/{ticket}/regions")
+def regions(editor: CurrentEditor, ticket: str) -> MarkedPlace:
+    """Where an appeal's box lies on its picture, and the regions that it touches."""
+    appeal = find_appeal(editor.delivery.store, ticket)
+    return find_marked_place(editor.delivery, editor.delivery.record(appeal.request.name), appeal)
+
+
+@router.get("/appeals/{ticket}/reach")
+def reach(
+    editor: CurrentEditor,
+    ticket: str,
+    east_m: _Shift = 0,
+    north_m: _Shift = 0,
+    radius_m: float | None = None,
+    height_m: float | None = None,
+) -> dict[str, Any]:
+    """What a standing request would hide, if it were moved or resized by these values."""
+    place = find_appeal(editor.delivery.store, ticket).place
+    if not isinstance(place, HiddenPlace):
+        raise UsageError("This is no standing request.")
+    size = {"radius_m": radius_m or place.radius_m, "height_m": height_m or place.height_m}
+    fields = move_place(place, east_m, north_m).model_dump() | size
+    found = measure_reach(
+        editor.delivery, editor.queue.files(), validate(HiddenPlace, fields, "place")
+    )
+    photos = [asdict(photo) | name_fields(photo.name, "") for photo in found.photos]
+    return vars(found) | {"photos": photos}
 
 
 @router.put("/appeals/{ticket}")

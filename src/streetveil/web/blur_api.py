@@ -83,10 +83,10 @@ def blur_app(service: UploadService, capacity: Capacity) -> FastAPI:
         nonlocal admitted
         if keep == 2:
             detail = "keep=2 asks for a picture that is not blurred. Leave it out."
-            return error_response(422, detail)
+            return error_response(request.scope, 422, detail)
         if admitted >= capacity.workers + capacity.queue:
             detail = "The queue is full. Send it again shortly."
-            return error_response(503, detail, {"Retry-After": "5"})
+            return error_response(request.scope, 503, detail, {"Retry-After": "5"})
         admitted += 1
         try:
             data = await _read_picture(request, capacity.max_bytes)

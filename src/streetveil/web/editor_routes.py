@@ -1,9 +1,9 @@
-"""Routes of the queue and the editor."""
+"""Routes of the editor."""
 
 from dataclasses import asdict
 from typing import Annotated, Any, Literal
 
-from fastapi import APIRouter, Query
+from fastapi import APIRouter
 from fastapi.responses import Response
 from pydantic import Field
 
@@ -11,18 +11,14 @@ from streetveil.decide.edits import Edit, Keyframe
 from streetveil.errors import UsageError
 from streetveil.files.documents import Strict, validate
 from streetveil.kinds import Kind
-from streetveil.review import exports
-from streetveil.review.editor import Mark, Track
+from streetveil.review.marks import Mark, Track, list_marks, list_tracks, make_removals
 from streetveil.review.pyramids import Shape
-from streetveil.review.queue import Concern, filter_queue
-from streetveil.web.reviewer import CurrentEditor, CurrentRecord, Reviewer, download
-from streetveil.web.serving import Index, Name, jpeg, to_unicode, url_key
-from streetveil.workspace.edits import EditSet, Scope, read_sign_offs, read_stale
+from streetveil.web.reviewer import CurrentEditor, CurrentRecord, Reviewer, name_fields
+from streetveil.web.serving import Index, Name, jpeg, to_unicode
+from streetveil.workspace.edits import EditSet, Scope, read_stale
 from streetveil.workspace.records import Record
 
 router = APIRouter()
-_PAGE = 100
-_ExportName = Literal["edits.json", "log.csv", "appeals.csv"]
 
 
 class _Edits(Strict):
@@ -43,41 +39,6 @@ def list_classes() -> dict[str, str]:
     return {kind.label: kind.info.guideline for kind in Kind}
 
 
-@router.get("/queue")
-def queue(
-    editor: CurrentEditor,
-    state: Literal["open", "reviewed", "all"] = "open",
-    concern: Concern = "any",
-    text: str = "",
-    start: Annotated[int, Query(ge=0)] = 0,
-) -> dict[str, Any]:
-    """A page of the queue, and the progress over all of it."""
-    ranked, reviewers = editor.queue.ranked(), read_sign_offs(editor.delivery.store)
-    listed = filter_queue(ranked, concern, text)
-    if state != "all":
-        wanted = state == "reviewed"
-        listed = [risk for risk in listed if ((risk.name, risk.sha256) in reviewers) == wanted]
-    rows = [
-        asdict(risk)
-        | _name_fields(risk.name, risk.run)
-        | {"reviewer": reviewers.get((risk.name, risk.sha256))}
-        for risk in listed[start : start + _PAGE]
-    ]
-    return {
-        "rows": rows,
-        "page": _PAGE,
-        "matching": len(listed),
-        "files": len(ranked),
-        "reviewed": sum((risk.name, risk.sha256) in reviewers for risk in ranked),
-        "stale": len(read_stale(editor.delivery.store)),
-        "troubles": [to_unicode(warning) for warning in list(editor.troubles.values())[:3]],
-    }
-
-
-def _name_fields(name: str, run: str) -> dict[str, str]:
-    return {"key": url_key(name), "name": to_unicode(name), "run": to_unicode(run)}
-
-
 @router.get("/files/{key}")
 def sheet(editor: CurrentEditor, record: CurrentRecord) -> dict[str, Any]:
     """A file's shape, and the edits for it and for its run."""
@@ -85,7 +46,9 @@ def sheet(editor: CurrentEditor, record: CurrentRecord) -> dict[str, Any]:
     for edit_set in editor.edit_sets(record):
         edits = [edit.model_dump(exclude_defaults=True, exclude=implied) for edit in edit_set.edits]
         sets[edit_set.scope] = {"revision": edit_set.revision, "edits": edits}
-    return asdict(Shape.of(record)) | _name_fields(record.name, record.folder) | {"sets": sets}
+    run_files = len(editor.queue.list_run(record.folder))
+    facts = {"sha256": record.sha256, "run_files": run_files, "sets": sets}
+    return asdict(Shape.of(record)) | name_fields(record.name, record.folder) | facts
 
 
 @router.put("/files/{key}")
@@ -111,19 +74,21 @@ def _parse_edit_set(record: Record, scope: Scope, sent: _Edits) -> EditSet:
 @router.get("/files/{key}/marks/{frame}")
 def marks(editor: CurrentEditor, record: CurrentRecord, frame: Index) -> list[Mark]:
     """The regions, near misses and flags of a frame."""
-    return editor.marks(record, frame)
+    own = [edit for edit_set in editor.edit_sets(record) for edit in edit_set.edits]
+    return list_marks(editor.delivery, record, frame, own)
 
 
 @router.get("/files/{key}/tracks")
 def tracks(editor: CurrentEditor, record: CurrentRecord) -> list[Track]:
     """A video's tracks."""
-    return editor.tracks(record)
+    return list_tracks(editor.delivery, record)
 
 
 @router.get("/files/{key}/tracks/{track}")
 def keyframes(editor: CurrentEditor, record: CurrentRecord, track: str) -> list[Keyframe]:
     """One track's boxes."""
-    return editor.keyframes(record, track)
+    removals = make_removals(editor.delivery, record, {track}).values()
+    return [keyframe for edit in removals for keyframe in edit.keyframes]
 
 
 @router.get("/squares/{key}/{side}/{frame}/{level}/{column}/{row}")
@@ -139,9 +104,3 @@ def square(
     """A part of a picture."""
     cut = editor.pyramids.original if side == "original" else editor.pyramids.published
     return jpeg(cut(name, frame, level, column, row))
-
-
-@router.get("/exports/{name}")
-def export(editor: CurrentEditor, name: _ExportName) -> Response:
-    """The edits for `blur --edits`, the log, or the appeals."""
-    return download(exports.EXPORTS[name](editor.delivery.work), name)

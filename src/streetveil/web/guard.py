@@ -28,21 +28,34 @@ class Guard:
         host, origin = request.headers.get("host", ""), request.headers.get("origin")
         if not self._is_allowed_host(host):
             detail = "This host name is not known here. Start with --allow-host NAME."
-            return error_response(403, detail)
-        if origin is not None and origin.partition("://")[2].casefold() != host.casefold():
-            return error_response(403, "Other sites may not use these pages.")
+            return error_response(request.scope, 403, detail)
+        # A proxy may replace Host. Browsers say themselves whether a request is from our own pages.
+        is_own = request.headers.get("sec-fetch-site") == "same-origin"
+        if not (
+            is_own or origin is None or origin.partition("://")[2].casefold() == host.casefold()
+        ):
+            return error_response(request.scope, 403, "Other sites may not use these pages.")
         # Cookies are shared by all ports of a host, so the cookie's name includes the port.
         cookie = f"streetveil-{request.scope['server'][1]}"
         if self._is_token(request.query_params.get("token", "")):
-            reply = RedirectResponse("/", 303)
+            # A relative address, and a cookie without a path, keep any prefix that a proxy adds.
+            depth = request.scope["path"].count("/") - 1
+            reply = RedirectResponse("../" * depth or "./", 303)
             secure = request.scope["scheme"] == "https"
-            reply.set_cookie(cookie, self._token, secure=secure, httponly=True, samesite="strict")
+            reply.set_cookie(
+                cookie,
+                self._token,
+                path="/" if depth else None,
+                secure=secure,
+                httponly=True,
+                samesite="strict",
+            )
             return reply
         bearer = request.headers.get("authorization", "").removeprefix("Bearer ")
         if self._is_token(bearer) or self._is_token(request.cookies.get(cookie, "")):
             return None
         detail = "Open the address, with its token, that `streetveil review` printed."
-        return error_response(401, detail)
+        return error_response(request.scope, 401, detail)
 
     def _is_token(self, text: str) -> bool:
         return secrets.compare_digest(text.encode(errors="replace"), self._token.encode())

@@ -2,7 +2,7 @@
 
 import ipaddress
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Annotated, Any, Literal
 
 from fastapi import FastAPI, Query, Request
@@ -14,7 +14,7 @@ from streetveil.decide.edits import Xywh
 from streetveil.decide.hidden_places import HiddenPlace
 from streetveil.files.documents import Strict
 from streetveil.review.delivery import Delivery
-from streetveil.review.intake import make_appeal_edit, paint_pending, receive_appeal
+from streetveil.review.intake import make_appeal, paint_pending, receive_appeal
 from streetveil.review.pyramids import Pyramids, Shape
 from streetveil.web.serving import BodyLimit, Index, Name, add_pages, jpeg, new_app, url_key
 from streetveil.workspace import appeals
@@ -22,7 +22,16 @@ from streetveil.workspace.appeals import AppealLimits
 
 _MAX_BYTES = 1 << 16
 _Frame = Annotated[int, Field(ge=0, lt=2**31)]
-_SHARED = ("style.css", "dom.js", "viewer.js", "public.js")
+_SHARED = (
+    "style.css",
+    "api.js",
+    "dom.js",
+    "gestures.js",
+    "keys.js",
+    "squares.js",
+    "viewer.js",
+    "public.js",
+)
 
 
 class _AppealText(Strict):
@@ -31,12 +40,16 @@ class _AppealText(Strict):
 
 
 class PlaceAppeal(_AppealText):
-    """A place to `hide`, or one with too much `blur`. On video, in all `frames` or some."""
+    """A place to `hide`, or one with too much `blur`.
+
+    On video, it is for some `frames` or else all, and `frame` is where it was marked.
+    """
 
     picture: Annotated[str, Field(max_length=4096)]
     kind: Literal["hide", "blur"] = "hide"
     bbox: Xywh
     frames: tuple[_Frame, _Frame] | None = None
+    frame: _Frame | None = None
 
 
 class StandingRequest(_AppealText):
@@ -75,8 +88,8 @@ def public_app(delivery: Delivery, limits: AppealLimits) -> FastAPI:
     def appeal(body: PlaceAppeal, request: Request) -> dict[str, str]:
         """A place to hide is hidden by the time this answers."""
         record = delivery.record(body.picture)
-        edit, share = make_appeal_edit(record, body.kind, body.bbox, body.frames)
-        asked = appeals.AppealRequest(body.kind, edit, share, body.message, body.contact)
+        asked = make_appeal(record, body.kind, body.bbox, body.frames, body.frame)
+        asked = replace(asked, message=body.message, contact=body.contact)
         return {"ticket": receive_appeal(delivery, asked, _identify_client(request), limits)}
 
     @app.post("/api/standing-requests", status_code=201)

@@ -8,7 +8,7 @@ from fastapi import FastAPI
 
 from streetveil.review.delivery import Delivery
 from streetveil.review.editor import Editor
-from streetveil.web import appeal_routes, editor_routes, round_routes
+from streetveil.web import appeal_routes, crop_routes, editor_routes, queue_routes, round_routes
 from streetveil.web.guard import Guard
 from streetveil.web.serving import STATIC, BodyLimit, add_pages, new_app
 
@@ -34,6 +34,6 @@ def review_app(
     app.add_middleware(Guard, token=token, hosts=hosts)
     app.add_middleware(BodyLimit, max_bytes=_MAX_BYTES)
     add_pages(app, {"/": "review.html"} | {f"/{file.name}": file.name for file in STATIC.iterdir()})
-    for routes in (editor_routes, appeal_routes, round_routes):
+    for routes in (queue_routes, editor_routes, crop_routes, appeal_routes, round_routes):
         app.include_router(routes.router, prefix="/api")
     return app

@@ -7,7 +7,7 @@ from fastapi import Depends, Header, Request
 from fastapi.responses import Response
 
 from streetveil.review.editor import Editor
-from streetveil.web.serving import Name
+from streetveil.web.serving import Name, to_unicode, url_key
 from streetveil.workspace.records import Record
 
 
@@ -32,8 +32,17 @@ CurrentRecord = Annotated[Record, Depends(_record)]
 Reviewer = Annotated[str, Depends(_reviewer)]
 
 
+#: A random id of the browser window, which holds that window's claim.
+Session = Annotated[str, Header(alias="X-Session", max_length=100)]
+
+
 def download(data: bytes, name: str) -> Response:
     """Build a reply that the browser saves as a file."""
     kind = "text/csv" if name.endswith(".csv") else "application/json"
     headers = {"Content-Disposition": f'attachment; filename="{name}"'}
     return Response(data, media_type=kind, headers=headers)
+
+
+def name_fields(name: str, run: str) -> dict[str, str]:
+    """A file's key for routes, and its name and run for people."""
+    return {"key": url_key(name), "name": to_unicode(name), "run": to_unicode(run)}

@@ -3,8 +3,8 @@
 from dataclasses import asdict
 from typing import Annotated, Any
 
-from fastapi import APIRouter
-from fastapi.responses import HTMLResponse
+from fastapi import APIRouter, Query
+from fastapi.responses import Response
 from pydantic import Field
 
 from streetveil.evaluate.evaluation import Criteria
@@ -17,12 +17,13 @@ from streetveil.labelling.sampling import MAX_TILES, DrawnRound, draw_audit, min
 from streetveil.logs import LOG
 from streetveil.review.pyramids import Shape
 from streetveil.web.reviewer import CurrentEditor, Reviewer
-from streetveil.web.serving import Index, to_unicode, url_key
+from streetveil.web.serving import Index, report_response, to_unicode, url_key
 from streetveil.workspace import rounds
 from streetveil.workspace.rounds import Purpose, Round
 from streetveil.workspace.tiles import Label
 
 router = APIRouter()
+_Skipped = Annotated[list[Annotated[int, Field(ge=0, lt=2**31)]] | None, Query(max_length=500)]
 
 
 class _NewRound(Strict):
@@ -33,6 +34,7 @@ class _NewRound(Strict):
 class _Labelling(Strict):
     blind: bool
     labels: Annotated[list[Label], Field(max_length=10_000)]
+    correct: bool = False
 
 
 @router.get("/rounds")
@@ -50,10 +52,10 @@ def draw(editor: CurrentEditor, body: _NewRound) -> DrawnRound:
 
 
 @router.get("/rounds/{number}/next")
-def next_job(editor: CurrentEditor, number: Index) -> dict[str, Any]:
+def next_job(editor: CurrentEditor, number: Index, skipped: _Skipped = None) -> dict[str, Any]:
     """A tile to label, if any is left. Of a blind one, nothing that the detector saw is sent."""
     round_, job = rounds.find_round(editor.delivery.store, number), None
-    if found := rounds.pick_next_tile(editor.delivery.store, number):
+    if found := rounds.pick_next_tile(editor.delivery.store, number, skipped or ()):
         (entry, blind), tile = found, found[0].tile
         job = asdict(Shape.of(editor.delivery.record(tile.name))) | {
             "id": entry.id,
@@ -75,16 +77,16 @@ def label(editor: CurrentEditor, number: Index, body: _Labelling, reviewer: Revi
     for sent in body.labels:
         source = "drawn" if body.blind or sent.source == "drawn" else "assisted"
         labels.append(sent.model_copy(update={"source": source}))
-    for warning in store_labels(editor.delivery, [(number, body.blind, labels)], reviewer):
+    for warning in store_labels(
+        editor.delivery, [(number, body.blind, labels)], reviewer, body.correct
+    ):
         LOG.warning("%s", warning)
 
 
 @router.get("/rounds/{number}/report")
-def report(editor: CurrentEditor, number: Index) -> HTMLResponse:
+def report(editor: CurrentEditor, number: Index) -> Response:
     """An audit's report."""
     store = editor.delivery.store
     round_ = rounds.find_round(store, number, "audit")
     audit = compute_audit(round_, rounds.read_entries(store, number), Criteria())
-    policy = {"Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'"}
-    page = build_audit_report(audit, rounds.describe_round(store, round_)).html()
-    return HTMLResponse(page, headers=policy)
+    return report_response(build_audit_report(audit, rounds.describe_round(store, round_)))

@@ -10,15 +10,17 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import uvicorn
-from fastapi import Depends, FastAPI, HTTPException, Request
+from fastapi import Depends, FastAPI, Query, Request
 from fastapi import Path as InPath
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import FileResponse, JSONResponse, Response
+from fastapi.responses import FileResponse, HTMLResponse, JSONResponse, Response
 from starlette.datastructures import Headers, MutableHeaders
+from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from streetveil import errors
 from streetveil.logs import LOG
+from streetveil.reports.document import Report
 
 STATIC = Path(__file__).with_name("static")
 _STATUSES: dict[type[Exception], int] = {
@@ -37,11 +39,24 @@ _HEADERS = {
 }
 
 Index = Annotated[int, InPath(ge=0, lt=2**31)]
+#: The first row of a page.
+Start = Annotated[int, Query(ge=0, lt=2**31)]
 
 
-def error_response(status: int, detail: str, headers: Mapping[str, str] | None = None) -> Response:
-    """Build a JSON reply for an error."""
+def error_response(
+    scope: Scope, status: int, detail: str, headers: Mapping[str, str] | None = None
+) -> Response:
+    """Build the reply for an error: a page for a person's browser, and JSON for a program."""
+    if scope["method"] == "GET" and "text/html" in Headers(scope=scope).get("accept", ""):
+        page = Report("This page cannot be shown", detail, "bad", {}, [])
+        return report_response(page, status)
     return JSONResponse({"detail": to_unicode(detail)}, status, headers)
+
+
+def report_response(report: Report, status: int = 200) -> Response:
+    """Build a reply from a report, whose style is inline."""
+    policy = "default-src 'none'; img-src data:; style-src 'unsafe-inline'; frame-ancestors 'none'"
+    return HTMLResponse(report.html(), status, {"Content-Security-Policy": policy})
 
 
 def to_unicode(name: str) -> str:
@@ -54,7 +69,8 @@ def url_key(name: str) -> str:
     return base64.urlsafe_b64encode(os.fsencode(name)).decode().rstrip("=")
 
 
-def _decode_url_key(key: str) -> str:
+def decode_url_key(key: str) -> str:
+    """Invert `url_key`. A malformed key gives a name that no file has."""
     try:
         return os.fsdecode(base64.urlsafe_b64decode(key + "=="))
     except (binascii.Error, ValueError):
@@ -62,30 +78,39 @@ def _decode_url_key(key: str) -> str:
 
 
 #: The file name that is encoded in a route's `key`.
-Name = Annotated[str, Depends(_decode_url_key)]
+Name = Annotated[str, Depends(decode_url_key)]
 
 
 def new_app(title: str, show_causes: bool = True, **options: Any) -> FastAPI:
-    """Build an app with JSON errors. Causes name private paths, so a public app must hide them."""
+    """Build an app that explains its errors. A public one hides causes, which name paths."""
     release = version("streetveil")
     app = FastAPI(title=title, version=release, docs_url=None, redoc_url=None, **options)
 
-    def explain(_: Request, error: Exception) -> Response:
+    def explain(request: Request, error: Exception) -> Response:
         if status := _STATUSES.get(type(error)):
             headers = {"Retry-After": "3600"} if status == 429 else None
-            return error_response(status, str(error), headers)
+            return error_response(request.scope, status, str(error), headers)
         cause = errors.describe_error(error)
         LOG.warning("A request failed: %s", cause)
         if show_causes:
             is_bug = not isinstance(error, errors.StreetveilError | OSError)
-            return error_response(500 if is_bug else 422, cause)
-        return error_response(503, "This cannot be done just now. Try again later.")
+            return error_response(request.scope, 500 if is_bug else 422, cause)
+        return error_response(request.scope, 503, "This cannot be done just now. Try again later.")
 
-    def explain_invalid(_: Request, error: Exception) -> Response:
+    def explain_invalid(request: Request, error: Exception) -> Response:
         assert isinstance(error, RequestValidationError)
         first = error.errors()[0]
-        return error_response(422, f"{'.'.join(map(str, first['loc']))}: {first['msg']}.")
+        return error_response(
+            request.scope, 422, f"{'.'.join(map(str, first['loc']))}: {first['msg']}."
+        )
 
+    def explain_http(request: Request, error: Exception) -> Response:
+        assert isinstance(error, HTTPException)
+        is_unknown = error.status_code == 404
+        detail = "There is no such page. Check its address." if is_unknown else error.detail
+        return error_response(request.scope, error.status_code, detail, error.headers)
+
+    app.add_exception_handler(HTTPException, explain_http)
     for kind in (errors.StreetveilError, OSError, Exception):
         app.add_exception_handler(kind, explain)
     app.add_exception_handler(RequestValidationError, explain_invalid)
@@ -135,7 +160,7 @@ class BodyLimit:
             await send(message)
 
         announced = int(Headers(scope=scope).get("content-length", 0))
-        app = error_response(413, detail) if announced > self._max_bytes else self._app
+        app = error_response(scope, 413, detail) if announced > self._max_bytes else self._app
         return await app(scope, receive_limited, send_with_headers)
 
 

@@ -4,6 +4,7 @@ import json
 import secrets
 import sqlite3
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -11,7 +12,8 @@ from streetveil.decide.edits import Edit, Xywh
 from streetveil.decide.hidden_places import HiddenPlace
 from streetveil.errors import ConflictError, LimitError, NotFoundError, RateLimitError
 from streetveil.kinds import ClassNameOrOther
-from streetveil.workspace.edits import add_log_entry, mark_stale, read_edit_set, replace_edits
+from streetveil.workspace.edits import mark_stale, read_edit_set, replace_edits
+from streetveil.workspace.log import LogEntry, add_log_entry
 from streetveil.workspace.store import Store, encode_name
 
 #: `hide` acts at once. A `standing` request, and a complaint of too much `blur`, wait for review.
@@ -20,6 +22,7 @@ Status = Literal["open", "confirmed", "rejected"]
 
 DEADLINE_S = 24 * 3600
 _HOUR_S = 3600
+_HIDING_STATUSES = {"hide": ("open", "confirmed"), "standing": ("confirmed",), "blur": ()}
 
 
 @dataclass(frozen=True)
@@ -34,13 +37,19 @@ class AppealLimits:
 
 @dataclass(frozen=True)
 class AppealRequest:
-    """An appeal as it arrives. `share` is how much of its picture it would hide at once."""
+    """An appeal as it arrives.
+
+    Attributes:
+        share: How much of its picture it would hide at once.
+        frame: On video, the frame on which the place was marked.
+    """
 
     kind: AppealKind
     place: Edit | HiddenPlace
     share: float
     message: str
     contact: str
+    frame: int | None = None
 
     @property
     def name(self) -> str:
@@ -50,7 +59,12 @@ class AppealRequest:
 
 @dataclass(frozen=True)
 class Appeal:
-    """An appeal in the store. `label` and `object_box` are what a reviewer found there."""
+    """An appeal in the store.
+
+    Attributes:
+        label: With `object_box`, what a reviewer found there.
+        adjusted: The place that a reviewer granted instead of a standing request's own.
+    """
 
     id: int
     ticket: str
@@ -61,6 +75,17 @@ class Appeal:
     object_box: Xywh | None
     reviewer: str | None
     decided_s: float | None
+    adjusted: HiddenPlace | None
+
+    @property
+    def place(self) -> Edit | HiddenPlace:
+        """The place that a ruling is about."""
+        return self.adjusted or self.request.place
+
+    @property
+    def edit_label(self) -> str:
+        """The label of the edits that grant a complaint of too much blur."""
+        return f"appeal {self.ticket}"
 
 
 def add_appeal(store: Store, request: AppealRequest, client: str, limits: AppealLimits) -> str:
@@ -87,9 +112,9 @@ def add_appeal(store: Store, request: AppealRequest, client: str, limits: Appeal
         database.execute(erase, (now_s - _HOUR_S,))
         database.execute(
             "INSERT INTO appeals (ticket, kind, status, time_s, client, name, request, share,"
-            " message, contact) VALUES (?, ?, 'open', ?, ?, ?, ?, ?, ?, ?)",
+            " message, contact, frame) VALUES (?, ?, 'open', ?, ?, ?, ?, ?, ?, ?, ?)",
             (ticket, request.kind, now_s, client, encode_name(request.name), text, request.share,
-             request.message, request.contact),
+             request.message, request.contact, request.frame),
         )  # fmt: skip
         mark_stale(database, [request.name] * (request.kind == "hide"))
     return ticket
@@ -98,11 +123,13 @@ def add_appeal(store: Store, request: AppealRequest, client: str, limits: Appeal
 def _parse_appeal(row: sqlite3.Row) -> Appeal:
     read = HiddenPlace.model_validate_json if row["kind"] == "standing" else Edit.from_text
     place = read(row["request"])
-    request = AppealRequest(row["kind"], place, row["share"], row["message"], row["contact"])
+    asked = row["share"], row["message"], row["contact"], row["frame"]
+    request = AppealRequest(row["kind"], place, *asked)
+    adjusted = HiddenPlace.model_validate_json(row["adjusted"]) if row["adjusted"] else None
     box = row["object_box"] and tuple(json.loads(row["object_box"]))
     return Appeal(
         row["id"], row["ticket"], row["status"], row["time_s"], request, row["label"], box,
-        row["reviewer"], row["decided_s"],
+        row["reviewer"], row["decided_s"], adjusted,
     )  # fmt: skip
 
 
@@ -127,37 +154,77 @@ def _select_appeal(database: sqlite3.Connection, ticket: str) -> Appeal:
 
 @dataclass(frozen=True)
 class Ruling:
-    """A decision, made while the appeal had the status `was`."""
+    """A decision, made while the appeal had the status `was`.
+
+    Attributes:
+        restore: For too much blur, the ids of the regions to un-hide.
+        place: For a standing request, the place to hide instead of the one asked for.
+    """
 
     was: Status
     status: Literal["confirmed", "rejected"]
     label: ClassNameOrOther = "other"
     object_box: Xywh | None = None
+    restore: tuple[str, ...] | None = None
+    place: HiddenPlace | None = None
 
 
-def rule_on_appeal(store: Store, ticket: str, ruling: Ruling, reviewer: str) -> AppealRequest:
-    """Decide an appeal, or change a decision. Raise `ConflictError` if another came first."""
+def rule_on_appeal(
+    store: Store, ticket: str, ruling: Ruling, reviewer: str, restoring: Sequence[Edit] = ()
+) -> None:
+    """Decide an appeal, or change a decision. Raise `ConflictError` if another came first.
+
+    `restoring` are the edits that grant a complaint of too much blur.
+    """
     with store.transaction() as database:
         appeal = _select_appeal(database, ticket)
-        request, confirmed = appeal.request, ruling.status == "confirmed"
-        if appeal.status != ruling.was:
-            raise ConflictError(
-                f"{appeal.reviewer or 'Nobody'} has left this request {appeal.status}. Look again."
-            )
-        box = ruling.object_box and json.dumps(ruling.object_box)
-        database.execute(
-            "UPDATE appeals SET status = ?, label = ?, object_box = ?, reviewer = ?, decided_s = ?"
-            " WHERE id = ?",
-            (ruling.status, ruling.label, box, reviewer, time.time(), appeal.id),
+        require_status(appeal, ruling.was)
+        request = appeal.request
+        adjusted = (
+            ruling.place if ruling.place and ruling.status == "confirmed" else appeal.adjusted
         )
-        was_hiding = request.kind == "hide" or appeal.status == "confirmed"
-        unhides = request.kind != "blur" and was_hiding and not confirmed
-        detail = f"{ruling.status} the request {ticket} ({request.kind})"
-        add_log_entry(database, reviewer, "unhide" if unhides else "ruling", request.name, detail)
-        if request.kind == "blur" and isinstance(request.place, Edit):
-            edits = read_edit_set(database, "file", request.name)
-            others = tuple(edit for edit in edits.edits if edit != request.place)
-            wanted = replace(edits, edits=others + (request.place,) * confirmed)
-            replace_edits(database, wanted, reviewer)
-        mark_stale(database, [request.name] * (request.kind != "standing"))
-    return request
+        database.execute(
+            "UPDATE appeals SET status = ?, label = ?, object_box = ?, reviewer = ?, decided_s = ?,"
+            " adjusted = ? WHERE id = ?",
+            (ruling.status, ruling.label, ruling.object_box and json.dumps(ruling.object_box),
+             reviewer, time.time(), adjusted and adjusted.model_dump_json(), appeal.id),
+        )  # fmt: skip
+        add_log_entry(database, _describe_ruling(appeal, _select_appeal(database, ticket)))
+        if isinstance(appeal.place, HiddenPlace):
+            if appeal.status == "confirmed":
+                # Jobs remember the places that they applied, so they must learn of its end.
+                row = (appeal.place.model_dump_json(),)
+                database.execute("INSERT OR IGNORE INTO deleted_places VALUES (?)", row)
+            return
+        if request.kind == "blur":
+            old = read_edit_set(database, "file", request.name)
+            # Release 0.1.0 granted it with the request's own box, as a zone to keep sharp.
+            others = [edit for edit in old.edits if edit != request.place]
+            others = [edit for edit in others if edit.label != appeal.edit_label]
+            new = replace(old, edits=(*others, *restoring))
+            replace_edits(database, new, reviewer, ticket=ticket)
+        mark_stale(database, [request.name])
+
+
+def require_status(appeal: Appeal, expected: Status) -> None:
+    """Raise `ConflictError` if someone has ruled on an appeal since it had this status."""
+    if appeal.status != expected:
+        raise ConflictError(
+            f"{appeal.reviewer or 'Nobody'} has left this request {appeal.status}. Look again."
+        )
+
+
+def _describe_ruling(before: Appeal, after: Appeal) -> LogEntry:
+    kind, is_place = before.request.kind, isinstance(before.place, HiddenPlace)
+    was_hiding = before.status in _HIDING_STATUSES[kind]
+    unhides = was_hiding and (after.status == "rejected" or after.place != before.place)
+    return LogEntry(
+        after.reviewer or "",
+        "unhide" if unhides else "ruling",
+        before.request.name,
+        f"{after.status.capitalize()} the request for {after.place.describe()}.",
+        f"{after.status} the request {after.ticket} ({kind})",
+        "place" if is_place else "file",
+        None if is_place else 1,
+        after.ticket,
+    )

@@ -1,14 +1,14 @@
-"""Reviewers' edits in the store, the log of what they did, and which outputs are stale."""
+"""Reviewers' edits in the store, and which outputs are stale."""
 
 import os
 import sqlite3
-import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
 from streetveil.decide.edits import Edit
 from streetveil.errors import ConflictError
+from streetveil.workspace.log import LogEntry, add_log_entry
 from streetveil.workspace.store import Store, encode_name
 
 Scope = Literal["file", "run"]
@@ -24,17 +24,6 @@ class EditSet:
     edits: tuple[Edit, ...]
 
 
-@dataclass(frozen=True)
-class LogEntry:
-    """One thing that a reviewer did. Its event is `unhide` if it may expose more pixels."""
-
-    time_s: float
-    reviewer: str
-    event: str
-    name: str
-    detail: str
-
-
 def read_edit_set(database: sqlite3.Connection, scope: Scope, name: str) -> EditSet:
     """Read the edits for a file or a run."""
     # One statement, so that no save can come between reading the revision and the edits.
@@ -47,8 +36,12 @@ def read_edit_set(database: sqlite3.Connection, scope: Scope, name: str) -> Edit
     return EditSet(scope, name, rows[0]["revision"] if rows else 0, edits)
 
 
-def replace_edits(database: sqlite3.Connection, new: EditSet, reviewer: str) -> bool:
+def replace_edits(
+    database: sqlite3.Connection, new: EditSet, reviewer: str, files: int = 1, ticket: str = ""
+) -> bool:
     """Store edits that were made on top of `new.revision`. Return whether anything changed.
+
+    The number of `files` that they reach, and any appeal's `ticket`, go into the log.
 
     Raises:
         ConflictError: `new.revision` is no longer the stored revision.
@@ -60,51 +53,40 @@ def replace_edits(database: sqlite3.Connection, new: EditSet, reviewer: str) -> 
             "Load theirs, and save again."
         )
     before, after = dict.fromkeys(old.edits), dict.fromkeys(new.edits)
-    changes = [("deleted", edit) for edit in before if edit not in after]
-    changes += [("added", edit) for edit in after if edit not in before]
-    for change, edit in changes:
-        hides = edit.hides == (change == "added")
-        event = "hide" if hides else "unhide"
-        add_log_entry(database, reviewer, event, new.name, f"{change} {edit.to_text()}")
-    if changes:
-        database.execute("REPLACE INTO edit_sets VALUES (?, ?, ?)", (*key, old.revision + 1))
-        query = "SELECT edit, added_in FROM edits WHERE scope = ? AND name = ?"
-        added_in = {Edit.from_text(text): number for text, number in database.execute(query, key)}
-        database.execute("DELETE FROM edits WHERE scope = ? AND name = ?", key)
-        rows = ((*key, edit.to_text(), added_in.get(edit, old.revision + 1)) for edit in after)
-        database.executemany("INSERT INTO edits VALUES (?, ?, ?, ?)", rows)
-        deleted = ((edit.to_text(),) for edit in before if edit not in after)
-        database.executemany("INSERT OR IGNORE INTO deleted_edits VALUES (?)", deleted)
-    return bool(changes)
+    deleted = [edit for edit in before if edit not in after]
+    added = [edit for edit in after if edit not in before]
+    if not (deleted or added):
+        return False
+    for event, summary, detail in _describe_changes(deleted, added):
+        entry = LogEntry(reviewer, event, new.name, summary, detail, new.scope, files, ticket)
+        add_log_entry(database, entry)
+    database.execute("REPLACE INTO edit_sets VALUES (?, ?, ?)", (*key, old.revision + 1))
+    query = "SELECT edit, added_in FROM edits WHERE scope = ? AND name = ?"
+    added_in = {Edit.from_text(text): number for text, number in database.execute(query, key)}
+    database.execute("DELETE FROM edits WHERE scope = ? AND name = ?", key)
+    rows = ((*key, edit.to_text(), added_in.get(edit, old.revision + 1)) for edit in after)
+    database.executemany("INSERT INTO edits VALUES (?, ?, ?, ?)", rows)
+    texts = ((edit.to_text(),) for edit in deleted)
+    database.executemany("INSERT OR IGNORE INTO deleted_edits VALUES (?)", texts)
+    return True
 
 
-def add_log_entry(
-    database: sqlite3.Connection, reviewer: str, event: str, name: str, detail: str
-) -> None:
-    """Add to the log, in the same transaction as the change that is logged."""
-    row = (time.time(), reviewer, event, encode_name(name), detail)
-    database.execute("INSERT INTO log VALUES (NULL, ?, ?, ?, ?, ?)", row)
-
-
-def read_log(store: Store) -> list[LogEntry]:
-    """Read the whole log, oldest first."""
-    with store.connect() as database:
-        rows = database.execute("SELECT time_s, reviewer, event, name, detail FROM log ORDER BY id")
-        return [LogEntry(**{**row, "name": os.fsdecode(row["name"])}) for row in rows]
-
-
-def mark_reviewed(store: Store, name: str, sha256: str, reviewer: str) -> None:
-    """Take a file off the queue, for as long as its original stays the same."""
-    row = (encode_name(name), sha256, reviewer, time.time())
-    with store.transaction() as database:
-        database.execute("REPLACE INTO reviewed VALUES (?, ?, ?, ?)", row)
-
-
-def read_sign_offs(store: Store) -> dict[tuple[str, str], str]:
-    """Read who reviewed each reviewed file, keyed by the file's name and checksum."""
-    with store.connect() as database:
-        rows = database.execute("SELECT name, sha256, reviewer FROM reviewed")
-        return {(os.fsdecode(name), sha256): reviewer for name, sha256, reviewer in rows}
+def _describe_changes(deleted: list[Edit], added: list[Edit]) -> Iterator[tuple[str, str, str]]:
+    """Yield the event, summary and detail of each change. A new label alone exposes nothing."""
+    by_place = {edit.model_copy(update={"label": ""}): edit for edit in added}
+    relabelled = set()
+    for edit in deleted:
+        if new := by_place.get(edit.model_copy(update={"label": ""})):
+            relabelled.add(new)
+            summary = f"Relabelled {edit.describe()} as {new.label}."
+            yield "relabel", summary, f"relabelled {new.to_text()}"
+        else:
+            event = "unhide" if edit.hides else "hide"
+            yield event, f"Deleted {edit.describe()}.", f"deleted {edit.to_text()}"
+    for edit in added:
+        if edit not in relabelled:
+            event = "hide" if edit.hides else "unhide"
+            yield event, f"Added {edit.describe()}.", f"added {edit.to_text()}"
 
 
 def mark_stale(database: sqlite3.Connection, names: Iterable[str]) -> None:
@@ -134,12 +116,19 @@ def read_all_edits(store: Store) -> list[Edit]:
         return [Edit.from_text(text) for (text,) in rows]
 
 
-def add_file_edits(store: Store, name: str, edits: Sequence[Edit], reviewer: str) -> None:
-    """Add to a file's edits, and mark it as stale."""
+def change_file_edits(
+    store: Store, name: str, change: Callable[[tuple[Edit, ...]], Iterable[Edit]], reviewer: str
+) -> None:
+    """Change a file's edits, whatever their revision, and mark it as stale."""
     with store.transaction() as database:
         old = read_edit_set(database, "file", name)
-        if replace_edits(database, replace(old, edits=(*old.edits, *edits)), reviewer):
+        if replace_edits(database, replace(old, edits=tuple(change(old.edits))), reviewer):
             mark_stale(database, [name])
+
+
+def add_file_edits(store: Store, name: str, edits: Sequence[Edit], reviewer: str) -> None:
+    """Add to a file's edits, and mark it as stale."""
+    change_file_edits(store, name, lambda old: (*old, *edits), reviewer)
 
 
 def mark_files_stale(store: Store, names: Iterable[str]) -> None:
@@ -160,5 +149,6 @@ def save_edit_sets(
     """Store a reviewer's edits, all or none, and mark the files that they change as stale."""
     with store.transaction() as database:
         for edits in sets:
-            if replace_edits(database, edits, reviewer):
-                mark_stale(database, run_files if edits.scope == "run" else [edits.name])
+            names = run_files if edits.scope == "run" else [edits.name]
+            if replace_edits(database, edits, reviewer, len(names)):
+                mark_stale(database, names)

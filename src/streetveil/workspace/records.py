@@ -14,6 +14,8 @@ from streetveil.decide.hidden_places import HiddenPlace
 from streetveil.decide.threshold import Canvas
 from streetveil.detect.search import ViewCounts
 from streetveil.files.documents import require_version
+from streetveil.geometry.cameras import Lens
+from streetveil.geometry.poses import Pose, PoseError
 from streetveil.geometry.sphere import Sphere
 from streetveil.kinds import ClassThresholds
 from streetveil.redact.paint import Brush
@@ -90,6 +92,15 @@ class SearchResult(Document):
         return Candidates.from_rows(self.candidates, self.outlines)
 
 
+class Viewpoint(FrozenModel):
+    """All that it takes to find a place in the world on a picture."""
+
+    lon_lat: tuple[float, float] | None
+    pose: Pose
+    error: PoseError
+    camera: Lens | Sphere
+
+
 class Placement(FrozenModel):
     """Where a picture was taken, in its run's coordinate system."""
 
@@ -98,6 +109,7 @@ class Placement(FrozenModel):
     east_m: float
     north_m: float
     heading_deg: float
+    viewpoint: Viewpoint | None = None
 
 
 class Hide(FrozenModel):
@@ -182,6 +194,7 @@ class Record(Document):
     standing: tuple[str, ...] | None = None
     was_posed: bool = False
     outputs: tuple[str, ...] = ()
+    replacements: int = 0
 
     @property
     def canvas(self) -> Canvas:
@@ -197,6 +210,11 @@ class Record(Document):
     def folder(self) -> str:
         """The id of its folder's run. Edits for that run also apply to a video in the folder."""
         return self.run_id or run_name(self.name, self.input.location if self.input else self.name)
+
+    @property
+    def automatic_share(self) -> float:
+        """The share of the picture that is hidden without any person's edit."""
+        return self.blurred_share - self.added_share.get("manual", 0)
 
     @property
     def has_had_pose(self) -> bool:

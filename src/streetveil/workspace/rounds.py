@@ -3,7 +3,7 @@
 import json
 import sqlite3
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Literal
@@ -11,6 +11,7 @@ from typing import Literal
 import numpy as np
 
 from streetveil.errors import ConflictError, NotFoundError
+from streetveil.workspace.log import LogEntry, add_log_entry
 from streetveil.workspace.store import Store
 from streetveil.workspace.tiles import Label, Tile
 
@@ -47,20 +48,6 @@ class Entry:
     blind_too: bool
     assisted: tuple[Label, ...] | None
     blind: tuple[Label, ...] | None
-
-
-@dataclass(frozen=True)
-class LabellingRecall:
-    """How many objects were labelled on the same tiles with proposals, and without."""
-
-    tiles: int
-    assisted: int
-    blind: int
-
-    @property
-    def recall(self) -> float | None:
-        """The assisted count over the blind count; None while the blind count is 0."""
-        return self.assisted / self.blind if self.blind else None
 
 
 def add_round(
@@ -153,23 +140,32 @@ def read_entries(store: Store, number: int) -> list[Entry]:
         return _select_entries(database, "round = ? ORDER BY id", number)
 
 
-def pick_next_tile(store: Store, number: int) -> tuple[Entry, bool] | None:
+def pick_next_tile(
+    store: Store, number: int, skipped: Collection[int] = ()
+) -> tuple[Entry, bool] | None:
     """Pick a tile that needs labels, and say whether to label it blind. None if none is left.
 
     A tile is labelled blind before anyone has seen its proposals. The choice is random, so that
-    people who work side by side seldom get the same one.
+    people who work side by side seldom get the same one. `skipped` tiles come last, and do come:
+    without its hard tiles, an audit would flatter.
     """
     waiting = "round = ? AND (assisted IS NULL OR (blind_too AND unaided IS NULL))"
+    order = f"ORDER BY id IN ({','.join('?' * len(skipped))}), random() LIMIT 1"
     with store.connect() as database:
-        for entry in _select_entries(database, f"{waiting} ORDER BY random() LIMIT 1", number):
+        for entry in _select_entries(database, f"{waiting} {order}", number, *skipped):
             return entry, entry.blind_too and entry.blind is None
     return None
 
 
 def add_labels(
-    store: Store, jobs: Iterable[tuple[int, bool, Sequence[Label]]], reviewer: str
+    store: Store,
+    jobs: Iterable[tuple[int, bool, Sequence[Label]]],
+    reviewer: str,
+    correct: bool = False,
 ) -> None:
     """Store the labels of all jobs or of none. A job is (tile number, labelled blind, labels).
+
+    With `correct`, they replace those that the same reviewer gave.
 
     Raises:
         ConflictError: A tile has different labels already.
@@ -180,7 +176,9 @@ def add_labels(
             if not entries:
                 raise NotFoundError(f"There is no {'blind ' * blind}tile {number}.")
             stored = entries[0].blind if blind else entries[0].assisted
-            if stored not in (None, tuple(labels)):
+            if correct and stored is not None:
+                _delete_own_labels(database, entries[0], blind, reviewer)
+            elif stored not in (None, tuple(labels)):
                 raise ConflictError(
                     f"Tile {number} has other labels already, which are kept. Leave it out."
                 )
@@ -189,15 +187,18 @@ def add_labels(
             database.execute("INSERT OR IGNORE INTO labellings VALUES (?, ?, ?, ?, ?)", row)
 
 
-def measure_labelling_recall(entries: Iterable[Entry]) -> LabellingRecall:
-    """Count the objects on the tiles that were labelled both with proposals and blind."""
-    tiles = assisted = blind = 0
-    for entry in entries:
-        if entry.assisted is not None and entry.blind is not None:
-            tiles += 1
-            assisted += sum(not label.ignored for label in entry.assisted)
-            blind += sum(not label.ignored for label in entry.blind)
-    return LabellingRecall(tiles, assisted, blind)
+def _delete_own_labels(
+    database: sqlite3.Connection, entry: Entry, blind: bool, reviewer: str
+) -> None:
+    if blind and entry.assisted is not None:
+        raise ConflictError(
+            f"Tile {entry.id} has been seen with proposals, so it is no longer blind."
+        )
+    query = "DELETE FROM labellings WHERE tile = ? AND blind = ? AND reviewer = ?"
+    if not database.execute(query, (entry.id, blind, reviewer)).rowcount:
+        raise ConflictError(f"Someone else labelled tile {entry.id}. Their labels are kept.")
+    summary = f"Corrected the {'blind ' * blind}labels of tile {entry.id}."
+    add_log_entry(database, LogEntry(reviewer, "relabel", entry.tile.name, summary))
 
 
 def find_tile(store: Store, number: int) -> Tile:

@@ -17,6 +17,7 @@ from streetveil.files.storage import LocalPath, StoragePath
 T = TypeVar("T")
 
 _BUSY_S = 60
+_PLACES = "SELECT coalesce(adjusted, request) FROM appeals WHERE kind = 'standing' AND status ="
 
 # Format N is the result of the first N scripts. A released script is never changed: add another.
 # Names are stored as the bytes that the file system has, since not all of them are Unicode.
@@ -55,6 +56,19 @@ MIGRATIONS = (
     CREATE TABLE deleted_edits (edit TEXT PRIMARY KEY);
     INSERT OR IGNORE INTO deleted_edits
         SELECT substr(detail, 9) FROM log WHERE detail LIKE 'deleted {%';
+    """,
+    """
+    ALTER TABLE log ADD COLUMN scope TEXT NOT NULL DEFAULT '';
+    ALTER TABLE log ADD COLUMN files INTEGER;
+    ALTER TABLE log ADD COLUMN ticket TEXT NOT NULL DEFAULT '';
+    ALTER TABLE log ADD COLUMN summary TEXT NOT NULL DEFAULT '';
+    ALTER TABLE reviewed ADD COLUMN skipped INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE appeals ADD COLUMN frame INTEGER;
+    ALTER TABLE appeals ADD COLUMN adjusted TEXT;
+    CREATE TABLE deleted_places (place TEXT PRIMARY KEY);
+    CREATE TABLE claims (
+        name BLOB PRIMARY KEY, session TEXT NOT NULL, reviewer TEXT NOT NULL,
+        expires_s REAL NOT NULL);
     """,
 )
 
@@ -163,8 +177,7 @@ def read_unhidden(database: sqlite3.Connection) -> list[str]:
         " EXCEPT SELECT request FROM appeals WHERE kind = 'hide' AND status != 'rejected'"
     ).fetchall()
     places = database.execute(
-        "SELECT request FROM appeals WHERE kind = 'standing' AND status = 'rejected'"
-        " EXCEPT SELECT request FROM appeals WHERE kind = 'standing' AND status = 'confirmed'"
+        f"SELECT place FROM deleted_places UNION {_PLACES} 'rejected' EXCEPT {_PLACES} 'confirmed'"
     ).fetchall()
     identities = [Edit.from_text(text).identity for (text,) in edits]
     return identities + [HiddenPlace.model_validate_json(text).origin for (text,) in places]
@@ -177,8 +190,8 @@ def read_stale_names(database: sqlite3.Connection) -> list[str]:
 
 def read_hidden_places(database: sqlite3.Connection) -> list[HiddenPlace]:
     """Read the places of all confirmed standing requests."""
-    query = "SELECT request FROM appeals WHERE kind = 'standing' AND status = 'confirmed'"
-    return [HiddenPlace.model_validate_json(text) for (text,) in database.execute(query)]
+    rows = database.execute(f"{_PLACES} 'confirmed'")
+    return [HiddenPlace.model_validate_json(text) for (text,) in rows]
 
 
 def query_store(file: StoragePath, query: Callable[[sqlite3.Connection], list[T]]) -> list[T]:

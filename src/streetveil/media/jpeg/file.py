@@ -1,7 +1,9 @@
 """A JPEG file as a `Still`."""
 
 import io
+import math
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -59,6 +61,15 @@ class JpegFile(Still):
             samples = self._decode_irregular(colours)
         # Like every other reader, we take four components to be Adobe's inverted inks.
         return Raster(np.invert(samples, out=samples) if colours == "cmyk" else samples, colours)
+
+    def decode_preview(self, scale: float) -> Raster:
+        """Decode at down to an eighth of the size, which skips most of the inverse DCT."""
+        if len(self.frame.components) == 3:
+            width_px = max(math.ceil(self.stored_wh[0] * min(scale, 1)), 1)
+            with suppress(ValueError):
+                samples = simplejpeg.decode_jpeg(self._join_without_tags(), min_width=width_px)
+                return Raster(samples, "rgb")
+        return self.decode()
 
     def _join_without_tags(self) -> bytes:
         return segments.join([*metadata_segments(Tags(), self._hints), *self.frame.segments])

@@ -11,19 +11,19 @@ import numpy as np
 
 from streetveil.decide.association import Associator
 from streetveil.decide.edits import Edit
-from streetveil.decide.hidden_places import project_hidden_place
 from streetveil.decide.matching import PosedView
+from streetveil.decide.threshold import Canvas
 from streetveil.geometry.cameras import Camera, Lens
 from streetveil.geometry.depth import ranges_from_points
 from streetveil.geometry.poses import Pose
 from streetveil.pipeline.engines.pool import Pool
+from streetveil.pipeline.places import locate_place, project_place
 from streetveil.pipeline.runs import Step
 from streetveil.pipeline.tasks import Context, Outcome, SearchedStill, Task
 from streetveil.pipeline.worker import fail_task, run_task
-from streetveil.poses.geodesy import offset_m
 from streetveil.poses.sequences import PosedPhoto
 from streetveil.settings import Poses
-from streetveil.workspace.records import Placement, SearchResult
+from streetveil.workspace.records import Placement, SearchResult, Viewpoint
 
 Warn = Callable[[str], None]
 _StepResults = Iterable[tuple[Step, Outcome | SearchedStill | None]]
@@ -71,21 +71,26 @@ def _decide_sequence(
             )
             yield task
             continue
-        placed = dict(_project_places(context, view, step, warn))
-        waiting.append(replace(task, placed=placed, placement=_make_placement(task, step.posed)))
+        viewpoint = Viewpoint(
+            lon_lat=step.posed.fix.lon_lat, pose=view.pose, error=view.error, camera=view.camera
+        )
+        placed = dict(_project_places(context, view.canvas, viewpoint, task.source.run, warn))
+        placement = _make_placement(task, step.posed, viewpoint)
+        waiting.append(replace(task, placed=placed, placement=placement))
         for decision in associator.add(view):
             yield replace(waiting.popleft(), decision=decision)
     for decision in associator.finish():
         yield replace(waiting.popleft(), decision=decision)
 
 
-def _make_placement(task: Task, posed: PosedPhoto) -> Placement:
+def _make_placement(task: Task, posed: PosedPhoto, viewpoint: Viewpoint) -> Placement:
     east, north, _ = posed.pose.position_m
     sequence = f"{task.source.run}#{posed.sequence}"
     heading = posed.pose.heading_deg
     return Placement(
-        sequence=sequence, time_s=posed.time_s, east_m=east, north_m=north, heading_deg=heading
-    )
+        sequence=sequence, time_s=posed.time_s, east_m=east, north_m=north, heading_deg=heading,
+        viewpoint=viewpoint,
+    )  # fmt: skip
 
 
 def _make_view(
@@ -137,21 +142,13 @@ def _choose_camera(
 
 
 def _project_places(
-    context: Context, view: PosedView, step: Step, warn: Warn
+    context: Context, canvas: Canvas, viewpoint: Viewpoint, run: str, warn: Warn
 ) -> Iterator[tuple[str, Edit | None]]:
-    assert step.posed is not None
-    lon_lat, (east, north, _) = step.posed.fix.lon_lat, step.posed.pose.position_m
     for place in context.hidden_places:
-        if lon_lat and place.longitude is not None and place.latitude is not None:
-            offset = offset_m(lon_lat, (place.longitude, place.latitude))
-        elif not lon_lat and place.east_m is not None and place.north_m is not None:
-            offset = (place.east_m - east, place.north_m - north)
+        if offset := locate_place(place, viewpoint.lon_lat, viewpoint.pose.position_m[:2]):
+            yield place.origin, project_place(place, offset, canvas, viewpoint)
         else:
             warn(
-                f"{step.task.source.run}: a standing request is not applied, since only one of it"
-                " and the poses has a longitude and latitude. Use the photos' GPS, or set"
-                " poses.crs."
+                f"{run}: a standing request is not applied, since only one of it and the poses has"
+                " a longitude and latitude. Use the photos' GPS, or set poses.crs."
             )
-            continue
-        edit = project_hidden_place(place, offset, view.canvas, view.pose, view.error, view.camera)
-        yield place.origin, edit

@@ -1,16 +1,24 @@
-// The list of appeals, oldest first, beside the picture.
+// The list of appeals, oldest first, beside the one that is being decided.
+// Each kind of appeal has a view: { stage, controls(), ruling(), canConfirm(), isSeen(), keys }.
 
-import { CLASS_NAMES } from "./classes.js";
-import { api, button, el, field, fill, guarded, select, toast } from "./dom.js";
-import { Viewer } from "./viewer.js";
+import { api } from "./api.js";
+import { blurView, hideView } from "./appeal_picture.js";
+import { standingView } from "./appeal_place.js";
+import { button, el, facts, fill, toast } from "./dom.js";
 
 const KINDS = {
-  hide: { title: "Hide a place", effect: "It is hidden already.", confirm: "Keep it hidden", reject: "Restore it" },
-  blur: { title: "Too much blur", effect: "Nothing has changed yet. Agreeing un-hides what lies in the box.", confirm: "Un-hide it", reject: "Leave it" },
-  standing: { title: "Standing request", effect: "Once confirmed, it is hidden in every later job that has poses.", confirm: "Confirm", reject: "Reject" },
+  hide: {
+    view: hideView, title: "Hide a place", effect: "It is hidden already.", confirm: "Keep it hidden", reject: "Restore it",
+  },
+  blur: {
+    view: blurView, title: "Too much blur", effect: "Nothing has changed yet.", confirm: "Restore those picked", reject: "Leave it hidden",
+  },
+  standing: {
+    view: standingView, title: "Standing request", effect: "Once confirmed, the next job hides it in every photo that has a pose.", confirm: "Confirm", reject: "Reject",
+  },
 };
-const MISSES = Object.fromEntries(CLASS_NAMES.map((name) => [name, `A missed ${name}`]));
 const SOON_S = 4 * 3600;
+const READ_MS = 500;
 
 const duration = (seconds) => (seconds < 3600 ? `${Math.floor(seconds / 60)} min` : `${(seconds / 3600).toFixed(1)} h`);
 
@@ -26,69 +34,71 @@ function timing({ status, age_s, left_s, reviewer }) {
   return el("span", { className: left_s < 0 ? "bad" : left_s < SOON_S ? "unsure" : "muted" }, `${duration(age_s)} old, ${left}`);
 }
 
+/** The view of an appeal whose picture cannot be shown. It can still be closed, but only in the way that exposes nothing. */
+function absentView(appeal, error) {
+  const text = error.status === 404 ? "This file is no longer published." : error.message;
+  return { stage: el("p", { className: "empty" }, text), isSeen: () => true, canConfirm: () => appeal.kind === "hide", canReject: () => appeal.kind !== "hide" };
+}
+
 export async function appealsPage() {
   let appeals = await countWaiting();
   if (!appeals.length) {
-    return { node: el("p", { className: "empty" }, "Nobody has appealed. The command streetveil appeals serves the public page.") };
+    const text = "Nobody has appealed. The command streetveil appeals serves the public page.";
+    return { node: el("div", { className: "sheet" }, el("h1", {}, "Appeals"), el("p", { className: "empty" }, text)) };
   }
-  let chosen, picture, objectBox, label, side = "original";
-  const outline = (bbox) => { objectBox = bbox; render(); };
-  const viewer = new Viewer({ onDraw: outline, onChange: (_, bbox) => outline(bbox) });
-  const [list, panel, stage] = [el("div", { className: "list" }), el("aside"), el("div", { className: "stage" })];
-  const placeOf = ({ place }) => place.keyframes?.[0] ?? { frame: 0, bbox: place.bbox };
+  let chosen, view, busy, turn = 0;
+  const [list, panel, stage] = [el("div", { className: "list" }), el("aside", { "aria-label": "Details" }), el("div", { className: "stage" })];
+  const keys = {};
 
   async function choose(appeal) {
-    const found = appeal.name && await api(`files/${appeal.key}`).catch(() => null);
-    [chosen, picture, objectBox, label] = [appeal, found, null, "other"];
-    const absent = appeal.name ? "This file is no longer published." : "A place in the world, on no one picture.";
-    fill(stage, picture ? viewer.node : el("p", { className: "empty" }, absent));
+    const ours = ++turn;
+    const made = await KINDS[appeal.kind].view(appeal, () => made === view && render()).catch((error) => absentView(appeal, error));
+    if (ours !== turn) return;
+    [chosen, view, busy] = [appeal, made, true];
+    for (const key of Object.keys(keys)) delete keys[key];
+    Object.assign(keys, view.keys);
+    fill(stage, view.stage);
     render();
-    if (picture) viewer.focus(placeOf(appeal).bbox, 4);
+    // The second half of a double click, or of a double Enter, must not rule on this one.
+    setTimeout(() => { if (ours === turn) { busy = false; render(); } }, READ_MS);
   }
 
   async function rule(status) {
-    const ruling = { was: chosen.status, status, label: chosen.kind === "hide" ? label : "other", object_box: objectBox };
+    if (busy) return;
+    const { ticket, kind } = chosen;
+    busy = true;
+    render();
     try {
-      const { warning } = await api(`appeals/${chosen.ticket}`, "PUT", ruling);
-      toast(warning ?? `The request is ${status}.`, warning ? "bad" : "good");
-    } finally {
+      const { warning } = await api(`appeals/${ticket}`, "PUT", { was: chosen.status, status, ...view.ruling?.(status) });
+      if (kind === "standing") toast(`The request is ${status}. Published photos follow when you run streetveil blur again.`, "unsure");
+      else toast(warning ?? `The request is ${status}.`, warning ? "bad" : "good");
       appeals = await countWaiting();
       await choose(appeals[0]);
+    } catch (error) {
+      busy = false;
+      render();
+      appeals = await countWaiting();
+      const now = appeals.find((appeal) => appeal.ticket === ticket);
+      if (now && now.status !== chosen.status) await choose(now);
+      throw error;
     }
-  }
-
-  function flip() {
-    side = side === "original" ? "published" : "original";
-    render();
   }
 
   function render() {
-    const kind = KINDS[chosen.kind];
+    const [kind, isReady] = [KINDS[chosen.kind], !busy && view.isSeen()];
     fill(list, appeals.map((appeal) => button(
       [el("strong", {}, KINDS[appeal.kind].title), el("span", {}, appeal.name), timing(appeal)],
-      () => choose(appeal), { "aria-pressed": appeal === chosen })));
-    if (picture) {
-      const { bbox, frame } = placeOf(chosen);
-      viewer.tool = chosen.kind === "hide" ? "draw" : "pan";
-      viewer.shapes = [{ bbox, colour: "#e6e9ef", text: "appeal", inert: true },
-        objectBox && { bbox: objectBox, colour: "#ff7ad9", text: label, editable: true, selected: true }].filter(Boolean);
-      viewer.show(picture, side, frame);
-    }
-    const facts = { ...(chosen.name ? {} : chosen.place), Message: chosen.message || "–", Contact: chosen.contact || "–", Ticket: chosen.ticket };
+      () => choose(appeal), { "aria-pressed": appeal.ticket === chosen.ticket })));
+    const ruler = (text, status, isAllowed, className) => button(text, () => rule(status), { className, once: true, disabled: !isReady || isAllowed === false });
     fill(panel,
       el("h1", {}, kind.title), el("p", {}, timing(chosen)), chosen.status === "open" && el("p", {}, kind.effect),
-      el("dl", {}, Object.entries(facts).map(([name, value]) => [el("dt", {}, name), el("dd", {}, String(value))])),
-      picture && el("div", { className: "row" },
-        button(side === "original" ? "Show the result" : "Show the original", flip, { key: "T" }),
-        el("a", { href: `#edit/${chosen.key}/${placeOf(chosen).frame}` }, "Open in the editor")),
-      chosen.kind === "hide" && el("section", {},
-        field("What is there", select({ ...MISSES, other: "Something else" }, label, (value) => { label = value; })),
-        el("p", { className: "muted" }, "A missed face or plate is kept to train on. If the appeal's box is loose, draw a tight one.")),
-      el("div", { className: "row" },
-        chosen.status !== "confirmed" && button(kind.confirm, () => rule("confirmed"), { className: chosen.kind === "blur" ? "danger" : "primary" }),
-        chosen.status !== "rejected" && button(kind.reject, () => rule("rejected"), { className: chosen.kind === "hide" ? "danger" : "" })));
+      facts([["Message", chosen.message || "–"], ["Contact", chosen.contact || "–"], ["Ticket", chosen.ticket]]),
+      view.controls?.(),
+      el("div", { className: "row rulings" },
+        (chosen.status !== "confirmed" || view.isAdjusted?.()) && ruler(kind.confirm, "confirmed", view.canConfirm?.(), chosen.kind === "blur" ? "danger" : "primary"),
+        chosen.status !== "rejected" && ruler(kind.reject, "rejected", view.canReject?.(), chosen.kind === "hide" ? "danger" : "")));
   }
 
-  await guarded(choose)(appeals[0]);
-  return { node: el("div", { className: "bench three" }, list, stage, panel), keys: { ...viewer.shortcuts, t: flip } };
+  await choose(appeals[0]);
+  return { node: el("div", { className: "bench three" }, list, stage, panel), keys };
 }

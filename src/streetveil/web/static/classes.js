@@ -1,7 +1,6 @@
 // The server's table of object classes: the labelling guideline for each class name.
 
-import { api } from "./dom.js";
+import { api } from "./api.js";
 
 export const CLASSES = await api("classes");
 export const CLASS_NAMES = Object.keys(CLASSES);
-export const capitalise = (name) => name[0].toUpperCase() + name.slice(1);

@@ -40,8 +40,5 @@ export function spares(edit, frame, box, picture) {
   return edit.action === "remove" && both / (box[2] * box[3] + bbox[2] * bbox[3] - both) >= 0.5;
 }
 
-/** Apply our changes since `base` to what someone else has saved meanwhile. */
-export function merged(base, ours, theirs) {
-  const has = (list, edit) => list.some((listed) => JSON.stringify(listed) === JSON.stringify(edit));
-  return [...theirs.filter((edit) => has(ours, edit) || !has(base, edit)), ...ours.filter((edit) => !has(base, edit))];
-}
+/** Whether a mark is a region that no person asked for. */
+export const isAutomatic = (mark) => ["detected", "promoted", "reprojected", "tracked"].includes(mark.kind);

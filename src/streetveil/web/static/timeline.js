@@ -1,60 +1,89 @@
-// A video's frames, with a lane for each track: blue where it was detected, amber where it was filled in.
+// A video's frames, with its tracks in lanes: blue where one was detected, amber where it was filled in.
 
-import { button, el } from "./dom.js";
+import { button, el, toast } from "./dom.js";
 
-const LANES = 8;
-const LANE_PX = 7;
-const KEY_ROW_PX = 14;
+const [LANE_PX, KEY_ROW_PX] = [12, 14];
+// Tracks that share a lane keep this share of the timeline between them, so that each can be told and clicked.
+const SPACING = 0.01;
+const MAX_CANVAS_PX = 16_000;
 
 export class Timeline {
+  frame = 0;
+
+  /** `goTo` takes a frame and, if one was clicked, a track's id. */
   constructor(frames, tracks, goTo) {
-    Object.assign(this, { frames, tracks, frame: 0 });
     this.canvas = el("canvas", { "aria-hidden": "true" });
-    this.slider = el("input", { type: "range", max: frames - 1, "aria-label": "Frame", oninput: () => goTo(+this.slider.value) });
+    this.lanes = el("div", { className: "lanes", tabIndex: 0, role: "group", "aria-label": "Tracks" }, this.canvas);
+    this.slider = el("input", { type: "range", "aria-label": "Frame", oninput: () => goTo(+this.slider.value) });
     this.count = el("output");
-    this.canvas.onclick = (event) => goTo(Math.floor((event.offsetX / this.canvas.clientWidth) * frames));
+    this.setTracks(frames, tracks);
+    this.canvas.onclick = ({ offsetX, offsetY }) => {
+      const [frame, lane] = [Math.floor((offsetX / this.canvas.clientWidth) * this.frames), Math.floor((offsetY - KEY_ROW_PX) / LANE_PX)];
+      const slack = (SPACING * this.frames) / 2;
+      goTo(frame, this.tracks.find((track) => track.lane === lane && track.start - slack <= frame && frame <= track.end + slack)?.id);
+    };
     const step = (by) => () => goTo(this.frame + by);
-    const nextGap = () => goTo(this.#gaps().find((frame) => frame > this.frame) ?? this.#gaps()[0] ?? this.frame);
+    const nextGap = () => {
+      const gaps = this.#gaps();
+      if (gaps.length) goTo(gaps.find((frame) => frame > this.frame) ?? gaps[0]);
+      else toast(this.selected ? "This track has no gap." : "No track has a gap.");
+    };
     this.shortcuts = { arrowleft: step(-1), arrowright: step(1), "shift+arrowleft": step(-10), "shift+arrowright": step(10), g: nextGap };
     this.node = el("div", { className: "timeline" },
       el("div", { className: "row" },
         button("Back", step(-1), { key: "←" }), button("Forward", step(1), { key: "→" }),
         button("Next gap", nextGap, { key: "G" }), this.count,
         el("span", { className: "muted last" }, "Blue: seen. Amber: filled in. Red: a gap left open.")),
-      this.slider, this.canvas);
-    new ResizeObserver(() => this.#paint()).observe(this.node);
+      this.slider, this.lanes);
+    new ResizeObserver(() => this.#paint()).observe(this.slider);
   }
 
-  show(frame, edits, selectedTrack) {
-    Object.assign(this, { frame, edits, selectedTrack });
+  /** Give each track the first lane that is free. They come in the order in which they start. */
+  setTracks(frames, tracks) {
+    const busyUntil = [];
+    this.frames = frames;
+    this.tracks = tracks.map(({ id, spans }) => {
+      const [start, end] = [spans[0][0], spans.at(-1)[1]];
+      const free = busyUntil.findIndex((last) => last + 1 + SPACING * frames < start);
+      const lane = free < 0 ? busyUntil.length : free;
+      busyUntil[lane] = end;
+      return { id, spans, start, end, lane };
+    });
+    this.canvas.dataset.lanes = busyUntil.length;
+    this.height = Math.min(KEY_ROW_PX + Math.max(busyUntil.length, 2) * LANE_PX, MAX_CANVAS_PX);
+    this.slider.max = frames - 1;
+  }
+
+  show(frame, edits, trackId) {
+    const selected = this.tracks.find((track) => track.id === trackId);
+    const isNew = selected && selected !== this.selected;
+    Object.assign(this, { frame, edits, selected });
     this.slider.value = frame;
-    this.count.value = `Frame ${frame}, of 0 to ${this.frames - 1}`;
+    this.count.value = `Frame ${frame}, of 0 to ${this.frames - 1}${selected ? ". A track is selected." : ""}`;
     this.#paint();
+    if (isNew) this.lanes.scrollTop = selected.lane * LANE_PX - this.lanes.clientHeight / 2;
   }
 
-  /** Each frame on which the detector loses an object. */
+  /** Each frame on which the detector loses the selected object, or without a selection any object. */
   #gaps() {
-    const lost = this.tracks.flatMap((track) => track.spans.filter(([, , detected]) => detected).map(([, last]) => last + 1));
-    return lost.filter((frame) => frame < this.frames).sort((a, b) => a - b);
+    const spans = (this.selected ? [this.selected] : this.tracks).flatMap((track) => track.spans);
+    return spans.filter(([, last, detected]) => detected && last + 1 < this.frames).map(([, last]) => last + 1).sort((a, b) => a - b);
   }
 
   #paint() {
-    const [width, height] = [this.canvas.clientWidth, KEY_ROW_PX + LANES * LANE_PX];
+    const [width, height] = [this.lanes.clientWidth, this.height];
     const pen = Object.assign(this.canvas, { width, height }).getContext("2d");
     const bar = (colour, first, last, top, tall) => {
       pen.fillStyle = colour;
       pen.fillRect((first / this.frames) * width, top, Math.max(((last + 1 - first) / this.frames) * width, 2), tall);
     };
-    const busyUntil = Array(LANES).fill(-1);
-    for (const { id, spans } of this.tracks) {
-      const [start, end] = [spans[0][0], spans.at(-1)[1]];
-      const lane = busyUntil.indexOf(Math.min(...busyUntil));
-      const top = KEY_ROW_PX + lane * LANE_PX;
-      busyUntil[lane] = Math.max(end, busyUntil[lane]);
-      bar("#ff6b6b", start, end, top, LANE_PX - 2);
-      const detectedColour = id === this.selectedTrack ? "#fff" : "#5cb3ff";
-      for (const [first, last, detected] of spans) bar(detected ? detectedColour : "#ffc247", first, last, top, LANE_PX - 2);
+    for (const track of this.tracks) {
+      const top = KEY_ROW_PX + track.lane * LANE_PX;
+      pen.globalAlpha = !this.selected || track === this.selected ? 1 : 0.3;
+      bar("#ff6b6b", track.start, track.end, top, LANE_PX - 4);
+      for (const [first, last, detected] of track.spans) bar(detected ? "#5cb3ff" : "#ffc247", first, last, top, LANE_PX - 4);
     }
+    pen.globalAlpha = 1;
     for (const { keyframes } of this.edits?.filter((edit) => edit.action !== "remove" && edit.keyframes) ?? []) {
       bar("#ff7ad988", keyframes[0].frame, keyframes.at(-1).frame, 4, 3);
       for (const { frame } of keyframes) bar("#ff7ad9", frame, frame, 1, 9);

@@ -1,0 +1,64 @@
+"""Routes of the grid of hidden crops."""
+
+from collections import defaultdict
+from dataclasses import asdict
+from typing import Annotated, Any
+
+from fastapi import APIRouter
+from fastapi.responses import Response
+from pydantic import Field
+
+from streetveil.files.documents import Strict
+from streetveil.review.grid import Selection, rehide_crops, select_crops, unhide_crops
+from streetveil.web.reviewer import CurrentEditor, Reviewer, name_fields
+from streetveil.web.serving import Name, Start, decode_url_key, jpeg
+from streetveil.workspace.edits import read_stale
+
+router = APIRouter()
+_PAGE = 48
+
+
+class _CropName(Strict):
+    key: str
+    sha256: str
+    track: str
+
+
+class _Crops(Strict):
+    crops: Annotated[list[_CropName], Field(min_length=1, max_length=1000)]
+
+    @property
+    def selection(self) -> Selection:
+        by_file = defaultdict(list)
+        for crop in self.crops:
+            by_file[decode_url_key(crop.key), crop.sha256].append(crop.track)
+        return by_file
+
+
+@router.get("/crops")
+def crops(editor: CurrentEditor, run: str = "", start: Start = 0) -> dict[str, Any]:
+    """A page of the hidden objects of all runs or of one, largest and least sure first."""
+    wanted = decode_url_key(run)
+    files = [file for file in editor.queue.files() if not run or file.risk.run == wanted]
+    page, total = select_crops(editor.delivery, files, start, _PAGE)
+    rows = [asdict(crop) | name_fields(crop.name, wanted) for crop in page]
+    stale = len(read_stale(editor.delivery.store))
+    return {"rows": rows, "page": _PAGE, "matching": total, "stale": stale}
+
+
+@router.get("/files/{key}/crops/{track}")
+def crop(editor: CurrentEditor, name: Name, track: str) -> Response:
+    """What a region hides, cut from the original."""
+    return jpeg(editor.previews.crop(name, track))
+
+
+@router.post("/crops/unhide", status_code=202)
+def unhide(editor: CurrentEditor, body: _Crops, reviewer: Reviewer) -> None:
+    """Un-hide some objects. Their files are redacted again in the background."""
+    unhide_crops(editor.delivery, body.selection, reviewer)
+
+
+@router.post("/crops/hide", status_code=202)
+def hide_again(editor: CurrentEditor, body: _Crops, reviewer: Reviewer) -> None:
+    """Undo that."""
+    rehide_crops(editor.delivery, body.selection, reviewer)

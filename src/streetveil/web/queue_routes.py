@@ -1,0 +1,134 @@
+"""Routes of the queue, of claims and sign-offs, and of the log."""
+
+from collections import Counter
+from dataclasses import asdict
+from typing import Annotated, Any, Literal
+
+from fastapi import APIRouter, Depends
+from fastapi.responses import Response
+
+from streetveil.review import exports
+from streetveil.review.queue import Concern, Filter, Risk, State
+from streetveil.web.reviewer import (
+    CurrentEditor,
+    CurrentRecord,
+    Reviewer,
+    Session,
+    download,
+    name_fields,
+)
+from streetveil.web.serving import Name, Start, decode_url_key, jpeg, to_unicode, url_key
+from streetveil.workspace import sign_offs
+from streetveil.workspace.edits import read_stale
+from streetveil.workspace.log import read_log
+from streetveil.workspace.sign_offs import SignOff
+
+router = APIRouter()
+_PAGE = 100
+_ExportName = Literal["edits.json", "log.csv", "appeals.csv"]
+
+
+def _filter(
+    state: State = "open", concern: Concern = "any", text: str = "", run: str = ""
+) -> Filter:
+    return Filter(state, concern, text, decode_url_key(run) if run else None)
+
+
+#: Its `run` is a key from `/runs`.
+WantedFiles = Annotated[Filter, Depends(_filter)]
+
+
+def _describe_row(risk: Risk) -> dict[str, Any]:
+    cause = risk.withdrawn and to_unicode(risk.withdrawn)
+    return asdict(risk) | name_fields(risk.name, risk.run) | {"withdrawn": cause}
+
+
+@router.get("/queue")
+def queue(editor: CurrentEditor, wanted: WantedFiles, start: Start = 0) -> dict[str, Any]:
+    """A page of the queue, and the progress over all of it."""
+    store, ranked = editor.delivery.store, editor.queue.ranked()
+    signed, claims = sign_offs.read_sign_offs(store), sign_offs.read_claims(store)
+    listed, rows = wanted.apply(ranked, signed), []
+    for risk in listed[start : start + _PAGE]:
+        state = risk.state(signed)
+        reviewer = None if state == "open" else signed[risk.name, risk.sha256].reviewer
+        more = {"state": state, "reviewer": reviewer, "claimed_by": claims.get(risk.name)}
+        rows.append(_describe_row(risk) | more)
+    states = Counter(risk.state(signed) for risk in ranked if not risk.withdrawn)
+    return {
+        "rows": rows,
+        "page": _PAGE,
+        "matching": len(listed),
+        "files": states.total(),
+        "reviewed": states["reviewed"],
+        "skipped": states["skipped"],
+        "withdrawn": len(ranked) - states.total(),
+        "stale": len(read_stale(store)),
+        "troubles": [to_unicode(warning) for warning in list(editor.troubles.values())[:3]],
+    }
+
+
+@router.get("/runs")
+def runs(editor: CurrentEditor) -> list[dict[str, Any]]:
+    """Each capture run, with its number of files."""
+    counts = sorted(Counter(risk.run for risk in editor.queue.ranked()).items())
+    return [{"key": url_key(run), "name": to_unicode(run), "files": count} for run, count in counts]
+
+
+@router.post("/queue/next")
+def claim_next(
+    editor: CurrentEditor, wanted: WantedFiles, session: Session, reviewer: Reviewer
+) -> dict[str, Any] | None:
+    """Claim the riskiest open file that nobody else has. Null if none is left."""
+    risk = editor.claim_next(wanted, session, reviewer)
+    return _describe_row(risk) if risk else None
+
+
+@router.put("/files/{key}/claim")
+def claim(
+    editor: CurrentEditor, record: CurrentRecord, session: Session, reviewer: Reviewer
+) -> dict[str, str | None]:
+    """Claim a file, or renew the claim. If another window has it, say whose."""
+    store = editor.delivery.store
+    is_ours = sign_offs.claim_first(store, [record.name], session, reviewer)
+    return {"held_by": None if is_ours else sign_offs.read_claims(store).get(record.name)}
+
+
+@router.delete("/claim", status_code=204)
+def release(editor: CurrentEditor, session: Session) -> None:
+    """Give up this window's claim."""
+    sign_offs.claim_first(editor.delivery.store, [], session, "")
+
+
+@router.post("/files/{key}/skip", status_code=204)
+def skip(editor: CurrentEditor, record: CurrentRecord, reviewer: Reviewer) -> None:
+    """Set a file aside. It does not count as reviewed."""
+    sign_offs.add_sign_off(
+        editor.delivery.store, record.name, record.sha256, SignOff(reviewer, True)
+    )
+
+
+@router.delete("/files/{key}/sign-off", status_code=204)
+def reopen(editor: CurrentEditor, record: CurrentRecord, reviewer: Reviewer) -> None:
+    """Undo a sign-off or a skip."""
+    sign_offs.remove_sign_off(editor.delivery.store, record.name, reviewer)
+
+
+@router.get("/files/{key}/thumbnail")
+def thumbnail(editor: CurrentEditor, name: Name) -> Response:
+    """The published picture, small."""
+    return jpeg(editor.previews.thumbnail(name))
+
+
+@router.get("/log")
+def log(editor: CurrentEditor, start: Start = 0) -> dict[str, Any]:
+    """A page of the log, latest first."""
+    entries = read_log(editor.delivery.store, start, _PAGE + 1)
+    rows = [asdict(entry) | name_fields(entry.name, "") for entry in entries[:_PAGE]]
+    return {"rows": rows, "page": _PAGE, "has_more": len(entries) > _PAGE}
+
+
+@router.get("/exports/{name}")
+def export(editor: CurrentEditor, name: _ExportName) -> Response:
+    """The edits for `blur --edits`, the log, or the appeals."""
+    return download(exports.EXPORTS[name](editor.delivery.work), name)

@@ -1,0 +1,20 @@
+// Talking to the server. Addresses are relative, so the pages work under a proxy's path prefix.
+
+// A claim on a file belongs to one window. A copied tab would share sessionStorage, so this is not kept there.
+const SESSION = crypto.getRandomValues(new Uint32Array(3)).join("-");
+
+export async function api(path, method = "GET", body) {
+  const headers = {
+    "Content-Type": "application/json",
+    "X-Reviewer": encodeURIComponent(localStorage.reviewer ?? ""),
+    "X-Session": SESSION,
+  };
+  const reply = await fetch(`api/${path}`, { method, headers, body: JSON.stringify(body), keepalive: method === "DELETE" })
+    .catch(() => { throw new Error("The server does not answer. Your changes are still here: try again."); });
+  const result = await reply.json().catch(() => null);
+  if (reply.ok) return result;
+  const message = result?.detail ?? `The server could not do that (error ${reply.status}). Try again.`;
+  throw Object.assign(new Error(message), { status: reply.status });
+}
+
+export const query = (values) => `?${new URLSearchParams(values)}`;

@@ -1,0 +1,88 @@
+// The views of appeals that are about one picture: to hide a place, and to blur less.
+
+import { api } from "./api.js";
+import { CLASS_NAMES } from "./classes.js";
+import { button, el, field, select } from "./dom.js";
+import { isAutomatic, spares } from "./edits.js";
+import { Viewer } from "./viewer.js";
+
+const MISSES = { other: "Something else", ...Object.fromEntries(CLASS_NAMES.map((name) => [name, `A missed ${name}`])) };
+
+/** What both views share. `sides` names what can be shown, and `paint` draws one of them. */
+async function pictureView(appeal, sides, handlers, paint, onUpdate) {
+  const [picture, place] = await Promise.all([api(`files/${appeal.key}`), api(`appeals/${appeal.ticket}/regions`)]);
+  const [viewer, names] = [new Viewer({ ...handlers, onSeen: onUpdate }), Object.keys(sides)];
+  let side = names[0];
+  const draw = () => {
+    viewer.show(picture, side === "original" ? "original" : "published", place.frame);
+    viewer.shapes = [{ bbox: place.bbox, colour: "#e6e9ef", text: "marked", dashed: true, inert: true }, ...paint(viewer, side, picture, place)];
+  };
+  const update = (wanted = side) => {
+    side = wanted;
+    draw();
+    onUpdate();
+  };
+  const controls = () => [
+    picture.frames && el("p", {}, `Marked on frame ${place.frame}, of 0 to ${picture.frames - 1}.`),
+    el("div", { className: "group" }, names.map((name) => button(sides[name], () => update(name), { "aria-pressed": name === side }))),
+    el("p", {}, el("a", { href: `#edit/${appeal.key}/${place.frame}` }, "Open in the editor")),
+  ];
+  draw();
+  viewer.focus(place.bbox, 3);
+  const keys = { ...viewer.shortcuts, t: () => update(names[(names.indexOf(side) + 1) % names.length]) };
+  return { stage: viewer.node, keys, isSeen: () => viewer.isSeen, controls, update, place, viewer };
+}
+
+export async function hideView(appeal, onUpdate) {
+  let objectBox = null, label = "other";
+  const outline = (bbox) => { objectBox = bbox; view.update(); };
+  const paint = () => (objectBox ? [{ bbox: objectBox, colour: "#ff7ad9", text: label, editable: true, selected: true }] : []);
+  const view = await pictureView(appeal, { original: "Original", published: "Published" },
+    { onDraw: outline, onChange: (_, bbox) => outline(bbox) }, paint, onUpdate);
+  view.viewer.tool = matchMedia("(pointer: coarse)").matches ? "pan" : "draw";
+  return {
+    ...view,
+    ruling: () => ({ label, object_box: objectBox }),
+    controls: () => [view.controls(), el("section", {},
+      field("What is there", select(MISSES, label, (value) => { label = value; view.update(); })),
+      el("p", { className: "muted" }, "A missed face or plate is kept to train on. If the marked box is loose, draw a tight one."))],
+  };
+}
+
+export async function blurView(appeal, onUpdate) {
+  const picked = new Set();
+  const toggle = (mark) => {
+    if (!mark || appeal.status === "confirmed") return;
+    if (!picked.delete(mark)) picked.add(mark);
+    view.update("preview");
+  };
+  const nameOf = (mark, at) => `${at + 1}. ${mark.label} ${mark.score?.toFixed(2) ?? ""}`.trim();
+
+  function paint(viewer, side, picture, { regions, others }) {
+    const removals = [...picked].map((mark) => ({ action: "remove", bbox: mark.object_box }));
+    const isSharp = (mark) => mark.spared || (isAutomatic(mark) && removals.some((edit) => spares(edit, 0, mark.object_box, picture)));
+    const boxes = (wanted) => [...regions, ...others].filter((mark) => isSharp(mark) === wanted).map((mark) => mark.bbox);
+    viewer.preview = side === "preview" ? { sharp: boxes(true), hidden: boxes(false) } : null;
+    return regions.filter(isAutomatic).map((mark, at) => (
+      { bbox: mark.bbox, colour: isSharp(mark) ? "#7ee06b" : "#5cb3ff", text: nameOf(mark, at), selected: picked.has(mark), mark }));
+  }
+
+  const view = await pictureView(appeal, { original: "Original", published: "Now", preview: "Result" },
+    { onPick: (shape) => toggle(shape?.mark) }, paint, onUpdate);
+  const { regions } = view.place;
+  const choice = (mark, at) => el("label", { className: "choice" },
+    el("input", { type: "checkbox", checked: picked.has(mark), disabled: appeal.status === "confirmed", "aria-label": nameOf(mark, at), onchange: () => toggle(mark) }),
+    nameOf(mark, at), mark.spared && el("span", { className: "tag" }, "sharp now"));
+  const automatic = regions.filter(isAutomatic);
+  return {
+    ...view,
+    canConfirm: () => picked.size > 0,
+    ruling: () => ({ restore: [...picked].map((mark) => mark.track) }),
+    controls: () => [view.controls(), el("section", {}, el("h2", {}, "Regions under the mark"),
+      automatic.map(choice),
+      el("p", { className: "muted" }, automatic.length
+        ? "Pick those that are no face or plate. Each is restored whole, on video for its whole track."
+        : "The detector hid nothing there, so there is nothing to restore."),
+      automatic.length < regions.length && el("p", { className: "muted" }, "A person hid part of it. That stays, unless you change it in the editor."))],
+  };
+}

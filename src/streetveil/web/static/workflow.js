@@ -1,0 +1,61 @@
+// Going through the queue: its filters, claiming the next file, and undoing a sign-off or a skip.
+
+import { api, query } from "./api.js";
+import { button, counted, toast } from "./dom.js";
+
+const RENEW_MS = 60_000;
+
+export const filters = { state: "open", concern: "any", text: "", run: "", start: 0 };
+export const addressOf = (row) => `#edit/${row.key}/${row.frame ?? 0}`;
+export const hideIfBroken = (event) => { event.target.style.visibility = "hidden"; };
+
+/** This window's sign-offs and skips, latest last. */
+const finished = [];
+
+export async function runOptions() {
+  const runs = await api("runs");
+  return { "": "All runs", ...Object.fromEntries(runs.map((run) => [run.key, `${run.name} (${counted(run.files, "file")})`])) };
+}
+
+/** Open the riskiest file that is still to be reviewed under the filters, and that nobody else has. */
+export async function openNext() {
+  const row = await api(`queue/next${query(filters)}`, "POST");
+  if (!row) toast("No file is left under these filters, apart from any that others are working on.");
+  location.hash = row ? addressOf(row) : "#queue";
+}
+
+export function finish(picture, skipped) {
+  finished.push({ key: picture.key, name: picture.name, skipped });
+  return openNext();
+}
+
+export async function undoFinish() {
+  const last = finished.at(-1);
+  if (!last) return;
+  await api(`files/${last.key}/sign-off`, "DELETE");
+  finished.pop();
+  toast(`${last.name} is back on the queue.`);
+  location.hash = addressOf(last);
+}
+
+export function undoFinishButton() {
+  const last = finished.at(-1);
+  return last && button(last.skipped ? "Undo skip" : "Undo sign-off", undoFinish, { key: "U", title: last.name, once: true });
+}
+
+/** Hold a file for as long as someone works in this window. Return who else has it, and how to stop. */
+export async function holdClaim(key) {
+  const [stop, claim] = [new AbortController(), () => api(`files/${key}/claim`, "PUT")];
+  let renewed = Date.now();
+  const renew = () => {
+    if (Date.now() - renewed < RENEW_MS) return;
+    renewed = Date.now();
+    // A claim that cannot be renewed just expires.
+    claim().catch(() => {});
+  };
+  const { held_by: heldBy } = await claim();
+  for (const type of ["pointermove", "pointerdown", "keydown"]) addEventListener(type, renew, { signal: stop.signal });
+  return { heldBy, stop: () => stop.abort() };
+}
+
+export const releaseClaim = () => api("claim", "DELETE").catch(() => {});
