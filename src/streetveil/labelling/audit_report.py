@@ -40,6 +40,8 @@ def describe_misses(audit: Audit) -> str:
             "This is a census: every tile of the delivery is labelled. The detector alone exposes"
             f" {exposed.events:,} of its {exposed.objects:,} objects. {limits}"
         )
+    if not exposed.objects:
+        return "No face or plate has been labelled, so there is no miss rate."
     return (
         f"The detector alone exposes {per_1000(exposed)} objects per 1,000, by"
         f" {exposed.objects:,} labels. {limits}"

@@ -54,7 +54,7 @@ class Guard:
         bearer = request.headers.get("authorization", "").removeprefix("Bearer ")
         if self._is_token(bearer) or self._is_token(request.cookies.get(cookie, "")):
             return None
-        detail = "Open the address, with its token, that `streetveil review` printed."
+        detail = "Open the address, with its token, that the command streetveil review printed."
         return error_response(request.scope, 401, detail)
 
     def _is_token(self, text: str) -> bool:

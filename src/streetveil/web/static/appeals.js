@@ -92,7 +92,7 @@ export async function appealsPage() {
     const ruler = (text, status, isAllowed, className) => button(text, () => rule(status), { className, once: true, disabled: !isReady || isAllowed === false });
     fill(panel,
       el("h1", {}, kind.title), el("p", {}, timing(chosen)), chosen.status === "open" && el("p", {}, kind.effect),
-      facts([["Message", chosen.message || "–"], ["Contact", chosen.contact || "–"], ["Ticket", chosen.ticket]]),
+      facts([["Message", chosen.message || "–"], ["Contact", chosen.contact || "–"], ["Ticket", el("code", {}, chosen.ticket)]]),
       view.controls?.(),
       el("div", { className: "row rulings" },
         (chosen.status !== "confirmed" || view.isAdjusted?.()) && ruler(kind.confirm, "confirmed", view.canConfirm?.(), chosen.kind === "blur" ? "danger" : "primary"),
