@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.common import COMMAND, measured, print_table
-from streetveil.files.coco import CATEGORIES
+from streetveil.files.coco import list_categories
 
 PICTURES, LABELS, DETECTIONS = 50_000, 500_000, 1_000_000
 
@@ -22,7 +22,9 @@ def write(path, image, kind, xywh, more):
         {"id": at, "image_id": i, "category_id": k, "bbox": bbox} | rest
         for at, (i, k, bbox, rest) in enumerate(rows)
     ]
-    path.write_text(json.dumps({"images": images, "categories": CATEGORIES, "annotations": boxes}))
+    path.write_text(
+        json.dumps({"images": images, "categories": list_categories(), "annotations": boxes})
+    )
     return path
 
 

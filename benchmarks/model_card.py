@@ -19,7 +19,7 @@ from benchmarks.common import DATA, labelled_photos, print_table
 from benchmarks.judging import are_covered, are_found, judge, slices_of, targets, write_turned
 from streetveil import Kind, Settings, detect_array, detect_files, evaluate_files
 from streetveil.detect.model import CARD, load_model
-from streetveil.files.coco import CATEGORIES, make_annotation, parse_coco, read_coco
+from streetveil.files.coco import list_categories, make_annotation, parse_coco, read_coco
 from streetveil.geometry import boxes
 from streetveil.train.augmentations import darken
 
@@ -94,7 +94,7 @@ def print_dark(labels):
         for at, one in enumerate(labels.images)
     ]
     files = (
-        parse_coco({"images": images, "categories": CATEGORIES, "annotations": one}, "dark")
+        parse_coco({"images": images, "categories": list_categories(), "annotations": one}, "dark")
         for one in listed.values()
     )
     toned, plain = (judge(labels, one).recall_at_false_rate(Kind.FACE)["all"] for one in files)

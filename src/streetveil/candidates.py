@@ -43,6 +43,10 @@ class Candidates:
         outlines = {at: self.outlines[row] for at, row in enumerate(picked) if row in self.outlines}
         return Candidates(self.xyxy[rows], self.score[rows], self.kind[rows], outlines)
 
+    def of_kinds(self, kinds: Iterable[int]) -> "Candidates":
+        """Keep only the boxes of some classes."""
+        return self[np.isin(self.kind, list(kinds))]
+
     @classmethod
     def from_rows(
         cls, rows: Iterable[Iterable[float]], outlines: Mapping[int, Outline] | None = None

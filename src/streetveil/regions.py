@@ -1,11 +1,14 @@
-"""Regions: what will be hidden and why. Fills: the flat colours that replace them."""
+"""Regions: what will be hidden and why. Fills and patches: what replaces them."""
 
 from dataclasses import dataclass
 from typing import Literal
 
+import numpy as np
+from numpy.typing import NDArray
+
 from streetveil.geometry.boxes import Rect, split_at_seam
 
-Reason = Literal["detected", "promoted", "reprojected", "tracked", "manual"]
+Reason = Literal["detected", "promoted", "reprojected", "tracked", "manual", "fixed"]
 Rgb = tuple[int, int, int]
 
 
@@ -22,7 +25,8 @@ class Region:
         score: The detector's score, if the region comes from a candidate.
         colour: A fixed colour, in place of one taken from the picture.
         strips: If there are any, only these parts of `rect` are destroyed. They follow the outline
-            of an object near a panorama's pole.
+            of an object near a panorama's pole, or of a mask.
+        overlaid: It was painted over the published file, after the other regions.
     """
 
     rect: Rect
@@ -33,6 +37,7 @@ class Region:
     score: float | None = None
     colour: Rgb | None = None
     strips: tuple[Rect, ...] = ()
+    overlaid: bool = False
 
     @property
     def rects(self) -> tuple[Rect, ...]:
@@ -59,3 +64,32 @@ class Fill:
     rect: Rect
     rgb: Rgb
     opacity: float = 1.0
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Patch:
+    """A small picture that is blended into a rectangle.
+
+    Attributes:
+        rgb: Height x width x 3.
+        cover: Height x width. At 255 it replaces a pixel, and at 0 it leaves the pixel alone.
+        opacity: The alpha of the pixels that it replaces.
+    """
+
+    rect: Rect
+    rgb: NDArray[np.uint8]
+    cover: NDArray[np.uint8]
+    opacity: float = 1.0
+
+
+Paint = Fill | Patch
+
+
+#: The reasons of the regions that records count, in plain words.
+REASONS = {
+    "detected": "found by the detector",
+    "promoted": "weak finds that a neighbouring photo confirmed",
+    "reprojected": "placed from neighbouring photos",
+    "tracked": "filled in between video frames",
+    "manual": "marked by people",
+}

@@ -1,18 +1,20 @@
 """Everything that a config file can set. docs/config.md describes each key."""
 
+import os
+import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
 
 import tomli_w
-from pydantic import AfterValidator, Field, ValidationError, create_model
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, create_model
 
 from streetveil.errors import InputError, UsageError
 from streetveil.files.documents import Strict, describe_invalid_field, read_toml
 from streetveil.geometry.boxes import DEFAULT_DILATION
-from streetveil.kinds import ClassThresholds, Kind
+from streetveil.kinds import MAIN_KINDS, ClassThresholds, Kind, parse_kind
 
-Style = Literal["mosaic", "solid", "means"]
+Style = Literal["soft", "mosaic", "solid", "means"]
 Projection = Literal["auto", "flat", "panorama"]
 
 PoseColumn = Literal[
@@ -36,6 +38,31 @@ def _check_ratings(ratings: tuple[tuple[float, float], ...]) -> tuple[tuple[floa
     return ratings
 
 
+def _parse_classes(value: object) -> object:
+    """Turn "Plates, face" or a list of such names into the classes' plurals, in their order."""
+    texts = [value] if isinstance(value, str | Kind) else value
+    if not isinstance(texts, list | tuple | set | frozenset):
+        return value
+    names = [
+        name
+        for text in texts
+        for name in re.split("[,;+]", str(getattr(text, "label", text)))
+        if name.strip()
+    ]
+    kinds = {name.strip(): parse_kind(name) for name in names}
+    if unknown := [repr(name) for name, kind in kinds.items() if kind is None] or ["nothing"] * (
+        not kinds
+    ):
+        known = ", ".join(kind.plural for kind in Kind)
+        raise ValueError(f"cannot hide {unknown[0]}. Give some of {known}, with commas between")
+    return tuple(kind.plural for kind in Kind if kind in kinds.values())
+
+
+def _path_to_text(value: object) -> object:
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+FilePath = Annotated[str | None, BeforeValidator(_path_to_text)]
 Threshold = Annotated[float, Field(ge=0), AfterValidator(_check_threshold)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Positive = Annotated[float, Field(gt=0)]
@@ -87,6 +114,7 @@ class Video(Strict):
     audio: bool = True
     detect_every: Annotated[int, Field(ge=1, le=30)] = 1
     bridge_s: Annotated[float, Field(ge=0, le=5)] = 0.5
+    first_s: Positive | None = None
     reach_frames: Annotated[int, Field(ge=0, le=30)] = 2
 
 
@@ -109,12 +137,19 @@ class Costs(Strict):
 
 
 class Settings(Strict):
-    """What to hide and how. File locations and the number of workers are not settings."""
+    """What to hide and how. Inputs, outputs and the number of workers are not settings."""
 
+    hide: Annotated[tuple[str, ...], BeforeValidator(_parse_classes)] = tuple(
+        kind.plural for kind in MAIN_KINDS
+    )
     threshold: Threshold | None = None
     thresholds: Thresholds = Thresholds()
     dilation: Annotated[float, Field(ge=0, le=2)] = DEFAULT_DILATION
-    style: Style = "mosaic"
+    style: Style = "soft"
+    nadir_deg: Annotated[float, Field(gt=0, le=80)] | None = None
+    nadir_logo: FilePath = None
+    mask: FilePath = None
+    keep_mask: FilePath = None
     projection: Projection = "auto"
     strip_metadata: bool = False
     area_budget: Annotated[float, Field(gt=0, le=1)] = 0.005
@@ -124,6 +159,11 @@ class Settings(Strict):
     poses: Poses = Poses()
     video: Video = Video()
     costs: Costs = Costs()
+
+    @property
+    def kinds(self) -> tuple[Kind, ...]:
+        """The classes to hide."""
+        return tuple(kind for kind in Kind if kind.plural in self.hide)
 
     def resolve_thresholds(self, defaults: ClassThresholds) -> ClassThresholds:
         """Return each class's threshold: its own, else the common one, else that in `defaults`."""
@@ -148,7 +188,8 @@ class Settings(Strict):
 def read_settings(path: Path | str | None = None, **changes: Any) -> Settings:
     """Read a config file, or take the defaults, and then apply `changes`.
 
-    A value of None is ignored, and a dictionary updates the keys of that section.
+    A value of None is ignored, and a dictionary updates the keys of that section. Paths in the file
+    are relative to it.
 
     Raises:
         UsageError: The file cannot be read, or a key or value is wrong.
@@ -160,6 +201,9 @@ def read_settings(path: Path | str | None = None, **changes: Any) -> Settings:
         raise UsageError(str(error)) from error
     except ValidationError as error:
         raise UsageError(f"{path}: {describe_invalid_field(error)}") from error
+    for key in ("nadir_logo", "mask", "keep_mask"):
+        if path and values.get(key):
+            values[key] = str(Path(path).parent / values[key])
     if changes.get("threshold") is not None:
         values.pop("thresholds", None)
     for key, change in changes.items():

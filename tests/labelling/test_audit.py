@@ -118,3 +118,10 @@ def test_a_small_delivery_that_is_labelled_in_full_is_a_census():
     partial, page = audit(0, unlabelled=1)
     assert (partial.ok, partial.is_census) == (False, False)
     assert "1 of 30 tiles are not labelled" in " ".join(page.warnings)
+
+
+def test_a_miss_that_was_labelled_only_blind_fails_a_census():
+    tile = simulated_tile(np.random.default_rng(0), 0)[0].model_copy(update={"proposals": ()})
+    entry = Entry(0, tile, True, (), (Label(label="face", bbox=(9, 9, 30, 30)),))
+    result = compute_audit(Round(1, "audit", 0, 1.0, 0, 0), [entry], Criteria())
+    assert (result.is_census, result.ok, result.exposed.events) == (True, False, 1)

@@ -71,3 +71,23 @@ def test_calibration_without_labels_and_with_room_to_spare(tmp_path):
         calibrate_files(labels, found, settings=Settings(area_budget=0.5)).binding
         == "candidate floor"
     )
+
+
+def test_calibrate_and_evaluate_give_one_effective_recall(tmp_path):
+    """The second face is covered only by two boxes together, and the third by a plate's box."""
+    sizes = {"a.jpg": SIZE}
+    labels = coco(
+        tmp_path / "l.json", sizes, [box("a.jpg", (x, 50, 40, 40)) for x in (0, 100, 200, 300)]
+    )
+    boxes = [
+        ((0, 50, 40, 40), "face"),
+        ((100, 50, 20, 40), "face"),
+        ((120, 50, 20, 40), "face"),
+        ((200, 50, 40, 40), "plate"),
+    ]
+    found = coco(tmp_path / "d.json", sizes, [box("a.jpg", *one, score=0.8) for one in boxes])
+    chosen = calibrate_files(labels, found).chosen
+    evaluated = evaluate_files(
+        labels, found, settings=Settings().with_thresholds(chosen.thresholds)
+    )
+    assert chosen.recall == evaluated.classes[0].effective_recall == 0.75

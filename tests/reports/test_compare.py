@@ -57,3 +57,23 @@ def test_a_model_agrees_with_itself(tmp_path):
         "shipped", "shipped", images=tmp_path, only=Kind.FACE, machines=Machines(1)
     )
     assert (result.agreed, result.disagreements) == (1, [])
+
+
+def test_both_sides_thresholds_area_and_cost_are_shown_and_unequal_areas_warned_of(tmp_path):
+    objects = grid(100)
+    labels = coco(tmp_path / "l.json", {"a.jpg": SIZE}, objects)
+    found = coco(
+        tmp_path / "d.json",
+        {"a.jpg": SIZE},
+        [one | {"score": 0.3 + 0.4 * (at < 60)} for at, one in enumerate(objects)],
+    )
+    options = ("--labels", labels, "--threshold", 0.2, "--candidate-threshold", 0.5)
+    printed = streetveil("compare", found, found, *options, "--json", tmp_path / "r.json").stdout
+    old, new = json.loads((tmp_path / "r.json").read_text())["sides"]
+    assert (old["thresholds"], new["thresholds"]) == ({"face": 0.2}, {"face": 0.5})
+    assert (old["recall"], new["recall"], new["blurred_share"]) == pytest.approx(
+        (1, 0.6, 60 * 24**2 / 3e6)
+    )
+    assert new["cost_per_picture"] == pytest.approx(3.2 * 0.4 * 8.06, abs=0.01)
+    assert "Face threshold" in printed
+    assert printed.splitlines()[-1].startswith("Warning: The baseline blurs 1.92%")

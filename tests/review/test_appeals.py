@@ -112,7 +112,7 @@ def test_too_much_blur_is_never_confirmed_without_effect_nor_without_a_choice(jo
     save(review, B, hide([20, 20, 100, 100]))
     before = files_in(job.out)
     for name, bbox, cause in (
-        (A, WEAK, "hid nothing there"),
+        (A, WEAK, "is hidden there"),
         (A, [0, 0, 320, 240], "Pick which of the 2"),
         (B, FACE, "Other regions cover all"),
     ):
@@ -150,3 +150,8 @@ def test_moving_a_confirmed_place_ends_the_old_one(job, public, review):
         ("ruling", "place"),
         ("unhide", "place"),
     ]
+
+
+def test_a_second_complaint_about_what_is_sharp_already_is_not_confirmed(job, public, review):
+    first, second = (appeal(public, A, FACE, kind="blur") for _ in range(2))
+    assert [rule(review, one, "confirmed").status_code for one in (first, second)] == [200, 422]

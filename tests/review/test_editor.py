@@ -10,7 +10,7 @@ from contextlib import closing, suppress
 
 import httpx
 import pytest
-from support import detail_left, encoded, files_in, pixels_of, put, streetveil, texture
+from support import box, detail_left, encoded, files_in, pixels_of, put, streetveil, texture
 from web.listeners import (
     FACE,
     MARKUP,
@@ -20,6 +20,7 @@ from web.listeners import (
     hide,
     key_of,
     listener,
+    read_log,
     save,
     wait_until_fresh,
 )
@@ -226,3 +227,25 @@ def test_an_unhide_of_a_replaced_original_is_refused_before_and_after_the_next_j
         assert job.is_hidden(A, FACE)
     assert save(review, A, unhide).status_code == 200
     assert not job.is_hidden(A, FACE)
+
+
+def test_unhiding_a_false_crop_leaves_the_face_under_it_and_can_be_undone_at_once(job, review):
+    job.detect(box(A, FACE, score=0.97), box(A, (36, 36, 64, 64), "plate", score=0.52))
+    before, (crop, _) = files_in(job.out), review.get("/api/crops").json()["rows"]
+    picked = {"crops": [{name: crop[name] for name in ("key", "sha256", "track")}]}
+    for route, is_changed in (("unhide", True), ("hide", False)):
+        review.post(f"/api/crops/{route}", json=picked)
+        wait_until_fresh(review)
+        assert (job.is_hidden(A, FACE), files_in(job.out) != before) == (True, is_changed)
+
+
+def test_a_sign_off_after_a_resize_logs_no_edit_and_no_skip_replaces_it(job, review):
+    save(review, A, hide(PLAIN), {"action": "remove", "bbox": FACE})
+    put(job.root / "in" / A, encoded(texture(640, 480)))
+    job.detect(sizes={A: (640, 480)})
+    route = f"/api/files/{key_of(A)}"
+    review.put(
+        route, json={"sets": {"file": review.get(route).json()["sets"]["file"]}, "reviewed": True}
+    )
+    assert [one["event"] for one in read_log(review)] == ["hide", "unhide", "sign-off"]
+    assert review.post(f"{route}/skip").status_code == 409

@@ -25,7 +25,9 @@ Usual = Annotated[float, typer.Option(help="The misses per 1,000 that you expect
 def size(
     limit: options.Limit = Criteria.limit_per_1000,
     usual: Usual = 5.0,
-    share: Annotated[float, typer.Option(help="The rarest cell's share of all objects.")] = 0.04,
+    share: Annotated[
+        float, typer.Option(help="The share of all objects in the rarest class and size.")
+    ] = 0.04,
     per_picture: Annotated[float, typer.Option(help="Objects in a picture.")] = 3.2,
 ) -> None:
     """Say how large an audit must be to tell the limit from the usual rate."""
@@ -46,7 +48,7 @@ def draw(
     usual: Usual = 5.0,
     seed: options.Seed = None,
 ) -> None:
-    """Draw tiles evenly over the slice cells, with known probabilities."""
+    """Draw parts of pictures to label, evenly over classes and sizes."""
     per_cell = objects_needed(limit / 1000, usual / 1000)
     show_drawn(draw_audit(Delivery.open(work), tiles, per_cell, seed), work)
 
@@ -73,7 +75,7 @@ def report(
     json: options.Json = None,
     html: options.Html = None,
 ) -> None:
-    """Give the miss rate of each cell, and check the worst against the launch criteria."""
+    """Give the miss rate of each class and size, and check the worst against the limit."""
     store = Delivery.open(work).store
     round_ = rounds.find_round(store, number, "audit")
     criteria = Criteria(limit, options.split_names(slices), require_all_cells)

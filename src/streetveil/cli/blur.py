@@ -1,179 +1,166 @@
 """`streetveil blur`."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
 from streetveil.cli import options
-from streetveil.cli.console import echo, plural, print_error, progress_bar
+from streetveil.cli.console import echo, progress_bar
+from streetveil.cli.options import FINDING, HIDING, VIDEO, class_threshold
+from streetveil.cli.summary import show_summary
 from streetveil.files.documents import write_json
 from streetveil.files.storage import parse_location
 from streetveil.kinds import Kind
 from streetveil.pipeline.inputs import require_private
-from streetveil.pipeline.job import Rollout, blur_files
+from streetveil.pipeline.job import JobFiles, Rollout, run_job
 from streetveil.pipeline.machines import Machines
-from streetveil.pipeline.summary import Summary
 from streetveil.pipeline.tasks import Overrides
 from streetveil.settings import Style, read_settings
 from streetveil.workspace.folder import WorkFolder
 
-_RISKY = "May show what a person hid"
-_VIDEO, _MANY = "Video", "Many machines"
+_RISKY, _MANY = "May show what a person hid", "Many machines"
+
+
+def _option(panel: str, text: str, *flags: str, metavar: str | None = None) -> Any:
+    return typer.Option(*flags, help=text, rich_help_panel=panel, metavar=metavar)
 
 
 def blur(
     inputs: options.Inputs,
-    out: Annotated[str, typer.Option("--out", "-o", help="The folder for the redacted files.")],
-    detections: Annotated[
-        Path | None, typer.Option(help="Take candidates from this COCO file, and run no network.")
-    ] = None,
-    threshold: options.Threshold = None,
-    model: options.Model = None,
-    workers: options.Workers = None,
-    work: options.Work = None,
-    config: options.Config = None,
-    poses: Annotated[
-        Path | None,
-        typer.Option(help="A CSV, GPX, OpenSfM or COLMAP file. By default, the photos' tags."),
-    ] = None,
-    edits: Annotated[Path | None, typer.Option(help="A file of manual regions and zones.")] = None,
-    key_file: options.KeyFile = None,
-    style: Annotated[
-        Style | None, typer.Option(help="What takes a region's place. By default, mosaic.")
-    ] = None,
-    projection: options.ProjectionOption = None,
-    strip_metadata: Annotated[
-        bool, typer.Option("--strip-metadata", help="Keep only the tags that display needs.")
+    out: Annotated[
+        str,
+        typer.Option(
+            "--out", "-o", help="The folder for the redacted files, or for one input, a file."
+        ),
+    ],
+    preview: Annotated[
+        bool,
+        typer.Option(
+            "--preview", help="Try the settings on a few files, and write a page to look at."
+        ),
     ] = False,
-    association: Annotated[
-        bool | None, typer.Option(help="Let neighbouring views help each other.")
-    ] = None,
-    gate: options.Gate = None,
-    device: options.DeviceOption = "cpu",
+    config: options.Config = None,
+    work: options.Work = None,
+    workers: options.Workers = None,
+    key_file: options.KeyFile = None,
     json: options.Json = None,
     prune: Annotated[
         bool, typer.Option("--prune", help="Remove outputs whose originals are gone.")
     ] = False,
+    hide: options.Hide = None,
+    style: Annotated[
+        Style | None, _option(HIDING, "soft (the default), mosaic, solid or means.", metavar="NAME")
+    ] = None,
+    nadir: Annotated[
+        float | None,
+        _option(HIDING, "Cover a cap of this radius under a panorama.", metavar="DEGREES"),
+    ] = None,
+    nadir_logo: Annotated[Path | None, _option(HIDING, "Lay this picture on that cap.")] = None,
+    mask: Annotated[
+        Path | None, _option(HIDING, "In every picture, hide what is white in this one.")
+    ] = None,
+    keep_mask: Annotated[
+        Path | None, _option(HIDING, "Leave sharp what is found where this picture is white.")
+    ] = None,
+    edits: Annotated[Path | None, _option(HIDING, "A file of regions that people marked.")] = None,
+    strip_metadata: Annotated[
+        bool, _option(HIDING, "Remove GPS, times and camera tags.", "--strip-metadata")
+    ] = False,
+    model: options.Model = None,
+    threshold: options.Threshold = None,
+    face_threshold: Annotated[float | None, class_threshold(Kind.FACE)] = None,
+    plate_threshold: Annotated[float | None, class_threshold(Kind.PLATE)] = None,
+    person_threshold: Annotated[float | None, class_threshold(Kind.PERSON)] = None,
+    vehicle_threshold: Annotated[float | None, class_threshold(Kind.VEHICLE)] = None,
+    detections: Annotated[
+        Path | None, _option(FINDING, "Take the boxes from this COCO file, and run no detector.")
+    ] = None,
+    projection: options.ProjectionOption = None,
+    gate: options.Gate = None,
+    device: options.DeviceOption = "cpu",
+    poses: Annotated[
+        Path | None,
+        _option("Neighbouring photos", "Where each was taken. By default, the photos' GPS."),
+    ] = None,
+    association: Annotated[
+        bool | None,
+        _option("Neighbouring photos", "Look for what the photos before and after show."),
+    ] = None,
+    audio: Annotated[bool | None, _option(VIDEO, "Copy the sound. Voices identify people.")] = None,
+    codec: Annotated[
+        Literal["same", "h264", "hevc", "vp9"] | None,
+        _option(VIDEO, "h264, hevc, vp9, or same (the default).", metavar="NAME"),
+    ] = None,
+    quality: Annotated[
+        int | None, _option(VIDEO, "The encoder's CRF: lower is better. By default, 17.")
+    ] = None,
+    detect_every: options.DetectEvery = None,
     overwrite: Annotated[
-        bool,
-        typer.Option(
-            "--overwrite",
-            help="Replace outputs of other jobs or other originals.",
-            rich_help_panel=_RISKY,
-        ),
+        bool, _option(_RISKY, "Replace outputs of other jobs or other originals.", "--overwrite")
     ] = False,
     forget_hides: Annotated[
         bool,
-        typer.Option(
+        _option(
+            _RISKY,
+            "Drop earlier manual regions that neither the review pages nor --edits have now.",
             "--forget-hides",
-            help="Drop earlier hides that neither the store nor --edits has.",
-            rich_help_panel=_RISKY,
         ),
     ] = False,
     allow_unplaced: Annotated[
         bool,
-        typer.Option(
+        _option(
+            _RISKY,
+            "Write files without a position, though someone asked to hide a place.",
             "--allow-unplaced",
-            help="Publish files without a pose, despite standing requests.",
-            rich_help_panel=_RISKY,
         ),
     ] = False,
-    audio: Annotated[
-        bool | None,
-        typer.Option(help="Copy the sound. Voices identify people.", rich_help_panel=_VIDEO),
-    ] = None,
-    codec: Annotated[
-        Literal["same", "h264", "hevc", "vp9"] | None,
-        typer.Option(help="By default, the clip's own.", rich_help_panel=_VIDEO),
-    ] = None,
-    quality: Annotated[
-        int | None,
-        typer.Option(
-            help="The encoder's CRF: lower is better. By default, 17.", rich_help_panel=_VIDEO
-        ),
-    ] = None,
-    detect_every: options.DetectEvery = None,
-    engine: Annotated[
-        Literal["local", "ray"], typer.Option(help="What runs the workers.", rich_help_panel=_MANY)
-    ] = "local",
-    address: Annotated[
-        str | None, typer.Option(help="A Ray cluster to join.", rich_help_panel=_MANY)
-    ] = None,
+    engine: Annotated[Literal["local", "ray"], _option(_MANY, "What runs the workers.")] = "local",
+    address: Annotated[str | None, _option(_MANY, "A Ray cluster to join.")] = None,
     candidate_model: Annotated[
-        Path | None,
-        typer.Option(help="A model to try on some capture runs.", rich_help_panel=_MANY),
+        Path | None, _option(_MANY, "A model to try on some of the folders.")
     ] = None,
-    candidate_share: Annotated[
-        float, typer.Option(help="The share of runs that it takes.", rich_help_panel=_MANY)
-    ] = 0.05,
+    candidate_share: Annotated[float, _option(_MANY, "The share of folders that it takes.")] = 0.05,
 ) -> None:
     """Find and destroy faces and plates in photos and videos, and change nothing else."""
     require_private(json, out)
+    by_class = {
+        "face": face_threshold,
+        "plate": plate_threshold,
+        "person": person_threshold,
+        "vehicle": vehicle_threshold,
+    }
     settings = read_settings(
-        config,
-        threshold=threshold,
-        style=style,
-        projection=projection,
-        strip_metadata=strip_metadata or None,
-        gate=gate,
-        association={"enabled": association},
+        config, hide=hide, threshold=threshold, thresholds=by_class, style=style, nadir_deg=nadir,
+        nadir_logo=nadir_logo, mask=mask, keep_mask=keep_mask, projection=projection,
+        strip_metadata=strip_metadata or None, gate=gate, association={"enabled": association},
         video={"audio": audio, "codec": codec, "quality": quality, "detect_every": detect_every},
+    )  # fmt: skip
+    machines, files = (
+        Machines(workers, device, engine, address),
+        JobFiles(work, model, detections, poses, edits, key_file),
     )
     with progress_bar("Redacting") as progress:
-        summary = blur_files(
-            inputs,
-            out,
-            settings=settings,
-            work=work,
-            model=model,
-            detections=detections,
-            poses=poses,
-            edits=edits,
-            key_file=key_file,
-            machines=Machines(workers, device, engine, address),
-            rollout=Rollout(candidate_model, candidate_share) if candidate_model else None,
-            progress=progress,
-            overrides=Overrides(overwrite, forget_hides, allow_unplaced),
-            prune=prune,
-        )
-    show_summary(summary, out)
-    folder = WorkFolder.beside(parse_location(out), work)
-    echo(f"Keep {folder} private: it points at what was hidden.")
+        if preview:
+            # Reports are slow to load, and a plain job does without them.
+            from streetveil.handover.preview import preview_files  # noqa: PLC0415
+
+            tried = preview_files(inputs, out, settings, machines, files, progress)
+            summary, folder, advice = (
+                tried.summary,
+                tried.folder,
+                f"Open {tried.page} to see the sample.",
+            )
+        else:
+            rollout = Rollout(candidate_model, candidate_share) if candidate_model else None
+            overrides = Overrides(overwrite, forget_hides, allow_unplaced)
+            summary = run_job(
+                inputs, out, settings, machines, files, rollout, progress, overrides, prune
+            )
+            private = WorkFolder.beside(parse_location(out), work)
+            folder, advice = out, f"Keep {private} private: it points at what was hidden."
+    show_summary(summary, folder, settings)
+    echo(advice)
     if json:
         write_json(json, summary.report)
     raise typer.Exit(0 if summary.ok else 1)
-
-
-def show_summary(summary: Summary, out: object) -> None:
-    """Print a job's failures, warnings and totals."""
-    for failure in summary.failures:
-        print_error(f"{failure.location}: {failure.cause}")
-    for warning in summary.warnings:
-        print_error(warning, "warning")
-    report = summary.report
-    unchanged = f" ({summary.unchanged:,} already up to date)" if summary.unchanged else ""
-    echo(
-        f"Published {plural(summary.published, 'file')} to {out}{unchanged};"
-        f" {len(summary.failures):,} failed, {summary.skipped:,} skipped."
-    )
-    counts = " and ".join(plural(report[f"{kind.label}s"], kind.label) for kind in Kind)
-    echo(f"Hid {counts}: {summary.blurred_share:.2%} of the area.")
-    for reason, share in report["added_share"].items():
-        name = "fallbacks (reprojected)" if reason == "reprojected" else reason
-        regions = plural(report["regions"][reason], "region")
-        echo(f"  {name}: {regions}, adding {share:.3%} of the area")
-    if report["fallback_rate"] is not None:
-        flagged = plural(report["flagged_places"], "place")
-        echo(f"  fallback rate: {report['fallback_rate']:.0%}, with {flagged} flagged for review")
-    if summary.over_budget:
-        echo(
-            f"More is blurred than `area_budget` allows in {plural(summary.over_budget, 'file')},"
-            f" such as {report['over_budget']['first'][0]}. Look for false boxes with"
-            " `streetveil review`."
-        )
-    if misses := report["gate"]["gate_misses"]:
-        objects, views = plural(misses, "object"), plural(report["gate"]["audited"], "view")
-        echo(f"Audits of the content filter found {objects} in {views} that it ruled out.")
-    for note, count in report["notes"].items():
-        echo(f"Note on {plural(count, 'file')}: {note}.")

@@ -2,15 +2,25 @@
 
 import re
 import sys
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from datetime import timedelta
 
 from rich import box
 from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+from rich.progress import (
+    BarColumn,
+    MofNCompleteColumn,
+    Progress,
+    Task,
+    TextColumn,
+    TimeRemainingColumn,
+)
 from rich.table import Table
 from rich.text import Text
 
+_FIRST_LINE_S, _LINE_EVERY_S = 5.0, 60.0
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
@@ -43,13 +53,38 @@ def show_table(
 
 @contextmanager
 def progress_bar(label: str) -> Iterator[Callable[[int, int], None]]:
-    """Show a progress bar on standard error, if that is a terminal."""
+    """Show progress: as a bar on a terminal, and as a line now and then if output is redirected."""
     columns = (TextColumn(label), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn())
+    console, stop = Console(stderr=True), threading.Event()
     with Progress(
-        *columns, console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()
+        *columns,
+        console=console,
+        transient=True,
+        redirect_stdout=False,
+        disable=not sys.stderr.isatty(),
     ) as bar:
         task = bar.add_task(label, total=None)
-        yield lambda done, total: bar.update(task, completed=done, total=total)
+        printer = threading.Thread(target=_print_progress, args=(bar.tasks[0], stop), daemon=True)
+        if not sys.stdout.isatty():
+            printer.start()
+        try:
+            yield lambda done, total: bar.update(task, completed=done, total=total)
+        finally:
+            stop.set()
+
+
+def _print_progress(task: Task, stop: threading.Event) -> None:
+    wait_s = _FIRST_LINE_S
+    while not stop.wait(wait_s):
+        wait_s, done, elapsed_s = min(2 * wait_s, _LINE_EVERY_S), task.completed, task.elapsed or 0
+        if done and task.total:
+            left = timedelta(seconds=round(elapsed_s * (task.total - done) / done))
+            echo(f"{task.description}: {done:,.0f} of {task.total:,.0f} files, about {left} left.")
+        else:
+            echo(
+                f"{task.description}: no file is done yet, after"
+                f" {timedelta(seconds=round(elapsed_s))}."
+            )
 
 
 def plural(count: int, noun: str) -> str:

@@ -18,6 +18,7 @@ def detect(
         float | None,
         typer.Option(help="Keep candidates down to this score, if it is below the model's floor."),
     ] = None,
+    hide: options.Hide = None,
     model: options.Model = None,
     workers: options.Workers = None,
     config: options.Config = None,
@@ -26,10 +27,10 @@ def detect(
     device: options.DeviceOption = "cpu",
     detect_every: options.DetectEvery = None,
 ) -> None:
-    """Write every candidate, however weak, as COCO JSON."""
+    """Write every box that the detector sees, however weak, as COCO JSON."""
     video = {"detect_every": detect_every}
     settings = read_settings(
-        config, threshold=threshold, projection=projection, gate=gate, video=video
+        config, hide=hide, threshold=threshold, projection=projection, gate=gate, video=video
     )
     machines = Machines(workers, device)
     with progress_bar("Searching") as progress:

@@ -1,12 +1,14 @@
 """`streetveil export`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, cast, get_args
 
 import typer
 
 from streetveil.cli import options
 from streetveil.cli.console import echo
+from streetveil.errors import UsageError
+from streetveil.handover.regions import RegionFormat, export_regions
 from streetveil.review.delivery import Delivery
 from streetveil.review.exports import EXPORTS
 
@@ -14,10 +16,22 @@ from streetveil.review.exports import EXPORTS
 def export(
     work: options.WorkArgument,
     out: Annotated[Path, typer.Option("--out", "-o", help="A private folder for the files.")],
+    regions: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="FORMAT", help="Write the hidden regions instead: coco, csv or masks."
+        ),
+    ] = None,
 ) -> None:
-    """Write edits and standing requests for `blur --edits`, the reviewers' log, and the appeals."""
+    """Write reviewers' edits, their log and the appeals, or else the hidden regions."""
+    formats = [name.strip().lower() for name in options.split_names(regions) or ()]
+    if set(formats) - set(get_args(RegionFormat)):
+        raise UsageError(f"--regions takes coco, csv or masks, and not {','.join(formats)}.")
     delivery = Delivery.open(work)
     folder = delivery.private_folder(out)
-    for name, write in EXPORTS.items():
-        (folder / name).write(write(delivery.work))
-    echo(f"Wrote {', '.join(EXPORTS)} to {out}.")
+    for format_ in formats:
+        echo(f"Wrote {export_regions(delivery, folder, cast('RegionFormat', format_))}.")
+    if not formats:
+        for name, write in EXPORTS.items():
+            (folder / name).write(write(delivery.work))
+        echo(f"Wrote {', '.join(EXPORTS)} to {out}.")

@@ -10,6 +10,7 @@ import typer
 from streetveil.cli import options
 from streetveil.cli.console import echo, print_error
 from streetveil.errors import UsageError, needs_extra
+from streetveil.pipeline.area_files import load_areas
 from streetveil.pipeline.machines import Machines
 from streetveil.pipeline.uploads import UploadService
 from streetveil.redact.paint import MEANS_WARNING
@@ -29,6 +30,7 @@ def serve(
     queue: Annotated[int, typer.Option(min=0, help="Uploads that may wait for a worker.")] = 16,
     max_megabytes: Annotated[int, typer.Option(min=1, help="The largest upload.")] = 100,
     max_megapixels: Annotated[int, typer.Option(min=1, help="The largest picture.")] = 250,
+    hide: options.Hide = None,
     threshold: options.Threshold = None,
     config: options.Config = None,
     model: options.Model = None,
@@ -38,11 +40,21 @@ def serve(
     """Serve the blur over HTTP, in place of SGBlur behind a Panoramax server."""
     with needs_extra("web", "serve"):
         from streetveil.web import blur_api, serving  # noqa: PLC0415 (an extra)
-    machines, settings = Machines(workers, device), read_settings(config, threshold=threshold)
+    machines, settings = (
+        Machines(workers, device),
+        read_settings(config, hide=hide, threshold=threshold),
+    )
     if settings.style == "means":
         print_error(MEANS_WARNING, "warning")
     key = read_key_file(key_file) if key_file else secrets.token_bytes(KEY_BYTES)
-    service = UploadService(machines.detector(model, settings, machines.cores), key, max_megapixels)
+    service = UploadService(
+        machines.detector(model, settings, machines.cores),
+        key,
+        max_megapixels,
+        load_areas(settings),
+    )
+    for warning in service.detector.list_warnings():
+        print_error(warning, "warning")
     capacity = blur_api.Capacity(machines.cores, queue, max_megabytes * 10**6)
     app = blur_api.blur_app(service, capacity)
     listener, url = serving.listen(host, port)

@@ -15,7 +15,7 @@ from streetveil.errors import UsageError, describe_error
 from streetveil.logs import LOG
 
 _PANELS = {
-    "Redact": ("blur", "verify", "serve", "demo"),
+    "Redact": ("blur", "verify", "report", "serve", "demo"),
     "Measure": ("detect", "evaluate", "calibrate", "compare", "plan", "audit"),
     "Review": ("review", "appeals", "export", "store", "plot"),
     "Improve": ("train", "dataset"),

@@ -1,13 +1,15 @@
 """Options that several commands share."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from streetveil.detect.runtime import Device
 from streetveil.kinds import ClassName, Kind
 from streetveil.settings import Projection
+
+HIDING, FINDING, VIDEO = "What to hide, and how", "Finding it", "Video"
 
 Inputs = Annotated[
     list[str],
@@ -17,8 +19,24 @@ Config = Annotated[
     Path | None, typer.Option("--config", help="A TOML file of settings. Options override it.")
 ]
 Model = Annotated[
-    Path | None,
-    typer.Option("--model", help="fast, standard (the default), large, or a model's folder."),
+    list[Path] | None,
+    typer.Option(
+        "--model",
+        help=(
+            "fast, standard (the default), large, a model's folder, or an ONNX file. Repeat it to"
+            " run several."
+        ),
+        rich_help_panel=FINDING,
+    ),
+]
+Hide = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--hide",
+        metavar="LIST",
+        help="Some of faces, plates, people, vehicles. By default, faces,plates.",
+        rich_help_panel=HIDING,
+    ),
 ]
 Workers = Annotated[
     int | None, typer.Option("--workers", min=1, help="Cores to use. By default, all.")
@@ -30,28 +48,43 @@ Threshold = Annotated[
     float | None,
     typer.Option(
         "--threshold",
-        help="The score from which both classes are hidden. By default, the model's own.",
+        help=(
+            "Hide what scores at least this, from 0 to 1. Lower hides more. By default, the"
+            " model's own."
+        ),
+        rich_help_panel=FINDING,
     ),
 ]
 KeyFile = Annotated[
-    Path | None, typer.Option("--key-file", help="32 or more secret bytes that fix the noise.")
+    Path | None,
+    typer.Option("--key-file", help="32 or more secret bytes that fix the noise of mosaic."),
 ]
-DeviceOption = Annotated[Device, typer.Option("--device", help="Where the network runs.")]
+DeviceOption = Annotated[
+    Device, typer.Option("--device", help="Where the detector runs.", rich_help_panel=FINDING)
+]
 ProjectionOption = Annotated[
     Projection | None,
     typer.Option(
         "--projection",
-        help="Whether pictures are 360° panoramas. By default, their tags or shape say.",
+        metavar="KIND",
+        help="auto, flat or panorama. With auto, the default, each picture's tags or shape say.",
+        rich_help_panel=FINDING,
     ),
 ]
 Gate = Annotated[
     bool | None,
-    typer.Option("--gate/--no-gate", help="The content filter: skip views that look blank."),
+    typer.Option(
+        "--gate/--no-gate",
+        help="Skip parts of a picture that look blank, such as sky.",
+        rich_help_panel=FINDING,
+    ),
 ]
 DetectEvery = Annotated[
     int | None,
     typer.Option(
-        "--detect-every", help="Search only every Nth frame of a video. This exposes more faces."
+        "--detect-every",
+        help="Search only every Nth frame of a video. This exposes more faces.",
+        rich_help_panel=VIDEO,
     ),
 ]
 Json = Annotated[Path | None, typer.Option("--json", help="Write the full result to this file.")]
@@ -79,10 +112,22 @@ Host = Annotated[str, typer.Option("--host", help="The address to listen on.")]
 Port = Annotated[int, typer.Option("--port", min=0, max=65535, help="0 is any that is free.")]
 RoundOption = Annotated[int | None, typer.Option("--round", help="By default, the latest.")]
 Seed = Annotated[int | None, typer.Option("--seed", min=0, help="Makes the draw repeatable.")]
-Limit = Annotated[float, typer.Option("--limit", help="The most misses per 1,000 in any cell.")]
-AllCells = Annotated[
-    bool, typer.Option("--require-all-cells", help="Fail a cell that has no labels.")
+Limit = Annotated[
+    float,
+    typer.Option(
+        "--limit", help="The most misses per 1,000 in any group of objects of one class and size."
+    ),
 ]
+AllCells = Annotated[
+    bool, typer.Option("--require-all-cells", help="Fail a group of objects that has no labels.")
+]
+
+
+def class_threshold(kind: Kind) -> Any:
+    """Make the option for one class's threshold."""
+    return typer.Option(
+        metavar="SCORE", help=f"The same for {kind.plural} alone.", rich_help_panel=FINDING
+    )
 
 
 def split_names(values: list[str] | None) -> list[str] | None:

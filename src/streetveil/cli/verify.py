@@ -40,7 +40,7 @@ def verify(
     for finding in verdict.findings:
         print_error(f"{finding.name}: {finding.detail}", finding.kind)
     result = "Passed" if verdict.ok else f"FAILED, with {plural(len(verdict.findings), 'finding')}"
-    checked = plural(verdict.checked, "published file")
+    checked = plural(verdict.checked, "redacted file")
     echo(f"{result}: {checked} checked, {len(verdict.withheld):,} withheld as failed.")
     if json:
         write_json(json, verdict.report)

@@ -12,14 +12,14 @@ from pydantic import Field, StringConstraints, model_validator
 
 from streetveil.decide.threshold import Canvas
 from streetveil.files.documents import Strict
+from streetveil.fixed_areas import KEPT_SHARE, NO_AREAS, FixedAreas
 from streetveil.geometry import boxes
 from streetveil.regions import Region
 
 #: What an appeal is painted with. A colour from the picture would let many tiny appeals draw it.
 APPEAL_COLOUR = (96, 96, 104)
-# A region is spared if this much of its object is in a zone, or at this IoU with a removed box.
-_KEPT_SHARE = 0.8
-_REMOVED_IOU = 0.5
+# A region is spared at this IoU with a removed box.
+_REMOVED_IOU, _EXACT_IOU = 0.5, 0.97
 _ACTION_NOUNS = {
     "hide": "a hidden area",
     "appeal": "a hidden area",
@@ -52,6 +52,7 @@ class Edit(Strict):
         keyframes: In place of `bbox`: a box that moves, from the first of them to the last.
         size: The size of the picture that it was drawn on, if it is to be scaled to others.
         sha256: The checksum of the original that it was made on, if it is to apply to no other.
+        exact: For `remove`: spare only the region with this very box, and none that overlaps it.
     """
 
     action: Literal["hide", "keep", "remove", "appeal"]
@@ -62,6 +63,7 @@ class Edit(Strict):
     size: tuple[_Side, _Side] | None = None
     label: Annotated[str, Field(min_length=1, max_length=40)] = "other"
     sha256: Sha256 | None = None
+    exact: bool = False
 
     @model_validator(mode="after")
     def _check_fields(self) -> Self:
@@ -135,12 +137,17 @@ class Edit(Strict):
 
 
 def apply_edits(
-    canvas: Canvas, automatic: Sequence[Region], edits: Sequence[Edit], frame: int = 0
+    canvas: Canvas,
+    automatic: Sequence[Region],
+    edits: Sequence[Edit],
+    frame: int = 0,
+    areas: FixedAreas = NO_AREAS,
 ) -> tuple[list[Region], list[Region]]:
-    """Return the regions to redact, and the automatic ones that edits spared.
+    """Return the regions to redact, and the automatic ones that edits or a keep mask spared.
 
     Nothing spares a manual region or an appeal, so hiding always wins over keeping.
     """
+    automatic, masked = areas.split_spared(canvas.size_wh, canvas.wraps, automatic)
     xyxy = np.array([region.box for region in automatic]).reshape(-1, 4)
     spared, manual = np.zeros(len(xyxy), np.bool_), []
     for edit in edits:
@@ -148,13 +155,16 @@ def apply_edits(
             continue
         if edit.action == "keep":
             inside = boxes.shared_areas(xyxy, box, canvas.wrap_px)
-            spared |= inside > _KEPT_SHARE * boxes.areas(xyxy)
+            spared |= inside > KEPT_SHARE * boxes.areas(xyxy)
         elif edit.action == "remove":
-            spared |= boxes.iou(xyxy, box, canvas.wrap_px) >= _REMOVED_IOU
+            spared |= boxes.iou(xyxy, box, canvas.wrap_px) >= (
+                _EXACT_IOU if edit.exact else _REMOVED_IOU
+            )
         elif region := canvas.region(box, None, edit.label, "manual", edit.identity):
             is_appeal = edit.action == "appeal"
             manual.append(replace(region, colour=APPEAL_COLOUR) if is_appeal else region)
-    return [*compress(automatic, ~spared), *dict.fromkeys(manual)], [*compress(automatic, spared)]
+    hidden = [*compress(automatic, ~spared), *dict.fromkeys(manual)]
+    return hidden, [*compress(automatic, spared), *masked]
 
 
 def xywh_from_xyxy(xyxy: Sequence[float]) -> Xywh:

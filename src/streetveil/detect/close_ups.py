@@ -12,7 +12,15 @@ from streetveil.detect import tone
 from streetveil.detect.hits import Hits, turn_back
 from streetveil.detect.model import LOWEST_SCORE
 from streetveil.detect.networks import ViewDetector
-from streetveil.detect.views import SHRINK, halve, sample_sphere
+from streetveil.detect.views import (
+    OWN_TILING,
+    SHRINK,
+    Tiling,
+    count_passes,
+    halve,
+    sample_sphere,
+    shrink_for_next_pass,
+)
 from streetveil.detect.warp import warp_square
 from streetveil.geometry import boxes
 from streetveil.geometry.outlines import look_at, mean_direction
@@ -38,6 +46,16 @@ class Pyramid:
 
     levels: list[NDArray[np.uint8]]
     sphere: Sphere | None
+
+    @classmethod
+    def of(
+        cls, rgb: NDArray[np.uint8], sphere: Sphere | None, tiling: Tiling = OWN_TILING
+    ) -> "Pyramid":
+        """Shrink a picture once for each further pass."""
+        levels = [rgb]
+        for _ in range(1, count_passes((rgb.shape[1], rgb.shape[0]), tiling)):
+            levels.append(shrink_for_next_pass(levels[-1]))
+        return cls(levels, sphere)
 
     @property
     def size_wh(self) -> tuple[int, int]:

@@ -1,19 +1,23 @@
 """A model and settings, made ready to search pictures."""
 
 import hashlib
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
+from streetveil.candidates import Candidates
 from streetveil.detect.content_filter import ContentFilter
 from streetveil.detect.grid import BOX_CHANNELS
 from streetveil.detect.model import CONTENT_FILTER, DETECTOR, FLOAT_DETECTOR, LOWEST_SCORE, Model
 from streetveil.detect.networks import GridDetector
 from streetveil.detect.runtime import Device, Graph
-from streetveil.detect.search import Searcher
+from streetveil.detect.search import Searcher, ViewCounts
 from streetveil.errors import InputError, StreetveilError
+from streetveil.geometry.sphere import Sphere
 from streetveil.kinds import ClassThresholds, Kind
 from streetveil.settings import Settings
 
@@ -37,9 +41,23 @@ class Detector:
         return self.settings.resolve_thresholds(self.model.card.thresholds_by_kind)
 
     @property
+    def defaults(self) -> Mapping[Kind, float]:
+        """The model's own threshold for each class that it finds."""
+        card = self.model.card
+        return {kind: card.thresholds_by_kind[kind] for kind in Kind if kind.label in card.classes}
+
+    @property
+    def about(self) -> tuple[str, str, str]:
+        """The model's name, checksum and terms."""
+        return self.model.card.name, self.model.checksum, self.model.card.terms
+
+    @property
     def floor(self) -> float:
         """The score down to which candidates are kept."""
-        return max(min(self.model.card.floor, *self.thresholds), LOWEST_SCORE)
+        return max(
+            min(self.model.card.floor, *(self.thresholds[kind] for kind in self.defaults)),
+            LOWEST_SCORE,
+        )
 
     @cached_property
     def fingerprint(self) -> str:
@@ -74,6 +92,16 @@ class Detector:
             larger=self._load_network(model.second_look) if model.second_look else None,
             size_penalty=card.size_penalty,
         )
+
+    def load(self) -> None:
+        """Load the graphs now."""
+        _ = self.searcher
+
+    def search(
+        self, rgb: NDArray[np.uint8], sphere: Sphere | None, effort: ViewCounts, is_frame: bool
+    ) -> Candidates:
+        """Find all candidates of an upright picture, highest score first."""
+        return self.searcher.search(rgb, sphere, effort, is_frame)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "searcher"}

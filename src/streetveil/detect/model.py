@@ -13,7 +13,7 @@ from streetveil.detect.architecture import ARCHITECTURES, Architecture, ModelNam
 from streetveil.detect.grid import STRIDES_PX, TRAINED_KINDS
 from streetveil.errors import InputError
 from streetveil.files.documents import read_json, read_limited, require_version, validate
-from streetveil.kinds import ClassName, ClassThresholds, Kind
+from streetveil.kinds import AnyClassName, ClassThresholds, Kind
 from streetveil.settings import MAX_THRESHOLD
 
 CARD_VERSION = 1
@@ -25,8 +25,8 @@ CONTENT_FILTER = "gate.onnx"
 #: Scores are quantised to 8 bits, which cannot distinguish values below this.
 LOWEST_SCORE = 0.002
 
-_MAX_FILE_BYTES = 1 << 30
-_REMEDY = "Give fast, standard, large, or a folder that `streetveil train` wrote."
+MAX_FILE_BYTES = 1 << 30
+_REMEDY = "Give fast, standard, large, a folder that `streetveil train` wrote, or an ONNX file."
 
 Score = Annotated[float, Field(ge=LOWEST_SCORE, le=MAX_THRESHOLD)]
 
@@ -74,9 +74,9 @@ class Card(_Part):
     sha256: dict[str, str]
     architecture: Architecture = ARCHITECTURES["standard"]
     second_look: ModelName | None = None
-    classes: tuple[ClassName, ...] = tuple(kind.label for kind in TRAINED_KINDS)
+    classes: tuple[AnyClassName, ...] = tuple(kind.label for kind in TRAINED_KINDS)
     strides_px: tuple[Annotated[int, Field(ge=1, le=64)], ...] = STRIDES_PX
-    thresholds: dict[ClassName, Score]
+    thresholds: dict[AnyClassName, Score]
     size_penalty: Annotated[float, Field(ge=0, le=5)] = 1.0
     floor: Score
     gate: GateSetting | None = None
@@ -148,7 +148,7 @@ def load_model(model: PathLike[str] | str | None = None) -> Model:
 
 def read_model_file(folder: Path, card: Card, name: str) -> bytes:
     """Read one of a model's files, and check it against the checksum in its card."""
-    data = read_limited(folder / name, _MAX_FILE_BYTES)
+    data = read_limited(folder / name, MAX_FILE_BYTES)
     if hashlib.sha256(data).hexdigest() != card.sha256.get(name):
         raise InputError(
             f"{folder / name}: the model is damaged, since its checksum is not the one in {CARD}. "

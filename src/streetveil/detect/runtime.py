@@ -1,7 +1,7 @@
 """ONNX Runtime, offline, on the device that was asked for and no other."""
 
 import os
-from typing import Literal
+from typing import Any, Literal
 
 from streetveil.watchdog import note_progress
 
@@ -28,25 +28,31 @@ def require_device(device: Device) -> None:
         raise UsageError(_NO_GPU)
 
 
+def open_session(onnx: bytes, device: Device, threads: int) -> Any:
+    """Load an ONNX graph on a device."""
+    require_device(device)
+    onnxruntime.disable_telemetry_events()
+    if device == "cuda":
+        onnxruntime.preload_dlls()
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    options.log_severity_level = 3
+    # The runtime would keep a memory plan for every input size, and photos have many sizes.
+    options.enable_mem_pattern = False
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    session = onnxruntime.InferenceSession(onnx, options, [_PROVIDERS[device]])
+    # By default, the runtime falls back to the CPU without reporting it.
+    session.disable_fallback()
+    if session.get_providers()[0] != _PROVIDERS[device]:
+        raise UsageError(_NO_GPU)
+    return session
+
+
 class Graph:
     """A network that maps B x height x width x 3 bytes to grids with channels last."""
 
     def __init__(self, onnx: bytes, device: Device = "cpu", threads: int = 1) -> None:
-        require_device(device)
-        onnxruntime.disable_telemetry_events()
-        if device == "cuda":
-            onnxruntime.preload_dlls()
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = threads
-        options.log_severity_level = 3
-        # The runtime would keep a memory plan for every input size, and photos have many sizes.
-        options.enable_mem_pattern = False
-        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-        self._session = onnxruntime.InferenceSession(onnx, options, [_PROVIDERS[device]])
-        # By default, the runtime falls back to the CPU without reporting it.
-        self._session.disable_fallback()
-        if self._session.get_providers()[0] != _PROVIDERS[device]:
-            raise UsageError(_NO_GPU)
+        self._session = open_session(onnx, device, threads)
 
     def __call__(self, rgb: NDArray[np.uint8]) -> list[NDArray[np.float32]]:
         """Run a batch."""

@@ -47,11 +47,13 @@ class ViewCounts:
 
 
 @dataclass(frozen=True, eq=False)
-class _Look:
+class Look:
+    """A view's pixels, as they are shown to the network."""
+
     view: views.View
     pixels: NDArray[np.uint8]
-    is_audit: bool
-    is_brightened: bool
+    is_audit: bool = False
+    is_brightened: bool = False
 
 
 @dataclass(frozen=True)
@@ -88,10 +90,7 @@ class Searcher:
 
         A frame of a video gets less of the larger network's time than a photo.
         """
-        effort, levels = effort or ViewCounts(), [rgb]
-        for _ in range(1, views.count_passes((rgb.shape[1], rgb.shape[0]))):
-            levels.append(views.shrink_for_next_pass(levels[-1]))
-        pyramid = Pyramid(levels, sphere)
+        effort, pyramid = effort or ViewCounts(), Pyramid.of(rgb, sphere)
         hits = self._search_views(pyramid, 0, effort)
         if turns := find_turns(hits, pyramid, self.network):
             hits = join_hits([hits, self._search_views(pyramid, turns, effort)])
@@ -114,20 +113,20 @@ class Searcher:
             for look, cells in self._detect(looks, turns):
                 found = vote_boxes(cells)
                 found = found[boxes.sizes(found.xyxy).max(1) >= (_MIN_SHRUNKEN_PX if level else 0)]
-                parts.append(_make_hits(look, found, views.SHRINK**level, turns))
+                parts.append(make_hits(look, found, views.SHRINK**level, turns))
         hits = join_hits(parts)
         return hits[has_possible_size(hits.found, pyramid.sphere)]
 
     def _reduce_hits(self, hits: Hits, pyramid: Pyramid, effort: ViewCounts) -> Candidates:
         """Reduce hits to one candidate for each object, and count the content filter's misses."""
-        hits = replace(hits, found=_clip_and_round(hits.found, pyramid))
+        hits = replace(hits, found=clip_and_round(hits.found, pyramid))
         hits = hits[(hits.found.score >= self.floor) & (boxes.sizes(hits.found.xyxy).min(1) >= 1)]
         whole = self._merge_hits(hits, pyramid)
         if hits.audited.any():
             unaudited = self._merge_hits(hits[~hits.audited], pyramid)
             missed = self._count_confident(whole) - self._count_confident(unaudited)
             effort.gate_misses += max(missed, 0)
-        return _clip_and_round(whole, pyramid)
+        return clip_and_round(whole, pyramid)
 
     def _merge_hits(self, hits: Hits, pyramid: Pyramid) -> Candidates:
         found, confident, sphere = hits.found, np.array(self.confident), pyramid.sphere
@@ -141,7 +140,7 @@ class Searcher:
     def _count_confident(self, found: Candidates) -> int:
         return int((found.score >= np.array(self.confident)[found.kind]).sum())
 
-    def _detect(self, looks: Iterator[_Look], turns: int) -> Iterator[tuple[_Look, Candidates]]:
+    def _detect(self, looks: Iterator[Look], turns: int) -> Iterator[tuple[Look, Candidates]]:
         least = [min(score, self.floor) for score in MIN_RESCORE_SCORES]
         for _, alike in groupby(looks, lambda look: look.pixels.shape):
             while batch := list(islice(alike, self.batch)):
@@ -152,7 +151,7 @@ class Searcher:
 
     def _cut_views(
         self, rgb: NDArray[np.uint8], planned: list[views.View], filtered: bool, effort: ViewCounts
-    ) -> Iterator[_Look]:
+    ) -> Iterator[Look]:
         """Cut the views to search, one at a time, with a brightened copy of each dark one."""
         content_filter = self.gate if filtered else None
         for view in planned:
@@ -164,10 +163,10 @@ class Searcher:
             effort.add(ViewCounts(1, ruled_out and not is_audit, is_audit))
             if is_audit or not ruled_out:
                 for pixels in copies:
-                    yield _Look(view, pixels, is_audit, pixels is not copies[0])
+                    yield Look(view, pixels, is_audit, pixels is not copies[0])
 
 
-def _make_hits(look: _Look, found: Candidates, zoom: int, turns: int) -> Hits:
+def make_hits(look: Look, found: Candidates, zoom: int, turns: int) -> Hits:
     """Map one view's boxes onto the whole picture."""
     view, outlines = look.view, {}
     if isinstance(view, views.PolarView):
@@ -182,7 +181,7 @@ def _make_hits(look: _Look, found: Candidates, zoom: int, turns: int) -> Hits:
     )
 
 
-def _clip_and_round(found: Candidates, pyramid: Pyramid) -> Candidates:
+def clip_and_round(found: Candidates, pyramid: Pyramid) -> Candidates:
     """Clip boxes to the picture and round them as they are stored, so that reruns agree."""
     wraps = bool(pyramid.sphere and pyramid.sphere.wraps)
     xyxy = boxes.confine(found.xyxy.round(1), pyramid.size_wh, wraps).round(1)

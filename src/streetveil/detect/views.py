@@ -20,15 +20,29 @@ SHRINK = 4
 GREY = 128
 
 _ALIGN_PX = STRIDES_PX[-1]
-# One slightly larger tile is cheaper than two, as for the 1080 rows of a video.
-_LONE_TILE_PX = 1152
-# The network finds objects up to this size, so the last pass is no larger.
-_LAST_PASS_PX = 400
 # Up to here a panorama is at most 1.4 times too wide, which the network is trained for.
 _PLAIN_ELEVATION_RAD = math.radians(44)
 _MAX_HALF_VIEW_RAD = math.radians(42)
 _MIN_POLAR_WIDTH_PX = 256
 _EDGE_PX = 3
+
+
+@dataclass(frozen=True)
+class Tiling:
+    """The largest view that a network takes, and how far views overlap.
+
+    Attributes:
+        lone_px: A side up to this length is not split. One larger tile is cheaper than two.
+        last_pass_px: The network finds objects up to this size, so the last pass is no larger.
+    """
+
+    tile_px: int = TILE_PX
+    overlap_px: int = OVERLAP_PX
+    lone_px: int = 1152
+    last_pass_px: int = 400
+
+
+OWN_TILING = Tiling()
 
 
 @dataclass(frozen=True)
@@ -116,10 +130,10 @@ class PolarView:
 View: TypeAlias = Tile | PolarView
 
 
-def count_passes(size_wh: tuple[int, int]) -> int:
+def count_passes(size_wh: tuple[int, int], tiling: Tiling = OWN_TILING) -> int:
     """Count the passes, each `SHRINK` times smaller, until no object can be too large."""
     count, (shorter, longer) = 1, sorted(size_wh)
-    while longer > _LAST_PASS_PX and shorter >= 8 * SHRINK:
+    while longer > tiling.last_pass_px and shorter >= 8 * SHRINK:
         count, shorter, longer = count + 1, shorter // SHRINK, longer // SHRINK
     return count
 
@@ -138,18 +152,20 @@ def halve(rgb: NDArray[np.uint8]) -> NDArray[np.uint8]:
     return np.asarray(half, np.uint8)
 
 
-def plan_views(size_wh: tuple[int, int], sphere: Sphere | None) -> list[View]:
-    """Plan the views of one pass. Together they show every object up to `OVERLAP_PX` whole."""
+def plan_views(
+    size_wh: tuple[int, int], sphere: Sphere | None, tiling: Tiling = OWN_TILING
+) -> list[View]:
+    """Plan the views of one pass. Together they show every object that fits the overlap."""
     width, height = size_wh
     wraps = bool(sphere and sphere.wraps)
-    polar = _plan_polar_views(size_wh, sphere) if sphere else []
+    polar = _plan_polar_views(size_wh, sphere, tiling) if sphere else []
     top, bottom = 0, height
     if sphere and sphere.certain and polar:
-        reach = _PLAIN_ELEVATION_RAD + _polar_overlap_rad(sphere) / 2
+        reach = _PLAIN_ELEVATION_RAD + _polar_overlap_rad(sphere, tiling) / 2
         top = min(max(math.floor(sphere.row_at(reach)), 0), height)
         bottom = max(min(math.ceil(sphere.row_at(-reach)), height), top)
-    lefts, tile_width = _plan_spans(width, wraps)
-    tops, tile_height = _plan_spans(bottom - top, wraps=False)
+    lefts, tile_width = _plan_spans(width, wraps, tiling)
+    tops, tile_height = _plan_spans(bottom - top, False, tiling)
     corners = [(left, top + down) for down in tops for left in lefts] if bottom > top else []
     tiles = [Tile(x, y, tile_width, tile_height, size_wh, wraps) for x, y in corners]
     return [*tiles, *polar]
@@ -159,32 +175,32 @@ def _align_length(length_px: float) -> int:
     return max(math.ceil(length_px / _ALIGN_PX - 1e-9), 1) * _ALIGN_PX
 
 
-def _plan_spans(length_px: int, wraps: bool) -> tuple[list[int], int]:
+def _plan_spans(length_px: int, wraps: bool, tiling: Tiling) -> tuple[list[int], int]:
     """Return the starts and the common length of the fewest, shortest tiles that overlap enough."""
-    step_px = TILE_PX - OVERLAP_PX
+    step_px = tiling.tile_px - tiling.overlap_px
     if wraps:
         count = math.ceil(length_px / step_px)
-        overlap_px = min(OVERLAP_PX, length_px // 2)
+        overlap_px = min(tiling.overlap_px, length_px // 2)
         starts = [length_px * index // count for index in range(count)]
         return starts, _align_length(math.ceil(length_px / count) + overlap_px)
-    if length_px <= _LONE_TILE_PX:
+    if length_px <= tiling.lone_px:
         return [0], _align_length(length_px)
-    count = math.ceil((length_px - OVERLAP_PX) / step_px)
-    tile_px = _align_length((length_px + (count - 1) * OVERLAP_PX) / count)
+    count = math.ceil((length_px - tiling.overlap_px) / step_px)
+    tile_px = _align_length((length_px + (count - 1) * tiling.overlap_px) / count)
     return [(length_px - tile_px) * index // (count - 1) for index in range(count)], tile_px
 
 
-def _polar_overlap_rad(sphere: Sphere) -> float:
-    return min(OVERLAP_PX * math.tau / sphere.full_wh[0], math.radians(30))
+def _polar_overlap_rad(sphere: Sphere, tiling: Tiling) -> float:
+    return min(tiling.overlap_px * math.tau / sphere.full_wh[0], math.radians(30))
 
 
-def _plan_polar_views(size_wh: tuple[int, int], sphere: Sphere) -> list[PolarView]:
+def _plan_polar_views(size_wh: tuple[int, int], sphere: Sphere, tiling: Tiling) -> list[PolarView]:
     """Plan rings of views from where the plain tiles end to each pole that the picture reaches."""
     if sphere.full_wh[0] < _MIN_POLAR_WIDTH_PX:
         return []
     focal_px = sphere.full_wh[0] / math.tau
-    margin = _polar_overlap_rad(sphere) / 2
-    widest = min(math.atan(TILE_PX / 2 / focal_px), _MAX_HALF_VIEW_RAD)
+    margin = _polar_overlap_rad(sphere, tiling) / 2
+    widest = min(math.atan(tiling.tile_px / 2 / focal_px), _MAX_HALF_VIEW_RAD)
     rings = math.ceil((math.pi / 2 - _PLAIN_ELEVATION_RAD) / (2 * (widest - margin)) - 0.05)
     depth = (math.pi / 2 - _PLAIN_ELEVATION_RAD) / rings
     views = []
@@ -193,7 +209,7 @@ def _plan_polar_views(size_wh: tuple[int, int], sphere: Sphere) -> list[PolarVie
         # Fewer than 6 views could cover the pole, but a face at a view's side would be rotated.
         count = max(math.ceil(math.pi * math.cos(start) / (widest - margin)), 6)
         width, height = (
-            min(_align_length(2 * focal_px * math.tan(half + margin)), TILE_PX)
+            min(_align_length(2 * focal_px * math.tan(half + margin)), tiling.tile_px)
             for half in (math.pi * math.cos(start) / count, depth / 2)
         )
         for side in (1, -1):

@@ -11,7 +11,7 @@ import numpy as np
 from streetveil.evaluate import coverage
 from streetveil.evaluate.classes import MatchResult
 from streetveil.evaluate.scenes import Floats, Predictions, Scenes
-from streetveil.kinds import ClassThresholds, Kind
+from streetveil.kinds import MAIN_KINDS, ClassThresholds, Kind
 from streetveil.settings import MAX_THRESHOLD, Costs, Settings
 
 FORMAT_VERSION = 1
@@ -168,7 +168,10 @@ class Calibrator:
 
     def point(self, thresholds: Sequence[float], exact: bool = True) -> Point:
         """Evaluate some thresholds. Unless `exact`, an overlap of two classes counts twice."""
-        share, by_label = float(self._area(thresholds)), {k.label: thresholds[k] for k in Kind}
+        share, by_label = (
+            float(self._area(thresholds)),
+            {k.label: thresholds[k] for k in MAIN_KINDS},
+        )
         if exact:
             kept = self._found[self._found.score >= np.array(thresholds)[self._found.kind]]
             share = float(self._area_curve(kept).at(0))
@@ -231,7 +234,7 @@ class Calibrator:
             len(self._found) and not (chosen.blurred_share or chosen.recall)
         ):
             binding = "nothing fits"
-        elif all(thresholds[kind] <= floor for kind in self._recalls or Kind):
+        elif all(thresholds[kind] <= floor for kind in self._recalls or MAIN_KINDS):
             binding = "candidate floor"
 
         def at_cap(larger: float) -> Point:
@@ -260,7 +263,7 @@ class Calibrator:
             ]
         notes = [
             f"No {kind.label} is labelled, so that class keeps its threshold."
-            for kind in Kind
+            for kind in MAIN_KINDS
             if kind not in self._recalls
         ]
         if chosen.recall < _POOR_RECALL:

@@ -17,12 +17,12 @@ from streetveil.evaluate.pairing import LabelledScenes
 from streetveil.evaluate.scenes import Floats, Predictions, Truth
 from streetveil.files.tables import encode_csv, read_table
 from streetveil.geometry import boxes
-from streetveil.kinds import MIN_WIDTH_PX, Kind
+from streetveil.kinds import MAIN_KINDS, MIN_WIDTH_PX, Kind
 from streetveil.settings import Costs
 
 FORMAT_VERSION = 1
 SIDES = ("baseline", "candidate")
-_REAL = ("real", "yes", "y", "true", "1", *(kind.label for kind in Kind))
+_REAL = ("real", "yes", "y", "true", "1", *(kind.label for kind in MAIN_KINDS))
 _FALSE = ("false", "no", "n", "0", "none")
 _DRAWS = 4000
 _Z = 1.96

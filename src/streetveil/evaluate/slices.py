@@ -14,10 +14,10 @@ from streetveil.errors import InputError, UsageError
 from streetveil.evaluate.pairing import get_attribute
 from streetveil.evaluate.rates import Rate, estimate_rate, labels_needed
 from streetveil.evaluate.scenes import Floats, Ints, Mask
-from streetveil.files.coco import Coco, normalise_value, parse_kind
+from streetveil.files.coco import Coco, normalise_value
 from streetveil.files.tables import read_table
 from streetveil.geometry import boxes
-from streetveil.kinds import Kind
+from streetveil.kinds import MAIN_KINDS, Kind, parse_kind
 
 SIZE_BANDS = ("8-16 px", "16-32 px", "32-64 px", "64+ px")
 DEFAULT_ATTRIBUTES = ("lighting", "skin_tone")
@@ -129,7 +129,7 @@ def class_groups(
 ) -> list[tuple[dict[str, str], NDArray[np.intp]]]:
     """Group each class by some axes, leaving out an axis that is unknown for the whole class."""
     result = []
-    for member in Kind:
+    for member in MAIN_KINDS:
         rows = np.flatnonzero(counted & (kind == member))
         known = [
             axis

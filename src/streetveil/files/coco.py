@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -16,9 +16,8 @@ from typing_extensions import TypedDict
 
 from streetveil.errors import InputError
 from streetveil.files.documents import read_json, validate
-from streetveil.kinds import Kind
+from streetveil.kinds import MAIN_KINDS, Kind, parse_kind
 
-CATEGORIES = [{"id": kind + 1, "name": kind.label} for kind in Kind]
 _NO_ATTRIBUTES: Mapping[str, Any] = {}
 
 _Id = int | str
@@ -108,6 +107,11 @@ class Coco:
         return {image.name: index for index, image in enumerate(self.images)}
 
 
+def list_categories(kinds: Iterable[Kind] = MAIN_KINDS) -> list[dict[str, Any]]:
+    """Make the COCO categories of some classes."""
+    return [{"id": kind + 1, "name": kind.label} for kind in kinds]
+
+
 def make_annotation(image_id: int, kind: int, xyxy: Sequence[float]) -> dict[str, Any]:
     """Make the COCO annotation of a box, without its `id`."""
     x0, y0, x1, y1 = (float(edge) for edge in xyxy)
@@ -133,26 +137,16 @@ def normalise_value(value: object) -> str:
     return unicodedata.normalize("NFKC", str(value)).strip().casefold()
 
 
-def parse_kind(name: str) -> Kind | None:
-    """Find the class for a category's name, accepting any letter case and the usual spellings."""
-    letters = strip_separators(name)
-    for kind in Kind:
-        pattern = f"{strip_separators(kind.label)}s?|{kind.info.spellings or kind.label}"
-        if re.fullmatch(pattern, letters):
-            return kind
-    return None
-
-
-def read_coco(path: Path) -> Coco:
-    """Read labels or detections.
+def read_coco(path: Path, wanted: Collection[Kind] = MAIN_KINDS) -> Coco:
+    """Read labels or detections. Boxes of classes that are not `wanted` are left out.
 
     Raises:
         InputError: The file is not COCO, or contradicts itself.
     """
-    return parse_coco(read_json(path), str(path))
+    return parse_coco(read_json(path), str(path), wanted)
 
 
-def parse_coco(raw: Any, source: str) -> Coco:
+def parse_coco(raw: Any, source: str, wanted: Collection[Kind] = MAIN_KINDS) -> Coco:
     """Check a parsed COCO document and turn it into columns."""
     if not isinstance(raw, dict):
         raise InputError(
@@ -177,7 +171,9 @@ def parse_coco(raw: Any, source: str) -> Coco:
     _require_distinct(source, "category id", [str(entry["id"]) for entry in document["categories"]])
     index_by_id = {str(image["id"]): index for index, image in enumerate(document["images"])}
     names = {str(entry["id"]): entry["name"] for entry in document["categories"]}
-    kinds = {key: kind for key, name in names.items() if (kind := parse_kind(name)) is not None}
+    kinds = {
+        key: kind for key, name in names.items() if (kind := parse_kind(name, wanted)) is not None
+    }
 
     boxes, others = [], set()
     for number, box in enumerate(document["annotations"]):

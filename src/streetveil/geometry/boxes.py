@@ -110,3 +110,21 @@ def union_area(rects: list[Rect]) -> int:
             above = y
         depth[start:stop] += change
     return total
+
+
+def grow(rect: Rect, margin_px: int) -> Rect:
+    """Add a margin on every side."""
+    return rect[0] - margin_px, rect[1] - margin_px, rect[2] + margin_px, rect[3] + margin_px
+
+
+def intersect(first: Rect, second: Rect) -> Rect | None:
+    """The rectangle that two have in common, if any."""
+    x0, y0 = max(first[0], second[0]), max(first[1], second[1])
+    x1, y1 = min(first[2], second[2]), min(first[3], second[3])
+    return (x0, y0, x1, y1) if x0 < x1 and y0 < y1 else None
+
+
+def slice_within(rect: Rect, outer: Rect) -> tuple[slice, slice]:
+    """The rows and columns of a rectangle, in an array that holds `outer`."""
+    x0, y0, x1, y1 = (max(edge - start, 0) for edge, start in zip(rect, outer[:2] * 2, strict=True))
+    return slice(y0, y1), slice(x0, x1)

@@ -1,11 +1,19 @@
 """Which boxes overlap, without comparing every pair."""
 
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import product
+from typing import Generic, TypeVar
+
 import numpy as np
 from numpy.typing import NDArray
 
-from streetveil.geometry.boxes import Boxes, shift
+from streetveil.geometry.boxes import Boxes, Rect, shift
+
+T = TypeVar("T")
 
 _PAIRS_AT_ONCE = 1 << 20
+_BUCKET_PX = 128
 
 
 def find_overlaps(
@@ -35,3 +43,32 @@ def find_overlaps(
     if wrap_px is not None:
         pairs = np.unique(pairs[:, pairs[0] != pairs[1]], axis=1)
     return pairs[0], pairs[1]
+
+
+class RectIndex(Generic[T]):
+    """Items by their rectangles, in a grid of buckets."""
+
+    def __init__(self) -> None:
+        self._items: list[tuple[Rect, T]] = []
+        self._buckets: dict[tuple[int, int], list[int]] = defaultdict(list)
+
+    def add(self, rect: Rect, item: T) -> None:
+        """Add an item."""
+        for bucket in _list_buckets(rect):
+            self._buckets[bucket].append(len(self._items))
+        self._items.append((rect, item))
+
+    def find(self, *rects: Rect) -> list[T]:
+        """Find the items that overlap any of some rectangles, in the order in which they came."""
+        found = set()
+        for rect in rects:
+            for at in (at for key in _list_buckets(rect) for at in self._buckets.get(key, ())):
+                x0, y0, x1, y1 = self._items[at][0]
+                if x0 < rect[2] and rect[0] < x1 and y0 < rect[3] and rect[1] < y1:
+                    found.add(at)
+        return [self._items[at][1] for at in sorted(found)]
+
+
+def _list_buckets(rect: Rect) -> Iterator[tuple[int, int]]:
+    x0, y0, x1, y1 = (edge // _BUCKET_PX for edge in rect)
+    return product(range(x0, x1 + 1), range(y0, y1 + 1))

@@ -16,9 +16,9 @@ from streetveil.evaluate.pairing import LabelledScenes, lay_out_scenes
 from streetveil.evaluate.rates import Rate, count_rate, estimate_rate
 from streetveil.evaluate.scenes import Floats, Ints, Mask, Predictions
 from streetveil.evaluate.slices import Cell
-from streetveil.files.coco import CATEGORIES, parse_coco
-from streetveil.kinds import Kind
-from streetveil.labelling.recall import LabellingRecall, measure_labelling_recall
+from streetveil.files.coco import list_categories, parse_coco
+from streetveil.kinds import MAIN_KINDS
+from streetveil.labelling.recall import LabellingRecall, measure_labelling_recall, merge_labels
 from streetveil.labelling.tiling import Stratum, Weights
 from streetveil.workspace.rounds import Entry, Round
 from streetveil.workspace.tiles import Label, Tile, label_corners
@@ -109,10 +109,10 @@ def match_tile_labels(
         for at, (tile, labels) in enumerate(labelled)
         for label, counts in zip(labels, tile.counts(label_corners(labels)), strict=True)
     ]
-    document = {"images": images, "categories": CATEGORIES, "annotations": annotations}
+    document = {"images": images, "categories": list_categories(), "annotations": annotations}
     sizes = [tile.size_wh for tile, _ in labelled]
     coco = parse_coco(document, "the audit")
-    layout = lay_out_scenes(coco, tuple(Kind), sizes, [1] * len(sizes), {})
+    layout = lay_out_scenes(coco, MAIN_KINDS, sizes, [1] * len(sizes), {})
     layout.scenes.wraps[:] = [tile.wraps for tile, _ in labelled]
     rows = [
         (at, proposal.kind, *proposal.xyxy, proposal.score, *proposal.rect)
@@ -128,7 +128,7 @@ def match_tile_labels(
 
 def compute_audit(round_: Round, entries: Sequence[Entry], criteria: Criteria) -> Audit:
     """Reweight the labelled tiles of a round, and check the launch criteria."""
-    done = [(entry.tile, entry.assisted) for entry in entries if entry.assisted is not None]
+    done = [(entry.tile, merge_labels(entry)) for entry in entries if entry.assisted is not None]
     if not done:
         raise InputError(
             f"round {round_.id} has no labelled tile. Label some under Audit and labelling in"

@@ -13,7 +13,7 @@ import numpy as np
 
 from streetveil.decide.edits import xywh_from_xyxy
 from streetveil.errors import InputError, NotFoundError
-from streetveil.files.coco import CATEGORIES, make_annotation, read_coco
+from streetveil.files.coco import list_categories, make_annotation, read_coco
 from streetveil.files.documents import validate
 from streetveil.files.storage import parse_location
 from streetveil.geometry import boxes
@@ -79,7 +79,12 @@ def write_set(
             })  # fmt: skip
             annotations += _make_annotations(len(images), crop, record.canvas.wrap_px)
     numbered = [{"id": at} | annotation for at, annotation in enumerate(annotations, 1)]
-    document = {"info": info, "images": images, "categories": CATEGORIES, "annotations": numbered}
+    document = {
+        "info": info,
+        "images": images,
+        "categories": list_categories(),
+        "annotations": numbered,
+    }
     parse_location(folder / name).write(json.dumps(document).encode())
     return document
 

@@ -10,7 +10,7 @@ from streetveil.candidates import Candidates
 from streetveil.decide.edits import Edit, Xywh
 from streetveil.errors import InputError, NotFoundError
 from streetveil.geometry import boxes
-from streetveil.kinds import Kind
+from streetveil.kinds import MAIN_KINDS
 from streetveil.labelling.audit import match_tile_labels
 from streetveil.labelling.exchange import LABELS, Crop, write_set
 from streetveil.review.delivery import Delivery
@@ -67,7 +67,7 @@ def _list_misses(
 ) -> Iterator[_Miss]:
     by_frame = [(0, edit.bbox)] if edit.bbox else [(key.frame, key.bbox) for key in edit.keyframes]
     for frame, bbox in [(by_frame[0][0], box)] if box else by_frame:
-        if edit.file and label in [kind.label for kind in Kind]:
+        if edit.file and label in [kind.label for kind in MAIN_KINDS]:
             yield edit.file, frame, Label(label=label, bbox=bbox, source=source)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from streetveil.evaluate.slices import SIZE_BANDS
 from streetveil.evaluate.weak_cells import WeakCell
-from streetveil.kinds import Kind
+from streetveil.kinds import MAIN_KINDS
 from streetveil.labelling.tiling import CellKey, Stratum, Weights
 
 DISAGREEMENT, WEAK_CELL, RANDOM = "disagreement", "weak cell", "random"
@@ -18,7 +18,9 @@ def mining_weights(census: Mapping[Stratum, int], weak: Sequence[WeakCell]) -> W
     Before it is labelled, a tile is known only by its candidates' class and size. Without an
     evaluation, the weak cells are taken to be the smallest.
     """
-    ratios: dict[CellKey, float] = {} if weak else {(kind.label, SIZE_BANDS[0]): 1 for kind in Kind}
+    ratios: dict[CellKey, float] = (
+        {} if weak else {(kind.label, SIZE_BANDS[0]): 1 for kind in MAIN_KINDS}
+    )
     for key, ratio in weak:
         cell = (key.get("class", ""), key.get("size", ""))
         ratios[cell] = max(ratios.get(cell, 0), ratio)

@@ -45,6 +45,19 @@ def measure_labelling_recall(entries: Iterable[Entry]) -> LabellingRecall:
     )
 
 
+def merge_labels(entry: Entry) -> tuple[Label, ...]:
+    """List a tile's labels, with any that were given only blind. A known miss must count."""
+    assisted, blind = (
+        entry.assisted or (),
+        [label for label in entry.blind or () if not label.ignored],
+    )
+    matched = _match_labels(blind, assisted, entry.tile.canvas.wrap_px)
+    return (
+        *assisted,
+        *(label for label, is_known in zip(blind, matched, strict=True) if not is_known),
+    )
+
+
 def _match_labels(
     first: Sequence[Label], second: Sequence[Label], wrap_px: int | None
 ) -> list[bool]:

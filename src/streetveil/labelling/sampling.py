@@ -13,7 +13,7 @@ from streetveil.errors import InputError, UsageError
 from streetveil.evaluate.weak_cells import read_weak_cells
 from streetveil.geometry import boxes
 from streetveil.geometry.boxes import Rect
-from streetveil.kinds import Kind
+from streetveil.kinds import MAIN_KINDS, Kind, parse_kind
 from streetveil.labelling.audit import equal_cell_weights
 from streetveil.labelling.mining import mining_weights
 from streetveil.labelling.tiling import (
@@ -126,14 +126,17 @@ def _draw_round(
 
 def _describe_detector(record: Record) -> str:
     pairs = zip(record.thresholds, Kind, strict=False)
-    limits = " and ".join(f"{threshold:g} for {kind.label}s" for threshold, kind in pairs)
+    limits = " and ".join(
+        f"{threshold:g} for {kind.label}s" for threshold, kind in pairs if kind in MAIN_KINDS
+    )
     return f"{record.model_label}, from {limits}"
 
 
 def _list_record_sites(delivery: Delivery, record: Record) -> Iterator[_TileSite]:
     for number, (found, frame) in enumerate(delivery.work.frames(record)):
-        likely = keep_plausible(found, record.thresholds)
+        likely = keep_plausible(found.of_kinds(MAIN_KINDS), record.thresholds)
         added = [region for region in frame.automatic if region.reason != "detected"]
+        added = [region for region in added if parse_kind(region.label, MAIN_KINDS) is not None]
         at = number if record.frames else None
         for core, stratum in split_into_tiles(record.canvas, likely, added):
             yield _TileSite(record, at, frame.time_s, likely, added, core, stratum)

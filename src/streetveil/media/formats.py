@@ -47,6 +47,14 @@ _NOT_MEDIA = rb"....ftypM4[ABP] |\0\x05\x16\x07"
 _RAW_SUFFIXES = (
     "3fr arw cr2 cr3 crw dng erf gpr iiq kdc mef mos mrw nef nrw orf pef raf raw rw2 sr2 srw x3f"
 )
+_SPELLINGS = {
+    "jpeg": "jpg",
+    "jpe": "jpg",
+    "jfif": "jpg",
+    "tiff": "tif",
+    "heif": "heic",
+    "m4v": "mp4",
+}
 _MEDIA_SUFFIXES = (
     "jpg jpeg jpe jfif mpo insp png tif tiff webp heic heif hif avif gif bmp jxl jp2 tga ppm pgm "
     "qoi pcx psd exr "
@@ -77,10 +85,16 @@ def identify_medium(name: str, head: bytes) -> Medium | None:
             return "still"
         if _starts_with(_VIDEO, head):
             return "video"
-    if suffix and suffix in _MEDIA_SUFFIXES.split():
+    if media_suffix(name):
         what = "not a picture or video that we can read, despite its name" if head else "empty"
         raise InputError(f"{what}. Copy or export it again as JPEG, PNG, TIFF or MP4.")
     return None
+
+
+def media_suffix(name: str) -> str | None:
+    """A name's suffix in one spelling for each format, if it is that of a picture or video."""
+    suffix = PurePosixPath(name).suffix.lower().removeprefix(".")
+    return _SPELLINGS.get(suffix, suffix) if suffix in _MEDIA_SUFFIXES.split() else None
 
 
 def open_still(data: bytes) -> Still:

@@ -14,7 +14,7 @@ from streetveil.media.still import Coding, Still
 from streetveil.media.tags import Tags, read_icc
 from streetveil.media.tags.exif import read_exif
 from streetveil.media.tags.xmp import read_xmp
-from streetveil.regions import Fill
+from streetveil.regions import Paint
 
 with needs_extra("heic", "HEIC", InputError):
     import pillow_heif
@@ -69,7 +69,7 @@ class HeicFile(Still):
         # The file states its depth, and the library stretches that to 16 bits.
         return Raster.of(stored_from_upright(upright, self.tags.orientation).copy()).with_bits(None)
 
-    def _write(self, stored: Raster, fills: Sequence[Fill], tags: Tags) -> bytes:
+    def _write(self, stored: Raster, fills: Sequence[Paint], tags: Tags) -> bytes:
         stored.fill(fills)
         info, exif, out = self._image.info, tags.exif.to_bytes(), io.BytesIO()
         kept: dict[str, Any] = {

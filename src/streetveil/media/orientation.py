@@ -1,11 +1,13 @@
 """EXIF orientation: converting between the stored pixels and the upright picture."""
 
+from dataclasses import replace
 from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from streetveil.geometry.boxes import Rect
+from streetveil.regions import Fill, Paint, Patch
 
 T = TypeVar("T", bound=np.generic)
 
@@ -50,3 +52,16 @@ def stored_rect(upright: Rect, upright_wh: tuple[int, int], orientation: int) ->
     if mirror_y:
         y0, y1 = height - y1, height - y0
     return (y0, x0, y1, x1) if transposed else (x0, y0, x1, y1)
+
+
+def stored_paint(paint: Paint, upright_wh: tuple[int, int], orientation: int) -> Paint:
+    """Turn a fill or patch of the upright picture to how the picture is stored."""
+    if orientation == 1:
+        return paint
+    rect = stored_rect(paint.rect, upright_wh, orientation)
+    if isinstance(paint, Fill):
+        return replace(paint, rect=rect)
+    rgb, cover = (
+        stored_from_upright(part, orientation).copy() for part in (paint.rgb, paint.cover)
+    )
+    return Patch(rect, rgb, cover, paint.opacity)

@@ -16,7 +16,7 @@ from streetveil.media.tags.embedded import is_harmless
 from streetveil.media.tags.exif import read_exif
 from streetveil.media.tags.iptc import read_iptc, read_photoshop, write_photoshop
 from streetveil.media.tags.xmp import read_xmp
-from streetveil.regions import Fill
+from streetveil.regions import Paint
 
 Chunk = tuple[bytes, bytes]
 
@@ -104,7 +104,7 @@ class PngFile(Still):
         except (imagecodecs.PngError, ValueError) as error:
             raise damaged_error(error) from error
 
-    def _write(self, stored: Raster, fills: Sequence[Fill], tags: Tags) -> bytes:
+    def _write(self, stored: Raster, fills: Sequence[Paint], tags: Tags) -> bytes:
         stored.fill(fills)
         # Always recompress: a palette or the end of a deflate stream can hold hidden data.
         samples = stored.samples if stored.samples.shape[2] > 1 else stored.samples[..., 0]

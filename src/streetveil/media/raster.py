@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from streetveil.geometry.boxes import Rect
 from streetveil.media.depth import bits_in_use
 from streetveil.media.orientation import upright_from_stored
-from streetveil.regions import Fill
+from streetveil.media.patches import RGB_CORNERS, convert_patch
+from streetveil.regions import Fill, Paint
 
 Colours = Literal["grey", "rgb", "cmyk"]
 LUMA = np.array([0.299, 0.587, 0.114])
@@ -104,18 +105,37 @@ class Raster:
         opacity = part.samples[..., -1].mean() / self.white if self.has_alpha else 1.0
         return np.array([*cv2.mean(part.rgb())[:3], opacity])
 
-    def fill(self, fills: Sequence[Fill]) -> None:
-        """Paint fills, in place and in order."""
-        if not fills:
-            return
-        rgb = np.array([fill.rgb for fill in fills]) / 255
-        levels = {
-            "grey": rgb @ LUMA[:, None],
-            "rgb": rgb,
-            "cmyk": np.column_stack([1 - rgb, np.zeros(len(rgb))]),
-        }[self.colours] * ((1 << self.bits) - 1 if self.bits else self.white)
+    def sample(self, xs: NDArray[np.int64], ys: NDArray[np.int64]) -> NDArray[np.float32]:
+        """The same four values for each pixel in some columns and rows: rows x columns x 4."""
+        part = replace(self, samples=self.samples[ys[:, None], xs])
+        rgba = np.ones((len(ys), len(xs), 4), np.float32)
+        rgba[..., :3] = part.rgb()
         if self.has_alpha:
-            levels = np.column_stack([levels, [fill.opacity * self.white for fill in fills]])
-        for fill, level in zip(fills, np.round(levels), strict=True):
+            rgba[..., 3] = part.samples[..., -1] / self.white
+        return rgba
+
+    def fill(self, fills: Sequence[Paint]) -> None:
+        """Paint fills and patches, in place and in order."""
+        colours, corners = self.samples[..., : _CHANNELS[self.colours]], self._convert(RGB_CORNERS)
+        flat = np.array([fill.rgb for fill in fills if isinstance(fill, Fill)]).reshape(-1, 3)
+        levels = iter(self._convert(flat).round())
+        for fill in fills:
             x0, y0, x1, y1 = fill.rect
-            self.samples[y0:y1, x0:x1] = level
+            if isinstance(fill, Fill):
+                colours[y0:y1, x0:x1] = next(levels)
+            else:
+                for channel, own in enumerate(corners.T):
+                    convert_patch(fill, own).blend_into(colours[..., channel], self.white)
+            if self.has_alpha:
+                replaced = ... if isinstance(fill, Fill) else fill.cover == 255
+                self.samples[y0:y1, x0:x1, -1][replaced] = round(fill.opacity * self.white)
+
+    def _convert(self, rgb: NDArray[np.float64]) -> NDArray[np.float64]:
+        """Convert N x 3 colours to the levels of its colour channels."""
+        light = rgb / 255
+        shares = {
+            "grey": light @ LUMA[:, None],
+            "rgb": light,
+            "cmyk": np.column_stack([1 - light, np.zeros(len(rgb))]),
+        }[self.colours]
+        return np.asarray(shares * ((1 << self.bits) - 1 if self.bits else self.white))

@@ -2,12 +2,12 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-from streetveil.media.orientation import stored_rect, upright_size
+from streetveil.media.orientation import stored_paint, upright_size
 from streetveil.media.raster import Raster
 from streetveil.media.tags import Tags
-from streetveil.regions import Fill
+from streetveil.regions import Paint
 
 
 @dataclass(frozen=True)
@@ -45,11 +45,12 @@ class Still(ABC):
         """The size of the upright picture."""
         return upright_size(self.stored_wh, self.tags.orientation)
 
-    def write(self, stored: Raster, fills: Sequence[Fill], tags: Tags) -> bytes:
+    def write(self, stored: Raster, fills: Sequence[Paint], tags: Tags) -> bytes:
         """Encode a new file with upright `fills` painted and only `tags`. May change `stored`."""
         size_wh, orientation = self.size_wh, self.tags.orientation
-        fills = [replace(fill, rect=stored_rect(fill.rect, size_wh, orientation)) for fill in fills]
-        return self._write(stored, fills, tags)
+        return self._write(
+            stored, [stored_paint(fill, size_wh, orientation) for fill in fills], tags
+        )
 
     @abstractmethod
     def decode(self) -> Raster:
@@ -60,4 +61,4 @@ class Still(ABC):
         return self.decode()
 
     @abstractmethod
-    def _write(self, stored: Raster, fills: Sequence[Fill], tags: Tags) -> bytes: ...
+    def _write(self, stored: Raster, fills: Sequence[Paint], tags: Tags) -> bytes: ...

@@ -21,7 +21,7 @@ from streetveil.media.tags.exif import read_exif
 from streetveil.media.tags.ifd import BYTE, LONG, SHORT, UNDEFINED, Entry, Reader
 from streetveil.media.tags.iptc import read_iptc
 from streetveil.media.tags.xmp import read_xmp
-from streetveil.regions import Fill
+from streetveil.regions import Paint
 
 # Otherwise tifffile prints warnings about defects that we either repair or report as an error.
 logging.getLogger("tifffile").addHandler(logging.NullHandler())
@@ -133,7 +133,7 @@ class TiffFile(Still):
         raster = Raster(samples, self._colours)
         return raster.measure_depth() if page.bitspersample == 16 else raster
 
-    def _write(self, stored: Raster, fills: Sequence[Fill], tags: Tags) -> bytes:
+    def _write(self, stored: Raster, fills: Sequence[Paint], tags: Tags) -> bytes:
         stored.fill(fills)
         order, samples = tags.exif.order, stored.samples
         height, width, channels = samples.shape

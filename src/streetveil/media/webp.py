@@ -13,7 +13,7 @@ from streetveil.media.still import Coding, Still
 from streetveil.media.tags import Tags, read_icc
 from streetveil.media.tags.exif import read_exif
 from streetveil.media.tags.xmp import read_xmp
-from streetveil.regions import Fill
+from streetveil.regions import Paint
 
 Chunk = tuple[bytes, bytes]
 
@@ -65,7 +65,7 @@ class WebpFile(Still):
         except (imagecodecs.WebpError, ValueError) as error:
             raise damaged_error(error) from error
 
-    def _write(self, stored: Raster, fills: Sequence[Fill], tags: Tags) -> bytes:
+    def _write(self, stored: Raster, fills: Sequence[Paint], tags: Tags) -> bytes:
         if not fills:
             return self._join_chunks(self._picture, tags)
         if self._picture[-1][0] == _LOSSY:

@@ -10,7 +10,7 @@ import numpy as np
 
 from streetveil.candidates import Candidates
 from streetveil.decide.tracking import FrameCandidates
-from streetveil.detect.detector import Detector
+from streetveil.detect.ensemble import Ensemble
 from streetveil.detect.motion import MotionMeter
 from streetveil.detect.search import ViewCounts
 from streetveil.errors import InputError
@@ -22,8 +22,8 @@ from streetveil.media.video.writer import choose_codec, choose_pixel_format, tra
 from streetveil.pipeline.stopwatch import Stopwatch
 from streetveil.pipeline.tasks import SuppliedCandidates
 from streetveil.redact.paint import Brush, plan_fills
-from streetveil.redact.residue import is_exposed, predict_patches
-from streetveil.regions import Region
+from streetveil.redact.residue import is_exposed, predict_brightness
+from streetveil.regions import Paint, Region
 from streetveil.settings import Settings
 from streetveil.workspace.frames import FrameRegions
 
@@ -31,7 +31,7 @@ _NO_CANDIDATES = Candidates.from_rows([])
 
 
 def search_frames(
-    clip: Clip, detector: Detector, effort: ViewCounts, clock: Stopwatch
+    clip: Clip, detector: Ensemble, effort: ViewCounts, clock: Stopwatch
 ) -> Iterator[FrameCandidates]:
     """Run the network on a clip, and yield each frame's candidates."""
     sphere = clip.frame_format.sphere(detector.settings.projection)
@@ -42,7 +42,7 @@ def search_frames(
         with clock("detect"):
             found = _NO_CANDIDATES
             if number % every == 0 or motion.cut:
-                found = detector.searcher.search(rgb, sphere, effort, is_frame=True)
+                found = detector.search(rgb, sphere, effort, is_frame=True)
         yield FrameCandidates(frame.time, found, motion.shift_xy, motion.cut)
 
 
@@ -58,7 +58,7 @@ def attach_candidates(clip: Clip, given: SuppliedCandidates) -> Iterator[FrameCa
         motion = meter.measure(clip.upright_rgb(frame))
         rows = slice(*np.searchsorted(frames, [count - 1, count]))
         yield FrameCandidates(frame.time, given.found[order[rows]], motion.shift_xy, motion.cut)
-    if len(frames) and frames[-1] >= count:
+    if len(frames) and frames[-1] >= count and clip.first_s is None:
         raise InputError(
             f"{given.listed_in} has a box on frame {frames[-1]}, but it has {count} frames, "
             "counted from 0. Detect on this very file."
@@ -70,6 +70,7 @@ def write_redacted(
     path: Path,
     timeline: Callable[[], Iterable[FrameRegions]],
     settings: Settings,
+    first_brush: Brush,
     wraps: bool,
     clock: Stopwatch,
 ) -> dict[str, Any]:
@@ -78,7 +79,7 @@ def write_redacted(
     Returns:
         The fields of its record that say how it was written.
     """
-    frames, brush = iter(timeline()), None
+    frames, brush = iter(timeline()), first_brush
 
     def redact(frame: av.VideoFrame) -> None:
         nonlocal brush
@@ -87,18 +88,17 @@ def write_redacted(
             raise InputError("its frames are not those that were searched. Run the command again.")
         with clock("redact"):
             planes = Planes(frame, clip.frame_format.orientation)
-            new_brush = Brush(settings.style, planned.noise_seeds)
-            brush = new_brush.keep_colours(planes, planned.regions, wraps, brush)
+            brush = brush.for_frame(planes, planned.regions, planned.noise_seeds, wraps)
             planes.fill(plan_fills(planes, planned.regions, brush, wraps))
 
-    with clock("write"), open_clip(original) as clip:
+    with clock("write"), open_clip(original, settings.video.first_s) as clip:
         transcode(clip, path, settings.video, not settings.strip_metadata, redact)
         description = _describe_output(clip, settings)
         sound = len(clip.audio) * settings.video.audio
     with clock("check"):
         _check_output(path, clip.frame_format, sound, (planned.time_s for planned in timeline()))
-        if any(planned.regions for planned in timeline()):
-            _check_pixels(original, LocalPath(path), timeline(), settings, wraps)
+        if first_brush.fixed or any(planned.regions for planned in timeline()):
+            _check_pixels(original, LocalPath(path), timeline(), settings, first_brush, wraps)
     return description
 
 
@@ -113,6 +113,7 @@ def _describe_output(clip: Clip, settings: Settings) -> dict[str, Any]:
             f"video in {source_codec} {clip.frame_format.pixel_format} written as {codec} {pixels}"
         )
     notes += [f"video written without its {feature}" for feature in clip.frame_format.lost]
+    notes += [f"only its first {clip.first_s:g} s are written"] if clip.first_s else []
     removed += ["sound"] * (bool(clip.audio) and not settings.video.audio)
     removed += ["all tags and telemetry"] * settings.strip_metadata
     return {"format": f"{clip.muxer} {codec}", "removed": removed, "notes": notes}
@@ -139,18 +140,17 @@ def _check_pixels(
     written: StoragePath,
     timeline: Iterable[FrameRegions],
     settings: Settings,
+    brush: Brush,
     wraps: bool,
 ) -> None:
-    with open_clip(original) as before, open_clip(written) as after:
-        frames, brush = zip(before.frames(), after.frames(), timeline, strict=True), None
+    with open_clip(original, settings.video.first_s) as before, open_clip(written) as after:
+        frames = zip(before.frames(), after.frames(), timeline, strict=True)
         for number, (old_frame, new_frame, planned) in enumerate(frames):
-            if not planned.regions:
-                brush = None
-                continue
             old, new = (read_planes(frame, before) for frame in (old_frame, new_frame))
-            new_brush = Brush(settings.style, planned.noise_seeds)
-            brush = new_brush.keep_colours(old, planned.regions, wraps, brush)
-            if find_exposed_rects(old, new, planned.regions, brush, wraps, settings.video.quality):
+            brush = brush.for_frame(old, planned.regions, planned.noise_seeds, wraps)
+            fills = plan_fills(old, planned.regions, brush, wraps)
+            regions = (*planned.regions, *brush.fixed)
+            if find_exposed_rects(old, new, regions, fills, wraps, settings.video.quality):
                 raise InputError(
                     f"a region of frame {number} is not destroyed in the redacted clip. Lower"
                     " --quality, and please report this as a bug."
@@ -168,12 +168,17 @@ def encoder_error_levels(quality: int) -> float:
 
 
 def find_exposed_rects(
-    old: Planes, new: Planes, regions: Sequence[Region], brush: Brush, wraps: bool, quality: int
+    old: Planes,
+    new: Planes,
+    regions: Sequence[Region],
+    fills: Sequence[Paint],
+    wraps: bool,
+    quality: int,
 ) -> list[Rect]:
     """Find the parts of a frame's regions that its redacted copy does not hide."""
     rects = [rect for region in regions for rect in region.pieces(old.size_wh, wraps)]
-    fills, levels = plan_fills(old, regions, brush, wraps), encoder_error_levels(quality)
-    patches = predict_patches(rects, [old.brightness(rect) for rect in rects], fills)
+    levels = encoder_error_levels(quality)
+    patches = predict_brightness(rects, [old.brightness(rect) for rect in rects], fills)
     return [
         patch.rect for patch in patches if is_exposed(patch, new.brightness(patch.rect), levels)
     ]

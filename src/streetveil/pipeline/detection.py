@@ -10,11 +10,12 @@ from pathlib import Path
 from typing import Any
 
 from streetveil.candidates import Candidates
-from streetveil.detect.detector import Detector
+from streetveil.detect.ensemble import Ensemble, ModelChoice
 from streetveil.detect.search import ViewCounts
 from streetveil.errors import UnreachableError, UsageError, describe_error, wrap_os_errors
-from streetveil.files.coco import CATEGORIES, make_annotation
+from streetveil.files.coco import list_categories, make_annotation
 from streetveil.files.storage import Location, parse_location
+from streetveil.kinds import Kind
 from streetveil.media.formats import read_still
 from streetveil.media.video.reader import open_clip
 from streetveil.pipeline.clip import search_frames
@@ -52,7 +53,7 @@ def detect_files(
     output: Location,
     *,
     settings: Settings | None = None,
-    model: Location | None = None,
+    model: ModelChoice = None,
     machines: Machines | None = None,
     progress: Progress | None = None,
 ) -> DetectionSummary:
@@ -65,8 +66,13 @@ def detect_files(
             f"{target}: this is not a JSON file, and would be overwritten. Choose another name."
         )
     detector = machines.detector(model, settings, len(sources))
-    card, images, failures, count = detector.model.card, list[dict[str, Any]](), [], 0
-    info = {"model": card.name, "thresholds": card.thresholds, "floor": detector.floor}
+    images, failures, count = list[dict[str, Any]](), [], 0
+    kinds = [kind for kind in settings.kinds if kind in detector.defaults]
+    info = {
+        "model": detector.name,
+        "thresholds": {kind.label: detector.defaults[kind] for kind in kinds},
+        "floor": min(member.floor for member in detector.members),
+    }
     with (
         tempfile.TemporaryDirectory(prefix="streetveil-") as scratch,
         closing(Pool((detector, Path(scratch)), machines.cores)) as pool,
@@ -76,7 +82,7 @@ def detect_files(
         path.touch(mode=0o600)
         with path.open("w") as file:
             file.write(
-                f'{{"info": {json.dumps(info)}, "categories": {json.dumps(CATEGORIES)},'
+                f'{{"info": {json.dumps(info)}, "categories": {json.dumps(list_categories(kinds))},'
                 ' "annotations": ['
             )
             results = pool.map(_search_file, sources, lambda _, source: _failure(source, CRASHED))
@@ -87,7 +93,7 @@ def detect_files(
                     width, height = result.size_wh
                     image = {"id": len(images) + 1, "file_name": source.name}
                     images.append(image | {"width": width, "height": height})
-                    for box in _make_annotations(len(images), result.found):
+                    for box in _make_annotations(len(images), result.found, kinds):
                         count += 1
                         separator = ",\n" if count > 1 else "\n"
                         file.write(separator + json.dumps({"id": count} | box))
@@ -102,7 +108,7 @@ def _failure(source: Source, cause: str) -> Failure:
 
 
 def _search_file(
-    context: tuple[Detector, Path], source: Source
+    context: tuple[Ensemble, Path], source: Source
 ) -> _FileCandidates | Failure | None:
     detector, scratch = context
     try:
@@ -121,7 +127,9 @@ def _search_file(
         return _failure(source, describe_error(error))
 
 
-def _make_annotations(image_id: int, found: Candidates | Path) -> Iterator[dict[str, Any]]:
+def _make_annotations(
+    image_id: int, found: Candidates | Path, kinds: Sequence[Kind]
+) -> Iterator[dict[str, Any]]:
     frames: Iterable[tuple[dict[str, int], Candidates]]
     if isinstance(found, Path):
         stored = read_frame_candidates(parse_location(found))
@@ -129,7 +137,7 @@ def _make_annotations(image_id: int, found: Candidates | Path) -> Iterator[dict[
     else:
         frames = [({}, found)]
     for frame_field, candidates in frames:
-        for *xyxy, score, kind in candidates.rows():
+        for *xyxy, score, kind in candidates.of_kinds(kinds).rows():
             yield make_annotation(image_id, int(kind), xyxy) | {"score": score} | frame_field
     if isinstance(found, Path):
         shutil.rmtree(found.parent)

@@ -99,7 +99,15 @@ class EditIndex:
     def look_up(self, source: Source, run_id: str) -> tuple[Edit, ...]:
         """Return the edits that name an input or its run. A video is also a run of its own."""
         name, folder = normalise_file_name(source.name), normalise_file_name(source.run)
-        keys = dict.fromkeys([(False, name), (True, folder), (True, name), (True, run_id)])
+        keys = dict.fromkeys(
+            [
+                (False, name),
+                (True, folder),
+                (True, name),
+                (True, run_id),
+                (False, normalise_file_name(source.own_name)),
+            ]
+        )
         return tuple(edit for key in keys for edit in self._by_name.get(key, ()))
 
     def require_inputs(self, used: Iterable[Edit], earlier: Collection[str], path: object) -> None:

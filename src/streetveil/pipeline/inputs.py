@@ -6,22 +6,40 @@ from dataclasses import dataclass
 
 from streetveil.errors import InputError, UsageError
 from streetveil.files.coco import normalise_file_name
-from streetveil.files.storage import LocalPath, Location, StoragePath, parse_location
-from streetveil.media.formats import HEAD_BYTES, Medium, identify_medium
+from streetveil.files.one_file import OneFileFolder
+from streetveil.files.storage import LocalPath, Location, StoragePath, find_root, parse_location
+from streetveil.media.formats import HEAD_BYTES, Medium, identify_medium, media_suffix
 from streetveil.workspace.records import run_name
 
 
 @dataclass(frozen=True, slots=True)
 class Source:
-    """An input file. `name` is its path below its input folder, and so below the output folder."""
+    """An input file. `name` is its path below its input folder, and so below the output folder.
+
+    If its output was given another name, that is `name`, and its own is `renamed_from`.
+    """
 
     name: str
     root: StoragePath
+    renamed_from: str | None = None
+
+    @classmethod
+    def at(cls, location: str, name: str) -> "Source":
+        """Make the source of the file at `location`, whose output is called `name`."""
+        folder, _, own_name = location.replace(os.sep, "/").rpartition("/")
+        if "/" in name or own_name == name:
+            return cls(name, find_root(location, name))
+        return cls(name, parse_location(folder or "/"), own_name)
+
+    @property
+    def own_name(self) -> str:
+        """Its path below its input folder."""
+        return self.renamed_from or self.name
 
     @property
     def path(self) -> StoragePath:
         """The file's full path."""
-        return self.root / self.name
+        return self.root / self.own_name
 
     @property
     def run(self) -> str:
@@ -35,7 +53,7 @@ class Source:
 
     def medium(self) -> Medium | None:
         """Identify a still or a video by its first bytes. Return None for any other file."""
-        return identify_medium(self.name, self.path.read(HEAD_BYTES))
+        return identify_medium(self.own_name, self.path.read(HEAD_BYTES))
 
     def may_be_media(self) -> bool:
         """False only for a file that a job would skip."""
@@ -136,6 +154,27 @@ def check_layout(
                 f"{out} lies in the input {path} and has files that would be overwritten. "
                 "Choose an empty output folder."
             )
+
+
+def parse_output(out: Location, inputs: Sequence[StoragePath]) -> StoragePath:
+    """Parse an output folder. If `out` is named like a picture or video, it is the only output."""
+    path, suffix = parse_location(out), media_suffix(os.fspath(out))
+    if not suffix or path.is_folder() or os.fspath(out).endswith(("/", os.sep)):
+        return path
+    if len(inputs) > 1 or inputs[0].is_folder():
+        raise UsageError(
+            f"{out} is named like one file, but there may be several inputs. Give a folder."
+        )
+    if (own := media_suffix(str(inputs[0]))) and own != suffix:
+        raise UsageError(f"{out}: a file keeps its format, so end this name as {inputs[0]} ends.")
+    return OneFileFolder.around(path)
+
+
+def name_sources(sources: Sequence[Source], out: StoragePath) -> list[Source]:
+    """Give the one source of a `OneFileFolder` the name of its output."""
+    if not isinstance(out, OneFileFolder):
+        return list(sources)
+    return [Source.at(str(source.path), out.name) for source in sources]
 
 
 def require_private(path: Location | None, out: Location) -> None:

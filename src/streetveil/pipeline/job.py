@@ -1,17 +1,19 @@
 """The main job: redact some inputs into an output folder."""
 
-import os
 import time
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from streetveil.detect.ensemble import ModelChoice
 from streetveil.errors import UsageError, wrap_os_errors
 from streetveil.files.locks import output_lock
+from streetveil.files.one_file import OneFileFolder
 from streetveil.files.storage import LocalPath, Location, StoragePath, parse_location
 from streetveil.logs import LOG
-from streetveil.pipeline.edit_files import EditIndex, EditsFile, export_edits, read_edits
+from streetveil.pipeline.area_files import load_areas
+from streetveil.pipeline.earlier_decisions import read_decisions
 from streetveil.pipeline.engines.local import run_steps
 from streetveil.pipeline.engines.pool import Pool
 from streetveil.pipeline.engines.ray_session import connect_ray
@@ -20,21 +22,21 @@ from streetveil.pipeline.inputs import (
     check_layout,
     check_targets,
     find_sources,
+    name_sources,
     parse_inputs,
+    parse_output,
 )
 from streetveil.pipeline.leftovers import find_leftovers, handle_leftovers
 from streetveil.pipeline.machines import Machines, Progress
-from streetveil.pipeline.run_ids import identify_runs
 from streetveil.pipeline.runs import Planner, Step
 from streetveil.pipeline.summary import Summary, Tally
-from streetveil.pipeline.tasks import Context, Outcome, Overrides, Task
+from streetveil.pipeline.tasks import NO_OVERRIDES, Context, Outcome, Overrides, Task
 from streetveil.pipeline.user_files import Detections
 from streetveil.poses.sources import open_poses
 from streetveil.redact.paint import MEANS_WARNING
 from streetveil.settings import Settings
-from streetveil.workspace.decisions import find_hidden_places, remember_pending_hides
 from streetveil.workspace.folder import WorkFolder, read_key_file
-from streetveil.workspace.records import History, JobInfo
+from streetveil.workspace.records import JobInfo
 
 
 @dataclass(frozen=True)
@@ -49,14 +51,25 @@ class Rollout:
             raise UsageError("--candidate-share is a share of the runs, from 0 to 1, such as 0.05.")
 
 
-@wrap_os_errors
+@dataclass(frozen=True)
+class JobFiles:
+    """The files and folders that a job may be given, apart from its inputs and output."""
+
+    work: Location | None = None
+    model: ModelChoice = None
+    detections: Location | None = None
+    poses: Location | None = None
+    edits: Location | None = None
+    key_file: Location | None = None
+
+
 def blur_files(
     inputs: Location | Sequence[Location],
     out: Location,
     *,
     settings: Settings | None = None,
     work: Location | None = None,
-    model: Location | None = None,
+    model: ModelChoice = None,
     detections: Location | None = None,
     poses: Location | None = None,
     edits: Location | None = None,
@@ -74,30 +87,43 @@ def blur_files(
     Raises:
         StreetveilError: The job could not start, or a remote store went away.
     """
-    started_s, tally = time.monotonic(), Tally()
-    settings, machines, target = settings or Settings(), machines or Machines(), parse_location(out)
-    input_paths, folder = parse_inputs(inputs), WorkFolder.beside(target, work)
+    return run_job(
+        inputs, out, settings or Settings(), machines or Machines(),
+        JobFiles(work, model, detections, poses, edits, key_file), rollout, progress,
+        overrides or Overrides(), prune,
+    )  # fmt: skip
+
+
+@wrap_os_errors
+def run_job(
+    inputs: Location | Sequence[Location],
+    out: Location,
+    settings: Settings,
+    machines: Machines,
+    files: JobFiles,
+    rollout: Rollout | None = None,
+    progress: Progress | None = None,
+    overrides: Overrides = NO_OVERRIDES,
+    prune: bool = False,
+    choose: Callable[[list[Source]], list[Source]] | None = None,
+) -> Summary:
+    """Do the work of `blur_files`: on all inputs, or on those that `choose` picks."""
+    started_s, tally, input_paths = time.monotonic(), Tally(), parse_inputs(inputs)
+    target = parse_output(out, input_paths)
+    folder = WorkFolder.beside(target, files.work)
     check_layout(input_paths, target, folder.root, work_is_new=folder.job_info() is None)
-    sources = find_sources(input_paths, ours=(target, folder.root))
+    sources = name_sources(find_sources(input_paths, ours=(target, folder.root)), target)
     check_targets(sources, target)
     _refuse_swapped(input_paths, target)
-    detector = machines.detector(model, settings, len(sources))
-    candidate = machines.detector(rollout.model, settings, len(sources)) if rollout else None
-    given = Detections(Path(detections)) if detections else None
-    supplied = [read_edits(Path(edits))] if edits else []
-    key = read_key_file(Path(key_file)) if key_file else None
-    history, overrides = folder.history(), overrides or Overrides()
-    remember_pending_hides(folder)
-    supplied += _read_sibling_edits(folder, sources, tally.warn)
-    index, known_runs = EditIndex(supplied), dict(history.runs)
-    runs = identify_runs(folder, sources, known_runs)
-    used = (edit for file in sources for edit in index.look_up(file, runs[file.run_key].id))
-    index.require_inputs(used, set(history.applied_edits), edits)
-    earlier_places = () if overrides.forget_hides else history.hidden_places
-    places = (*earlier_places, *(place for file in supplied for place in file.hidden_places))
-    hidden_places = tuple(find_hidden_places(folder, places))
-    applied = sorted({*history.applied_edits, *(edit.identity for edit in index.named)})
-    history = History(runs=known_runs, hidden_places=hidden_places, applied_edits=tuple(applied))
+    chosen, areas = choose(sources) if choose else sources, load_areas(settings)
+    given = Detections(Path(files.detections), settings.kinds) if files.detections else None
+    # Given detections need no model, but they have its thresholds.
+    searching = settings.model_copy(update={"hide": Settings().hide}) if given else settings
+    detector = machines.detector(files.model, searching, len(chosen))
+    candidate = machines.detector(rollout.model, searching, len(chosen)) if rollout else None
+    key = read_key_file(Path(files.key_file)) if files.key_file else None
+    decided = read_decisions(folder, sources, files.edits, overrides, tally.warn)
+    index, runs, hidden_places = decided.index, decided.runs, decided.history.hidden_places
 
     def make_task(source: Source) -> Task:
         run, found = runs[source.run_key], given.look_up(source) if given else None
@@ -106,34 +132,46 @@ def blur_files(
         )
 
     wanted = settings.association.enabled or hidden_places
-    pose_source = open_poses(Path(poses) if poses else None, settings.poses) if wanted else None
-    planner = Planner(settings, make_task, tally.warn, pose_source, poses, bool(hidden_places))
-    steps = planner.plan_steps(sources)
+    pose_source = (
+        open_poses(Path(files.poses) if files.poses else None, settings.poses) if wanted else None
+    )
+    planner = Planner(
+        settings, make_task, tally.warn, pose_source, files.poses, bool(hidden_places)
+    )
+    steps = planner.plan_steps(chosen)
     for warning in (
         *[MEANS_WARNING] * (settings.style == "means"),
-        *(given.warnings if given else ()),
-        *_compare_with_last_job(folder.job_info(), sources, target, edits),
+        *(given.warnings if given else detector.list_warnings()),
+        *_compare_with_last_job(folder.job_info(), sources, target, files.edits),
     ):
         tally.warn(warning)
 
     with folder.lock_for_job(), output_lock(target), folder.keep_log():
-        LOG.info("Redacting %d files into %s", len(sources), target)
+        if folder.history() != decided.earlier:
+            raise UsageError(f"{folder}: another job has just used it. Run the command again.")
+        LOG.info("Redacting %d files into %s", len(chosen), target)
         key_path, edits_path = (
-            str(Path(path).absolute()) if path else None for path in (key_file, edits)
+            str(Path(path).absolute()) if path else None for path in (files.key_file, files.edits)
         )
-        folder.save_job_info(JobInfo(out=str(target), key_file=key_path, edits_file=edits_path))
-        folder.save_history(history)
+        info = JobInfo(
+            out=str(target), key_file=key_path, edits_file=edits_path,
+            inputs=() if choose else tuple(map(str, input_paths)),
+            is_one_file=isinstance(target, OneFileFolder),
+        )  # fmt: skip
+        folder.save_job_info(info)
+        folder.save_history(decided.history)
+        folder.save_areas(areas)
         share = rollout.share if rollout else 0.0
         context = Context(
             settings, detector, target, folder, key or folder.key(), candidate, share,
-            hidden_places, edits_path, index.by_content, overrides, index.named,
+            hidden_places, edits_path, index.by_content, overrides, index.named, areas,
         )  # fmt: skip
-        with closing(_run_engine(context, steps, len(sources), machines, tally)) as done:
+        with closing(_run_engine(context, steps, len(chosen), machines, tally)) as done:
             for count, outcome in enumerate(done, 1):
                 tally.add(outcome)
                 if progress:
-                    progress(count, len(sources))
-        leftovers = find_leftovers(target, folder, input_paths, sources, history)
+                    progress(count, len(chosen))
+        leftovers = find_leftovers(target, folder, input_paths, sources, decided.history)
         for warning in handle_leftovers(target, folder, leftovers, prune):
             tally.warn(warning)
         summary = tally.summary(time.monotonic() - started_s, machines.cores)
@@ -169,22 +207,6 @@ def _compare_with_last_job(
     if last is None and (others := set(out.walk()) - {source.name for source in sources}):
         warning = "{} already holds files that this job does not redact, such as {}. Run `verify`."
         yield warning.format(out, min(others))
-
-
-def _read_sibling_edits(
-    work: WorkFolder, sources: Sequence[Source], warn: Callable[[str], None]
-) -> Iterator[EditsFile]:
-    """Read what people hid in neighbouring work folders that had the same input folders."""
-    folders = {
-        str(root / prefix).replace(os.sep, "/").rstrip("/")
-        for root, prefix in {source.run_key for source in sources}
-    }
-    for sibling in work.list_siblings():
-        if any(run.location in folders for run in sibling.history().runs.values()):
-            exported = export_edits(sibling, only_stored_hides=True)
-            if exported.edits or exported.hidden_places:
-                warn(f"{sibling} has hides for the same originals, which this job applies too.")
-                yield exported
 
 
 def _run_engine(

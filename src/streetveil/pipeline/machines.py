@@ -4,11 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from streetveil.detect.detector import Detector
-from streetveil.detect.model import load_model
+from streetveil.detect.ensemble import Ensemble, ModelChoice, load_ensemble
 from streetveil.detect.runtime import Device, require_device
 from streetveil.errors import UsageError
-from streetveil.files.storage import Location
+from streetveil.kinds import MAIN_KINDS
 from streetveil.pipeline.engines.pool import available_cores
 from streetveil.settings import Settings
 
@@ -41,14 +40,15 @@ class Machines:
         """The number of cores to use."""
         return self.workers or available_cores()
 
-    def detector(self, model: Location | None, settings: Settings, files: int) -> Detector:
-        """Load a detector. With fewer files than cores, each file gets several threads."""
-        threads = 1
-        if self.engine == "local":
+    def detector(self, model: ModelChoice, settings: Settings, files: int) -> Ensemble:
+        """Load a job's models. With fewer files than cores, each file gets several threads."""
+        threads, is_local = 1, self.engine == "local"
+        if is_local:
             require_device(self.device)
             threads = max(self.cores // max(files, 1), 1)
-        detector = Detector(load_model(model or None), settings, self.device, threads)
-        if model or (self.device != "cpu" and self.engine == "local"):
-            # Load the network now, so that a bad model or device fails once, not for every file.
-            _ = replace(detector, device=self.device if self.engine == "local" else "cpu").searcher
-        return detector
+        ensemble = load_ensemble(model, settings, self.device, threads)
+        if model or settings.kinds != MAIN_KINDS or (self.device != "cpu" and is_local):
+            # Load each network now, so that a bad model or device fails once, not for every file.
+            for member in ensemble.members:
+                replace(member, device=self.device if is_local else "cpu").load()
+        return ensemble

@@ -36,9 +36,9 @@ def find_missing_regions(
             replace(region, reason="manual", identity=f"manual#{region.identity}")
             for region in frame.spared
         ]
-        wanted, _ = apply_edits(record.canvas, spared, edits, number)
+        wanted, _ = apply_edits(record.canvas, spared, edits, number, work.areas(record))
         missing = (region for region in wanted if region.identity not in present)
-        yield [replace(region, colour=APPEAL_COLOUR) for region in missing]
+        yield [replace(region, colour=APPEAL_COLOUR, overlaid=True) for region in missing]
 
 
 @contextmanager
@@ -47,6 +47,7 @@ def plan_overlay(
 ) -> Iterator[Redaction]:
     """Plan to paint the missing regions over a published file, in the fixed colour."""
     settings, clock = Settings.model_validate(record.settings), Stopwatch()
+    brush = Brush(record.style)
 
     def frames(with_old: bool) -> Iterator[FrameRegions]:
         pairs = zip(work.frames(record), find_missing_regions(work, record, edits), strict=True)
@@ -57,12 +58,14 @@ def plan_overlay(
         if _read_size(published, record) != record.size_wh or _is_older_copy(published, record):
             raise InputError("it is not the picture that its record describes.")
         if record.frames:
-            write_redacted(published, path, partial(frames, False), settings, record.wraps, clock)
+            write_redacted(
+                published, path, partial(frames, False), settings, brush, record.wraps, clock
+            )
         else:
             picture = Picture(partial(read_still, published), settings, clock)
             (frame,) = frames(False)
             picture.stored = picture.stored.with_bits(record.bits)
-            data, _ = picture.redact(frame.regions, Brush(record.style, {}), record.wraps)
+            data, _ = picture.redact(frame.regions, brush, record.wraps)
             path.write_bytes(data)
         return {}
 

@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any
 
 from streetveil.candidates import Candidates
-from streetveil.detect.detector import Detector
+from streetveil.detect.ensemble import Ensemble
 from streetveil.detect.search import ViewCounts
 from streetveil.errors import InputError
 from streetveil.geometry.sphere import Sphere
@@ -16,8 +16,8 @@ from streetveil.media.tags.gpano import find_sphere
 from streetveil.media.tags.position import focal_px
 from streetveil.pipeline.stopwatch import Stopwatch
 from streetveil.redact.paint import Brush, plan_fills
-from streetveil.redact.residue import ExpectedPatch, brightness, is_exposed, predict_patches
-from streetveil.regions import Fill, Region
+from streetveil.redact.residue import Expectation, brightness, is_exposed, predict_brightness
+from streetveil.regions import Paint, Region
 from streetveil.settings import Settings
 from streetveil.workspace.records import SearchResult
 
@@ -70,11 +70,11 @@ class Picture:
             effort=effort or ViewCounts(),
         )
 
-    def search(self, detector: Detector) -> SearchResult:
+    def search(self, detector: Ensemble) -> SearchResult:
         """Run the network on it."""
         upright, effort = self.upright, ViewCounts()
         with self._clock("detect"):
-            found = detector.searcher.search(upright.rgb(), self.sphere, effort)
+            found = detector.search(upright.rgb(), self.sphere, effort)
             return self.describe(found, effort)
 
     def redact(
@@ -92,7 +92,7 @@ class Picture:
         tags = still.tags.for_display() if stripped else still.tags
         with self._clock("redact"):
             fills = plan_fills(self.upright, regions, brush, wraps)
-            expected = predict_regions(self.upright, regions, fills, wraps)
+            expected = predict_regions(self.upright, (*regions, *brush.fixed), fills, wraps)
         with self._clock("write"):
             data, bits = still.write(self.stored, fills, tags), self.stored.bits
         # The check decodes a second picture of the same size, so free this one first.
@@ -110,16 +110,18 @@ class Picture:
 
 
 def predict_regions(
-    upright: Raster, regions: Sequence[Region], fills: Sequence[Fill], wraps: bool
-) -> list[ExpectedPatch]:
+    upright: Raster, regions: Sequence[Region], fills: Sequence[Paint], wraps: bool
+) -> list[Expectation]:
     """Predict what each piece of each region must look like after redaction."""
     rects = [part for region in regions for part in region.pieces(upright.size_wh, wraps)]
-    return predict_patches(rects, [brightness(upright.crop(rect).rgb()) for rect in rects], fills)
+    return predict_brightness(
+        rects, [brightness(upright.crop(rect).rgb()) for rect in rects], fills
+    )
 
 
 def find_exposed(
-    expected: Sequence[ExpectedPatch], upright: Raster, error_levels: float
-) -> list[ExpectedPatch]:
+    expected: Sequence[Expectation], upright: Raster, error_levels: float
+) -> list[Expectation]:
     """Find the expected patches that a written picture does not hide."""
     return [
         patch
@@ -128,7 +130,7 @@ def find_exposed(
     ]
 
 
-def _has_exposed(written: Still, expected: Sequence[ExpectedPatch], bits: int | None) -> bool:
+def _has_exposed(written: Still, expected: Sequence[Expectation], bits: int | None) -> bool:
     if not expected and written.coding.spread_px:
         # A JPEG with nothing to hide keeps its compressed data, which was already decoded once.
         return False

@@ -7,13 +7,13 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from streetveil.decide.threshold import Canvas
-from streetveil.detect.detector import Detector
+from streetveil.detect.ensemble import Ensemble
 from streetveil.errors import InputError
 from streetveil.files.storage import StoragePath, parse_location, size_from_stamp
 from streetveil.pipeline.tasks import Context, SuppliedCandidates, Task
 from streetveil.regions import Region
 from streetveil.watchdog import note_progress
-from streetveil.workspace.records import FileInfo, ModelName
+from streetveil.workspace.records import FileInfo, ModelName, Record
 
 _ADDED_REASONS = ("promoted", "reprojected", "tracked", "manual")
 
@@ -53,7 +53,7 @@ def hash_values(*values: object) -> str:
     return hashlib.sha256(ascii(values).encode()).hexdigest()[:32]
 
 
-def choose_detector(context: Context, run: str) -> Detector:
+def choose_detector(context: Context, run: str) -> Ensemble:
     """Choose a capture run's model. Raising the candidate's share only adds runs to it."""
     draw = int(hash_values("rollout", run)[:8], 16) / 2**32
     candidate = context.candidate
@@ -72,7 +72,7 @@ def require_listed(given: SuppliedCandidates, size_wh: tuple[int, int]) -> None:
 def describe_task(context: Context, task: Task, run: str) -> dict[str, Any]:
     """Return the fields of a record that come from the request: the model and the settings."""
     detector = choose_detector(context, run)
-    model = ModelName(name=detector.model.card.name, sha256=detector.model.checksum)
+    model = ModelName(name=detector.name, sha256=detector.checksum, terms=detector.terms)
     return {
         "name": task.source.name,
         "run": run,
@@ -80,6 +80,7 @@ def describe_task(context: Context, task: Task, run: str) -> dict[str, Any]:
         "settings": context.settings.model_dump(mode="json", exclude={"costs"}),
         "thresholds": detector.thresholds,
         "run_id": task.run_id,
+        "areas": context.areas.digest,
     }
 
 
@@ -103,3 +104,8 @@ def measure_shares(canvas: Canvas, regions: Sequence[Region]) -> tuple[float, di
             before, share = share, canvas.share(so_far)
             added[reason] = share - before
     return share, added
+
+
+def list_area_inputs(record: Record) -> Sequence[object]:
+    """List all that the painting of a file's fixed areas depends on."""
+    return [record.areas, record.sphere] if record.areas else []

@@ -8,6 +8,7 @@ from typing import Any
 
 from streetveil.decide.edits import Edit, apply_edits
 from streetveil.decide.threshold import Decision, apply_thresholds
+from streetveil.fixed_areas import FixedAreas
 from streetveil.media.formats import read_still
 from streetveil.pipeline.drafts import publish_draft
 from streetveil.pipeline.picture import Picture
@@ -18,6 +19,7 @@ from streetveil.pipeline.recording import (
     describe_task,
     hash_file,
     hash_values,
+    list_area_inputs,
     list_paint_inputs,
     measure_shares,
     require_listed,
@@ -48,6 +50,7 @@ def process_still(context: Context, task: Task, clock: Stopwatch) -> Outcome | S
         input=searched.input,
         size_wh=canvas.size_wh,
         wraps=canvas.wraps,
+        sphere=canvas.sphere,
         candidates=result.candidates,
         searches=decision.searches,
         empty_searches=decision.empty_searches,
@@ -55,7 +58,7 @@ def process_still(context: Context, task: Task, clock: Stopwatch) -> Outcome | S
         object_places_m=decision.object_places_m,
         placement=task.placement,
     )
-    plan = partial(plan_still, picture, decision.regions, context.key)
+    plan = partial(plan_still, picture, decision.regions, context.key, context.areas)
     with clock("publish"):
         return publish_draft(context, task, draft, plan, searched.cost)
 
@@ -76,28 +79,35 @@ def _load_or_search(context: Context, task: Task, picture: Picture) -> SearchedS
         require_unchanged(original)
         work.save_search_result(key, result)
         cost = Cost({}, result.effort, result.size_wh[0] * result.size_wh[1])
-    return SearchedStill(original, result, detector.thresholds, cost)
+    return SearchedStill(
+        original, result.of_kinds(context.settings.kinds), detector.thresholds, cost
+    )
 
 
 @contextmanager
 def plan_still(
-    picture: Picture, automatic: list[Region], key: bytes, draft: Record, edits: list[Edit]
+    picture: Picture,
+    automatic: list[Region],
+    key: bytes,
+    areas: FixedAreas,
+    draft: Record,
+    edits: list[Edit],
 ) -> Iterator[Redaction]:
     """Plan the redaction of an original still: its automatic regions, changed by its edits."""
     settings, canvas = picture.settings, draft.canvas
-    regions, spared = apply_edits(canvas, automatic, edits)
-    brush = make_brush(settings.style, key, regions)
+    regions, spared = apply_edits(canvas, automatic, edits, areas=areas)
+    brush = make_brush(settings.style, key, regions).with_areas(areas, draft.size_wh, draft.sphere)
     share, added = measure_shares(canvas, regions)
 
     def write(path: Path) -> dict[str, Any]:
         data, fields = picture.redact(regions, brush, canvas.wraps)
         require_unchanged(draft.input)
         path.write_bytes(data)
-        return fields
+        return fields | {"notes": fields["notes"] + areas.list_notes(draft.size_wh, draft.sphere)}
 
     rendering = hash_values(
         draft.sha256, canvas.wraps, settings.style, settings.strip_metadata,
-        list_paint_inputs(regions, brush.seeds),
+        list_paint_inputs(regions, brush.seeds), *list_area_inputs(draft),
     )  # fmt: skip
     fields = {
         "regions": regions,

@@ -1,5 +1,6 @@
 """A job's totals."""
 
+from bisect import insort
 from collections import Counter, defaultdict
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -8,13 +9,13 @@ from streetveil.detect.search import ViewCounts
 from streetveil.kinds import Kind
 from streetveil.logs import LOG
 from streetveil.pipeline.tasks import Cost, Outcome
+from streetveil.regions import REASONS
 
 FORMAT_VERSION = 1
 #: With good poses, less than this share of the searches in neighbouring views find nothing.
 FALLBACK_WARNING_RATE = 0.5
 _MIN_SEARCHES_TO_WARN = 6
 _MAX_NAMED = 1000
-_REASONS = ("detected", "promoted", "reprojected", "tracked", "manual")
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,8 @@ class Tally:
         self._searches: dict[str, Counter[str]] = defaultdict(Counter)
         self._effort = ViewCounts()
         self._failures: list[Failure] = []
-        self._over_budget: list[str] = []
+        self._over_budget: list[tuple[float, str]] = []
+        self._skipped: list[str] = []
 
     def warn(self, warning: str) -> None:
         """Add a warning for the user, unless it was added before."""
@@ -93,6 +95,7 @@ class Tally:
         self._files[outcome.status] += 1
         self.add_cost(outcome.cost)
         if record is None:
+            self._skipped += [outcome.source.name] * (len(self._skipped) < _MAX_NAMED)
             return
         if record.status == "failed":
             location = str(outcome.source.path)
@@ -110,7 +113,8 @@ class Tally:
             self._searches[record.run].update(searches)
         if record.over_budget:
             self._files["over_budget"] += 1
-            self._over_budget += [record.name] if len(self._over_budget) < _MAX_NAMED else []
+            insort(self._over_budget, (-record.automatic_share, record.name))
+            del self._over_budget[_MAX_NAMED:]
 
     def summary(self, wall_s: float, workers: int) -> Summary:
         """Return the totals so far."""
@@ -128,11 +132,16 @@ class Tally:
                 "skipped": files["skipped"],
                 "failed": files["failed"],
             },
-            **{f"{kind.label}s": counts[kind.label] for kind in Kind},
-            "regions": {reason: counts[reason] for reason in _REASONS},
+            **{kind.plural: counts[kind.label] for kind in Kind},
+            "regions": {reason: counts[reason] for reason in REASONS},
             "blurred_share": share,
             "added_share": shares,
-            "over_budget": {"count": files["over_budget"], "first": self._over_budget},
+            "over_budget": {
+                "count": files["over_budget"],
+                "first": [name for _, name in self._over_budget],
+                "worst_share": -self._over_budget[0][0] if self._over_budget else None,
+            },
+            "skipped": self._skipped,
             "fallback_rate": _fallback_rate(counts),
             "flagged_places": counts["flags"],
             "gate": {**asdict(effort), "skip_rate": skip_rate},

@@ -11,9 +11,10 @@ from streetveil.candidates import Candidates
 from streetveil.decide.edits import Edit
 from streetveil.decide.hidden_places import HiddenPlace
 from streetveil.decide.threshold import Decision
-from streetveil.detect.detector import Detector
+from streetveil.detect.ensemble import Ensemble
 from streetveil.detect.search import ViewCounts
 from streetveil.files.storage import StoragePath
+from streetveil.fixed_areas import NO_AREAS, FixedAreas
 from streetveil.kinds import ClassThresholds
 from streetveil.pipeline.inputs import Source
 from streetveil.settings import Settings
@@ -41,17 +42,18 @@ class Context:
     """What all tasks of a job share. A `candidate` model takes `candidate_share` of the runs."""
 
     settings: Settings
-    detector: Detector
+    detector: Ensemble
     out: StoragePath
     work: WorkFolder
     key: bytes = field(repr=False)
-    candidate: Detector | None = None
+    candidate: Ensemble | None = None
     candidate_share: float = 0.0
     hidden_places: tuple[HiddenPlace, ...] = ()
     edits_file: str | None = None
     edits_by_content: Mapping[str, Sequence[Edit]] = field(default_factory=dict)
     overrides: Overrides = field(default_factory=Overrides)
     listed_edits: frozenset[Edit] = frozenset()
+    areas: FixedAreas = NO_AREAS
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,3 +115,6 @@ class Outcome:
     status: Literal["published", "unchanged", "skipped", "failed"]
     record: Record | None = None
     cost: Cost = field(default_factory=Cost)
+
+
+NO_OVERRIDES = Overrides()

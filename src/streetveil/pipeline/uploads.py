@@ -4,8 +4,9 @@ import math
 from dataclasses import dataclass, field, replace
 
 from streetveil.decide.threshold import apply_thresholds
-from streetveil.detect.detector import Detector
+from streetveil.detect.ensemble import Ensemble
 from streetveil.errors import InputError, LimitError, StreetveilError, describe_error
+from streetveil.fixed_areas import NO_AREAS, FixedAreas
 from streetveil.media.decoding import encode_jpeg
 from streetveil.media.formats import HEAD_BYTES, identify_medium, open_still
 from streetveil.media.jpeg.file import JpegFile
@@ -22,9 +23,10 @@ _QUALITY = 95
 class UploadService:
     """What all uploads share."""
 
-    detector: Detector
+    detector: Ensemble
     key: bytes = field(repr=False)
     max_megapixels: float
+    areas: FixedAreas = NO_AREAS
 
 
 @dataclass(frozen=True)
@@ -42,8 +44,11 @@ def redact_upload(service: UploadService, data: bytes) -> RedactedUpload | Stree
         picture = Picture(lambda: jpeg, settings, Stopwatch())
         result = picture.search(service.detector)
         canvas, thresholds = result.canvas(""), service.detector.thresholds
-        regions = apply_thresholds(canvas, result.found, thresholds, settings.dilation)
+        found = result.found.of_kinds(settings.kinds)
+        automatic = apply_thresholds(canvas, found, thresholds, settings.dilation)
+        regions, _ = service.areas.split_spared(canvas.size_wh, canvas.wraps, automatic)
         brush = make_brush(settings.style, service.key, regions)
+        brush = brush.with_areas(service.areas, canvas.size_wh, canvas.sphere)
         return RedactedUpload(picture.redact(regions, brush, canvas.wraps)[0], regions)
     except Exception as error:
         return (LimitError if isinstance(error, LimitError) else InputError)(describe_error(error))

@@ -1,5 +1,6 @@
 """Candidates that the user supplies in a COCO file, sorted by the input that they are for."""
 
+from collections.abc import Collection
 from pathlib import Path
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from streetveil.candidates import Candidates
 from streetveil.errors import InputError
 from streetveil.files.coco import normalise_file_name, read_coco
+from streetveil.kinds import MAIN_KINDS, Kind
 from streetveil.pipeline.inputs import Source
 from streetveil.pipeline.tasks import SuppliedCandidates
 
@@ -14,8 +16,8 @@ from streetveil.pipeline.tasks import SuppliedCandidates
 class Detections:
     """A COCO file's boxes as candidates. One without a score counts as certain."""
 
-    def __init__(self, path: Path) -> None:
-        self._coco = coco = read_coco(path)
+    def __init__(self, path: Path, kinds: Collection[Kind]) -> None:
+        self._coco = coco = read_coco(path, {*MAIN_KINDS, *kinds})
         if coco.other_classes and not len(coco.kind):
             raise InputError(
                 f"{path}: its classes are {', '.join(coco.other_classes[:5])}, so it would hide "
@@ -27,6 +29,12 @@ class Detections:
                 f"{path}: its boxes are shares of the picture, so it would hide nothing. Give each"
                 " bbox as x, y, width and height in pixels."
             )
+        for kind in kinds:
+            if kind.info.optional and kind not in coco.kinds:
+                raise InputError(
+                    f"{path}: it has no class {kind.label}, so no {kind.plural} would be hidden."
+                    f" Write it with `streetveil detect --hide {kind.plural}`."
+                )
         self.warnings = [
             f"{path}: boxes of class {name!r} are not redacted" for name in coco.other_classes
         ]
@@ -34,7 +42,7 @@ class Detections:
     def look_up(self, source: Source) -> SuppliedCandidates:
         """Return the candidates of one input."""
         coco = self._coco
-        index = coco.index_by_name.get(normalise_file_name(source.name))
+        index = coco.index_by_name.get(normalise_file_name(source.own_name))
         rows = np.zeros(0, np.intp) if index is None else coco.rows_by_image[index]
         scores = np.nan_to_num(coco.score[rows], nan=1.0)
         found = Candidates(coco.xyxy[rows], scores, coco.kind[rows])

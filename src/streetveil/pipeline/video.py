@@ -4,6 +4,7 @@ import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from itertools import tee
 from pathlib import Path
@@ -24,6 +25,7 @@ from streetveil.pipeline.recording import (
     describe_task,
     hash_file,
     hash_values,
+    list_area_inputs,
     list_paint_inputs,
     measure_shares,
     require_listed,
@@ -51,6 +53,7 @@ def process_video(context: Context, task: Task, clock: Stopwatch) -> Outcome:
         input=original,
         size_wh=result.size_wh,
         wraps=result.canvas(source.name).wraps,
+        sphere=result.sphere,
         frames=result.frames,
         candidates_key=key,
     )
@@ -69,12 +72,14 @@ def _load_or_search(
         if given
         else (detector.fingerprint, settings.video.detect_every)
     )
-    key, effort = f"{original.sha256}-{hash_values(origin)[:16]}", ViewCounts()
+    cut = [settings.video.first_s] if settings.video.first_s else []
+    key, effort = f"{original.sha256}-{hash_values(origin, *cut)[:16]}", ViewCounts()
     if stored := work.search_result(key):
         return key, stored, Cost()
-    with clock("decode"), open_clip(task.source.path) as clip:
+    with clock("decode"), open_clip(task.source.path, settings.video.first_s) as clip:
         size_wh, sphere = clip.frame_format.size_wh, clip.frame_format.sphere(settings.projection)
         choose_codec(clip, settings.video)  # Refuse an unusable codec before the slow search.
+        context.areas.regions(size_wh, sphere)  # Likewise a mask of another shape.
         if given:
             require_listed(given, size_wh)
             frames = attach_candidates(clip, given)
@@ -99,17 +104,21 @@ def plan_video(
     """Plan the redaction of an original clip: its tracked regions, changed by its edits."""
     settings, totals = Settings.model_validate(draft.settings), _Totals(draft.canvas)
     frames = map(totals.add, _decide_frames(work, key, settings, draft, edits))
+    brush, notes = work.brush(draft), work.areas(draft).list_notes(draft.size_wh, draft.sphere)
     with work.stage_frame_regions(draft.name, frames) as read_frames:
 
         def write(path: Path) -> dict[str, Any]:
-            fields = write_redacted(original, path, read_frames, settings, draft.wraps, clock)
+            fields = write_redacted(
+                original, path, read_frames, settings, brush, draft.wraps, clock
+            )
             require_unchanged(draft.input)
-            return fields
+            return fields | {"notes": fields["notes"] + notes}
 
         video, fields = settings.video, totals.fields()
         rendering = hash_values(
             draft.sha256, draft.wraps, settings.style, settings.strip_metadata,
             (video.codec, video.quality, video.audio), totals.paint_hash.hexdigest(),
+            *list_area_inputs(draft),
         )  # fmt: skip
         automatic_share = fields["blurred_share"] - fields["added_share"].get("manual", 0)
         fields["over_budget"] = automatic_share > settings.area_budget
@@ -121,10 +130,13 @@ def _decide_frames(
 ) -> Iterator[FrameRegions]:
     result = work.search_result(draft.candidates_key or "")
     canvas = result.canvas(draft.name) if result else draft.canvas
-    frames, timed = tee(work.frame_candidates(draft.candidates_key or ""))
+    searched, areas = work.frame_candidates(draft.candidates_key or ""), work.areas(draft)
+    frames, timed = tee(
+        replace(frame, found=frame.found.of_kinds(draft.kinds)) for frame in searched
+    )
     tracked = track_objects(canvas, frames, draft.thresholds, settings)
     for number, (automatic, frame) in enumerate(zip(tracked, timed, strict=True)):
-        regions, spared = apply_edits(canvas, automatic, edits, number)
+        regions, spared = apply_edits(canvas, automatic, edits, number, areas)
         seeds = make_brush(settings.style, key, regions).seeds
         yield FrameRegions(frame.time_s, regions, spared, dict(seeds))
 

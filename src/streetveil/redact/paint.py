@@ -1,21 +1,25 @@
-"""From regions to fills. Every medium is redacted by laying down the same fills, in order."""
+"""From regions to fills and patches. Every medium is redacted by laying these down, in order."""
 
 import hashlib
 import hmac
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from streetveil.geometry.boxes import Rect, split_at_seam
-from streetveil.regions import Fill, Region
+from streetveil.fixed_areas import FixedAreas
+from streetveil.geometry.boxes import Rect, intersect, split_at_seam
+from streetveil.geometry.sphere import Sphere
+from streetveil.redact.logo import project_logo
+from streetveil.redact.soft import plan_patches, round_tone
+from streetveil.redact.surface import Surface, mean_over
+from streetveil.regions import Fill, Paint, Patch, Region
 from streetveil.settings import Style
 
 MEANS_WARNING = (
     "The style 'means' keeps each block's own colour, which can identify a person among known "
-    "candidates. Use 'mosaic' for anything that is published."
+    "candidates. Use 'soft' for anything that is published."
 )
 MAX_BLOCKS = 8
 _BLOCK_PX = 6
@@ -25,37 +29,46 @@ _TINT_LEVELS = 5.0
 _SOLID = (128, 128, 128)
 
 
-class Surface(Protocol):
-    """An upright picture. Redaction may read only its size and its mean colours."""
-
-    @property
-    def size_wh(self) -> tuple[int, int]:
-        """Width and height."""
-
-    def mean(self, rect: Rect) -> NDArray[np.float64]:
-        """Red, green and blue from 0 to 255, then opacity from 0 to 1, over a rectangle."""
-
-
 @dataclass(frozen=True)
 class Brush:
-    """How to paint: a style, each identity's `noise_seed`, and any earlier colour it is to keep."""
+    """How to paint a picture.
+
+    Attributes:
+        seeds: Each identity's `noise_seed`.
+        colours: On video, the colour that each identity is to keep.
+        fixed: The regions of masks and of the nadir, which are painted along with the others.
+        logo: What is laid over the nadir.
+    """
 
     style: Style
-    seeds: Mapping[str, str]
+    seeds: Mapping[str, str] = field(default_factory=dict)
     colours: Mapping[str, NDArray[np.float64]] = field(default_factory=dict)
+    fixed: tuple[Region, ...] = ()
+    logo: tuple[Patch, ...] = ()
 
-    def keep_colours(
-        self, surface: "Surface", regions: Sequence[Region], wraps: bool, before: "Brush | None"
+    def with_areas(
+        self, areas: FixedAreas, size_wh: tuple[int, int], sphere: Sphere | None
     ) -> "Brush":
-        """Copy this brush with the previous video frame's colours, so that no region flickers."""
-        known = before.colours if before else {}
-        colours = {
-            region.identity: known[region.identity]
-            if region.identity in known
-            else round_colour(mean_over(surface, region.rect, wraps)[:3])
-            for region in regions
-        }
-        return replace(self, colours=colours)
+        """Copy this brush with the fixed areas of a picture."""
+        logo, cap = tuple[Patch, ...](), areas.nadir_rect(size_wh, sphere)
+        if areas.logo and areas.nadir_deg and sphere and cap:
+            logo = project_logo(areas.logo, areas.nadir_deg, cap, sphere)
+        return replace(self, fixed=areas.regions(size_wh, sphere), logo=logo)
+
+    def for_frame(
+        self, surface: Surface, regions: Sequence[Region], seeds: Mapping[str, str], wraps: bool
+    ) -> "Brush":
+        """Make the brush for a video's next frame. It keeps this one's colours, against flicker."""
+        everything = (*regions, *self.fixed)
+        colours = {region.identity: self.colour_of(surface, region, wraps) for region in everything}
+        return replace(self, seeds=seeds, colours=colours)
+
+    def colour_of(self, surface: Surface, region: Region, wraps: bool) -> NDArray[np.float64]:
+        """The one coarse colour that is kept of a region."""
+        if region.identity in self.colours:
+            return self.colours[region.identity]
+        mean = mean_over(surface, region.rect, wraps)[:3]
+        return round_tone(mean) if self.style == "soft" else round_colour(mean)
 
 
 def noise_seed(key: bytes, identity: str) -> str:
@@ -68,54 +81,48 @@ def make_brush(style: Style, key: bytes, regions: Sequence[Region]) -> Brush:
     return Brush(style, {region.identity: noise_seed(key, region.identity) for region in regions})
 
 
-def mean_over(surface: Surface, rect: Rect, wraps: bool) -> NDArray[np.float64]:
-    """The surface's mean over a rectangle that may cross the seam."""
-    parts = split_at_seam(rect, surface.size_wh, wraps)
-    areas = [(x1 - x0) * (y1 - y0) for x0, y0, x1, y1 in parts]
-    return np.asarray(np.average([surface.mean(part) for part in parts], axis=0, weights=areas))
-
-
 def round_colour(rgb: NDArray[np.float64]) -> NDArray[np.float64]:
-    """Round a colour to 16 levels a channel. This is all that is kept of a region."""
+    """Round a colour to 16 levels a channel. This is all that `mosaic` keeps of a region."""
     return np.round(rgb / _COLOUR_STEP) * _COLOUR_STEP
 
 
 def plan_fills(
     surface: Surface, regions: Sequence[Region], brush: Brush, wraps: bool
-) -> list[Fill]:
-    """Plan the fills that destroy some regions.
+) -> list[Paint]:
+    """Plan the fills and patches that destroy some regions, and the brush's fixed ones.
 
     The order of `regions` does not matter: they are sorted, and colours come from the original.
     """
-    fills = []
-    for region in sorted(regions, key=_painting_order):
-        if not split_at_seam(region.rect, surface.size_wh, wraps):
-            continue
-        if region.colour is not None:
-            # Nothing of the picture may show in it, or many small ones would draw what is hidden.
-            blocks, colours, opacity = [region.rect], np.array([region.colour]), 1.0
-        else:
+    size_wh, paints = surface.size_wh, list[Paint]()
+    ordered = sorted((*regions, *brush.fixed), key=_painting_order)
+    ordered = [region for region in ordered if split_at_seam(region.rect, size_wh, wraps)]
+    styled = [region for region in ordered if region.colour is None]
+    if brush.style == "soft":
+        objects = (region for region in styled if region.reason != "fixed")
+        tones = {region.identity: brush.colour_of(surface, region, wraps) for region in objects}
+        paints += plan_patches(surface, ordered, tones, wraps)
+    else:
+        for region in styled:
             blocks, colours, opacity = _plan_blocks(surface, region, brush, wraps)
-        levels = colours.round().clip(0, 255).astype(int).tolist()
-        for block, (red, green, blue) in zip(blocks, levels, strict=True):
-            rects = _clip_to_strips(block, region.strips) if region.strips else [block]
-            parts = [part for rect in rects for part in split_at_seam(rect, surface.size_wh, wraps)]
-            fills += [Fill(part, (red, green, blue), opacity) for part in parts]
-    return fills
-
-
-def _clip_to_strips(block: Rect, strips: Sequence[Rect]) -> list[Rect]:
-    left, top, right, bottom = block
-    parts = (
-        (max(x0, left), max(y0, top), min(x1, right), min(y1, bottom)) for x0, y0, x1, y1 in strips
-    )
-    return [(x0, y0, x1, y1) for x0, y0, x1, y1 in parts if x0 < x1 and y0 < y1]
+            levels = colours.round().clip(0, 255).astype(int).tolist()
+            for block, (red, green, blue) in zip(blocks, levels, strict=True):
+                rects = (intersect(block, strip) for strip in region.rects)
+                parts = (
+                    part for rect in rects if rect for part in split_at_seam(rect, size_wh, wraps)
+                )
+                paints += [Fill(part, (red, green, blue), opacity) for part in parts]
+    paints += brush.logo
+    for region in ordered:
+        # Nothing of the picture may show in these, or many small ones would draw what is hidden.
+        if region.colour:
+            paints += [Fill(part, region.colour) for part in region.pieces(size_wh, wraps)]
+    return paints
 
 
 def _painting_order(region: Region) -> tuple[bool, int, Rect, str]:
-    """Sort large before small, so that each is visible, and fixed colours last, on top of all."""
+    """Sort large before small, so that each is visible, and fixed areas on top."""
     x0, y0, x1, y1 = region.rect
-    return region.colour is not None, -(x1 - x0) * (y1 - y0), region.rect, region.identity
+    return region.reason == "fixed", -(x1 - x0) * (y1 - y0), region.rect, region.identity
 
 
 def _plan_blocks(
@@ -135,7 +142,8 @@ def _plan_blocks(
         base = np.array([mean_over(surface, rect, wraps)[:3] for rect in rects])
     else:
         base = brush.colours.get(region.identity, round_colour(mean[:3]))
-    return blocks, base + _make_noise(brush.seeds[region.identity], count), float(mean[3])
+    seed = region.identity if region.reason == "fixed" else brush.seeds[region.identity]
+    return blocks, base + _make_noise(seed, count), float(mean[3])
 
 
 def _make_noise(seed: str, count: int) -> NDArray[np.float64]:

@@ -10,8 +10,9 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from streetveil.geometry.boxes import Rect
-from streetveil.regions import Fill
+from streetveil.geometry.boxes import Rect, slice_within
+from streetveil.geometry.neighbours import RectIndex
+from streetveil.regions import Fill, Paint
 
 _WINDOW_PX = 8
 # Compression bleeds the surroundings this far into a region, and they resemble its original edge.
@@ -23,7 +24,7 @@ _MIN_DETAIL_LEVELS = 3.0
 
 
 @dataclass(frozen=True, eq=False)
-class ExpectedPatch:
+class Expectation:
     """The brightness of one rectangle before redaction, and what it should be after."""
 
     rect: Rect
@@ -36,21 +37,26 @@ def brightness(rgb: NDArray[np.uint8]) -> NDArray[np.uint8]:
     return np.asarray(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY), np.uint8)
 
 
-def predict_patches(
-    rects: Sequence[Rect], crops: Sequence[NDArray[np.uint8]], fills: Sequence[Fill]
-) -> list[ExpectedPatch]:
-    """Predict the brightness of some rectangles, given in `crops`, once all fills are painted."""
-    if not fills:
-        return []
-    fill_rects = np.array([fill.rect for fill in fills])
-    levels = brightness(np.array([[fill.rgb for fill in fills]], np.uint8))[0]
-    result = []
+def predict_brightness(
+    rects: Sequence[Rect], crops: Sequence[NDArray[np.uint8]], paints: Sequence[Paint]
+) -> list[Expectation]:
+    """Predict the brightness of some rectangles, given in `crops`, once all paint is laid down."""
+    flat = [paint.rgb if isinstance(paint, Fill) else (0, 0, 0) for paint in paints]
+    levels = brightness(np.array([flat], np.uint8))[0] if paints else ()
+    index, result = RectIndex[tuple[Paint, np.uint8]](), []
+    for paint, level in zip(paints, levels, strict=True):
+        index.add(paint.rect, (paint, level))
     for rect, before in zip(rects, crops, strict=True):
-        painted, local = before.copy(), (fill_rects - rect[:2] * 2).clip(0, before.shape[::-1] * 2)
-        for row in np.flatnonzero((local[:, 2:] > local[:, :2]).all(1)):
-            x0, y0, x1, y1 = local[row]
-            painted[y0:y1, x0:x1] = levels[row]
-        result.append(ExpectedPatch(rect, before, painted))
+        painted = before.copy()
+        for paint, level in index.find(rect):
+            part = painted[slice_within(paint.rect, rect)]
+            if isinstance(paint, Fill):
+                part[:] = level
+            else:
+                own = slice_within(rect, paint.rect)
+                share = paint.cover[own] / np.float32(255)
+                part[:] = part * (1 - share) + brightness(paint.rgb[own]) * share + 0.5
+        result.append(Expectation(rect, before, painted))
     return result
 
 
@@ -58,7 +64,7 @@ def _rms(values: NDArray[np.float32]) -> float:
     return float(np.sqrt(np.mean(values**2)))
 
 
-def is_exposed(expected: ExpectedPatch, after: NDArray[np.uint8], error_levels: float) -> bool:
+def is_exposed(expected: Expectation, after: NDArray[np.uint8], error_levels: float) -> bool:
     """Whether a rectangle's brightness `after` shows the original, or else is not its fill.
 
     `error_levels` is how far compression alone can take a fill from its level.

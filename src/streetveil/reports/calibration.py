@@ -3,12 +3,12 @@
 from functools import partial
 
 from streetveil.evaluate.calibration import Calibration, Point
-from streetveil.kinds import Kind
+from streetveil.kinds import MAIN_KINDS
 from streetveil.reports import plots
 from streetveil.reports.document import Report, Section, Table, format_number, percent
 
 _HEADINGS = (
-    *(f"{kind.label.capitalize()} threshold" for kind in Kind),
+    *(f"{kind.label.capitalize()} threshold" for kind in MAIN_KINDS),
     "Blurred area",
     "Effective recall",
     "Cost a picture",

@@ -6,7 +6,7 @@ from functools import partial
 
 from streetveil.evaluate.comparison import SIDES, Change, Comparison, Side
 from streetveil.evaluate.slices import SIZE_BANDS, cell_name
-from streetveil.kinds import Kind
+from streetveil.kinds import MAIN_KINDS
 from streetveil.reports import plots
 from streetveil.reports.document import Report, Section, Table, format_number, percent
 
@@ -19,7 +19,7 @@ def build_comparison_report(result: Comparison, crops: Sequence[tuple[str, bytes
     counts = Counter(box.stratum for box in result.disagreements)
     rows = [
         [f"{kind.label}, {size}", *(f"{counts[kind.label, size, side]:,}" for side in SIDES)]
-        for kind in Kind
+        for kind in MAIN_KINDS
         for size in SIZE_BANDS
         if any(counts[kind.label, size, side] for side in SIDES)
     ]

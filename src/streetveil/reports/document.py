@@ -13,11 +13,15 @@ from streetveil.evaluate.rates import Rate
 
 @dataclass(frozen=True)
 class Table:
-    """Rows of text. `marks` may give each row a tone: `good`, `bad` or `unsure`."""
+    """Rows of text. `marks` may give each row a tone: `good`, `bad` or `unsure`.
+
+    Columns after the first hold figures, unless `is_text`.
+    """
 
     headings: Sequence[str]
     rows: Sequence[Sequence[str]]
     marks: Sequence[str] = ()
+    is_text: bool = False
 
 
 @dataclass(frozen=True)
@@ -27,6 +31,8 @@ class Section:
     Attributes:
         plots: Pairs of a description and a function that draws an SVG.
         crops: JPEGs of what was not redacted, with captions.
+        pictures: JPEGs of redacted pictures, with captions.
+        blanks: The names of lines to fill in by hand.
     """
 
     heading: str
@@ -35,6 +41,8 @@ class Section:
     plots: Sequence[tuple[str, Callable[[], bytes]]] = ()
     crops: Sequence[tuple[str, bytes]] = ()
     brief: bool = False
+    pictures: Sequence[tuple[str, bytes]] = ()
+    blanks: Sequence[str] = ()
 
 
 @dataclass(frozen=True)

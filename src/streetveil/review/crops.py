@@ -28,6 +28,7 @@ class Crop:
     reason: str
     score: float
     share: float
+    is_track: bool
 
     @property
     def doubt(self) -> float:
@@ -50,6 +51,7 @@ def list_crops(delivery: Delivery, record: Record) -> list[Crop]:
         Crop(
             record.name, record.sha256, track_id(region), number, region.rect, region.label,
             region.reason, min(scores[identity], 1), area_px / math.prod(record.size_wh),
+            bool(record.frames),
         )
         for identity, (area_px, number, region) in largest.items()
     ]  # fmt: skip

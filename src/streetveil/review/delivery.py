@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from streetveil.candidates import Candidates
@@ -36,7 +36,7 @@ class Delivery:
     ) -> "Delivery":
         """Open a job from its local work folder, or from the output folder beside that."""
         folder = find_work_folder(work)
-        published = parse_location(out or folder.require_job_info().out)
+        published = folder.require_job_info().open_output(out)
         moved = parse_location(originals) if originals else None
         return cls(folder, folder.open_store(), published, moved)
 
@@ -74,7 +74,8 @@ class Delivery:
     def source(self, record: Record) -> Source:
         """The input that a record was made from."""
         assert record.input is not None
-        return Source(record.name, self.originals or find_root(record.input.location, record.name))
+        source = Source.at(record.input.location, record.name)
+        return replace(source, root=self.originals or source.root)
 
     def original(self, record: Record) -> StoragePath:
         """Locate a file's original. Raise `InputError` if it is gone or has changed."""

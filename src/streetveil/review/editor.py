@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable
 from dataclasses import replace
 
+from streetveil.decide.edits import Edit
 from streetveil.errors import StreetveilError, UsageError, WithdrawnError, describe_error
 from streetveil.review.delivery import Delivery
 from streetveil.review.previews import Previews
@@ -35,9 +36,7 @@ class Editor:
         own, of_run = edits.read_edit_sets(self.delivery.store, record.name, record.folder)
         scaled = {hide.edit: hide.scale_to(record.size_wh) for hide in record.hides or ()}
         current = tuple(
-            scaled.get(edit, edit)
-            for edit in own.edits
-            if edit.hides or edit.sha256 in (None, record.sha256)
+            scaled.get(edit, edit) for edit in own.edits if not _has_lapsed(edit, record)
         )
         offset = record.replacements * _REVISIONS_PER_ORIGINAL
         return [replace(own, edits=current, revision=own.revision + offset), of_run]
@@ -50,7 +49,7 @@ class Editor:
         """
         stored = {edit for edit_set in self.edit_sets(record) for edit in edit_set.edits}
         added = [edit for sent in sets for edit in sent.edits if edit not in stored]
-        sets = [self._check_original(record, sent) for sent in sets]
+        sets = [self._to_stored(record, sent) for sent in sets]
         for edit in added:
             if cause := edit.explain_no_effect(record.canvas, record.frames or 1):
                 raise UsageError(f"The edit {edit.to_text()[:300]} {cause}. Draw it again.")
@@ -68,14 +67,19 @@ class Editor:
             add_sign_off(self.delivery.store, record.name, record.sha256, SignOff(reviewer))
         return warning
 
-    def _check_original(self, record: Record, sent: EditSet) -> EditSet:
-        """Refuse edits made on an earlier original. Return others with the store's revision."""
+    def _to_stored(self, record: Record, sent: EditSet) -> EditSet:
+        """Undo what `edit_sets` did to a set. Refuse one that was made on an earlier original."""
         if sent.scope == "run":
             return sent
         replacements, revision = divmod(sent.revision, _REVISIONS_PER_ORIGINAL)
         if replacements != record.replacements:
             self.delivery.require_original(record, shown_sha256="")
-        return replace(sent, revision=revision)
+        stored = edits.read_edit_sets(self.delivery.store, record.name, record.folder)[0].edits
+        hides = (hide for hide in record.hides or () if hide.edit in stored)
+        unscaled = {hide.scale_to(record.size_wh): hide.edit for hide in hides}
+        lapsed = (edit for edit in stored if _has_lapsed(edit, record))
+        own = (unscaled.get(edit, edit) for edit in sent.edits)
+        return replace(sent, revision=revision, edits=(*lapsed, *own))
 
     def claim_next(self, wanted: Filter, session: str, reviewer: str) -> Risk | None:
         """Claim the riskiest file that needs review, and that nobody else is working on."""
@@ -119,6 +123,13 @@ class Editor:
                         tried[name] = mark
                         if warning := self._republish(name):
                             warn(warning)
+                        else:
+                            # Its count starts again when it is next marked.
+                            del tried[name]
             except (StreetveilError, OSError) as error:
                 warn(describe_error(error))
             stop.wait(_IDLE_S)
+
+
+def _has_lapsed(edit: Edit, record: Record) -> bool:
+    return not edit.hides and edit.sha256 not in (None, record.sha256)

@@ -122,6 +122,6 @@ def make_removals(delivery: Delivery, record: Record, tracks: Collection[str]) -
     for (track, label), found in boxes_by_frame.items():
         keyframes = tuple(Keyframe(frame=number, bbox=bbox) for number, bbox in found.items())
         place = {"keyframes": keyframes} if record.frames else {"bbox": found[0]}
-        edit = Edit(action="remove", file=record.name, label=label, **place)
+        edit = Edit(action="remove", file=record.name, label=label, exact=True, **place)
         removals[track] = edit.bind_to(record.sha256)
     return removals

@@ -19,6 +19,9 @@ class Previews:
     def __init__(self, delivery: Delivery) -> None:
         self._delivery, self._lock = delivery, threading.Lock()
         self._thumbnail = lru_cache(4096)(self._make_thumbnail)
+        self._list_crops = lru_cache(64)(
+            lambda name, _version: list_crops(delivery, delivery.record(name))
+        )
         self._crops = lru_cache(256)(self._cut_crops)
 
     def thumbnail(self, name: str) -> bytes:
@@ -29,7 +32,8 @@ class Previews:
 
     def crop(self, name: str, track: str) -> bytes:
         """Encode the part of an original that a region hides, with its surroundings."""
-        crops = list_crops(self._delivery, self._delivery.record(name))
+        output = self._delivery.record(name).output
+        crops = self._list_crops(name, output and output.sha256)
         for wanted in crops:
             if wanted.track == track:
                 with self._lock:

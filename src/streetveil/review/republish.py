@@ -122,8 +122,9 @@ def _redact_again(delivery: Delivery, record: Record, key: bytes) -> None:
     if record.frames:
         plan = partial(plan_video, original, delivery.work, key, clock)
     else:
+        areas = delivery.work.areas(record)
         picture = Picture(partial(read_still, original), Settings(**record.settings), clock)
-        plan = partial(plan_still, picture, delivery.frame(record, 0)[1].automatic, key)
+        plan = partial(plan_still, picture, delivery.frame(record, 0)[1].automatic, key, areas)
     publish(delivery.output_folder(record), delivery.work, record, plan)
 
 

@@ -40,11 +40,21 @@ def find_marked_place(delivery: Delivery, record: Record, appeal: Appeal) -> Mar
     number = min(appeal.request.frame or first, (record.frames or 1) - 1)
     xyxy = edit.box_on(record.canvas, number if edit.bbox else first)
     assert xyxy is not None
-    regions, others = list[Mark](), list[Mark]()
-    for mark in mark_regions(delivery.frame(record, number)[1]):
+
+    def is_touched(mark: Mark) -> bool:
         x, y, width, height = mark.bbox
         rect = np.array([x, y, x + width, y + height])
-        (regions if boxes.shared_areas(rect, xyxy, record.canvas.wrap_px) else others).append(mark)
+        return bool(boxes.shared_areas(rect, xyxy, record.canvas.wrap_px))
+
+    if appeal.request.kind == "blur" and appeal.request.frame is None:
+        # Nobody said at which moment, so take the first at which the box touches anything.
+        frames = enumerate((frame for _, frame in delivery.work.frames(record, number)), number)
+        number = next(
+            (at for at, frame in frames if any(map(is_touched, mark_regions(frame)))), number
+        )
+    regions, others = list[Mark](), list[Mark]()
+    for mark in mark_regions(delivery.frame(record, number)[1]):
+        (regions if is_touched(mark) else others).append(mark)
     return MarkedPlace(number, xywh_from_xyxy(xyxy.tolist()), regions, others)
 
 
@@ -59,11 +69,14 @@ def grant_complaint(delivery: Delivery, appeal: Appeal, ruling: Ruling) -> list[
         raise UsageError(f"Nothing can be restored. {error}") from error
     place = find_marked_place(delivery, record, appeal)
     automatic = {
-        mark.track or "" for mark in place.regions if mark.kind not in ("manual", "appeal")
+        mark.track or ""
+        for mark in place.regions
+        if mark.kind not in ("manual", "appeal") and not mark.spared
     }
     if not automatic:
         raise UsageError(
-            "The detector hid nothing there, so agreeing would change nothing. Reject the request."
+            "Nothing that the detector found is hidden there, so agreeing would change nothing."
+            " Reject the request."
             " If a person hid the place, change that in the editor."
         )
     # With one region there is nothing to choose.

@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streetveil.files.storage import StoragePath
-from streetveil.geometry.boxes import Rect
+from streetveil.geometry.boxes import Rect, grow, split_at_seam
+from streetveil.geometry.neighbours import RectIndex
 from streetveil.media.formats import open_still, read_still
 from streetveil.media.raster import Raster
 from streetveil.media.video.planes import Planes
@@ -28,12 +29,15 @@ from streetveil.workspace.records import Record
 Fault = tuple[str, str]
 
 _STRIP_ROWS = 512
+_CLEAR_PX = 2
 # Recompression changes the mean of a patch this wide by less than this many levels.
 _PATCH_PX, _PATCH_LEVELS = 16, 10
 _CHANGED_AT = "pixels outside its regions differ from the original's, at {}"
 
 
-def compare_still(original: StoragePath, output: StoragePath, record: Record) -> Iterator[Fault]:
+def compare_still(
+    original: StoragePath, output: StoragePath, record: Record, brush: Brush
+) -> Iterator[Fault]:
     """Yield the faults of a published still."""
     before, after = open_still(read_still(original)), open_still(read_still(output))
     if after.removed:
@@ -47,14 +51,14 @@ def compare_still(original: StoragePath, output: StoragePath, record: Record) ->
         return
     old = before.decode().with_bits(record.bits).upright(before.tags.orientation)
     new = after.decode().with_bits(record.bits).upright(after.tags.orientation)
-    fills = plan_fills(old, record.regions, record.brush, record.wraps)
-    expected = predict_regions(old, record.regions, fills, record.wraps)
+    fills = plan_fills(old, record.regions, brush, record.wraps)
+    expected = predict_regions(old, (*record.regions, *brush.fixed), fills, record.wraps)
     for patch in find_exposed(expected, new, after.coding.error_levels):
         yield "exposed", f"the region at {list(patch.rect)} is not destroyed"
     rects, spread_px = [fill.rect for fill in fills], before.coding.spread_px
     if new.has_alpha and any(
         np.ptp(new.crop(rect).samples[..., -1]) > _alpha_tolerance(new, spread_px)
-        for rect in _find_isolated_pieces(record)
+        for rect in _find_isolated_pieces(record, brush)
     ):
         yield "exposed", "a shape survives in a region's alpha"
     if spread_px is None:
@@ -79,19 +83,15 @@ def _alpha_tolerance(raster: Raster, spread_px: int | None) -> float:
     return raster.white / 8 if spread_px is None else 0
 
 
-def _list_pieces(regions: Sequence[Region], record: Record) -> list[Rect]:
-    return [piece for region in regions for piece in region.pieces(record.size_wh, record.wraps)]
-
-
-def _find_isolated_pieces(record: Record) -> list[Rect]:
-    """Find the pieces of regions that overlap no other piece. Alpha must be constant in them."""
-    rects = _list_pieces(record.regions, record)
-    table = np.array(rects).reshape(-1, 4)
-    return [
-        rect
-        for rect in rects
-        if ((table[:, :2] < rect[2:]) & (table[:, 2:] > rect[:2])).all(1).sum() == 1
-    ]
+def _find_isolated_pieces(record: Record, brush: Brush) -> list[Rect]:
+    """Find the pieces of regions that touch no other region. Alpha must be constant in them."""
+    index, size_wh = RectIndex[Region](), record.size_wh
+    regions = (*record.regions, *brush.fixed)
+    pieces = [(rect, region) for region in regions for rect in region.pieces(size_wh, record.wraps)]
+    for rect, region in pieces:
+        for part in split_at_seam(grow(rect, _CLEAR_PX), size_wh, record.wraps):
+            index.add(part, region)
+    return [rect for rect, region in pieces if all(other is region for other in index.find(rect))]
 
 
 def _find_changed_pixel(
@@ -126,11 +126,15 @@ def _find_changed_patch(
 
 
 def compare_video(
-    original: StoragePath, output: StoragePath, record: Record, timeline: Iterable[FrameRegions]
+    original: StoragePath,
+    output: StoragePath,
+    record: Record,
+    brush: Brush,
+    timeline: Iterable[FrameRegions],
 ) -> Iterator[Fault]:
     """Yield the faults of a published video. A kind of fault on frames is reported only once."""
     stripped, video = record.settings["strip_metadata"], record.settings["video"]
-    with open_clip(original) as before, open_clip(output) as after:
+    with open_clip(original, video.get("first_s")) as before, open_clip(output) as after:
         if after.removed:
             yield "hidden", f"it holds {', '.join(dict.fromkeys(after.removed))}"
         lost = [key for key in before.tags if key.lower() not in map(str.lower, after.tags)]
@@ -145,13 +149,12 @@ def compare_video(
         old_digests, new_digests = dict[int, Any](), dict[int, Any]()
         old_frames = _read_frames(before, streams, old_digests)
         new_frames = _read_frames(after, (*after.audio, *after.telemetry), new_digests)
-        reported, brush = set[str](), None
+        reported = set[str]()
         for number, (old, new, planned) in enumerate(zip_longest(old_frames, new_frames, timeline)):
             if not (old and new and planned) or abs(old[0] - new[0]) > TIME_TOLERANCE_S:
                 yield "changed", f"its frames or times are not the original's, from frame {number}"
                 return
-            new_brush = Brush(record.style, planned.noise_seeds)
-            brush = new_brush.keep_colours(old[1], planned.regions, record.wraps, brush)
+            brush = brush.for_frame(old[1], planned.regions, planned.noise_seeds, record.wraps)
             for kind, detail in _compare_frame(old[1], new[1], planned.regions, brush, record):
                 if kind not in reported:
                     yield kind, f"on frame {number}, {detail}"
@@ -174,8 +177,14 @@ def _read_frames(
 def _compare_frame(
     old: Planes, new: Planes, regions: Sequence[Region], brush: Brush, record: Record
 ) -> Iterator[Fault]:
-    quality, rects = record.settings["video"]["quality"], _list_pieces(regions, record)
-    for rect in find_exposed_rects(old, new, regions, brush, record.wraps, quality):
+    quality, fills = (
+        record.settings["video"]["quality"],
+        plan_fills(old, regions, brush, record.wraps),
+    )
+    rects = [fill.rect for fill in fills]
+    for rect in find_exposed_rects(
+        old, new, (*regions, *brush.fixed), fills, record.wraps, quality
+    ):
         yield "exposed", f"the region at {list(rect)} is not destroyed"
     error_levels = encoder_error_levels(quality)
     whole = (0, 0, *record.size_wh)

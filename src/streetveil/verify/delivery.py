@@ -4,7 +4,7 @@ import hashlib
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import closing
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
 from importlib.metadata import version
 from typing import Any
@@ -13,7 +13,7 @@ import numpy as np
 
 from streetveil.candidates import Candidates
 from streetveil.decide.threshold import passes_threshold
-from streetveil.detect.detector import Detector
+from streetveil.detect.ensemble import Ensemble, ModelChoice
 from streetveil.detect.search import ViewCounts
 from streetveil.errors import (
     InputError,
@@ -29,7 +29,7 @@ from streetveil.media.formats import read_still
 from streetveil.media.video.reader import open_clip
 from streetveil.pipeline.clip import search_frames
 from streetveil.pipeline.engines.pool import Pool
-from streetveil.pipeline.inputs import Source, find_sources, parse_inputs
+from streetveil.pipeline.inputs import Source, find_sources, name_sources, parse_inputs
 from streetveil.pipeline.machines import Machines, Progress
 from streetveil.pipeline.overlay import find_missing_regions
 from streetveil.pipeline.picture import Picture
@@ -46,7 +46,7 @@ from streetveil.workspace.folder import WorkFolder
 from streetveil.workspace.records import Record
 
 FORMAT_VERSION = 1
-# The detector also fires on a mosaic above shoulders, so a box this much covered counts as hidden.
+# The detector also fires on a fill above shoulders, so a box this much covered counts as hidden.
 _HIDDEN_SHARE = 0.5
 
 
@@ -88,7 +88,7 @@ class _Delivery:
     out: StoragePath
     work: WorkFolder
     allow_means: bool
-    rescanner: Detector | None
+    rescanner: Ensemble | None
 
 
 @dataclass(frozen=True)
@@ -107,16 +107,35 @@ def verify_files(
     work: Location | None = None,
     allow_means: bool = False,
     rescan: bool = False,
-    model: Location | None = None,
+    model: ModelChoice = None,
     machines: Machines | None = None,
     progress: Progress | None = None,
 ) -> Verdict:
     """Check a delivery, as `streetveil verify` does. Each argument is that command's option."""
-    target, machines = parse_location(out), machines or Machines()
-    folder = WorkFolder.beside(target, work)
-    folder.require_job_info()
-    sources = find_sources(parse_inputs(originals), ours=(target, folder.root))
+    machines, folder = machines or Machines(), WorkFolder.beside(parse_location(out), work)
+    target, inputs = folder.require_job_info().open_output(out), parse_inputs(originals)
+    sources = name_sources(find_sources(inputs, ours=(target, folder.root)), target)
     rescanner = machines.detector(model, Settings(gate=False), len(sources)) if rescan else None
+    verdict = verify_sources(sources, target, folder, machines, progress, allow_means, rescanner)
+    if not (verdict.checked or verdict.withheld or verdict.findings):
+        raise UsageError(
+            f"{originals}: there is no picture or video to check. Give the folder that was blurred."
+        )
+    return replace(
+        verdict, about={"originals": [path.canonical() for path in inputs]} | verdict.about
+    )
+
+
+def verify_sources(
+    sources: Sequence[Source],
+    target: StoragePath,
+    folder: WorkFolder,
+    machines: Machines,
+    progress: Progress | None = None,
+    allow_means: bool = False,
+    rescanner: Ensemble | None = None,
+) -> Verdict:
+    """Check an output folder against some originals."""
     checked, withheld, findings, unmatched = 0, [], [], set(target.walk(with_loops=True))
     passed: dict[str, str] = {}
     delivery = _Delivery(target, folder, allow_means, rescanner)
@@ -135,23 +154,18 @@ def verify_files(
                 progress(done, len(sources))
     detail = "it is no redacted copy of any of the originals given. See `blur --prune`"
     findings += [Finding(name, "stranger", detail) for name in sorted(unmatched)]
-    if not (checked or withheld or findings):
-        raise UsageError(
-            f"{originals}: there is no picture or video to check. Give the folder that was blurred."
-        )
     about = {
         "time": f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}",
         "streetveil": version("streetveil"),
-        "originals": [path.canonical() for path in parse_inputs(originals)],
         "out": target.canonical(),
         "allow_means": allow_means,
-        "rescan": rescan,
-        "sha256": _hash_listing(passed),
+        "rescan": rescanner is not None,
+        "sha256": hash_listing(passed),
     }
     return Verdict(checked, tuple(withheld), tuple(findings), about)
 
 
-def _hash_listing(sha256_by_name: dict[str, str]) -> str:
+def hash_listing(sha256_by_name: dict[str, str]) -> str:
     """Hash the list that `sha256sum` prints, so that anyone can repeat it without Streetveil."""
     digest = hashlib.sha256()
     for name in sorted(sha256_by_name, key=os.fsencode):
@@ -199,36 +213,41 @@ def _find_faults(
     )
     if places - set(record.standing or ()):
         yield "pending", "a standing request is newer than it. Run `streetveil blur` again"
+    brush = delivery.work.brush(record)
     if record.frames is None:
-        yield from compare_still(original, output, record)
+        yield from compare_still(original, output, record, brush)
     else:
-        yield from compare_video(original, output, record, delivery.work.frame_regions(record.name))
+        timeline = delivery.work.frame_regions(record.name)
+        yield from compare_video(original, output, record, brush, timeline)
     if delivery.rescanner:
         yield from _rescan_output(delivery, delivery.rescanner, output, record)
 
 
 def _rescan_output(
-    delivery: _Delivery, detector: Detector, output: StoragePath, record: Record
+    delivery: _Delivery, detector: Ensemble, output: StoragePath, record: Record
 ) -> Iterator[Fault]:
+    fixed = delivery.work.brush(record).fixed
     if record.frames is None:
         picture = Picture(lambda: read_still(output), detector.settings, Stopwatch())
         found = picture.search(detector).found
-        yield from _find_uncovered(found, [*record.regions, *record.spared], detector, record, "")
+        yield from _find_uncovered(
+            found, [*record.regions, *record.spared, *fixed], detector, record, ""
+        )
         return
     with open_clip(output) as clip:
         searched = search_frames(clip, detector, ViewCounts(), Stopwatch())
         frames = zip(searched, delivery.work.frame_regions(record.name), strict=False)
         for number, (result, frame) in enumerate(frames):
-            known = [*frame.regions, *frame.spared]
+            known = [*frame.regions, *frame.spared, *fixed]
             yield from _find_uncovered(result.found, known, detector, record, f" on frame {number}")
 
 
 def _find_uncovered(
-    found: Candidates, known: Sequence[Region], detector: Detector, record: Record, when: str
+    found: Candidates, known: Sequence[Region], detector: Ensemble, record: Record, when: str
 ) -> Iterator[Fault]:
     outer = np.array([region.rect for region in known], np.float64).reshape(-1, 4)
     exact = np.array([rect for region in known for rect in region.rects], np.float64).reshape(-1, 4)
-    found = found[passes_threshold(found, detector.thresholds)]
+    found = found[passes_threshold(found, detector.thresholds)].of_kinds(record.kinds)
     for row, (*corners, score, kind) in enumerate(found.rows()):
         # An object with an outline fills little of its box, so it is compared box to box.
         xyxy, rects = np.array(corners), outer if row in found.outlines else exact

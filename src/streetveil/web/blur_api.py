@@ -56,8 +56,7 @@ def blur_app(service: UploadService, capacity: Capacity) -> FastAPI:
     """Build the blur API."""
     pool, admitted = Pool(service, capacity.workers), 0
     working = anyio.CapacityLimiter(capacity.workers)
-    card, checksum = service.detector.model.card, service.detector.model.checksum
-    model = {"name": card.name, "version": checksum[:12]}
+    model = {"name": service.detector.name, "version": service.detector.checksum[:12]}
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:

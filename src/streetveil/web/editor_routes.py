@@ -10,7 +10,7 @@ from pydantic import Field
 from streetveil.decide.edits import Edit, Keyframe
 from streetveil.errors import UsageError
 from streetveil.files.documents import Strict, validate
-from streetveil.kinds import Kind
+from streetveil.kinds import MAIN_KINDS
 from streetveil.review.marks import Mark, Track, list_marks, list_tracks, make_removals
 from streetveil.review.pyramids import Shape
 from streetveil.web.reviewer import CurrentEditor, CurrentRecord, Reviewer, name_fields
@@ -36,7 +36,7 @@ class _Save(Strict):
 @router.get("/classes")
 def list_classes() -> dict[str, str]:
     """Each class of object, with what counts as one."""
-    return {kind.label: kind.info.guideline for kind in Kind}
+    return {kind.label: kind.info.guideline for kind in MAIN_KINDS}
 
 
 @router.get("/files/{key}")
@@ -46,9 +46,14 @@ def sheet(editor: CurrentEditor, record: CurrentRecord) -> dict[str, Any]:
     for edit_set in editor.edit_sets(record):
         edits = [edit.model_dump(exclude_defaults=True, exclude=implied) for edit in edit_set.edits]
         sets[edit_set.scope] = {"revision": edit_set.revision, "edits": edits}
-    run_files = len(editor.queue.list_run(record.folder))
-    facts = {"sha256": record.sha256, "run_files": run_files, "sets": sets}
+    facts = {"sha256": record.sha256, "sets": sets}
     return asdict(Shape.of(record)) | name_fields(record.name, record.folder) | facts
+
+
+@router.get("/files/{key}/run")
+def run(editor: CurrentEditor, record: CurrentRecord) -> dict[str, int]:
+    """How many published files its run has. Just after a start, counting them takes a while."""
+    return {"files": len(editor.queue.list_run(record.folder))}
 
 
 @router.put("/files/{key}")

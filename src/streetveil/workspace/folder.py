@@ -11,7 +11,7 @@ import secrets
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from logging.handlers import RotatingFileHandler
 from pathlib import Path
 from typing import Any, TypeVar
@@ -22,7 +22,9 @@ from streetveil.errors import InputError, StreetveilError, UsageError, describe_
 from streetveil.files.documents import read_json, read_limited
 from streetveil.files.locks import job_lock, short_lock
 from streetveil.files.storage import LocalPath, Location, StoragePath, parse_location
+from streetveil.fixed_areas import NO_AREAS, FixedAreas
 from streetveil.logs import log_to
+from streetveil.redact.paint import Brush
 from streetveil.workspace import frames as frame_io
 from streetveil.workspace.backup import restore_store
 from streetveil.workspace.frames import FrameRegions, count_lines
@@ -36,6 +38,7 @@ from streetveil.workspace.records import (
     Record,
     RunFolder,
     SearchResult,
+    StoredAreas,
 )
 from streetveil.workspace.store import Store, query_store
 
@@ -62,7 +65,7 @@ class WorkFolder:
         """Choose the folder that the user named, or else `OUT.work`."""
         if work is not None:
             return cls(parse_location(work))
-        if not isinstance(out, LocalPath):
+        if not isinstance(parse_location(str(out)), LocalPath):
             raise UsageError(f"{out} is remote, and its sibling may be public too. Give --work.")
         return cls(parse_location(f"{out}.work"))
 
@@ -163,6 +166,20 @@ class WorkFolder:
         if hides != self.content_hides(original):
             self._hides_file(original).write(ContentHides(hides=hides).to_bytes())
 
+    def areas(self, record: Record) -> FixedAreas:
+        """Read the masks and nadir that a file was made with."""
+        return _read_areas(self.root / f"areas/{record.areas}.json") if record.areas else NO_AREAS
+
+    def save_areas(self, areas: FixedAreas) -> None:
+        """Store a job's masks and nadir, if it has any."""
+        if areas.digest:
+            (self.root / f"areas/{areas.digest}.json").write(StoredAreas(areas=areas).to_bytes())
+
+    def brush(self, record: Record) -> Brush:
+        """Make the brush that paints a file's regions again, which needs no key."""
+        brush = Brush(record.style, record.noise_seeds)
+        return brush.with_areas(self.areas(record), record.size_wh, record.sphere)
+
     def index_by_content(self, record: Record) -> None:
         """Index a record by its content, for `find_twins`."""
         file = self._names_folder(record) / _hash_name(record.name)[:16]
@@ -261,7 +278,8 @@ class WorkFolder:
         if record.candidates_key is None:
             still = FrameRegions(0.0, record.regions, record.spared, record.noise_seeds)
             return iter([(Candidates.from_rows(record.candidates), still)])
-        found = (frame.found for frame in self.frame_candidates(record.candidates_key, start))
+        searched = self.frame_candidates(record.candidates_key, start)
+        found = (frame.found.of_kinds(record.kinds) for frame in searched)
         return zip(found, self.frame_regions(record.name, start), strict=True)
 
     def report(self) -> Any:
@@ -318,6 +336,13 @@ class WorkFolder:
             return kind.from_bytes(file.read(), file)
         except (FileNotFoundError, NotADirectoryError):
             return None
+
+
+@lru_cache(maxsize=4)
+def _read_areas(file: StoragePath) -> FixedAreas:
+    if stored := file.stamp() and StoredAreas.from_bytes(file.read(), file):
+        return stored.areas
+    raise InputError(f"{file}: its masks are missing or damaged. Run `streetveil blur` again.")
 
 
 def read_key_file(path: Path) -> bytes:

@@ -3,6 +3,7 @@
 import os
 import sqlite3
 import time
+from collections import Counter
 from dataclasses import asdict, dataclass, field
 
 from streetveil.workspace.store import Store, encode_name
@@ -47,3 +48,11 @@ def read_log(store: Store, start: int = 0, count: int = -1) -> list[LogEntry]:
     with store.connect() as database:
         rows = database.execute(query, (count, start))
         return [LogEntry(**{**row, "name": os.fsdecode(row["name"])}) for row in rows]
+
+
+def count_events(store: Store) -> Counter[str]:
+    """Count the entries of each event."""
+    with store.connect() as database:
+        return Counter(
+            dict(database.execute("SELECT event, count(*) FROM log GROUP BY event").fetchall())
+        )

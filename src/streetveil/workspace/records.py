@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import PurePosixPath
 from typing import Any, Literal, TypeVar
@@ -14,11 +15,13 @@ from streetveil.decide.hidden_places import HiddenPlace
 from streetveil.decide.threshold import Canvas
 from streetveil.detect.search import ViewCounts
 from streetveil.files.documents import require_version
+from streetveil.files.one_file import OneFileFolder
+from streetveil.files.storage import Location, StoragePath, parse_location
+from streetveil.fixed_areas import FixedAreas
 from streetveil.geometry.cameras import Lens
 from streetveil.geometry.poses import Pose, PoseError
 from streetveil.geometry.sphere import Sphere
-from streetveil.kinds import ClassThresholds
-from streetveil.redact.paint import Brush
+from streetveil.kinds import MAIN_KINDS, ClassThresholds, Kind
 from streetveil.regions import Flag, Region
 from streetveil.settings import Style
 
@@ -64,10 +67,11 @@ class FileInfo(FrozenModel):
 
 
 class ModelName(FrozenModel):
-    """Which model searched a file."""
+    """Which model or models searched a file, and the terms of their use."""
 
     name: str
     sha256: str
+    terms: str = ""
 
 
 class SearchResult(Document):
@@ -85,6 +89,13 @@ class SearchResult(Document):
     def canvas(self, name: str) -> Canvas:
         """The picture's name and geometry, for the `decide` stage."""
         return Canvas(name, self.size_wh, bool(self.sphere and self.sphere.wraps), self.sphere)
+
+    def of_kinds(self, kinds: Iterable[Kind]) -> "SearchResult":
+        """Keep only the candidates of some classes."""
+        found = self.found.of_kinds(kinds)
+        return self.model_copy(
+            update={"candidates": found.rows(), "outlines": dict(found.outlines)}
+        )
 
     @property
     def found(self) -> Candidates:
@@ -134,6 +145,12 @@ class ContentHides(Document):
     """The hides of an original, stored by its content so that they follow it to any name."""
 
     hides: tuple[Hide, ...]
+
+
+class StoredAreas(Document):
+    """The masks and nadir of a job, kept so that its files can be checked and made again."""
+
+    areas: FixedAreas
 
 
 class RunFolder(FrozenModel):
@@ -195,11 +212,14 @@ class Record(Document):
     was_posed: bool = False
     outputs: tuple[str, ...] = ()
     replacements: int = 0
+    sphere: Sphere | None = None
+    #: The `FixedAreas.digest` of its masks and nadir.
+    areas: str | None = None
 
     @property
     def canvas(self) -> Canvas:
         """The picture that its regions lie on."""
-        return Canvas(self.name, self.size_wh, self.wraps)
+        return Canvas(self.name, self.size_wh, self.wraps, self.sphere)
 
     @property
     def sha256(self) -> str:
@@ -234,15 +254,16 @@ class Record(Document):
         return f"{self.model.name} {self.model.sha256[:12]}" if self.model else "given detections"
 
     @property
+    def kinds(self) -> tuple[Kind, ...]:
+        """The classes that were to be hidden."""
+        names = self.settings.get("hide")
+        return tuple(kind for kind in Kind if kind.plural in names) if names else MAIN_KINDS
+
+    @property
     def style(self) -> Style:
         """The style that it was painted in."""
         style: Style = self.settings["style"]
         return style
-
-    @property
-    def brush(self) -> Brush:
-        """The style and noise seeds, which can paint its regions again without the key."""
-        return Brush(self.style, self.noise_seeds)
 
 
 class JobInfo(Document):
@@ -251,6 +272,13 @@ class JobInfo(Document):
     out: str
     key_file: str | None = None
     edits_file: str | None = None
+    inputs: tuple[str, ...] = ()
+    is_one_file: bool = False
+
+    def open_output(self, moved_to: Location | None = None) -> StoragePath:
+        """The output folder, where the job wrote it or where it has moved to."""
+        path = parse_location(moved_to or self.out)
+        return OneFileFolder.around(path) if self.is_one_file and not path.is_folder() else path
 
 
 def run_name(name: str, location: str) -> str:

@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from streetveil.errors import ConflictError
 from streetveil.workspace.log import LogEntry, add_log_entry
 from streetveil.workspace.store import Store, encode_name
 
@@ -24,6 +25,9 @@ def add_sign_off(store: Store, name: str, sha256: str, sign_off: SignOff) -> Non
     row = (encode_name(name), sha256, sign_off.reviewer, time.time(), sign_off.skipped)
     event, verb = ("skip", "Skipped") if sign_off.skipped else ("sign-off", "Signed off")
     with store.transaction() as database:
+        query = "SELECT reviewer FROM reviewed WHERE name = ? AND sha256 = ? AND NOT skipped"
+        if sign_off.skipped and (signed := database.execute(query, row[:2]).fetchone()):
+            raise ConflictError(f"{name}: {signed[0]} has signed it off, so it cannot be skipped.")
         database.execute("REPLACE INTO reviewed VALUES (?, ?, ?, ?, ?)", row)
         add_log_entry(database, LogEntry(sign_off.reviewer, event, name, f"{verb} it.", sha256))
 

@@ -1,74 +1,121 @@
 """Painting fills into DCT blocks: pixels are replaced first, and only then transformed."""
 
+from collections.abc import Sequence
+from itertools import compress
+
 import numpy as np
 from numpy.typing import NDArray
 
 from streetveil.compiled import compiled
-from streetveil.media.jpeg.decoder import Ints, Rows
+from streetveil.geometry.boxes import Rect
+from streetveil.media.jpeg.decoder import Rows
 from streetveil.media.jpeg.frame import ZIGZAG, Component, Frame
+from streetveil.media.patches import convert_patch
+from streetveil.regions import Fill, Paint
 
 Levels = NDArray[np.float64]
+Samples = NDArray[np.float32]
 
 _ROWS_AT_ONCE = 1 << 14
 _MAX_COEFFICIENT = 1023
+_WHOLE = np.ones((1, 1), np.float32)
 # The orthonormal DCT, one frequency to a row.
 _DCT = np.cos(np.outer(np.arange(8), np.arange(0.5, 8)) * np.pi / 8) / 2
 _DCT[0] /= np.sqrt(2)
 
 
-def touched_mcus(frame: Frame, rects: Ints) -> NDArray[np.bool_]:
-    """Which MCUs, down and across, hold part of any of N x 4 rectangles."""
-    touched = np.zeros(frame.grid_wh[::-1], np.bool_)
-    mcus = np.hstack([rects[:, :2] // frame.mcu_wh, -(-rects[:, 2:] // frame.mcu_wh)])
-    for x0, y0, x1, y1 in np.unique(mcus, axis=0).tolist():
-        touched[y0:y1, x0:x1] = True
+def touched_mcus(frame: Frame, paints: Sequence[Paint]) -> NDArray[np.bool_]:
+    """Which MCUs, down and across, hold part of any fill or patch."""
+    touched, (width, height) = np.zeros(frame.grid_wh[::-1], np.bool_), frame.mcu_wh
+    for x0, y0, x1, y1 in (paint.rect for paint in paints):
+        touched[y0 // height : -(-y1 // height), x0 // width : -(-x1 // width)] = True
     return touched
 
 
 def fill_blocks(
-    frame: Frame, rows: Rows, coefficients: NDArray[np.int16], rects: Ints, levels: Levels
+    frame: Frame,
+    rows: Rows,
+    coefficients: NDArray[np.int16],
+    paints: Sequence[Paint],
+    corners: Levels,
 ) -> None:
-    """Fill N rectangles with N x components levels. Untouched blocks stay as they are."""
-    # Blocks extend past the picture with a copy of its edge, which must be filled too.
-    rects = rects.copy()
-    padded_wh = np.multiply(frame.grid_wh, frame.mcu_wh)
-    rects[:, 2:] = np.where(rects[:, 2:] >= frame.size_wh, padded_wh, rects[:, 2:])
-    for index, component in enumerate(frame.components):
-        across, down = component.across, component.down
-        # Rounded outward: a colour sample that is partly inside holds part of the original.
-        unit_wh = np.array([8 * across, 8 * down])
-        low = rects[:, :2] * unit_wh // frame.mcu_wh
-        high = -(-rects[:, 2:] * unit_wh // frame.mcu_wh)
-        own = slice(component.first_block, component.first_block + across * down)
-        for first in range(0, len(coefficients), _ROWS_AT_ONCE):
-            blocks = coefficients[first : first + _ROWS_AT_ONCE, own]
-            painted = np.full((len(blocks), down, across, 8, 8), np.nan, np.float32)
-            _paint(painted, rows, first, np.hstack([low, high]), levels[:, index] - 128)
-            _blend(blocks, painted.reshape(len(blocks), -1, 8, 8), component)
+    """Lay down fills and patches. Untouched blocks stay as they are.
+
+    `corners` has the levels of each component for the colours `RGB_CORNERS`.
+    """
+    (width, height), rects = frame.mcu_wh, np.array([paint.rect for paint in paints]).reshape(-1, 4)
+    # MCUs are numbered in reading order, so a rectangle's first and last are at its corners.
+    firsts = rows[rects[:, 1] // height, rects[:, 0] // width]
+    lasts = rows[(rects[:, 3] - 1) // height, (rects[:, 2] - 1) // width]
+    for first in range(0, len(coefficients), _ROWS_AT_ONCE):
+        wanted = list(compress(paints, (firsts < first + _ROWS_AT_ONCE) & (lasts >= first)))
+        for component, levels in zip(frame.components, corners.T, strict=True) if wanted else ():
+            across, down, start = component.across, component.down, component.first_block
+            blocks = coefficients[first : first + _ROWS_AT_ONCE, start : start + across * down]
+            # What is added to each sample, and the share of its old level that stays.
+            added = np.zeros((len(blocks), down, across, 8, 8), np.float32)
+            kept = np.ones_like(added)
+            for paint in wanted:
+                span, own, shares = _convert_paint(paint, frame, component, levels - 128)
+                _paint(added, kept, rows, first, span, own, shares)
+            shape = (len(blocks), -1, 8, 8)
+            _blend(blocks, added.reshape(shape), kept.reshape(shape), component)
+
+
+def _convert_paint(
+    paint: Paint, frame: Frame, component: Component, corners: Levels
+) -> tuple[Rect, Samples, Samples]:
+    """Return the samples that a paint touches, its levels, and its share of each sample."""
+    (x0, y0, x1, y1), (width, height) = paint.rect, frame.mcu_wh
+    across, down = 8 * component.across, 8 * component.down
+    # Blocks extend past the picture with a copy of its edge, which must be painted too.
+    x1 = frame.grid_wh[0] * width if x1 >= frame.size_wh[0] else x1
+    y1 = frame.grid_wh[1] * height if y1 >= frame.size_wh[1] else y1
+    # Rounded outward: a colour sample that is partly inside holds part of the original.
+    span = (
+        x0 * across // width,
+        y0 * down // height,
+        -(-x1 * across // width),
+        -(-y1 * down // height),
+    )
+    if isinstance(paint, Fill):
+        level = corners[0] + (corners[1:] - corners[0]) @ paint.rgb / 255
+        return span, np.full((1, 1), level, np.float32), _WHOLE
+    converted = convert_patch(paint, corners, (width / across, height / down))
+    return span, converted.levels, converted.shares
 
 
 @compiled
 def _paint(
-    painted: NDArray[np.float32], rows: Rows, first_row: int, rects: Ints, levels: Levels
+    added: Samples,
+    kept: Samples,
+    rows: Rows,
+    first_row: int,
+    span: Rect,
+    levels: Samples,
+    shares: Samples,
 ) -> None:
-    down, across = painted.shape[1:3]
-    for index in range(len(rects)):
-        x0, y0, x1, y1 = rects[index]
-        for block_y in range(y0 // 8, (y1 + 7) // 8):
-            for block_x in range(x0 // 8, (x1 + 7) // 8):
-                row = rows[block_y // down, block_x // across] - first_row
-                if 0 <= row < len(painted):
-                    for y in range(max(y0 - 8 * block_y, 0), min(y1 - 8 * block_y, 8)):
-                        for x in range(max(x0 - 8 * block_x, 0), min(x1 - 8 * block_x, 8)):
-                            painted[row, block_y % down, block_x % across, y, x] = levels[index]
+    """Lay levels over a span of samples. Their last row and column repeat to fill it."""
+    (down, across), (x0, y0, x1, y1) = added.shape[1:3], span
+    for block_y in range(y0 // 8, (y1 + 7) // 8):
+        for block_x in range(x0 // 8, (x1 + 7) // 8):
+            row = rows[block_y // down, block_x // across] - first_row
+            if not 0 <= row < len(added):
+                continue
+            for y in range(max(y0, 8 * block_y), min(y1, 8 * block_y + 8)):
+                for x in range(max(x0, 8 * block_x), min(x1, 8 * block_x + 8)):
+                    own = min(y - y0, levels.shape[0] - 1), min(x - x0, levels.shape[1] - 1)
+                    at = row, block_y % down, block_x % across, y % 8, x % 8
+                    added[at] = added[at] * (1 - shares[own]) + levels[own] * shares[own]
+                    kept[at] *= 1 - shares[own]
 
 
-def _blend(blocks: NDArray[np.int16], painted: NDArray[np.float32], component: Component) -> None:
-    touched = ~np.isnan(painted).all((2, 3))
-    new, quantiser = painted[touched], np.array(component.quantiser, np.float32)
+def _blend(blocks: NDArray[np.int16], added: Samples, kept: Samples, component: Component) -> None:
+    touched = (kept < 1).any((2, 3))
+    new, quantiser = added[touched], np.array(component.quantiser, np.float32)
     spectrum = np.empty((len(new), 64), np.float32)
     spectrum[:, ZIGZAG] = blocks[touched] * quantiser
     old = _DCT.T @ spectrum.reshape(-1, 8, 8) @ _DCT
-    blended = _DCT @ np.where(np.isnan(new), old, new) @ _DCT.T
+    blended = _DCT @ (old * kept[touched] + new) @ _DCT.T
     quantised = np.round(blended.reshape(-1, 64)[:, ZIGZAG] / quantiser)
     blocks[touched] = quantised.clip(-_MAX_COEFFICIENT, _MAX_COEFFICIENT)

@@ -17,14 +17,14 @@ from streetveil.media.jpeg.frame import ZIGZAG, read_frame
 from streetveil.media.jpeg.metadata import metadata_segments, read_metadata
 from streetveil.media.jpeg.splice import splice_fills
 from streetveil.media.limits import damaged_error
+from streetveil.media.patches import RGB_CORNERS
 from streetveil.media.raster import LUMA, Colours, Raster, ycc_from_rgb
 from streetveil.media.still import Coding, Still
 from streetveil.media.tags import Tags
-from streetveil.regions import Fill
+from streetveil.regions import Paint
 
 _COLOURS: dict[int, Colours] = {1: "grey", 3: "rgb", 4: "cmyk"}
 _SPACES = {"grey": "GRAY", "rgb": "RGB", "cmyk": "CMYK"}
-_NO_FILLS = (np.zeros((0, 4), np.int64), np.zeros((0, 4)))
 
 
 class JpegFile(Still):
@@ -83,14 +83,14 @@ class JpegFile(Still):
 
         `splice_fills` checks every block first, since Pillow would pad a cut file with grey.
         """
-        self.frame = read_frame(splice_fills(self.frame, *_NO_FILLS))
+        self.frame = read_frame(splice_fills(self.frame, [], self._convert_colours(RGB_CORNERS)))
         try:
             samples = np.array(JpegImagePlugin.JpegImageFile(io.BytesIO(self._join_without_tags())))
         except (OSError, SyntaxError) as error:
             raise damaged_error(error) from error
         return ~samples if colours == "cmyk" else samples.reshape(*samples.shape[:2], -1)
 
-    def _write(self, stored: Raster, fills: Sequence[Fill], tags: Tags) -> bytes:
+    def _write(self, stored: Raster, fills: Sequence[Paint], tags: Tags) -> bytes:
         hints, picture = self._hints, list(self.frame.segments)
         if self.frame.arithmetic:
             stored.fill(fills)
@@ -98,9 +98,7 @@ class JpegFile(Still):
             hints = replace(encoded._hints, jfif=encoded._hints.jfif and hints.jfif)
             picture = list(encoded.frame.segments)
         elif fills:
-            rects = np.array([fill.rect for fill in fills], np.int64)
-            levels = self._convert_colours(np.array([fill.rgb for fill in fills], float))
-            picture = splice_fills(self.frame, rects, levels)
+            picture = splice_fills(self.frame, fills, self._convert_colours(RGB_CORNERS))
         return segments.join([*metadata_segments(tags, hints), *picture])
 
     def encode_with_same_tables(self, raster: Raster) -> bytes:

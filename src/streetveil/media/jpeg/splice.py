@@ -2,6 +2,7 @@
 
 import math
 import struct
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,6 +13,7 @@ from streetveil.media.jpeg.blocks import Levels, fill_blocks, touched_mcus
 from streetveil.media.jpeg.frame import Frame, Scan
 from streetveil.media.jpeg.segments import DHT, DQT, DRI, SOF0, SOF1, SOS, Segment
 from streetveil.media.limits import damaged_error
+from streetveil.regions import Paint
 
 _CORRUPT = "its compressed picture is corrupt or incomplete"
 
@@ -40,20 +42,20 @@ class Mcus:
         return cls(rows, coefficients, spans, np.zeros((span_count, 4), np.int64))
 
 
-def splice_fills(frame: Frame, rects: decoder.Ints, levels: Levels) -> list[Segment]:
-    """Return the picture's segments, with N x 4 rectangles filled by N x components levels."""
+def splice_fills(frame: Frame, paints: Sequence[Paint], corners: Levels) -> list[Segment]:
+    """Return the picture's segments, with fills and patches laid down as `fill_blocks` does."""
     if len(frame.scans) == 1 and not frame.progressive:
-        scan, wanted = frame.scans[0], touched_mcus(frame, rects)
+        scan, wanted = frame.scans[0], touched_mcus(frame, paints)
         wanted.ravel()[1:] |= wanted.ravel()[:-1].copy()
         mcus = Mcus.allocate(frame, wanted)
         words, extents = _read_scan(frame, scan, mcus)
-        fill_blocks(frame, mcus.rows, mcus.coefficients, rects, levels)
+        fill_blocks(frame, mcus.rows, mcus.coefficients, paints, corners)
         compressed = _encode_scan(frame, scan, mcus, words, extents)
         # Tables that were optimised for the old blocks may lack a symbol that a new one needs.
         if compressed is not None:
             return [*frame.segments[:-1], replace(frame.segments[-1], compressed=compressed)]
     mcus = read_mcus(frame)
-    fill_blocks(frame, mcus.rows, mcus.coefficients, rects, levels)
+    fill_blocks(frame, mcus.rows, mcus.coefficients, paints, corners)
     return _encode_as_one_scan(frame, mcus)
 
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from fractions import Fraction
+from functools import cached_property
 from typing import Any, cast
 
 import av
@@ -10,9 +11,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streetveil.geometry.boxes import Rect
-from streetveil.media.orientation import stored_rect, upright_from_stored, upright_size
+from streetveil.media.orientation import (
+    stored_paint,
+    stored_rect,
+    upright_from_stored,
+    upright_size,
+)
+from streetveil.media.patches import RGB_CORNERS, convert_patch
 from streetveil.media.raster import rgb_from_ycc, ycc_from_rgb
-from streetveil.regions import Fill
+from streetveil.regions import Fill, Paint
 
 _PLANAR = re.compile(r"yuvj?(420|422|444)p(1[02]le)?")
 _FULL_RANGE, _BT601 = 2, 5
@@ -84,12 +91,36 @@ class Planes:
         levels = (luma - np.float32(self._zero[0])) / np.float32(self._gain[0])
         return np.asarray(levels.round().clip(0, 255), np.uint8)
 
-    def fill(self, fills: Sequence[Fill]) -> None:
-        """Paint fills, in place and in order. The frame must have been made writable."""
-        if not fills:
-            return
-        ycc = ycc_from_rgb(np.array([fill.rgb for fill in fills], np.float64))
-        levels = (ycc * self._gain + self._zero).round().clip(0, self._top).astype(int).tolist()
-        for fill, triple in zip(fills, levels, strict=True):
-            for part, level in zip(self._parts(fill.rect), triple, strict=True):
-                part[:] = level
+    def sample(self, xs: NDArray[np.int64], ys: NDArray[np.int64]) -> NDArray[np.float32]:
+        """The same four values as `mean` for each pixel in some columns and rows."""
+        rows, columns = (index[ys[:, None], xs] for index in self._stored_indices)
+        pairs = zip(self._planes, self._shifts, strict=True)
+        ycc = np.stack(
+            [plane[rows >> down, columns >> across] for plane, (across, down) in pairs], -1
+        )
+        rgb = rgb_from_ycc((ycc.reshape(-1, 3) - self._zero) / self._gain).clip(0, 255)
+        return np.column_stack([rgb, np.ones(len(rgb))]).astype(np.float32).reshape(*rows.shape, 4)
+
+    @cached_property
+    def _stored_indices(self) -> list[NDArray[np.int64]]:
+        """For each upright pixel, the row and the column where it is stored. These are views."""
+        height, width = self._planes[0].shape
+        indices = np.broadcast_arrays(np.arange(height)[:, None], np.arange(width))
+        return [upright_from_stored(index, self._orientation) for index in indices]
+
+    def fill(self, fills: Sequence[Paint]) -> None:
+        """Paint fills and patches, in place and in order. The frame must be writable."""
+        flat = np.array([fill.rgb for fill in fills if isinstance(fill, Fill)]).reshape(-1, 3)
+        levels = iter(self._convert(flat).round().clip(0, self._top).astype(int).tolist())
+        corners = self._convert(RGB_CORNERS).T
+        for fill in fills:
+            stored = stored_paint(fill, self.size_wh, self._orientation)
+            if isinstance(stored, Fill):
+                for part, level in zip(self._parts(fill.rect), next(levels), strict=True):
+                    part[:] = level
+                continue
+            for plane, own, (across, down) in zip(self._planes, corners, self._shifts, strict=True):
+                convert_patch(stored, own, (1 << across, 1 << down)).blend_into(plane, self._top)
+
+    def _convert(self, rgb: NDArray[np.float64]) -> NDArray[np.float64]:
+        return np.asarray(ycc_from_rgb(rgb) * self._gain + self._zero)

@@ -1,5 +1,6 @@
 """Opening a clip, choosing its streams by kind, and decoding every frame or failing."""
 
+import math
 import re
 import struct
 from collections import deque
@@ -88,9 +89,11 @@ class Clip:
         audio: The sound streams. `telemetry` holds GoPro's GPMF.
         tags: The container's tags that are on the allow-list.
         removed: The names of all other parts of the file, which are not written.
+        first_s: If set, it ends after so many seconds.
     """
 
-    def __init__(self, file: BinaryIO) -> None:
+    def __init__(self, file: BinaryIO, first_s: float | None = None) -> None:
+        self.first_s = first_s
         self.muxer, self.removed = inspect(file)
         with _open_container(file, self.muxer) as probe:
             self.frame_format = _read_frame_format(_select_video(probe, []), probe)
@@ -121,7 +124,7 @@ class Clip:
         """
         held: deque[av.VideoFrame] = deque()
         ticks: list[int] = []
-        last = None
+        last, end_s = None, math.inf
         for item in chain(self._decode_items(copied), [None]):
             if isinstance(item, av.VideoFrame):
                 note_progress()
@@ -132,6 +135,9 @@ class Clip:
             while len(held) > (_REORDER_FRAMES if item is not None else 0):
                 frame, tick = held.popleft(), heappop(ticks)
                 frame.pts = last = tick if last is None else max(tick, last + 1)
+                end_s = min(end_s, frame.time + (self.first_s or math.inf))
+                if frame.time >= end_s:
+                    return
                 yield frame
 
     def _decode_items(self, copied: tuple[Any, ...]) -> "Iterator[av.VideoFrame | av.Packet[Any]]":
@@ -189,11 +195,11 @@ class Clip:
 
 
 @contextmanager
-def open_clip(path: StoragePath) -> Iterator[Clip]:
+def open_clip(path: StoragePath, first_s: float | None = None) -> Iterator[Clip]:
     """Open a clip. Whatever FFmpeg finds wrong with it, then or later, becomes an `InputError`."""
     with path.open() as file:
         try:
-            clip = Clip(file)
+            clip = Clip(file, first_s)
             with clip.container:
                 yield clip
         except av.FFmpegError as error:

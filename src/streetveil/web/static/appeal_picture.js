@@ -52,14 +52,14 @@ export async function hideView(appeal, onUpdate) {
 export async function blurView(appeal, onUpdate) {
   const picked = new Set();
   const toggle = (mark) => {
-    if (!mark || appeal.status === "confirmed") return;
+    if (!mark || mark.spared || appeal.status === "confirmed") return;
     if (!picked.delete(mark)) picked.add(mark);
     view.update("preview");
   };
   const nameOf = (mark, at) => `${at + 1}. ${mark.label} ${mark.score?.toFixed(2) ?? ""}`.trim();
 
   function paint(viewer, side, picture, { regions, others }) {
-    const removals = [...picked].map((mark) => ({ action: "remove", bbox: mark.object_box }));
+    const removals = [...picked].map((mark) => ({ action: "remove", exact: true, bbox: mark.object_box }));
     const isSharp = (mark) => mark.spared || (isAutomatic(mark) && removals.some((edit) => spares(edit, 0, mark.object_box, picture)));
     const boxes = (wanted) => [...regions, ...others].filter((mark) => isSharp(mark) === wanted).map((mark) => mark.bbox);
     viewer.preview = side === "preview" ? { sharp: boxes(true), hidden: boxes(false) } : null;
@@ -71,7 +71,7 @@ export async function blurView(appeal, onUpdate) {
     { onPick: (shape) => toggle(shape?.mark) }, paint, onUpdate);
   const { regions } = view.place;
   const choice = (mark, at) => el("label", { className: "choice" },
-    el("input", { type: "checkbox", checked: picked.has(mark), disabled: appeal.status === "confirmed", "aria-label": nameOf(mark, at), onchange: () => toggle(mark) }),
+    el("input", { type: "checkbox", checked: picked.has(mark), disabled: mark.spared || appeal.status === "confirmed", "aria-label": nameOf(mark, at), onchange: () => toggle(mark) }),
     nameOf(mark, at), mark.spared && el("span", { className: "tag" }, "sharp now"));
   const automatic = regions.filter(isAutomatic);
   return {

@@ -25,7 +25,7 @@ export async function cropsPage() {
   }
 
   function card(crop, at) {
-    const caption = `${crop.label} ${crop.score ? crop.score.toFixed(2) : "(fallback)"}, ${percent(crop.share)}`;
+    const caption = `${crop.label} ${crop.score ? crop.score.toFixed(2) : "(fallback)"}, ${percent(crop.share)}${crop.is_track ? ", its whole track" : ""}`;
     // It can be picked only once it has been shown.
     crop.box = el("input", { type: "checkbox", disabled: true, "aria-label": `Number ${at + 1} is false: ${caption}` });
     crop.box.onchange = () => {

@@ -8,7 +8,7 @@ const NOUNS = { hide: "a hidden area", keep: "a zone to keep sharp", remove: "th
 
 // The server leaves out defaults and adds a checksum, so edits are compared by this.
 const keyOf = (edit) => JSON.stringify(
-  [edit.action, edit.label ?? "other", edit.bbox, edit.size, edit.keyframes?.map(({ frame, bbox }) => [frame, bbox])]);
+  [edit.action, edit.label ?? "other", edit.bbox, edit.size, edit.exact, edit.keyframes?.map(({ frame, bbox }) => [frame, bbox])]);
 
 function without(edits, others) {
   const keys = new Set(others.map(keyOf));
@@ -18,6 +18,9 @@ function without(edits, others) {
 const byScope = (make) => Object.fromEntries(SCOPES.map((scope) => [scope, make(scope)]));
 
 export class Draft extends History {
+  /** How many files its run has, once they are counted. */
+  runFiles = null;
+
   constructor(picture) {
     super(byScope((scope) => structuredClone(picture.sets[scope].edits)));
     this.picture = picture;
@@ -43,8 +46,8 @@ export class Draft extends History {
   }
 
   describeReach(scope, { keyframes }) {
-    const { run, run_files: files, frames } = this.picture;
-    if (scope === "run") return `all of the run ${run}: ${counted(files, "file")}`;
+    const { run, frames } = this.picture;
+    if (scope === "run") return `all of the run ${run}${this.runFiles ? `: ${counted(this.runFiles, "file")}` : ""}`;
     if (keyframes) return `frames ${keyframes[0].frame} to ${keyframes.at(-1).frame}`;
     return frames ? "the whole clip" : "this picture";
   }

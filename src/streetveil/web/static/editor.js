@@ -17,6 +17,7 @@ export async function editorPage(key, frame = 0) {
   const picture = await api(`files/${key}`);
   const editor = new Editor(picture, picture.frames ? await api(`files/${key}/tracks`) : null, await holdClaim(key));
   await editor.goTo(+frame);
+  guarded(() => editor.countRun())();
   return editor;
 }
 
@@ -218,14 +219,24 @@ class Editor {
   save(reviewed) {
     if (reviewed && !this.viewer.isSeen) return toast("Look at the picture before you sign it off.", "unsure");
     return this.#exclusively(async () => {
-      const wide = this.draft.changes.filter(({ scope }) => scope === "run").map(({ text }) => el("li", {}, text));
-      const files = counted(this.picture.run_files, "file");
-      if (wide.length && !await confirmed(`This changes ${files}`, el("ul", {}, wide), `Save for ${files}`)) return false;
+      if (this.draft.changes.some(({ scope }) => scope === "run") && !await this.#confirmRun()) return false;
       const { warning } = await this.#send(reviewed);
       if (warning || !reviewed) return this.goTo(this.frame);
       await finish(this.picture, false);
       return true;
     });
+  }
+
+  async countRun() {
+    this.draft.runFiles = (await api(`files/${this.picture.key}/run`)).files;
+    this.render();
+  }
+
+  async #confirmRun() {
+    await this.countRun();
+    const changes = this.draft.changes.filter(({ scope }) => scope === "run").map(({ text }) => el("li", {}, text));
+    const files = counted(this.draft.runFiles, "file");
+    return confirmed(`This changes ${files}`, el("ul", {}, changes), `Save for ${files}`);
   }
 
   async #send(reviewed) {

@@ -37,7 +37,7 @@ export function spares(edit, frame, box, picture) {
   if (!applies) return false;
   if (edit.action === "keep") return shareIn(box, bbox, picture) > 0.8;
   const both = shared(box, bbox, picture);
-  return edit.action === "remove" && both / (box[2] * box[3] + bbox[2] * bbox[3] - both) >= 0.5;
+  return edit.action === "remove" && both / (box[2] * box[3] + bbox[2] * bbox[3] - both) >= (edit.exact ? 0.97 : 0.5);
 }
 
 /** Whether a mark is a region that no person asked for. */

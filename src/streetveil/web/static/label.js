@@ -129,6 +129,7 @@ class Labeller {
   }
 
   skip() {
+    if (this.unsaved()) return toast("Submit or undo your changes before you skip this tile.", "unsure");
     return this.#exclusively(async () => {
       const { id } = this.job;
       this.skipped = [...this.skipped, id].slice(-MAX_SKIPPED);

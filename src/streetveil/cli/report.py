@@ -1,0 +1,32 @@
+"""`streetveil report`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from streetveil.cli import options
+from streetveil.cli.console import echo, progress_bar
+from streetveil.cli.reporting import show_report
+from streetveil.handover.report import build_delivery_report, verify_delivery
+from streetveil.pipeline.inputs import require_private
+from streetveil.pipeline.machines import Machines
+from streetveil.review.delivery import Delivery
+
+
+def report(
+    work: options.WorkArgument,
+    out: Annotated[Path, typer.Option("--out", "-o", help="The HTML file to write.")],
+    originals: options.Originals = None,
+    published: options.Published = None,
+    workers: options.Workers = None,
+) -> None:
+    """Check a delivery, and write one page to look at and to sign."""
+    delivery = Delivery.open(work, published, originals)
+    require_private(out, str(delivery.out))
+    with progress_bar("Checking") as progress:
+        verdict = verify_delivery(delivery, Machines(workers), progress)
+    page = build_delivery_report(delivery, verdict)
+    show_report(page, {}, None, out)
+    echo(f"Wrote {out}.")
+    raise typer.Exit(0 if page.tone == "good" else 1)

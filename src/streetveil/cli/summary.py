@@ -1,0 +1,55 @@
+"""Printing what a job did."""
+
+from streetveil.cli.console import echo, plural, print_error
+from streetveil.pipeline.summary import Summary
+from streetveil.regions import REASONS
+from streetveil.settings import Settings
+
+_MAX_NAMED = 10
+
+
+def show_summary(summary: Summary, out: object, settings: Settings) -> None:
+    """Print a job's failures, warnings and totals."""
+    for failure in summary.failures:
+        print_error(f"{failure.location}: {failure.cause}")
+    for warning in summary.warnings:
+        print_error(warning, "warning")
+    report = summary.report
+    unchanged = f" ({summary.unchanged:,} already up to date)" if summary.unchanged else ""
+    echo(
+        f"Wrote {plural(summary.published, 'redacted file')} to {out}{unchanged};"
+        f" {len(summary.failures):,} failed, {summary.skipped:,} skipped."
+    )
+    if names := report["skipped"][:_MAX_NAMED]:
+        more = f", and {summary.skipped - len(names):,} more: see --json" * (
+            summary.skipped > len(names)
+        )
+        echo(f"Skipped, as no picture or video: {', '.join(names)}{more}.")
+    counts = (
+        f"{plural(report[kind.plural], 'region')} taken for {kind.plural}"
+        for kind in settings.kinds
+    )
+    echo(f"Hid {' and '.join(counts)}: {summary.blurred_share:.2%} of the area.")
+    for reason, share in report["added_share"].items():
+        regions = plural(report["regions"][reason], "region")
+        echo(f"  {REASONS[reason]}: {regions}, adding {share:.3%} of the area")
+    if report["fallback_rate"] is not None:
+        echo(
+            f"  {report['fallback_rate']:.0%} of what neighbouring photos show was not found again"
+            f" (the fallback rate), with {plural(report['flagged_places'], 'place')} left for"
+            " review"
+        )
+    if summary.over_budget:
+        worst = report["over_budget"]
+        echo(
+            f"Over {100 * settings.area_budget:g}% of the picture is hidden in"
+            f" {plural(summary.over_budget, 'file')}, most of all in {worst['first'][0]}"
+            f" ({worst['worst_share']:.1%}). Look for false finds with `streetveil review`."
+        )
+    if misses := report["gate"]["gate_misses"]:
+        echo(
+            f"A spot check found and hid {plural(misses, 'object')} in parts that had looked blank."
+            " Use --no-gate to search all parts."
+        )
+    for note, count in report["notes"].items():
+        echo(f"Note on {plural(count, 'file')}: {note}.")

@@ -1,0 +1,174 @@
+"""Searching a picture with another maker's network: in views, but without second looks."""
+
+import hashlib
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from streetveil.candidates import Candidates, join_candidates
+from streetveil.detect import views
+from streetveil.detect.close_ups import Pyramid
+from streetveil.detect.hits import join_hits
+from streetveil.detect.merge import merge_duplicates, vote_boxes
+from streetveil.detect.model import LOWEST_SCORE
+from streetveil.detect.runtime import Device
+from streetveil.detect.search import Look, ViewCounts, clip_and_round, make_hits
+from streetveil.detect.views import Tiling
+from streetveil.geometry import boxes
+from streetveil.geometry.sphere import Sphere, wrap_width
+from streetveil.kinds import Kind
+from streetveil.settings import Settings
+from streetveil.watchdog import note_progress
+
+# Raise this with any change to the search: it outdates the candidates that users have stored.
+_SEARCH_VERSION = 1
+_FLOOR_SHARE = 0.3
+
+
+class ForeignNetwork(ABC):
+    """A loaded network, and the views that suit it."""
+
+    tiling: Tiling
+
+    @abstractmethod
+    def detect(self, rgb: NDArray[np.uint8], floor: float) -> Candidates:
+        """Return the boxes of one view that reach `floor`, with any duplicates."""
+
+    def choose_scale(self, size_wh: tuple[int, int], is_panorama: bool, is_frame: bool) -> float:
+        """The scale at which a picture is searched first."""
+        return 1.0
+
+
+@dataclass(frozen=True, eq=False)
+class ForeignModel(ABC):
+    """What is known of a model before it is loaded. `thresholds` has each class that it finds."""
+
+    name: str
+    checksum: str
+    terms: str
+    thresholds: Mapping[Kind, float]
+
+    @abstractmethod
+    def load(self, device: Device, threads: int) -> ForeignNetwork:
+        """Load its network. Raise `InputError` if that is not what it is said to be."""
+
+
+@dataclass(frozen=True, eq=False)
+class ForeignDetector:
+    """A foreign model and its settings. A worker loads the network on first use."""
+
+    model: ForeignModel
+    settings: Settings
+    device: Device = "cpu"
+    threads: int = 1
+
+    @property
+    def defaults(self) -> Mapping[Kind, float]:
+        """The model's own threshold for each class that it finds."""
+        return self.model.thresholds
+
+    @property
+    def about(self) -> tuple[str, str, str]:
+        """The model's name, checksum and terms."""
+        return self.model.name, self.model.checksum, self.model.terms
+
+    @property
+    def floor(self) -> float:
+        """The score down to which candidates are kept."""
+        own = tuple(self.defaults.get(kind, 1.0) for kind in Kind)
+        chosen = self.settings.resolve_thresholds(own)
+        lowest = min(min(_FLOOR_SHARE * own[kind], chosen[kind]) for kind in self.defaults)
+        return max(lowest, LOWEST_SCORE)
+
+    @property
+    def fingerprint(self) -> str:
+        """A hash of everything that candidates depend on, apart from the picture."""
+        thresholds = [(int(kind), score) for kind, score in self.defaults.items()]
+        facts = (
+            _SEARCH_VERSION,
+            self.model.checksum,
+            thresholds,
+            self.floor,
+            self.settings.projection,
+        )
+        return hashlib.sha256(repr(facts).encode()).hexdigest()[:16]
+
+    @cached_property
+    def network(self) -> ForeignNetwork:
+        """The loaded network."""
+        return self.model.load(self.device, self.threads)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "network"}
+
+    def load(self) -> None:
+        """Load the network now."""
+        _ = self.network
+
+    def search(
+        self, rgb: NDArray[np.uint8], sphere: Sphere | None, effort: ViewCounts, is_frame: bool
+    ) -> Candidates:
+        """Find all candidates of an upright picture, highest score first."""
+        size_wh = rgb.shape[1], rgb.shape[0]
+        scale = self.network.choose_scale(size_wh, sphere is not None, is_frame)
+        scaled_wh = [max(round(side * scale), 1) for side in size_wh]
+        method = cv2.INTER_AREA if scale < 1 else cv2.INTER_LINEAR
+        scaled = (
+            np.asarray(cv2.resize(rgb, scaled_wh, interpolation=method), np.uint8)
+            if scale != 1
+            else rgb
+        )
+        back_xy = np.divide(size_wh, scaled_wh)
+        found = self._search_views(scaled, sphere and sphere.scale(*(1 / back_xy).tolist()), effort)
+        outlines = {
+            row: tuple((x, y) for x, y in np.multiply(outline, back_xy).round(1).tolist())
+            for row, outline in found.outlines.items()
+        }
+        found = replace(found, xyxy=found.xyxy * np.tile(back_xy, 2), outlines=outlines)
+        return clip_and_round(found, Pyramid([rgb], sphere))
+
+    def _search_views(
+        self, rgb: NDArray[np.uint8], sphere: Sphere | None, effort: ViewCounts
+    ) -> Candidates:
+        tiling, parts = self.network.tiling, []
+        pyramid = Pyramid.of(rgb, sphere, tiling)
+        for level, pixels in enumerate(pyramid.levels):
+            for view in views.plan_views(pixels.shape[1::-1], pyramid.sphere_at(level), tiling):
+                note_progress()
+                look = Look(view, view.pixels(pixels))
+                found = vote_boxes(self.network.detect(look.pixels, self.floor))
+                # Anything smaller was seen whole in the pass before.
+                least_px = 0.9 * tiling.overlap_px / views.SHRINK if level else 0
+                found = found[boxes.sizes(found.xyxy).max(1) >= least_px]
+                parts.append(make_hits(look, found, views.SHRINK**level, 0))
+                effort.views += 1
+        hits = join_hits(parts)
+        hits = replace(hits, found=clip_and_round(hits.found, pyramid))
+        hits = hits[boxes.sizes(hits.found.xyxy).min(1) >= 1]
+        confident = np.array([self.defaults.get(kind, 1.0) for kind in Kind])
+        wrap_px = wrap_width(pyramid.size_wh, sphere)
+        return merge_duplicates(hits.found, hits.cut, confident, wrap_px, sphere)
+
+
+def collect_boxes(
+    xyxy: NDArray[Any], scores: Mapping[Kind, NDArray[Any]], floor: float
+) -> Candidates:
+    """Make a candidate for each of N boxes and each class whose score there reaches `floor`."""
+    usable = np.isfinite(xyxy).all(1) & (boxes.sizes(xyxy) > 0).all(1)
+    parts = []
+    for kind, score in scores.items():
+        rows = np.flatnonzero(usable & (score >= floor))
+        parts.append(Candidates(xyxy[rows], score[rows].clip(max=1), np.full(len(rows), kind)))
+    return join_candidates(parts)
+
+
+def corners_from_centres(centre_wh: NDArray[Any]) -> boxes.Boxes:
+    """Convert N rows of a centre, a width and a height to corners."""
+    centre, half = centre_wh[:, :2].astype(np.float64), centre_wh[:, 2:4] / 2
+    return np.hstack([centre - half, centre + half])

@@ -1,0 +1,1 @@
+"""What goes with a delivery: the report to sign, its final regions, and the preview."""

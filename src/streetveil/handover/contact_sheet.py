@@ -1,0 +1,63 @@
+"""Small copies of published pictures, with their regions outlined. No original is opened."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import islice
+
+import cv2
+import numpy as np
+
+from streetveil.errors import InputError, NotFoundError
+from streetveil.geometry.boxes import split_at_seam
+from streetveil.media.decoding import decode_upright, encode_jpeg, shrink
+from streetveil.pipeline.overlay import find_missing_regions
+from streetveil.pipeline.recording import hash_file
+from streetveil.review.delivery import Delivery
+from streetveil.workspace.decisions import find_decisions
+from streetveil.workspace.records import Record
+
+PICTURES, _SIDE_PX = 12, 720
+_AUTOMATIC_RGB, _MANUAL_RGB = (255, 214, 0), (255, 80, 200)
+
+
+def make_contact_sheet(delivery: Delivery, names: Iterable[str]) -> list[tuple[str, bytes]]:
+    """Draw and caption the first `PICTURES` of some files that are safe to show."""
+    return list(islice(_draw_each(delivery, names), PICTURES))
+
+
+def _draw_each(delivery: Delivery, names: Iterable[str]) -> Iterator[tuple[str, bytes]]:
+    for name in names:
+        with suppress(InputError, NotFoundError, OSError):
+            if _is_safe_to_show(delivery, record := delivery.record(name)):
+                yield _draw(delivery, record)
+
+
+def _is_safe_to_show(delivery: Delivery, record: Record) -> bool:
+    """Whether a file is the one that was checked, and lacks no place that a person hid since."""
+    path, edits = (
+        delivery.output_folder(record) / record.name,
+        find_decisions(delivery.work, record).edits,
+    )
+    is_own = record.output is not None and hash_file(path).sha256 == record.output.sha256
+    return is_own and not any(find_missing_regions(delivery.work, record, edits))
+
+
+def _draw(delivery: Delivery, record: Record) -> tuple[str, bytes]:
+    frames = enumerate(frame for _, frame in delivery.work.frames(record))
+    number, frame = max(frames, key=lambda pair: len(pair[1].regions))
+    path = delivery.output_folder(record) / record.name
+    rgb = shrink(
+        decode_upright(path, number, frame.time_s, _SIDE_PX / max(record.size_wh)), _SIDE_PX
+    )
+    scale = rgb.shape[1] / record.size_wh[0]
+    for region in frame.regions:
+        for rect in split_at_seam(region.rect, record.size_wh, record.wraps):
+            x0, y0, x1, y1 = np.multiply(rect, scale).round().astype(int).tolist()
+            colour = _MANUAL_RGB if region.reason == "manual" else _AUTOMATIC_RGB
+            cv2.rectangle(rgb, (x0 - 2, y0 - 2), (x1 + 1, y1 + 1), colour, 2)
+    when, count = f", frame {number}" * bool(record.frames), len(frame.regions)
+    caption = (
+        f"{record.name}{when}: {count:,} region{'s' * (count != 1)},"
+        f" {record.canvas.share(frame.regions):.2%}"
+    )
+    return caption, encode_jpeg(rgb, 80)

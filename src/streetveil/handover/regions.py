@@ -1,0 +1,135 @@
+"""Exporting a delivery's final regions: as COCO, as CSV, or as masks for photogrammetry."""
+
+import codecs
+import json
+from collections.abc import Iterator
+from pathlib import PurePosixPath
+from typing import Any, Literal
+
+import cv2
+import numpy as np
+
+from streetveil.errors import InputError
+from streetveil.files.coco import list_categories, make_annotation
+from streetveil.files.storage import StoragePath
+from streetveil.files.tables import encode_csv
+from streetveil.geometry.boxes import grow, split_at_seam
+from streetveil.kinds import Kind, parse_kind
+from streetveil.media.formats import open_still, read_still
+from streetveil.media.orientation import stored_from_upright
+from streetveil.redact.soft import feather_px
+from streetveil.regions import Region
+from streetveil.review.delivery import Delivery
+from streetveil.workspace.records import Record
+
+RegionFormat = Literal["coco", "csv", "masks"]
+_OTHER_ID = 100
+
+
+def export_regions(delivery: Delivery, folder: StoragePath, format_: RegionFormat) -> str:
+    """Write the regions of every published file, and say what was written."""
+    if next(delivery.records(), None) is None:
+        raise InputError(f"{delivery.work}: it has no redacted file. Run `streetveil blur` first.")
+    return {"coco": _write_coco, "csv": _write_csv, "masks": _write_masks}[format_](
+        delivery, folder
+    )
+
+
+def _list_regions(delivery: Delivery, record: Record) -> Iterator[tuple[int | None, Region]]:
+    """Yield each region with its frame, which is None on a still."""
+    fixed = delivery.work.areas(record).regions(record.size_wh, record.sphere)
+    for number, (_, frame) in enumerate(delivery.work.frames(record)):
+        for region in (*frame.regions, *fixed):
+            yield number if record.frames else None, region
+
+
+def _write_coco(delivery: Delivery, folder: StoragePath) -> str:
+    images, kinds, count = list[dict[str, Any]](), set[Kind](), 0
+    with (folder / "regions.json").stage() as path, path.open("w") as file:
+        file.write('{"annotations": [')
+        for record in delivery.records():
+            (width, height), tracks = record.size_wh, dict[str, int]()
+            images.append(
+                {"id": len(images) + 1, "file_name": record.name, "width": width, "height": height}
+            )
+            kinds.update(record.kinds)
+            for frame, region in _list_regions(delivery, record):
+                kind, count = parse_kind(region.label), count + 1
+                kinds.update([] if kind is None else [kind])
+                annotation = make_annotation(
+                    len(images), _OTHER_ID - 1 if kind is None else kind, region.rect
+                )
+                pieces = region.pieces(record.size_wh, record.wraps)
+                annotation |= {
+                    "id": count,
+                    "segmentation": [[x0, y0, x1, y0, x1, y1, x0, y1] for x0, y0, x1, y1 in pieces],
+                    "attributes": {
+                        "label": region.label,
+                        "reason": region.reason,
+                        "detector_score": region.score,
+                    },
+                }
+                if frame is not None:
+                    annotation |= {
+                        "frame": frame,
+                        "track_id": tracks.setdefault(region.identity, len(tracks)),
+                    }
+                file.write(f"{',' * (count > 1)}\n{json.dumps(annotation)}")
+        categories = [*list_categories(sorted(kinds)), {"id": _OTHER_ID, "name": "other"}]
+        file.write(
+            f'\n], "categories": {json.dumps(categories)}, "images": {json.dumps(images)}}}\n'
+        )
+    return f"{count:,} regions to {folder / 'regions.json'}"
+
+
+def _write_csv(delivery: Delivery, folder: StoragePath) -> str:
+    count = 0
+    with (folder / "regions.csv").stage() as path, path.open("wb") as file:
+        file.write(
+            encode_csv([["file", "frame", "label", "reason", "score", "x", "y", "width", "height"]])
+        )
+        for record in delivery.records():
+            rows = [
+                [
+                    record.name,
+                    frame,
+                    region.label,
+                    region.reason,
+                    region.score,
+                    x0,
+                    y0,
+                    x1 - x0,
+                    y1 - y0,
+                ]
+                for frame, region in _list_regions(delivery, record)
+                for x0, y0, x1, y1 in [region.rect]
+            ]
+            file.write(encode_csv(rows).removeprefix(codecs.BOM_UTF8))
+            count += len(rows)
+    return f"{count:,} regions to {folder / 'regions.csv'}"
+
+
+def _write_masks(delivery: Delivery, folder: StoragePath) -> str:
+    """Write a mask for each still: black where it was changed, and turned as it is stored."""
+    stills = clips = 0
+    for record in delivery.records():
+        if record.frames:
+            clips += 1
+            continue
+        mask = np.full(record.size_wh[::-1], 255, np.uint8)
+        for _, region in _list_regions(delivery, record):
+            margin_px = feather_px(region) if record.style == "soft" and not region.colour else 0
+            for rect in region.rects:
+                for x0, y0, x1, y1 in split_at_seam(
+                    grow(rect, margin_px), record.size_wh, record.wraps
+                ):
+                    mask[y0:y1, x0:x1] = 0
+        orientation = open_still(
+            read_still(delivery.output_folder(record) / record.name)
+        ).tags.orientation
+        png = cv2.imencode(".png", stored_from_upright(mask, orientation).copy())[1].tobytes()
+        (folder / f"masks/{record.name}.png").write(png)
+        (folder / f"masks-odm/{PurePosixPath(record.name).with_suffix('')}_mask.png").write(png)
+        stills += 1
+    written = f"{stills:,} masks to {folder / 'masks'}, and named for ODM to {folder / 'masks-odm'}"
+    return written + f". Videos get none, and there are {clips:,}" * bool(clips)

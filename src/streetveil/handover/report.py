@@ -1,0 +1,302 @@
+"""The page that is filed with a delivery, and that a privacy officer signs."""
+
+import json
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from streetveil.evaluate.evaluation import Criteria
+from streetveil.files.storage import parse_location
+from streetveil.handover.contact_sheet import make_contact_sheet
+from streetveil.handover.totals import MAX_LISTED, Totals, add_up
+from streetveil.kinds import MAIN_KINDS
+from streetveil.labelling import audit_report
+from streetveil.labelling.audit import compute_audit
+from streetveil.pipeline.inputs import Source, find_sources, name_sources
+from streetveil.pipeline.leftovers import PRUNED
+from streetveil.pipeline.machines import Machines, Progress
+from streetveil.regions import REASONS
+from streetveil.reports.document import Report, Section, Table, percent
+from streetveil.review.delivery import Delivery
+from streetveil.settings import Settings
+from streetveil.verify.delivery import Verdict, verify_sources
+from streetveil.workspace import rounds
+from streetveil.workspace.appeals import read_appeals
+from streetveil.workspace.log import count_events
+from streetveil.workspace.records import ModelName
+from streetveil.workspace.sign_offs import read_sign_offs
+
+_NO_AUDIT = (
+    "There is no audit of this delivery, so how many faces and plates were missed is not known."
+)
+_MAX_VARIANTS = 4
+
+
+def verify_delivery(delivery: Delivery, machines: Machines, progress: Progress | None) -> Verdict:
+    """Check a delivery against the originals on record, and all that the last job was given."""
+    inputs = (
+        [delivery.originals]
+        if delivery.originals
+        else map(parse_location, delivery.work.require_job_info().inputs)
+    )
+    present = [path for path in inputs if path.is_folder() or path.stamp()]
+    found = find_sources(present, ours=(delivery.out, delivery.work.root))
+    sources = {source.name: source for source in name_sources(found, delivery.out)}
+    for record in delivery.work.records():
+        if record.cause != PRUNED:
+            sources[record.name] = (
+                delivery.source(record) if record.input else Source(record.name, delivery.out)
+            )
+    return verify_sources(list(sources.values()), delivery.out, delivery.work, machines, progress)
+
+
+def build_delivery_report(delivery: Delivery, verdict: Verdict, is_preview: bool = False) -> Report:
+    """Build the report. It shows only published pixels, and no appellant's words or address."""
+    totals, (audit, audit_warnings) = add_up(delivery), _audit_section(delivery)
+    open_appeals = sum(appeal.status == "open" for appeal in read_appeals(delivery.store))
+    faulty = {finding.name for finding in verdict.findings}
+    names = (name for _, name in sorted(totals.most_hidden, reverse=True) if name not in faulty)
+    sheet = Section(
+        "The pictures with the most hidden",
+        ["These are the redacted files. Yellow outlines are automatic, and pink ones by people."],
+        pictures=make_contact_sheet(delivery, names),
+    )
+    facts = {
+        "Delivery": str(delivery.out),
+        "Files": (
+            f"{totals.counts['files']:,.0f} redacted, {totals.counts['failed']:,.0f} failed and"
+            " left out"
+        ),
+        "Hidden": ", ".join(kind.plural for kind in sorted(totals.kinds)) or "nothing",
+        "Digest": verdict.about["sha256"] if verdict.ok else "none, since the check failed",
+    }
+    warnings = [*_list_warnings(totals, open_appeals), *audit_warnings * (not is_preview)]
+    sections = [
+        _counts_section(totals),
+        sheet,
+        *_failure_sections(totals),
+        _settings_section(totals),
+    ]
+    if is_preview:
+        text = "This is a sample, to try settings on. Of a clip, it has only the first seconds."
+        return Report(
+            "Streetveil preview",
+            text,
+            "" if verdict.ok else "bad",
+            facts,
+            [sheet, sections[0], *sections[2:], _check_section(verdict)],
+            warnings,
+        )
+    sections[1:1] = [
+        audit,
+        _check_section(verdict),
+        _people_section(delivery, totals, open_appeals),
+        _runs_section(totals),
+    ]
+    sections.append(
+        Section(
+            "Sign-off",
+            [
+                "I have read this report, with its warnings, and release the delivery that has"
+                " this digest."
+            ],
+            blanks=("Name", "Role", "Date", "Signature"),
+        )
+    )
+    is_sound = verdict.ok and verdict.checked > 0
+    text = (
+        f"The check passed: in each of {verdict.checked:,} files, every region on record is"
+        " destroyed."
+        if is_sound
+        else (
+            f"Do not release this delivery: the check has {len(verdict.findings):,} findings in"
+            f" {verdict.checked:,} files."
+        )
+    )
+    return Report(
+        "Streetveil delivery report", text, "good" if is_sound else "bad", facts, sections, warnings
+    )
+
+
+def _list_warnings(totals: Totals, open_appeals: int) -> Iterator[str]:
+    for kind in MAIN_KINDS:
+        if kind not in totals.kinds and totals.counts["files"]:
+            yield f"{kind.plural.capitalize()} were not looked for."
+    if totals.counts["failed"]:
+        yield f"Files that failed are not in the delivery: {totals.counts['failed']:,.0f}."
+    if open_appeals:
+        yield f"Appeals that await a decision: {open_appeals:,}."
+
+
+def _counts_section(totals: Totals) -> Section:
+    counts = totals.counts
+    rows = [
+        [f"Taken for {kind.plural}", f"{counts[kind.label]:,.0f}"] for kind in sorted(totals.kinds)
+    ]
+    rows += [[f"By reason: {text}", f"{counts[reason]:,.0f}"] for reason, text in REASONS.items()]
+    text = (
+        f"On average, {percent(counts['share'] / max(counts['files'], 1), 2)} of a picture is"
+        " hidden,"
+        " apart from any mask or nadir cap. Files with more than the area budget:"
+        f" {counts['over budget']:,.0f}."
+        " Some regions are false, so these are not counts of people. On video, a class counts each"
+        " track once, and a reason each frame."
+    )
+    return Section("What was hidden", [text], Table(["Regions", "Count"], rows), brief=True)
+
+
+def _runs_section(totals: Totals) -> Section:
+    kinds = sorted(totals.kinds)
+    runs = sorted(totals.runs.items(), key=lambda pair: (-pair[1]["files"], pair[0]))
+    rest = Counter[str]()
+    for _, counts in runs[MAX_LISTED:]:
+        rest.update(counts)
+    listed: list[tuple[str, Mapping[str, float]]] = [*runs[:MAX_LISTED]]
+    listed += [(f"{len(runs) - MAX_LISTED:,} more runs", rest)] if rest else []
+    columns = ["files", "failed", *(kind.label for kind in kinds), "manual"]
+    rows = [
+        [
+            run,
+            *(f"{counts[name]:,.0f}" for name in columns),
+            percent(counts["share"] / max(counts["files"], 1), 2),
+        ]
+        for run, counts in listed
+    ]
+    headings = [
+        "Run",
+        "Files",
+        "Failed",
+        *(kind.plural.capitalize() for kind in kinds),
+        "Manual",
+        "Area",
+    ]
+    return Section("By capture run", table=Table(headings, rows))
+
+
+def _audit_section(delivery: Delivery) -> tuple[Section, list[str]]:
+    """Describe the latest audit that has labels, and return its warnings too."""
+    for round_ in reversed(rounds.read_rounds(delivery.store)):
+        entries = (
+            rounds.read_entries(delivery.store, round_.id) if round_.purpose == "audit" else []
+        )
+        if any(entry.assisted is not None for entry in entries):
+            audit, about = (
+                compute_audit(round_, entries, Criteria()),
+                rounds.describe_round(delivery.store, round_),
+            )
+            verdict = audit_report.describe_verdict(audit)
+            origin = (
+                f"Audit round {round_.id} was drawn on {about['Drawn']}, from files that were"
+                f" redacted by {about['Redacted by']}."
+            )
+            text = [audit_report.describe_misses(audit), verdict, origin]
+            return Section("What was missed", text, brief=True), [verdict] * (not audit.ok) + [
+                *audit_report.list_warnings(audit)
+            ]
+    return Section("What was missed", [_NO_AUDIT]), [_NO_AUDIT]
+
+
+def _check_section(verdict: Verdict) -> Section:
+    method = (
+        f"On {verdict.about['time']}, `verify` compared {verdict.checked:,} files with their"
+        " originals."
+        " It proves that what was found is destroyed, that nothing else changed, and that no"
+        " preview"
+        " or other copy hides in a file. It cannot tell what was not found."
+    )
+    if verdict.ok:
+        digest = (
+            "To repeat the digest, run this in the delivery: find . -type f -print0 | LC_ALL=C"
+            " sort -z | xargs -0 sha256sum | sha256sum"
+        )
+        return Section("The check", [f"It passed. {method}", digest])
+    rows = [
+        [finding.name, finding.kind, finding.detail] for finding in verdict.findings[:MAX_LISTED]
+    ]
+    text = (
+        f"It failed, with {len(verdict.findings):,} findings, of which {len(rows)} are listed."
+        f" {method}"
+    )
+    return Section(
+        "The check", [text], Table(["File", "Kind", "Finding"], rows, is_text=True), brief=True
+    )
+
+
+def _people_section(delivery: Delivery, totals: Totals, open_appeals: int) -> Section:
+    events, sign_offs = count_events(delivery.store), read_sign_offs(delivery.store)
+    current = (
+        (delivery.work.record(name), sha256)
+        for (name, sha256), done in sign_offs.items()
+        if not done.skipped
+    )
+    figures = {
+        "Files that a reviewer signed off": sum(
+            bool(record and record.output and record.sha256 == sha256) for record, sha256 in current
+        ),
+        "Files with manual edits": totals.counts["edited"],
+        "Changes that hid more": events["hide"],
+        "Changes that may expose more": events["unhide"],
+        "Appeals received": len(read_appeals(delivery.store)),
+        "Appeals still open": open_appeals,
+    }
+    rows = [[name, f"{count:,.0f}"] for name, count in figures.items()]
+    return Section("Review and appeals", table=Table(["What", "Count"], rows))
+
+
+def _failure_sections(totals: Totals) -> Iterator[Section]:
+    if totals.failures:
+        text = (
+            f"These are not in the delivery. {len(totals.failures)} of"
+            f" {totals.counts['failed']:,.0f} are listed."
+        )
+        yield Section(
+            "Files that failed", [text], Table(["File", "Cause"], totals.failures, is_text=True)
+        )
+    if totals.notes:
+        rows = [[note[:200], f"{count:,}"] for note, count in totals.notes.most_common(MAX_LISTED)]
+        yield Section("Notes on files", table=Table(["Note", "Files"], rows))
+
+
+def _settings_section(totals: Totals) -> Section:
+    text = [
+        f"{_describe_model(model)} Files: {count:,}."
+        for model, count in totals.models.most_common(MAX_LISTED)
+    ]
+    defaults, rows = _flatten(Settings().model_dump(mode="json")), []
+    for settings, count in totals.settings.most_common(_MAX_VARIANTS):
+        values = _flatten(json.loads(settings))
+        shown = [
+            name
+            for name, value in values.items()
+            if name in ("style", "dilation", "hide") or value != defaults.get(name)
+        ]
+        rows.append(
+            [
+                f"{count:,}",
+                "; ".join(
+                    f"{name} = {json.dumps(values[name], ensure_ascii=False)}" for name in shown
+                ),
+            ]
+        )
+    text.append(
+        f"Settings that are not listed have their defaults. {len(rows)} of {len(totals.settings)}"
+        " sets of settings are shown."
+    )
+    return Section("Model and settings", text, Table(["Files", "Settings"], rows, is_text=True))
+
+
+def _flatten(values: Mapping[str, Any]) -> dict[str, Any]:
+    flat: dict[str, Any] = {}
+    for name, value in values.items():
+        flat |= (
+            {f"{name}.{key}": inner for key, inner in value.items()}
+            if isinstance(value, dict)
+            else {name: value}
+        )
+    return flat
+
+
+def _describe_model(model: ModelName | None) -> str:
+    if model is None:
+        return "Boxes came from a detections file, and no model was run."
+    return f"Model {model.name}, SHA-256 {model.sha256}. Licence: {model.terms or 'not on record.'}"

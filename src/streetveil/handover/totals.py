@@ -1,0 +1,75 @@
+"""A delivery's totals, from its records. Memory grows with its runs, and not with its files."""
+
+import heapq
+import json
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+
+from streetveil.kinds import Kind
+from streetveil.pipeline.leftovers import PRUNED
+from streetveil.review.delivery import Delivery
+from streetveil.workspace.records import ModelName, Record
+
+MAX_LISTED = 40
+# More than the contact sheet shows, since some may have failed their check.
+_MAX_MOST_HIDDEN = 48
+
+
+@dataclass
+class Totals:
+    """What was done with all files of a work folder.
+
+    Attributes:
+        counts: Files, blurred share, and regions by class and reason: in all, and for each run.
+        models: How many files each model searched. None stands for given detections.
+        settings: How many files had each set of settings and thresholds, as JSON.
+        failures: The names and causes of the first failed files.
+        most_hidden: The blurred share and name of the files with the largest.
+    """
+
+    counts: dict[str, float] = field(default_factory=lambda: defaultdict(float))
+    runs: dict[str, dict[str, float]] = field(default_factory=dict)
+    kinds: set[Kind] = field(default_factory=set)
+    models: Counter[ModelName | None] = field(default_factory=Counter)
+    settings: Counter[str] = field(default_factory=Counter)
+    notes: Counter[str] = field(default_factory=Counter)
+    failures: list[tuple[str, str]] = field(default_factory=list)
+    most_hidden: list[tuple[float, str]] = field(default_factory=list)
+
+    def add(self, record: Record) -> None:
+        """Count one file."""
+        if record.status == "failed":
+            counts = {"failed": 1.0}
+            self.failures += [(record.name, record.cause or "")] * (len(self.failures) < MAX_LISTED)
+        else:
+            counts = {"files": 1, "share": record.blurred_share, **record.counts}
+            counts |= {
+                "over budget": record.over_budget,
+                "edited": bool(record.counts.get("manual") or record.spared),
+            }
+            self._add_published(record)
+        run = self.runs.setdefault(record.folder, defaultdict(float))
+        for name, count in counts.items():
+            self.counts[name] += count
+            run[name] += count
+
+    def _add_published(self, record: Record) -> None:
+        self.kinds.update(record.kinds)
+        self.models[record.model] += 1
+        self.notes.update(record.notes)
+        thresholds = {kind.label: record.thresholds[kind] for kind in record.kinds}
+        self.settings[
+            json.dumps(record.settings | {"threshold": None, "thresholds": thresholds})
+        ] += 1
+        heapq.heappush(self.most_hidden, (record.blurred_share, record.name))
+        if len(self.most_hidden) > _MAX_MOST_HIDDEN:
+            heapq.heappop(self.most_hidden)
+
+
+def add_up(delivery: Delivery) -> Totals:
+    """Read every record, except those of files that were pruned."""
+    totals = Totals()
+    for record in delivery.work.records():
+        if record.cause != PRUNED:
+            totals.add(record)
+    return totals
