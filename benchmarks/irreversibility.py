@@ -12,8 +12,8 @@ from streetveil.redact.paint import make_brush, plan_fills
 from streetveil.regions import Region
 
 WIDTHS_PX = (8, 16, 64, 340)
-STYLES = ("gaussian", "means", "mosaic", "solid")
-GALLERY, VIEWS = 100, 6
+STYLES = ("gaussian", "means", "mosaic", "soft", "solid")
+GALLERY, VIEWS, MARGIN_PX = 100, 6, 24
 SENSOR_NOISE_LEVELS = 2.0
 PUBLISHER_KEY, ATTACKER_KEY = b"p" * 32, b"a" * 32
 
@@ -47,10 +47,13 @@ def filtered(picture, spectrum_of):
 def redacted(face, style, key, identity):
     if style == "gaussian":
         return filtered(face, blur_spectrum).round().clip(0, 255)
-    raster, rect = Raster.of(face.copy()), (0, 0, *face.shape[1::-1])
+    # All faces are on one background, so that only the face itself can tell them apart.
+    height, width = face.shape[:2]
+    padded = np.pad(face, ((MARGIN_PX,) * 2, (MARGIN_PX,) * 2, (0, 0)), constant_values=110)
+    raster, rect = Raster.of(padded), (MARGIN_PX, MARGIN_PX, MARGIN_PX + width, MARGIN_PX + height)
     regions = [Region(rect, "face", "detected", identity, rect)]
     raster.fill(plan_fills(raster, regions, make_brush(style, key, regions), wraps=False))
-    return raster.samples.astype(np.float32)
+    return raster.crop(rect).samples.astype(np.float32)
 
 
 def wiener(picture, noise):

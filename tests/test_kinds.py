@@ -1,4 +1,4 @@
-"""A copy of the package gets a third class, by one row, and a stub model finds it."""
+"""A copy of the package gets one more class, by one row, and a stub model finds it."""
 
 import hashlib
 import json
@@ -16,7 +16,7 @@ from web.listeners import key_of, listener
 
 import streetveil as package
 
-ROW = '    FLAG = 2, ClassInfo("A red flag.", size_m=0.5)\n\n'
+ROW = '    FLAG = 4, ClassInfo("A red flag.", size_m=0.5)\n\n'
 FLAG = (128, 96, 48, 48)
 
 
@@ -61,7 +61,7 @@ def flagged(tmp_path_factory):
     put(root / "in/a.png", encoded(picture, "PNG"))
     model = write_stub_model(root / "stub")
     done = streetveil("blur", root / "in", "-o", root / "out", "--model", model, env=env)
-    assert "0 faces and 0 plates and" in done.stdout
+    assert "1 region taken for flags" in done.stdout
     return root, env
 
 
@@ -70,10 +70,9 @@ def test_a_new_class_is_redacted_recorded_and_verified(flagged):
     assert detail_left(pixels_of(root / "in/a.png"), pixels_of(root / "out/a.png"), FLAG) < 0.3
     record = record_of(root / "out", "a.png")
     assert {region["label"] for region in record["regions"]} == {"flag"}
-    assert record["thresholds"][2] == 0.5
+    assert record["thresholds"][4] == 0.5
     assert (
-        "1 published file checked"
-        in streetveil("verify", root / "in", root / "out", env=env).stdout
+        "1 redacted file checked" in streetveil("verify", root / "in", root / "out", env=env).stdout
     )
 
 

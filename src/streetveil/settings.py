@@ -165,6 +165,10 @@ class Settings(Strict):
         """The classes to hide."""
         return tuple(kind for kind in Kind if kind.plural in self.hide)
 
+    def exceeds_budget(self, automatic_share: float) -> bool:
+        """Whether to flag a picture. The budget is not meant for whole bodies and vehicles."""
+        return automatic_share > self.area_budget and set(self.kinds) <= set(MAIN_KINDS)
+
     def resolve_thresholds(self, defaults: ClassThresholds) -> ClassThresholds:
         """Return each class's threshold: its own, else the common one, else that in `defaults`."""
         # A record from before a class was added has no default for it.

@@ -39,7 +39,10 @@ def test_every_link_leads_to_a_file():
 
 
 def test_the_demo_command(tmp_path):
-    assert "Hid 1 face and 1 plate" in streetveil("demo", tmp_path).stdout
+    assert (
+        "1 region taken for faces and 1 region taken for plates"
+        in streetveil("demo", tmp_path).stdout
+    )
 
 
 def test_the_architecture_page_names_functions_where_they_are():

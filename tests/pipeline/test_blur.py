@@ -64,9 +64,9 @@ def test_a_folder_is_mirrored_and_every_file_accounted_for(tmp_path):
     assert all(
         detail_left(pixels_of(source / name), pixels_of(out / name), FACE) < 0.1 for name in names
     )
-    assert "Published 5 files" in done.stdout
+    assert "Wrote 5 redacted files" in done.stdout
     assert "3 failed, 1 skipped" in done.stdout
-    assert "Hid 5 faces and 0 plates" in done.stdout
+    assert "Hid 5 regions taken for faces and 0 regions taken for plates" in done.stdout
     assert f"{source / 'cut.jpg'}: damaged or cut short" in done.stderr
     assert record_of(out, "cut.jpg")["status"] == "failed"
     assert stat.S_IMODE((tmp_path / "out.work").stat().st_mode) == 0o700
@@ -150,9 +150,9 @@ def test_options_override_the_config_and_means_warns_on_every_run(tmp_path):
     source, out, listed = folder_of(tmp_path, "a.jpg")
     config = put(tmp_path / "c.toml", 'style = "Means"\n[thresholds]\nface = 0.95\n')
     arguments = ("blur", source, "-o", out, "--detections", listed, "--config", config)
-    assert "Hid 0 faces" in streetveil(*arguments).stdout
+    assert "Hid 0 regions taken for faces" in streetveil(*arguments).stdout
     done = streetveil(*arguments, "--threshold", "0.5")
-    assert "Hid 1 face " in done.stdout
+    assert "Hid 1 region taken for faces" in done.stdout
     assert "warning: The style 'means'" in done.stderr
 
 

@@ -77,7 +77,7 @@ def test_a_face_missing_for_four_frames_of_a_variable_rate_clip_is_covered(tmp_p
     given = ("--detections", listed, "--key-file", put(tmp_path / "key", KEY))
     done = streetveil("blur", tmp_path / "in", "-o", tmp_path / "out", *given)
     output = tmp_path / "out/a.mp4"
-    assert "Hid 1 face and" in done.stdout
+    assert "Hid 1 region taken for faces" in done.stdout
     assert "tracked: 4 regions" in done.stdout
     assert_hidden_throughout(clip, output)
     assert essentials(output) == essentials(clip)

@@ -6,7 +6,7 @@ from support import KEY, detail_left, texture
 
 from streetveil import Candidates, Kind, Settings, UsageError, blur_array, demo
 
-FLAT = Settings(projection="flat")
+FLAT = Settings(projection="flat", style="mosaic")
 
 
 def faces(*xyxy):
@@ -37,7 +37,9 @@ def test_only_the_mean_colour_of_a_region_reaches_the_output(xyxy, seed):
 
 
 @given(
-    st.lists(corners, min_size=2, max_size=5), st.randoms(), st.sampled_from(["mosaic", "solid"])
+    st.lists(corners, min_size=2, max_size=5),
+    st.randoms(),
+    st.sampled_from(["soft", "mosaic", "solid"]),
 )
 def test_the_order_of_overlapping_boxes_does_not_matter(some, random, style):
     settings = Settings(projection="flat", style=style)

@@ -104,7 +104,7 @@ def assert_store_is_as_released(survey):
 
 
 def test_the_untouched_delivery_verifies_and_a_sharp_file_in_it_does_not(survey):
-    assert "7 published files checked" in survey.verify()
+    assert "7 redacted files checked" in survey.verify()
     shutil.copy(survey.originals / "12-bit.png", survey.out)
     survey.verify(status=1)
 

@@ -80,7 +80,7 @@ def kinds_of_fault(root, name):
 
 def test_an_honest_delivery_passes_even_when_it_has_moved(delivery):
     done = streetveil("verify", delivery / "in", delivery / "out", "--json", delivery / "v.json")
-    assert "Passed: 4 published files checked, 1 withheld" in done.stdout
+    assert "Passed: 4 redacted files checked, 1 withheld" in done.stdout
     about = json.loads((delivery / "v.json").read_text())["about"]
     page = (ROOT / "docs/verify.md").read_text()
     (line,) = [one for one in page.splitlines() if one.startswith("find .")]

@@ -49,7 +49,7 @@ def compare(
     json: options.Json = None,
     html: options.Html = None,
 ) -> None:
-    """Set two models or two detection files side by side. Nothing is published."""
+    """Set two models or two detection files side by side. No picture is changed."""
     if crops and not (images and html):
         raise UsageError("--crops needs --images and --html.")
     if sample and sample.exists():

@@ -80,11 +80,13 @@ def mine(
     tiles: Annotated[int, typer.Option(min=1, help="About how many.")] = 500,
     evaluation: Annotated[
         Path | None,
-        typer.Option(help="The JSON of `evaluate` or `audit report`, for its worst cells."),
+        typer.Option(
+            help="The JSON of `evaluate` or `audit report`, for the groups with most misses."
+        ),
     ] = None,
     seed: options.Seed = None,
 ) -> None:
-    """Choose the next tiles to label: where views disagree, in weak cells, and at random."""
+    """Choose the next tiles to label: where views disagree, where misses are common, and at random."""
     show_drawn(mine_tiles(Delivery.open(work), tiles, evaluation, seed), work)
 
 
@@ -95,9 +97,11 @@ def cost(
     ] = None,
     number: options.RoundOption = None,
     tiles: Annotated[int, typer.Option(help="Without WORK: how many tiles.")] = 0,
-    boxes: Annotated[int, typer.Option(help="… with how many objects in all,")] = 0,
-    proposed: Annotated[float, typer.Option(min=0, max=1, help="… what share proposed,")] = 0.9,
-    panoramas: Annotated[int, typer.Option(help="… from how many panoramas.")] = 0,
+    boxes: Annotated[int, typer.Option(help="The objects on them.")] = 0,
+    proposed: Annotated[
+        float, typer.Option(min=0, max=1, help="The share of those that is proposed.")
+    ] = 0.9,
+    panoramas: Annotated[int, typer.Option(help="The panoramas that they come from.")] = 0,
     hourly: Annotated[float, typer.Option(help="The wage, in dollars.")] = LabellingSpeed.hourly,
 ) -> None:
     """Price a round of labelling before it starts."""

@@ -38,7 +38,7 @@ def evaluate(
         float | None, typer.Option(help="The frame rate, if the files do not give it.")
     ] = None,
     traffic: Annotated[
-        Path | None, typer.Option(help="A CSV with each cell's weight in the real traffic.")
+        Path | None, typer.Option(help="A CSV with each group's weight in the real traffic.")
     ] = None,
     crops: Annotated[
         str | None,
@@ -50,7 +50,7 @@ def evaluate(
     json: options.Json = None,
     html: options.Html = None,
 ) -> None:
-    """Measure misses by slice, and check the worst cell against the launch criteria."""
+    """Measure misses by class, size and slice, and check the worst against the limit."""
     result = evaluate_files(
         labels,
         detections,

@@ -65,7 +65,8 @@ def train(
         int | None, typer.Option(help="How long to train a content filter; 0 for none.")
     ] = None,
     weak_cells: Annotated[
-        Path | None, typer.Option(help="The JSON of `evaluate`. Its weak cells are oversampled.")
+        Path | None,
+        typer.Option(help="The JSON of `evaluate`. Groups with many misses are oversampled."),
     ] = None,
     hard_objects: Annotated[
         float | None,

@@ -34,12 +34,14 @@ class Tiling:
     Attributes:
         lone_px: A side up to this length is not split. One larger tile is cheaper than two.
         last_pass_px: The network finds objects up to this size, so the last pass is no larger.
+        polar: A panorama's poles are searched in pinhole views, and not in tiles.
     """
 
     tile_px: int = TILE_PX
     overlap_px: int = OVERLAP_PX
     lone_px: int = 1152
     last_pass_px: int = 400
+    polar: bool = True
 
 
 OWN_TILING = Tiling()
@@ -158,7 +160,7 @@ def plan_views(
     """Plan the views of one pass. Together they show every object that fits the overlap."""
     width, height = size_wh
     wraps = bool(sphere and sphere.wraps)
-    polar = _plan_polar_views(size_wh, sphere, tiling) if sphere else []
+    polar = _plan_polar_views(size_wh, sphere, tiling) if sphere and tiling.polar else []
     top, bottom = 0, height
     if sphere and sphere.certain and polar:
         reach = _PLAIN_ELEVATION_RAD + _polar_overlap_rad(sphere, tiling) / 2

@@ -30,6 +30,9 @@ _NO_AUDIT = (
     "There is no audit of this delivery, so how many faces and plates were missed is not known."
 )
 _MAX_VARIANTS = 4
+_DIGEST_COMMAND = (
+    r"find . -type f -print0 | LC_ALL=C sort -z | xargs -0 sha256sum -z | tr '\0' '\n' | sha256sum"
+)
 
 
 def verify_delivery(delivery: Delivery, machines: Machines, progress: Progress | None) -> Verdict:
@@ -205,10 +208,7 @@ def _check_section(verdict: Verdict) -> Section:
         " or other copy hides in a file. It cannot tell what was not found."
     )
     if verdict.ok:
-        digest = (
-            "To repeat the digest, run this in the delivery: find . -type f -print0 | LC_ALL=C"
-            " sort -z | xargs -0 sha256sum | sha256sum"
-        )
+        digest = f"To repeat the digest, run this in the delivery: {_DIGEST_COMMAND}"
         return Section("The check", [f"It passed. {method}", digest])
     rows = [
         [finding.name, finding.kind, finding.detail] for finding in verdict.findings[:MAX_LISTED]

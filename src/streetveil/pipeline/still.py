@@ -116,6 +116,6 @@ def plan_still(
         "counts": dict(count_regions(regions)),
         "blurred_share": share,
         "added_share": added,
-        "over_budget": share - added.get("manual", 0) > settings.area_budget,
+        "over_budget": settings.exceeds_budget(share - added.get("manual", 0)),
     }
     yield Redaction(rendering, fields, write)

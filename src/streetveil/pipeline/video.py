@@ -121,7 +121,7 @@ def plan_video(
             *list_area_inputs(draft),
         )  # fmt: skip
         automatic_share = fields["blurred_share"] - fields["added_share"].get("manual", 0)
-        fields["over_budget"] = automatic_share > settings.area_budget
+        fields["over_budget"] = settings.exceeds_budget(automatic_share)
         yield Redaction(rendering, fields, write)
 
 

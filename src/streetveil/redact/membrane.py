@@ -13,13 +13,20 @@ Ints = NDArray[np.int64]
 
 @compiled
 def blend_samples(
-    samples: Floats, xs: Ints, ys: Ints, rgb: NDArray[np.uint8], cover: NDArray[np.uint8]
+    samples: Floats,
+    xs: Ints,
+    ys: Ints,
+    rgb: NDArray[np.uint8],
+    cover: NDArray[np.uint8],
+    opacity: float,
 ) -> None:
     """Blend a patch into samples that were taken at its columns `xs` and rows `ys`."""
     for row, y in enumerate(ys):
         for column, x in enumerate(xs):
             if 0 <= y < cover.shape[0] and 0 <= x < cover.shape[1]:
                 share = cover[y, x] / 255
+                if share == 1:
+                    samples[row, column, 3] = opacity
                 for channel in range(3):
                     old = samples[row, column, channel]
                     samples[row, column, channel] = old * (1 - share) + rgb[y, x, channel] * share

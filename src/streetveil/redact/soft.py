@@ -101,7 +101,9 @@ def _pool_surroundings(
     samples = surface.sample(xs % width, ys)
     for patch in painted:
         left, top = patch.rect[:2]
-        membrane.blend_samples(samples, xs % width - left, ys - top, patch.rgb, patch.cover)
+        membrane.blend_samples(
+            samples, xs % width - left, ys - top, patch.rgb, patch.cover, patch.opacity
+        )
     rects = np.array(holes, np.int64).reshape(-1, 4)
     if wraps:
         rects = np.vstack([rects + (turn, 0, turn, 0) for turn in (-width, 0, width)])

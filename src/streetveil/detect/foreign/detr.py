@@ -32,7 +32,7 @@ REPOSITORY, _REVISION = "facebook/detr-resnet-50", "1d5f47bd3bdd2c4bbfa585418ffe
 BODY_KINDS = (Kind.PERSON, Kind.VEHICLE)
 _PURPOSE = "hiding people or vehicles"
 # It was trained on pictures of up to 1333 px. At the larger sizes, it takes several views.
-_VIEW_PX, _MIN_PX, _MAX_PHOTO_PX, _MAX_PANORAMA_PX = 1344, 1024, 2304, 3840
+_VIEW_PX, _MIN_PX, _MAX_PHOTO_PX, _MAX_PANORAMA_PX = 1344, 1024, 2304, 2880
 _STRIDE_PX = 32
 
 
@@ -122,7 +122,8 @@ def _download() -> Path:
 
 
 class _Detr(ForeignNetwork):
-    tiling = Tiling(_VIEW_PX, 384, _VIEW_PX, _VIEW_PX)
+    # Whoever carries the camera surrounds its pole, and in a polar view would take half the sphere.
+    tiling = Tiling(_VIEW_PX, 384, _MAX_PANORAMA_PX // 2, _VIEW_PX, polar=False)
 
     def __init__(self, session: Any, config: _Config) -> None:
         self._session, self._numbers, self._width = session, _list_classes(config), config.d_model

@@ -1,0 +1,186 @@
+"""Other makers' detectors. YuNet and YOLO are stood in for by graphs that find a red square."""
+
+import json
+
+import numpy as np
+import pytest
+from onnx import TensorProto, helper, numpy_helper
+from support import DATA, encoded, needs_shared, pixels_of, put, record_of, streetveil
+
+from streetveil import (
+    InputError,
+    Kind,
+    Machines,
+    Settings,
+    UsageError,
+    blur_files,
+    demo,
+    detect_array,
+    verify_files,
+)
+
+SIDE = 256
+SQUARE = (448, 96, 480, 128)
+
+
+def picture():
+    pixels = np.full((300, 700, 3), 90, np.uint8)
+    pixels[SQUARE[1] : SQUARE[3], SQUARE[0] : SQUARE[2]] = (255, 0, 0)
+    return pixels
+
+
+def write_graph(path, stride_px, weights, outputs):
+    """`red` is near 1 in each cell that is pure red. `outputs` makes the outputs from it."""
+    nodes, constants = [], []
+
+    def add(operation, *inputs, name=None, **attributes):
+        for at, given in enumerate(inputs := list(inputs)):
+            if not isinstance(given, str):
+                inputs[at], array = f"c{len(constants)}", np.asarray(given)
+                constants.append(
+                    numpy_helper.from_array(
+                        array.astype("i8" if array.dtype.kind == "i" else "f4"), inputs[at]
+                    )
+                )
+        nodes.append(helper.make_node(operation, inputs, [name or f"n{len(nodes)}"], **attributes))
+        return nodes[-1].output[0]
+
+    kernel = np.ones((1, 3, stride_px, stride_px)) * np.reshape(weights, (3, 1, 1)) / stride_px**2
+    red = add(
+        "Reshape",
+        add("Sigmoid", add("Conv", "x", kernel, [-12.0], strides=[stride_px] * 2)),
+        [1, -1, 1],
+    )
+    names = outputs(add, red)
+    graph = helper.make_graph(
+        nodes, "stub", [helper.make_tensor_value_info("x", TensorProto.FLOAT, [1, 3, SIDE, SIDE])],
+        [helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in names], constants,
+    )  # fmt: skip
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 18)], ir_version=9)
+    return put(path, model.SerializeToString())
+
+
+def write_yolo(folder, layout, card, scale=1.0):
+    """The square is of class 1, of two."""
+    y, x = np.indices((SIDE // 8, SIDE // 8)).reshape(2, 1, -1, 1) * 8 + 4.0
+    ones = np.ones_like(x)
+
+    def outputs(add, red):
+        centred = np.concatenate([x, y, 12 * ones, 12 * ones], 2) * scale
+        columns = {
+            "yolov8": [centred, 0 * ones, red],
+            "yolov5": [centred, red, 0 * ones, ones],
+            "end-to-end": [np.concatenate([x - 6, y - 6, x + 6, y + 6], 2), red, ones],
+        }[layout]
+        table = add("Concat", *columns, axis=2)
+        return [add("Transpose", table, perm=[0, 2, 1]) if layout == "yolov8" else table]
+
+    put(folder / "yolo.json", json.dumps(card))
+    return write_graph(folder / "yolo.onnx", 8, (20, -20, -20), outputs)
+
+
+def write_yunet(path):
+    def outputs(add, red):
+        names = []
+        for stride in (8, 16, 32):
+            ones = np.ones((1, (SIDE // stride) ** 2, 1))
+            parts = {
+                "cls": red if stride == 8 else 0 * ones,
+                "obj": ones,
+                "bbox": ones * (0.5, 0.5, np.log(1.5), np.log(1.5)),
+            }
+            names += [
+                add("Identity", value, name=f"{part}_{stride}") for part, value in parts.items()
+            ]
+        return names
+
+    return write_graph(path, 8, np.divide((-20, -20, 20), 255), outputs)
+
+
+def assert_finds_the_square(found, kind):
+    sure = found[found.score > 0.5]
+    assert set(sure.kind) == {kind}
+    assert [*sure.xyxy[:, :2].min(0), *sure.xyxy[:, 2:].max(0)] == pytest.approx(SQUARE, abs=3)
+
+
+@pytest.mark.parametrize(
+    ("layout", "card", "scale"),
+    [
+        ("yolov8", {"classes": ["dog", "License plate"]}, 1),
+        ("yolov8", {"classes": {"1": "plate"}}, 1 / SIDE),
+        ("yolov5", {"classes": [None, "plate"], "layout": "yolov5"}, 1),
+        ("end-to-end", {"classes": {"1": "plate"}, "layout": "end-to-end"}, 1),
+    ],
+)
+def test_each_yolo_layout(tmp_path, layout, card, scale):
+    model = write_yolo(tmp_path, layout, card, scale)
+    assert_finds_the_square(
+        detect_array(picture(), model=model, settings=Settings(hide="plates")), Kind.PLATE
+    )
+
+
+@pytest.mark.parametrize(
+    ("layout", "card", "cause"),
+    [
+        ("yolov5", {"classes": ["face"]}, 'needs a "layout"'),
+        ("yolov8", {"classes": {"2": "face"}}, "names more"),
+        ("yolov8", {"classes": ["dog"]}, "none of the classes"),
+    ],
+)
+def test_a_card_that_does_not_fit_is_refused(tmp_path, layout, card, cause):
+    with pytest.raises(InputError, match=cause):
+        detect_array(
+            picture(), model=write_yolo(tmp_path, layout, card), settings=Settings(hide="faces")
+        )
+
+
+def test_two_models_run_together_without_ours_and_a_missing_class_is_named(tmp_path):
+    yunet = write_yunet(tmp_path / "yunet.onnx")
+    yolo = write_yolo(tmp_path, "yolov8", {"classes": {"1": "plate"}, "licence": "MIT."})
+    with pytest.warns(UserWarning, match="finds no plates"):
+        assert_finds_the_square(detect_array(picture(), model=yunet), Kind.FACE)
+    with pytest.raises(UsageError, match="no model given finds plates"):
+        detect_array(picture(), model=yunet, settings=Settings(hide="faces,plates"))
+    put(tmp_path / "in/a.png", encoded(picture(), "PNG"))
+    streetveil("blur", tmp_path / "in", "-o", tmp_path / "out", "--model", yunet, "--model", yolo)
+    record = record_of(tmp_path / "out", "a.png")
+    assert {region["label"] for region in record["regions"]} == {"face", "plate"}
+    assert (record["model"]["name"], record["model"]["terms"]) == (
+        "yunet + yolo",
+        "YuNet: MIT licence. MIT.",
+    )
+
+
+def test_models_of_one_class_each_keep_their_own_threshold(tmp_path):
+    pixels = np.array(demo.draw_demo_picture())
+    pixels[600:632, 64:96] = (165, 0, 0)
+    yolo = write_yolo(tmp_path, "yolov8", {"classes": {"1": "face"}, "thresholds": {"face": 0.9}})
+    alone = detect_array(pixels, model=yolo, settings=Settings(hide="faces"))
+    both = detect_array(pixels, model=["fast", yolo], settings=Settings(hide="faces"))
+    weak, shifted = (found.score[found.xyxy[:, 1] > 570].max() for found in (alone, both))
+    assert 0.5 < weak < 0.9
+    assert (shifted < 0.1, both.score[0] > 0.9) == (True, True)
+
+
+@needs_shared
+def test_whole_people_and_vehicles_are_hidden_also_across_a_seam(tmp_path):
+    """The boxes are model-labelled: a man on the left, and the car beside him."""
+    photo = pixels_of(DATA / "street/3fe55288e66f5541.jpg")[::2, ::2]
+    man, car = (76, 40, 168, 288), (158, 66, 440, 262)
+    panorama = np.pad(photo, ((64, 448 - len(photo)), (0, 512), (0, 0)), constant_values=128)
+    put(tmp_path / "in/a.png", encoded(np.roll(panorama, -120, 1), "PNG"))
+    settings, machines = Settings(hide="people,vehicles"), Machines(workers=2)
+    assert (
+        blur_files(
+            tmp_path / "in", tmp_path / "out", settings=settings, machines=machines
+        ).over_budget
+        == 0
+    )
+    regions = record_of(tmp_path / "out", "a.png")["regions"]
+    for label, (x0, y0, x1, y1) in (("person", man), ("vehicle", car)):
+        mask = np.zeros((512, 1024), bool)
+        for left, top, right, bottom in (one["rect"] for one in regions if one["label"] == label):
+            mask[top:bottom, (np.arange(left, right) + 120) % 1024] = True
+        assert mask[y0 + 64 : y1 + 64, x0:x1].mean() > 0.95
+        assert mask.mean() < 0.4
+    assert verify_files(tmp_path / "in", tmp_path / "out", machines=machines).ok

@@ -1,0 +1,168 @@
+"""What goes with a delivery: the report, the regions, and the preview."""
+
+import base64
+import csv
+import re
+import shutil
+
+import numpy as np
+from media.clips import frames_of, write_clip
+from PIL import Image
+from pycocotools.coco import COCO
+from support import (
+    ROOT,
+    box,
+    coco,
+    detail_left,
+    encoded,
+    files_in,
+    needs,
+    pixels_of,
+    put,
+    streetveil,
+    texture,
+    tool,
+)
+from web.listeners import FACE, MARKUP, PLAIN, appeal, hide, listener, save
+
+from streetveil import demo
+
+A = "run/a.jpg"
+
+
+def pictures_in(page):
+    """Each picture of a report, by the name in its caption."""
+    found = re.findall(r'base64,([^"]+)"><figcaption>([^:,]+)', page)
+    return {name: pixels_of(base64.b64decode(data)) for data, name in found}
+
+
+def test_the_report_says_what_was_done_and_shows_no_original_pixel(job):
+    def report(status):
+        streetveil(
+            "report", job.work, "-o", job.root / "report.html", "--workers", 1, status=status
+        )
+        return (job.root / "report.html").read_text()
+
+    with listener("review", job.out) as (_, review), listener("appeals", job.out) as (_, public):
+        save(review, A, hide(PLAIN))
+        appeal(public, A, FACE, kind="blur", message="private words", contact="private address")
+    page = report(0)
+    (command,) = re.findall(r"```bash\n(.*)\n", (ROOT / "docs/verify.md").read_text())
+    digest = tool("sh", "-c", f"cd '{job.out}' && {command}").split()[0].decode()
+    for text in (
+        "The check passed: in each of 4 files",
+        "There is no audit",
+        "await a decision: 1",
+        "Signature",
+        digest,
+    ):
+        assert text in page
+    assert not any(text in page for text in ("private", MARKUP, "://"))
+    original, shown = pixels_of(job.root / "in" / A), pictures_in(page)
+    assert len(shown) == 4
+    assert max(detail_left(original, shown[A], place) for place in (FACE, PLAIN)) < 0.15
+
+    shutil.copy(job.root / "in" / A, job.out / A)
+    put(job.root / "in/late.jpg", encoded(texture()))
+    page = report(1)
+    assert all(text in page for text in ("Do not release", "exposed", "unaccounted"))
+    assert A not in pictures_in(page)
+
+
+def test_regions_are_exported_for_other_tools(tmp_path):
+    exif = Image.Exif()
+    exif[274] = 6
+    put(tmp_path / "in/run/turned.jpg", encoded(texture(), exif=exif))
+    put(tmp_path / "in/pano.png", encoded(texture(640, 320), "PNG"))
+    boxes = [box("run/turned.jpg", (20, 200, 40, 60)), box("pano.png", (620, 100, 40, 40), "plate")]
+    found = coco(tmp_path / "d.json", {"run/turned.jpg": (240, 320), "pano.png": (640, 320)}, boxes)
+    streetveil(
+        "blur",
+        "in",
+        "-o",
+        "out",
+        "--detections",
+        found,
+        "--nadir",
+        18,
+        "--workers",
+        1,
+        cwd=tmp_path,
+    )
+    streetveil(
+        "export", "out.work", "-o", "e", "--regions", "coco", "--regions", "CSV,masks", cwd=tmp_path
+    )
+    exported = COCO(tmp_path / "e/regions.json")
+    listed = [
+        (exported.cats[one["category_id"]]["name"], one["bbox"]) for one in exported.anns.values()
+    ]
+    assert listed == [
+        ("plate", [617, 97, 46, 46]),
+        ("other", [0, 288, 640, 32]),
+        ("face", [17, 195, 46, 70]),
+    ]
+    assert exported.annToMask(exported.anns[1])[120, [0, 320, 639]].tolist() == [1, 0, 1]
+    rows = list(csv.DictReader((tmp_path / "e/regions.csv").read_text("utf-8-sig").splitlines()))
+    assert [(row["file"], row["label"], row["x"]) for row in rows] == [
+        ("pano.png", "plate", "617"),
+        ("pano.png", "nadir", "0"),
+        ("run/turned.jpg", "face", "17"),
+    ]
+    for name, least in (("pano.png", 0), ("run/turned.jpg", 30)):
+        mask = pixels_of(tmp_path / f"e/masks/{name}.png")[..., 0]
+        change = np.abs(
+            pixels_of(tmp_path / "in" / name).astype(int) - pixels_of(tmp_path / "out" / name)
+        ).max(2)
+        assert (change[mask == 255].max() <= least, (change[mask == 0] > 0).mean() > 0.7) == (
+            True,
+            True,
+        )
+    assert (tmp_path / "e/masks-odm/run/turned_mask.png").exists()
+
+
+@needs("ffmpeg")
+def test_a_preview_does_a_sample_and_leaves_the_output_alone(tmp_path):
+    for at in range(30):
+        put(tmp_path / f"in/{at:02}.jpg", encoded(texture(96, 64, at)))
+    write_clip(tmp_path / "in/0.mp4", [texture(96, 64)] * 90)
+    done = streetveil("blur", "in", "-o", "out", "--preview", "--workers", 1, cwd=tmp_path)
+    assert "out.preview.html" in done.stdout
+    sample = files_in(tmp_path / "out.preview")
+    assert (
+        len(sample),
+        max(sample) > "24",
+        list(tmp_path.glob("out")),
+        list(tmp_path.glob("out.work")),
+    ) == (8, True, [], [])
+    assert len(list(frames_of(tmp_path / "out.preview/0.mp4"))) <= 30
+    page = (tmp_path / "out.preview.html").read_text()
+    assert (set(pictures_in(page)), "It passed." in page) == (set(sample), True)
+
+
+def test_one_photo_is_written_to_one_file_which_can_be_checked_and_edited(tmp_path):
+    photo = demo.write_demo(tmp_path)
+    put(tmp_path / "other.jpg", b"not ours")
+    streetveil("blur", photo.name, "-o", "out.JPEG", "--workers", 1, cwd=tmp_path)
+    assert sorted(path.name for path in tmp_path.iterdir()) == [
+        "other.jpg",
+        "out.JPEG",
+        "out.JPEG.work",
+        photo.name,
+    ]
+    with listener("review", tmp_path / "out.JPEG") as (_, review):
+        assert save(review, "out.JPEG", hide((100, 400, 80, 80))).json()["warning"] is None
+    for place in ((100, 400, 80, 80), (225, 150, 80, 90)):
+        assert detail_left(pixels_of(photo), pixels_of(tmp_path / "out.JPEG"), place) < 0.15
+    streetveil("verify", photo.name, "out.JPEG", "--workers", 1, cwd=tmp_path)
+    streetveil("report", "out.JPEG.work", "-o", "r.html", "--workers", 1, cwd=tmp_path)
+    for out, status, cause in (
+        ("out.png", 2, "keeps its format"),
+        (photo.name, 2, "overwritten"),
+        ("other.jpg", 1, "--overwrite"),
+    ):
+        assert (
+            cause
+            in streetveil(
+                "blur", photo.name, "-o", out, "--workers", 1, cwd=tmp_path, status=status
+            ).stderr
+        )
