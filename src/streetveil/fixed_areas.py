@@ -59,12 +59,15 @@ class FixedAreas(BaseModel):
             None if is_empty else hashlib.sha256(self.model_dump_json().encode()).hexdigest()[:32]
         )
 
-    def nadir_rect(self, size_wh: tuple[int, int], sphere: Sphere | None) -> Rect | None:
-        """The rows of the cap, if the picture is a panorama that reaches it."""
-        if not (sphere and self.nadir_deg):
-            return None
-        top = math.floor(sphere.row_at(math.radians(self.nadir_deg - 90)) + 1e-6)
-        return boxes.intersect((0, top, *size_wh), (0, 0, *size_wh))
+    def find_caps(self, size_wh: tuple[int, int], sphere: Sphere | None) -> dict[Rect, Sphere]:
+        """Find the rows of the cap, with its sphere, for each eye of a panorama that reaches it."""
+        caps = {}
+        for eye in sphere.split_eyes() if sphere and self.nadir_deg else ():
+            top = math.floor(eye.row_at(math.radians((self.nadir_deg or 0) - 90)) + 1e-6)
+            bottom = math.ceil(eye.row_at(-math.pi / 2) - 1e-6)
+            if cap := boxes.intersect((0, top, size_wh[0], bottom), (0, 0, *size_wh)):
+                caps[cap] = eye
+        return caps
 
     def regions(self, size_wh: tuple[int, int], sphere: Sphere | None) -> tuple[Region, ...]:
         """The regions to hide on a picture. Raise `InputError` if the mask has another shape."""
@@ -81,8 +84,9 @@ class FixedAreas(BaseModel):
             x0, y0, x1, y1 = boxes.hull(outward).astype(int).tolist()
             rect = (x0, y0, x1, y1)
             regions.append(Region(rect, MASK, "fixed", MASK, rect, strips=strips))
-        if cap := self.nadir_rect(size_wh, sphere):
-            regions.append(Region(cap, NADIR, "fixed", NADIR, cap))
+        regions += [
+            Region(cap, NADIR, "fixed", NADIR, cap) for cap in self.find_caps(size_wh, sphere)
+        ]
         return tuple(regions)
 
     def split_spared(
@@ -103,7 +107,7 @@ class FixedAreas(BaseModel):
     def list_notes(self, size_wh: tuple[int, int], sphere: Sphere | None) -> list[str]:
         """Say which of the areas have no effect on a picture."""
         notes = []
-        if self.nadir_deg and not self.nadir_rect(size_wh, sphere):
+        if self.nadir_deg and not self.find_caps(size_wh, sphere):
             notes.append("no nadir cap, since it is no panorama that reaches down that far")
         if self.keep_mask and not self.keep_mask.fits(size_wh):
             notes.append("the keep mask has another shape, and spares nothing")

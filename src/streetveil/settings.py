@@ -15,7 +15,7 @@ from streetveil.geometry.boxes import DEFAULT_DILATION
 from streetveil.kinds import MAIN_KINDS, ClassThresholds, Kind, parse_kind
 
 Style = Literal["soft", "mosaic", "solid", "means"]
-Projection = Literal["auto", "flat", "panorama"]
+Projection = Literal["auto", "flat", "panorama", "stereo", "fisheye"]
 
 PoseColumn = Literal[
     "file", "time_s", "east_m", "north_m", "up_m", "longitude", "latitude", "heading_deg",

@@ -15,7 +15,7 @@ from support import encoded, needs, pixels_of, put, texture, tool
 
 from streetveil.errors import InputError
 from streetveil.media.formats import identify_medium, open_still
-from streetveil.media.tags.gpano import find_sphere
+from streetveil.media.tags.gpano import find_geometry
 from streetveil.media.tags.xmp import Property, Xmp, read_xmp
 from streetveil.regions import Fill
 
@@ -250,7 +250,7 @@ STRIP = {
     ],
 )
 def test_what_is_a_panorama(size_wh, xmp, projection, wraps_and_certain):
-    sphere = find_sphere(size_wh, xmp, projection)
+    sphere = find_geometry(size_wh, xmp, projection).sphere
     assert (sphere and (sphere.wraps, sphere.certain)) == wraps_and_certain
 
 

@@ -86,7 +86,7 @@ def mine(
     ] = None,
     seed: options.Seed = None,
 ) -> None:
-    """Choose the next tiles to label: where views disagree, where misses are common, and at random."""
+    """Choose the next tiles to label: where views disagree or misses are common, and at random."""
     show_drawn(mine_tiles(Delivery.open(work), tiles, evaluation, seed), work)
 
 

@@ -27,7 +27,7 @@ def serve(
     port: options.Port = 8000,
     host: options.Host = _LOOPBACK,
     workers: options.Workers = None,
-    queue: Annotated[int, typer.Option(min=0, help="Uploads that may wait for a worker.")] = 16,
+    queue: Annotated[int, typer.Option(min=0, help="Uploads that may wait for a worker.")] = 500,
     max_megabytes: Annotated[int, typer.Option(min=1, help="The largest upload.")] = 100,
     max_megapixels: Annotated[int, typer.Option(min=1, help="The largest picture.")] = 250,
     hide: options.Hide = None,

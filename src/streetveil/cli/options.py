@@ -67,7 +67,10 @@ ProjectionOption = Annotated[
     typer.Option(
         "--projection",
         metavar="KIND",
-        help="auto, flat or panorama. With auto, the default, each picture's tags or shape say.",
+        help=(
+            "auto, flat, panorama, stereo or fisheye. With auto, the default, each picture's tags"
+            " or shape say."
+        ),
         rich_help_panel=FINDING,
     ),
 ]

@@ -4,7 +4,7 @@ import hashlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from os import PathLike
 
 import numpy as np
@@ -16,12 +16,13 @@ from streetveil.detect.detector import Detector
 from streetveil.detect.foreign import detr
 from streetveil.detect.foreign.detector import ForeignDetector, ForeignModel
 from streetveil.detect.foreign.onnx_files import read_onnx_model
+from streetveil.detect.geometries import search_fisheyes, search_stereo
 from streetveil.detect.merge import merge_duplicates
 from streetveil.detect.model import CARD, Model, load_model, model_path
 from streetveil.detect.runtime import Device
 from streetveil.detect.search import ViewCounts
 from streetveil.errors import UsageError
-from streetveil.geometry.sphere import Sphere, wrap_width
+from streetveil.geometry.sphere import Geometry, Sphere, wrap_width
 from streetveil.kinds import MAIN_KINDS, ClassThresholds, Kind
 from streetveil.settings import Settings
 
@@ -73,22 +74,33 @@ class Ensemble:
     def search(
         self,
         rgb: NDArray[np.uint8],
-        sphere: Sphere | None,
+        geometry: Geometry,
         effort: ViewCounts | None = None,
         is_frame: bool = False,
     ) -> Candidates:
         """Find all candidates of an upright picture, highest score first."""
-        parts = [
-            member.search(rgb, sphere, effort or ViewCounts(), is_frame) for member in self.members
-        ]
+        search = partial(self._search_with_all, effort or ViewCounts(), is_frame)
+        if geometry.circles:
+            return search_fisheyes(rgb, geometry.circles, search, self._confident)
+        if geometry.sphere and geometry.sphere.eyes == 2:
+            return search_stereo(rgb, geometry.sphere, search, self._confident)
+        return search(rgb, geometry.sphere)
+
+    @property
+    def _confident(self) -> NDArray[np.float64]:
+        return np.array([self.defaults.get(kind, 1.0) for kind in Kind])
+
+    def _search_with_all(
+        self, effort: ViewCounts, is_frame: bool, rgb: NDArray[np.uint8], sphere: Sphere | None
+    ) -> Candidates:
+        parts = [member.search(rgb, sphere, effort, is_frame) for member in self.members]
         if len(parts) == 1:
             return parts[0]
         found = join_candidates(map(self._rescale, parts, self.members))
         finders = Counter(kind for member in self.members for kind in member.defaults)
         is_shared = np.array([finders[kind] > 1 for kind in Kind])[found.kind]
-        confident = np.array([self.defaults.get(kind, 1.0) for kind in Kind])
         uncut, wrap_px = np.zeros(is_shared.sum(), np.bool_), wrap_width(rgb.shape[1::-1], sphere)
-        merged = merge_duplicates(found[is_shared], uncut, confident, wrap_px, sphere)
+        merged = merge_duplicates(found[is_shared], uncut, self._confident, wrap_px, sphere)
         found = join_candidates([found[~is_shared], merged])
         return found[np.argsort(-found.score, kind="stable")]
 

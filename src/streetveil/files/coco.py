@@ -1,10 +1,11 @@
 """COCO JSON, the format of labels and detections, read into columns."""
 
+import math
 import re
 import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Annotated, Any, NotRequired
@@ -19,6 +20,7 @@ from streetveil.files.documents import read_json, validate
 from streetveil.kinds import MAIN_KINDS, Kind, parse_kind
 
 _NO_ATTRIBUTES: Mapping[str, Any] = {}
+_CVAT_FRAME = re.compile(r"(?i)(?:^|/)frame_(\d{6,9})(?:\.png|\.jpe?g)?$")
 
 _Id = int | str
 _Pixel = Annotated[float, Field(ge=-1e7, le=1e7)]
@@ -117,7 +119,13 @@ def make_annotation(image_id: int, kind: int, xyxy: Sequence[float]) -> dict[str
     x0, y0, x1, y1 = (float(edge) for edge in xyxy)
     bbox = [round(value, 2) for value in (x0, y0, x1 - x0, y1 - y0)]
     ids = {"image_id": image_id, "category_id": int(kind) + 1}
-    return {**ids, "bbox": bbox, "area": round(bbox[2] * bbox[3], 2), "iscrowd": 0}
+    return {
+        **ids,
+        "bbox": bbox,
+        "area": round(bbox[2] * bbox[3], 2),
+        "iscrowd": 0,
+        "segmentation": [],
+    }
 
 
 def normalise_file_name(file_name: str) -> str:
@@ -188,7 +196,7 @@ def parse_coco(raw: Any, source: str, wanted: Collection[Kind] = MAIN_KINDS) -> 
         else:
             others.add(names[category])
 
-    xywh = np.array([box["bbox"] for box in boxes], np.float64).reshape(-1, 4)
+    xywh = np.array([_read_bbox(box) for box in boxes], np.float64).reshape(-1, 4)
     tracks: dict[str, int] = {}
     return Coco(
         source=source,
@@ -201,7 +209,7 @@ def parse_coco(raw: Any, source: str, wanted: Collection[Kind] = MAIN_KINDS) -> 
         # Rounding removes the floating-point error of x + width and y + height.
         xyxy=np.hstack([xywh[:, :2], xywh[:, :2] + xywh[:, 2:]]).round(8),
         score=np.array([_read_score(box) for box in boxes], np.float64),
-        ignored=np.array([bool(box.get("iscrowd")) for box in boxes], np.bool_),
+        ignored=np.array([_is_crowd(box) for box in boxes], np.bool_),
         frame=np.array([_or_default(box.get("frame"), -1) for box in boxes], np.int64),
         track=np.array([_assign_track_index(box, tracks) for box in boxes], np.int64),
         attributes=tuple(box.get("attributes") or _NO_ATTRIBUTES for box in boxes),
@@ -211,6 +219,32 @@ def parse_coco(raw: Any, source: str, wanted: Collection[Kind] = MAIN_KINDS) -> 
 def _is_placeholder(box: Any) -> bool:
     """Whether this is the empty annotation that Label Studio may give an unlabelled picture."""
     return isinstance(box, dict) and box.get("category_id") is None and box.get("bbox") == []
+
+
+def _read_bbox(box: _Annotation) -> tuple[float, float, float, float]:
+    """CVAT gives a turned box as it was before turning. Return the upright box around it."""
+    rotation = (box.get("attributes") or _NO_ATTRIBUTES).get("rotation")
+    if not isinstance(rotation, int | float) or not 0 < abs(rotation) <= 3600:
+        return box["bbox"]
+    (x, y, width, height), angle = box["bbox"], math.radians(rotation)
+    cos, sin = abs(math.cos(angle)), abs(math.sin(angle))
+    across, down = width * cos + height * sin, width * sin + height * cos
+    return x + (width - across) / 2, y + (height - down) / 2, across, down
+
+
+def _is_crowd(box: _Annotation) -> bool:
+    flag = (box.get("attributes") or _NO_ATTRIBUTES).get("is_crowd")
+    return bool(box.get("iscrowd")) or str(flag).casefold() in ("true", "1")
+
+
+def join_video_frames(coco: Coco, names: Collection[str]) -> Coco:
+    """CVAT lists each frame of a video as a picture. Join them, if `names` has just that video."""
+    matches = [_CVAT_FRAME.search(image.name) for image in coco.images]
+    if len(names) != 1 or not matches or not all(matches) or any(map(_CVAT_FRAME.search, names)):
+        return coco
+    frames = np.array([int(match[1]) for match in matches if match], np.int64)
+    video = replace(coco.images[0], name=next(iter(names)))
+    return replace(coco, images=(video,), image=0 * coco.image, frame=frames[coco.image])
 
 
 def _read_score(box: _Annotation) -> float | None:

@@ -1,5 +1,6 @@
 """Files and folders, on this machine or behind an fsspec URL, with atomic writes."""
 
+import mimetypes
 import os
 import re
 import secrets
@@ -9,7 +10,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any, BinaryIO, TypeAlias
 
 import fsspec
@@ -18,6 +19,12 @@ from streetveil.errors import UnreachableError, UsageError
 
 Location: TypeAlias = str | os.PathLike[str]
 _PARTIAL_NAME = re.compile(r"\.streetveil-[0-9a-f]+\.part")
+# Those that Python's own table lacks, or has only in newer versions.
+_MEDIA_TYPES = {
+    ".webp": "image/webp", ".insp": "image/jpeg", ".mpo": "image/jpeg", ".jfif": "image/jpeg",
+    ".mkv": "video/x-matroska", ".m4v": "video/mp4", ".insv": "video/mp4", ".lrv": "video/mp4",
+    ".ts": "video/mp2t", ".mts": "video/mp2t", ".m2ts": "video/mp2t", ".gpx": "application/gpx+xml",
+}  # fmt: skip
 _CLIENT_LIBRARIES = ("botocore", "aiobotocore", "aiohttp")
 
 
@@ -166,17 +173,33 @@ class RemotePath(StoragePath):
 
     @contextmanager
     def _connect(self) -> Iterator[tuple[Any, str]]:
-        protocol, _, path = self.url.partition("://")
-        # Other machines write too, so listings must not be cached.
-        store = fsspec.filesystem(protocol, use_listings_cache=False)
+        kind = fsspec.get_filesystem_class(self.url.partition("://")[0])
+        # The URL may name a host and a user. Other machines write too, so listings are not cached.
+        store = kind(**kind._get_kwargs_from_urls(self.url), use_listings_cache=False)
         try:
-            yield store, path
+            yield (
+                store,
+                self.url.removeprefix("s3://") if self._is_s3 else kind._strip_protocol(self.url),
+            )
         except Exception as error:
             # An exception class of a store's client library means that the server is unreachable.
             if type(error).__module__.partition(".")[0] not in _CLIENT_LIBRARIES:
                 raise
             remedy = "Check the server and credentials, then run the command again."
             raise UnreachableError(f"{self.url}: {error}. {remedy}") from error
+
+    @property
+    def _is_s3(self) -> bool:
+        return self.url.startswith("s3://")
+
+    @property
+    def _upload_options(self) -> dict[str, str]:
+        """S3 serves an object with the type that it was given."""
+        suffix = PurePosixPath(self.url).suffix.lower()
+        media_type = _MEDIA_TYPES.get(suffix) or mimetypes.types_map.get(
+            suffix, "application/octet-stream"
+        )
+        return {"ContentType": media_type} if self._is_s3 else {}
 
     def canonical(self) -> str:
         """The URL itself."""
@@ -219,7 +242,7 @@ class RemotePath(StoragePath):
     def write(self, data: bytes) -> None:
         """Replace the file in one step."""
         with self._connect() as (store, path):
-            store.pipe_file(path, data)
+            store.pipe_file(path, data, **self._upload_options)
 
     def create(self, data: bytes) -> None:
         """Write the file, or raise `FileExistsError` if it is there."""
@@ -232,7 +255,7 @@ class RemotePath(StoragePath):
         with tempfile.TemporaryDirectory(prefix="streetveil-") as folder:
             yield Path(folder) / "upload.part"
             with self._connect() as (store, path):
-                store.put_file(str(Path(folder) / "upload.part"), path)
+                store.put_file(str(Path(folder) / "upload.part"), path, **self._upload_options)
 
     def remove(self) -> None:
         """Delete the file, if there is one."""
@@ -248,8 +271,13 @@ def parse_location(location: Location) -> StoragePath:
     """Parse a path or URL. A path is made absolute."""
     text = os.fspath(location)
     protocol = re.match(r"([a-z][a-z0-9+]+)://", text)
+    if protocol and protocol[1] == "file":
+        host, slash, rest = text.removeprefix("file://").partition("/")
+        if host.lower() not in ("", "localhost", ".", ".."):
+            raise UsageError(f"{text}: this names the host {host}. Give a path, or file:///PATH.")
+        text = (host if host.startswith(".") else "") + slash + rest
     if not protocol or protocol[1] == "file":
-        return LocalPath(Path(os.path.abspath(text.removeprefix("file://"))))  # noqa: PTH100
+        return LocalPath(Path(os.path.abspath(text)))  # noqa: PTH100
     try:
         fsspec.get_filesystem_class(protocol[1])
     except (ImportError, ValueError) as error:

@@ -1,7 +1,7 @@
 """Where an equirectangular picture lies on the sphere, and the rays of its pixels."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,18 +16,26 @@ class Sphere:
         offset_xy: The picture's top left corner on it.
         wraps: The picture goes all the way round, so its left and right edges meet.
         certain: False if it was guessed from the aspect ratio alone, so the picture may be flat.
+        eyes: With 2, a second panorama lies below this one, for the other eye.
     """
 
     full_wh: tuple[float, float]
     offset_xy: tuple[float, float] = (0.0, 0.0)
     wraps: bool = True
     certain: bool = True
+    eyes: int = 1
+
+    def split_eyes(self) -> list["Sphere"]:
+        """Each eye's own sphere, in the pixels of the whole picture."""
+        left, top = self.offset_xy
+        tops = (top - eye * self.full_wh[1] for eye in range(self.eyes))
+        return [replace(self, offset_xy=(left, own), eyes=1) for own in tops]
 
     def scale(self, scale_x: float, scale_y: float) -> "Sphere":
         """The sphere of a resized copy of the picture."""
         (width, height), (left, top) = self.full_wh, self.offset_xy
         full_wh, offset_xy = (width * scale_x, height * scale_y), (left * scale_x, top * scale_y)
-        return Sphere(full_wh, offset_xy, self.wraps, self.certain)
+        return replace(self, full_wh=full_wh, offset_xy=offset_xy)
 
     def row_at(self, elevation_rad: float) -> float:
         """The picture's y at an angle above the horizon."""
@@ -59,6 +67,14 @@ class Sphere:
         xyxy[polar & below, 3] = height - self.offset_xy[1]
         xyxy[polar & ~below, 1] = -self.offset_xy[1]
         return xyxy
+
+
+@dataclass(frozen=True)
+class Geometry:
+    """How a picture shows the world: on a sphere, in so many fisheye circles in a row, or flat."""
+
+    sphere: Sphere | None = None
+    circles: int = 0
 
 
 def sample_outlines(xyxy: NDArray[np.float64], points_per_side: int = 6) -> NDArray[np.float64]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from streetveil.errors import InputError, NotFoundError
 from streetveil.geometry.boxes import split_at_seam
-from streetveil.media.decoding import decode_upright, encode_jpeg, shrink
+from streetveil.media.decoding import encode_jpeg, shrink
 from streetveil.pipeline.overlay import find_missing_regions
 from streetveil.pipeline.recording import hash_file
 from streetveil.review.delivery import Delivery
@@ -46,9 +46,7 @@ def _draw(delivery: Delivery, record: Record) -> tuple[str, bytes]:
     frames = enumerate(frame for _, frame in delivery.work.frames(record))
     number, frame = max(frames, key=lambda pair: len(pair[1].regions))
     path = delivery.output_folder(record) / record.name
-    rgb = shrink(
-        decode_upright(path, number, frame.time_s, _SIDE_PX / max(record.size_wh)), _SIDE_PX
-    )
+    rgb = shrink(delivery.decode(record, path, number, _SIDE_PX / max(record.size_wh)), _SIDE_PX)
     scale = rgb.shape[1] / record.size_wh[0]
     for region in frame.regions:
         for rect in split_at_seam(region.rect, record.size_wh, record.wraps):

@@ -3,6 +3,7 @@
 import codecs
 import json
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import PurePosixPath
 from typing import Any, Literal
 
@@ -37,10 +38,12 @@ def export_regions(delivery: Delivery, folder: StoragePath, format_: RegionForma
 
 def _list_regions(delivery: Delivery, record: Record) -> Iterator[tuple[int | None, Region]]:
     """Yield each region with its frame, which is None on a still."""
-    fixed = delivery.work.areas(record).regions(record.size_wh, record.sphere)
-    for number, (_, frame) in enumerate(delivery.work.frames(record)):
-        for region in (*frame.regions, *fixed):
-            yield number if record.frames else None, region
+    frames, areas = enumerate(delivery.work.frames(record)), delivery.work.areas(record)
+    for stream in record.all_streams:
+        fixed = areas.regions(stream.size_wh, stream.sphere)
+        for number, (_, frame) in islice(frames, stream.frames):
+            for region in (*frame.regions, *fixed):
+                yield number if record.frames else None, region
 
 
 def _write_coco(delivery: Delivery, folder: StoragePath) -> str:

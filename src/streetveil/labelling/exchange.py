@@ -13,16 +13,17 @@ import numpy as np
 
 from streetveil.decide.edits import xywh_from_xyxy
 from streetveil.errors import InputError, NotFoundError
-from streetveil.files.coco import list_categories, make_annotation, read_coco
+from streetveil.files.coco import list_categories, make_annotation
 from streetveil.files.documents import validate
 from streetveil.files.storage import parse_location
 from streetveil.geometry import boxes
 from streetveil.geometry.boxes import Rect
 from streetveil.kinds import Kind
+from streetveil.labelling import studio
 from streetveil.labelling.misses import store_labels
 from streetveil.labelling.recall import measure_labelling_recall
 from streetveil.logs import LOG
-from streetveil.media.decoding import cut_out, decode_upright
+from streetveil.media.decoding import cut_out
 from streetveil.review.delivery import Delivery
 from streetveil.workspace import rounds
 from streetveil.workspace.rounds import Entry, Round
@@ -32,8 +33,7 @@ LABELS, PROPOSALS, TASKS = "labels.json", "proposals.json", "label-studio.json"
 # A smaller time counts from the start of a drive, not from 1970.
 _MIN_EPOCH_S = 1e9
 _FILE_NAME = re.compile(r"tile-(\d{1,15})(-blind)?\.png$", re.IGNORECASE)
-_TOOL_ATTRIBUTES = ("occluded", "rotation", "track_id", "keyframe", "source")
-_STUDIO_BOX_KEYS = ("x", "y", "width", "height")
+_TOOL_ATTRIBUTES = ("occluded", "rotation", "track_id", "keyframe", "source", "is_crowd")
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ def write_set(
     for (file, frame), group in groupby(sorted(crops, key=_picture_key), _picture_key):
         record = delivery.record(file)
         original = delivery.original(record)
-        rgb = decode_upright(original, frame, delivery.frame(record, frame)[1].time_s)
+        rgb = delivery.decode(record, original, frame)
         for crop in group:
             if record.input and crop.sha256 not in (None, record.input.sha256):
                 raise InputError(f"{file}: it has changed since its tile was drawn. Draw again.")
@@ -127,39 +127,17 @@ def export_tiles(delivery: Delivery, round_: Round, folder: Path) -> int:
         crops += [_make_crop(entry, [], True)] * (entry.blind_too and entry.blind is None)
         crops += [_make_crop(entry, proposed_labels(entry.tile))] * (entry.assisted is None)
     document = write_set(delivery, folder, PROPOSALS, crops, {"labelled_by": "a model"})
-    parse_location(folder / TASKS).write(json.dumps(list(_make_studio_tasks(document))).encode())
+    parse_location(folder / TASKS).write(json.dumps(list(studio.make_tasks(document))).encode())
+    parse_location(folder / "label-studio.xml").write(studio.INTERFACE.encode())
     return len(crops)
 
 
-def _make_studio_tasks(document: dict[str, Any]) -> Iterator[dict[str, Any]]:
-    by_image = groupby(document["annotations"], lambda annotation: annotation["image_id"])
-    found = {number: list(group) for number, group in by_image}
-    for image in document["images"]:
-        percents = 100 / np.tile([image["width"], image["height"]], 2)
-        results = [
-            {
-                "from_name": "label",
-                "to_name": "image",
-                "type": "rectanglelabels",
-                "original_width": image["width"],
-                "original_height": image["height"],
-                "value": dict(zip(_STUDIO_BOX_KEYS, box["bbox"] * percents, strict=True))
-                | {"rotation": 0, "rectanglelabels": [Kind(box["category_id"] - 1).label]},
-            }
-            for box in found.get(image["id"], ())
-        ]
-        yield {
-            "data": {"image": f"/data/local-files/?d=images/{image['file_name']}"},
-            "predictions": [{"result": results}] if results else [],
-        }
-
-
 def import_labels(delivery: Delivery, path: Path, source: LabelSource, reviewer: str) -> int:
-    """Store the labels of a COCO file whose pictures `export_tiles` wrote. Returns their number.
+    """Store the labels of a file whose pictures `export_tiles` wrote. Returns their number.
 
     A box on a blind tile cannot have been assisted, so it counts as drawn.
     """
-    coco, store = read_coco(path), delivery.store
+    coco, store = studio.read_labelled_tiles(path), delivery.store
     if coco.other_classes:
         raise InputError(f"{path}: it has the class {coco.other_classes[0]}. Use face and plate.")
     entries = (rounds.read_entries(store, round_.id) for round_ in rounds.read_rounds(store))

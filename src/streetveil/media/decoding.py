@@ -12,34 +12,40 @@ from streetveil.errors import InputError, describe_error
 from streetveil.files.storage import StoragePath
 from streetveil.geometry.boxes import Rect
 from streetveil.media.formats import HEAD_BYTES, identify_medium, open_still, read_still
-from streetveil.media.video.reader import TIME_TOLERANCE_S, open_clip
+from streetveil.media.video.reader import TIME_TOLERANCE_S, open_clip, open_streams
 
 
 def decode_upright(
-    path: StoragePath, frame: int = 0, time_s: float | None = None, scale: float = 1.0
+    path: StoragePath,
+    frame: int = 0,
+    time_s: float | None = None,
+    scale: float = 1.0,
+    stream: int = 0,
 ) -> NDArray[np.uint8]:
     """Decode a still or a video frame as a viewer shows it.
 
-    `time_s` allows a fast seek. With a `scale` below 1, it may come out smaller, down to that.
+    `time_s` allows a fast seek in a `stream`. Without it, frames count on through all streams.
+    With a `scale` below 1, it may come out smaller, down to that.
     """
     try:
         if identify_medium(str(path), path.read(HEAD_BYTES)) != "video":
             still = open_still(read_still(path))
             stored = still.decode_preview(scale) if scale < 1 else still.decode()
             return stored.upright(still.tags.orientation).rgb()
-        if time_s is not None and (rgb := _decode_by_seeking(path, time_s)) is not None:
+        if time_s is not None and (rgb := _decode_by_seeking(path, time_s, stream)) is not None:
             return rgb
-        with open_clip(path) as clip:
-            for wanted in islice(clip.frames(), frame, None):
+        with open_streams(path) as clips:
+            frames = ((clip, one) for clip in clips for one in clip.frames())
+            for clip, wanted in islice(frames, frame, None):
                 return clip.upright_rgb(wanted)
         raise InputError(f"it has no frame {frame}. Check that it is the right file.")
     except (InputError, OSError) as error:
         raise InputError(f"{path}: {describe_error(error)}") from error
 
 
-def _decode_by_seeking(path: StoragePath, time_s: float) -> NDArray[np.uint8] | None:
+def _decode_by_seeking(path: StoragePath, time_s: float, stream: int) -> NDArray[np.uint8] | None:
     """Return None if the frame depends on frames before the key frame where the seek lands."""
-    with suppress(InputError), open_clip(path) as clip:
+    with suppress(InputError), open_clip(path, stream=stream) as clip:
         clip.seek(time_s)
         for frame in clip.frames():
             if frame.time >= time_s - TIME_TOLERANCE_S:

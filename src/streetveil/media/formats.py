@@ -27,7 +27,7 @@ _STILLS = {
     rb"RIFF....WEBP": ("webp", "WebpFile"),
     rb"....ftyp(hei[cxms]|mif1)": ("heic", "HeicFile"),
 }
-_VIDEO = rb"....(ftyp|moov|mdat|wide|free|skip)|\x1a\x45\xdf\xa3|RIFF....AVI "
+_VIDEO = rb"....(ftyp|moov|mdat|wide|free|skip)|\x1a\x45\xdf\xa3|RIFF....AVI |G.{187}G|....G.{191}G"
 _REFUSED = {
     rb"II\*\0....CR|IIR[OS]|IIU\0|FUJIFILMCCD|....ftypcrx ": _RAW,
     rb"....ftyp(avi[fs]|mif1.{4,16}avif)": f"AVIF is not supported. {_CONVERT}",
@@ -38,7 +38,7 @@ _REFUSED = {
         f"this kind of JPEG is not supported. {_CONVERT}"
     ),
     rb"8BPS|v/1\x01|#\?RADIANCE|P[56]\s+\d": f"this picture format is not supported. {_CONVERT}",
-    rb"G.{187}G|....G.{191}G|\0\0\x01\xba|FLV\x01|\x30\x26\xb2\x75": (
+    rb"\0\0\x01\xba|FLV\x01|\x30\x26\xb2\x75": (
         "this video container is not supported. Remux it: ffmpeg -i FILE -c copy FILE.mp4"
     ),
 }
@@ -58,7 +58,7 @@ _SPELLINGS = {
 _MEDIA_SUFFIXES = (
     "jpg jpeg jpe jfif mpo insp png tif tiff webp heic heif hif avif gif bmp jxl jp2 tga ppm pgm "
     "qoi pcx psd exr "
-    "mp4 m4v mov mkv avi webm 3gp 360 insv lrv mts m2ts mpg mpeg wmv flv ogv h264 h265 hevc"
+    "mp4 m4v mov mkv avi webm 3gp 360 insv lrv mts m2ts m2t mpg mpeg wmv flv ogv h264 h265 hevc"
 )
 
 

@@ -4,6 +4,7 @@ import io
 import logging
 import zlib
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -17,10 +18,11 @@ from streetveil.media.limits import MAX_STILL_BYTES, damaged_error, require_size
 from streetveil.media.raster import Colours, Raster
 from streetveil.media.still import Coding, Still
 from streetveil.media.tags import Tags, ifd, read_icc
-from streetveil.media.tags.exif import read_exif
+from streetveil.media.tags.exif import Exif, read_exif
 from streetveil.media.tags.ifd import BYTE, LONG, SHORT, UNDEFINED, Entry, Reader
 from streetveil.media.tags.iptc import read_iptc
 from streetveil.media.tags.xmp import read_xmp
+from streetveil.media.tiff_mask import MASK, append_mask, close_holes
 from streetveil.regions import Paint
 
 # Otherwise tifffile prints warnings about defects that we either repair or report as an error.
@@ -39,21 +41,24 @@ _COLOURS: dict[int, Colours] = {
 }
 _WRITE_AS = {"grey": PHOTOMETRIC.MINISBLACK, "rgb": PHOTOMETRIC.RGB, "cmyk": PHOTOMETRIC.SEPARATED}
 _PREVIEW = 1  # In NewSubfileType.
-_MAX_PREVIEWS = 32
+_MAX_PREVIEWS = 64
+_NO_DATA = 42113
 _STRIP_BYTES = 1 << 20
 _SIMPLIFY = "Convert it to 8- or 16-bit grey, RGB or CMYK, with one alpha channel at most."
 
 
 class TiffFile(Still):
-    """A TIFF or BigTIFF with one page, besides any previews."""
+    """A TIFF or BigTIFF with one page, besides any previews and a mask."""
 
     format = "TIFF"
 
     def __init__(self, data: bytes) -> None:
         self.removed = []
+        self._mask_page: int | None = None
         try:
             entries = self._read_single_page(Reader(data))
-            self._page = page = tifffile.TiffFile(io.BytesIO(data)).pages.first
+            self._pages = tifffile.TiffFile(io.BytesIO(data)).pages
+            self._page = page = self._pages.first
             self.stored_wh = (int(page.imagewidth), int(page.imagelength))
             require_size(*self.stored_wh)
             self._colours = self._check_colours()
@@ -75,19 +80,22 @@ class TiffFile(Still):
             self.coding = Coding(note="JPEG-compressed TIFF written losslessly, and so larger")
 
     def _read_single_page(self, reader: Reader) -> Mapping[int, Entry | None]:
-        def is_preview(entries: Mapping[int, Entry | None]) -> bool:
+        def read_flags(entries: Mapping[int, Entry | None]) -> int:
             kind = entries.get(Tag.NewSubfileType)
-            return kind is not None and bool(int(kind.numbers(reader.order)[0]) & _PREVIEW)
+            return 0 if kind is None else int(kind.numbers(reader.order)[0])
 
         first, following = reader.directory(reader.first)
-        if Tag.DNGVersion in first or (Tag.SubIFDs in first and is_preview(first)):
+        if Tag.DNGVersion in first or (Tag.SubIFDs in first and read_flags(first) & _PREVIEW):
             raise InputError("camera raw cannot be redacted. Develop it to JPEG or TIFF first.")
-        for _ in range(_MAX_PREVIEWS):
+        for page in range(1, _MAX_PREVIEWS):
             if not following:
                 return first
             entries, following = reader.directory(following)
+            if read_flags(entries) == MASK and self._mask_page is None:
+                self._mask_page = page
+                continue
             # EXIF marks a thumbnail by an offset to a JPEG.
-            if not (is_preview(entries) or Tag.JpegIFOffset in entries):
+            if not (read_flags(entries) & _PREVIEW or Tag.JpegIFOffset in entries):
                 break
             self.removed.append("TIFF preview")
         raise InputError("a TIFF of several pages is not supported. Split it into one file a page.")
@@ -134,6 +142,7 @@ class TiffFile(Still):
         return raster.measure_depth() if page.bitspersample == 16 else raster
 
     def _write(self, stored: Raster, fills: Sequence[Paint], tags: Tags) -> bytes:
+        before = self._find_valid(stored, tags)
         stored.fill(fills)
         order, samples = tags.exif.order, stored.samples
         height, width, channels = samples.shape
@@ -163,7 +172,29 @@ class TiffFile(Still):
         own[Tag.InterColorProfile] = Entry(UNDEFINED, tags.icc)
         own[Tag.IPTCNAA] = Entry(UNDEFINED, tags.iptc)
         entries = {int(tag): entry for tag, entry in own.items() if entry.value}
-        return ifd.write_tiff(order, {**tags.exif.directory(), **entries}, b"".join(strips))
+        tiff = ifd.write_tiff(order, {**tags.exif.directory(), **entries}, b"".join(strips))
+        if before is None:
+            return tiff
+        # A fill may cover pixels without data, or happen to have their value. So add a mask.
+        valid = close_holes(before, fills)
+        is_implied = self._mask_page is None and bool(
+            (valid == self._find_valid(stored, tags)).all()
+        )
+        return tiff if is_implied else append_mask(tiff, order, valid)
+
+    def _find_valid(self, stored: Raster, tags: Tags) -> NDArray[np.bool_] | None:
+        """Find the pixels that hold data; None if the file does not say."""
+        if self._mask_page is not None:
+            try:
+                page = self._pages[self._mask_page]
+                if page.shape == stored.samples.shape[:2]:
+                    return np.asarray(page.asarray(maxworkers=1) != 0)
+            except Exception as error:  # Each codec has errors of its own.
+                raise damaged_error(error) from error
+            raise damaged_error("its mask has another size")
+        with suppress(ValueError):
+            return np.asarray((stored.samples != float(Exif.text(tags.exif.main, _NO_DATA))).any(2))
+        return None
 
 
 def _encode_strip(samples: NDArray[Any], order: str, deflate: bool) -> bytes:

@@ -19,10 +19,11 @@ from streetveil.detect.ensemble import Ensemble, ModelChoice, list_choices, load
 from streetveil.detect.model import model_path
 from streetveil.errors import InputError, UsageError, wrap_os_errors
 from streetveil.files.storage import Location, parse_location
-from streetveil.geometry.sphere import Sphere
+from streetveil.geometry.sphere import Geometry
+from streetveil.media.fisheye import count_circles
 from streetveil.media.formats import open_still, read_still
 from streetveil.media.raster import Raster
-from streetveil.media.tags.gpano import find_sphere
+from streetveil.media.tags.gpano import find_geometry
 from streetveil.media.tags.xmp import Xmp
 from streetveil.pipeline.area_files import load_areas
 from streetveil.redact.paint import MEANS_WARNING, make_brush, plan_fills
@@ -67,8 +68,8 @@ def detect_array(
         bgr: The array has blue first, as OpenCV reads it.
     """
     settings = settings or Settings()
-    raster, sphere = _read_picture(pixels, bgr, settings)
-    return _get_ensemble(model, settings).search(raster.rgb(), sphere).of_kinds(settings.kinds)
+    raster, geometry = _read_picture(pixels, bgr, settings)
+    return _get_ensemble(model, settings).search(raster.rgb(), geometry).of_kinds(settings.kinds)
 
 
 @wrap_os_errors
@@ -93,15 +94,16 @@ def blur_array(
         bgr: See `detect_array`. The result is BGR too.
     """
     settings = settings or Settings()
-    (raster, sphere), areas = _read_picture(pixels, bgr, settings), load_areas(settings)
+    (raster, geometry), areas = _read_picture(pixels, bgr, settings), load_areas(settings)
     if key is not None and len(key) < KEY_BYTES:
         raise UsageError(f"a key needs {KEY_BYTES} bytes or more.")
     if settings.style == "means":
         warnings.warn(MEANS_WARNING, stacklevel=2)
+    sphere = geometry.sphere
     canvas = Canvas("", raster.size_wh, bool(sphere and sphere.wraps), sphere)
     if candidates is None or isinstance(candidates, Candidates):
         ensemble = _get_ensemble(model, settings)
-        found = ensemble.search(raster.rgb(), sphere) if candidates is None else candidates
+        found = ensemble.search(raster.rgb(), geometry) if candidates is None else candidates
         regions = apply_thresholds(
             canvas, found.of_kinds(settings.kinds), ensemble.thresholds, settings.dilation
         )
@@ -138,7 +140,7 @@ def _make_regions(
     return regions
 
 
-def _read_picture(pixels: Pixels, bgr: bool, settings: Settings) -> tuple[Raster, Sphere | None]:
+def _read_picture(pixels: Pixels, bgr: bool, settings: Settings) -> tuple[Raster, Geometry]:
     if bgr and not isinstance(pixels, np.ndarray):
         raise UsageError("bgr=True is for OpenCV's arrays. Leave it out for a path or a PIL image.")
     xmp = Xmp()
@@ -153,7 +155,9 @@ def _read_picture(pixels: Pixels, bgr: bool, settings: Settings) -> tuple[Raster
         raster = _wrap_array(
             _convert_image(pixels) if isinstance(pixels, Image.Image) else pixels, bgr
         )
-    return raster, find_sphere(raster.size_wh, xmp, settings.projection)
+    return raster, find_geometry(
+        raster.size_wh, xmp, settings.projection, count_circles(raster.rgb())
+    )
 
 
 def _convert_image(image: Image.Image) -> NDArray[Any]:

@@ -17,8 +17,8 @@ from streetveil.files.coco import list_categories, make_annotation
 from streetveil.files.storage import Location, parse_location
 from streetveil.kinds import Kind
 from streetveil.media.formats import read_still
-from streetveil.media.video.reader import open_clip
-from streetveil.pipeline.clip import search_frames
+from streetveil.media.video.reader import open_streams
+from streetveil.pipeline.clip_search import ClipSearch
 from streetveil.pipeline.engines.pool import Pool
 from streetveil.pipeline.inputs import Source, find_sources, parse_inputs
 from streetveil.pipeline.machines import Machines, Progress
@@ -45,6 +45,7 @@ class _FileCandidates:
 
     size_wh: tuple[int, int]
     found: Candidates | Path
+    streams: int = 1
 
 
 @wrap_os_errors
@@ -91,7 +92,10 @@ def detect_files(
                     failures.append(result)
                 elif result:
                     width, height = result.size_wh
-                    image = {"id": len(images) + 1, "file_name": source.name}
+                    image: dict[str, Any] = {"id": len(images) + 1, "file_name": source.name}
+                    image |= (
+                        {"attributes": {"streams": result.streams}} if result.streams > 1 else {}
+                    )
                     images.append(image | {"width": width, "height": height})
                     for box in _make_annotations(len(images), result.found, kinds):
                         count += 1
@@ -118,9 +122,10 @@ def _search_file(
             result = medium and picture.search(detector)
             return _FileCandidates(result.size_wh, result.found) if result else None
         path = Path(tempfile.mkdtemp(dir=scratch)) / "candidates.jsonl"
-        with open_clip(source.path) as clip:
-            write_frame_candidates(path, search_frames(clip, detector, ViewCounts(), Stopwatch()))
-        return _FileCandidates(clip.frame_format.size_wh, path)
+        with open_streams(source.path) as clips:
+            search = ClipSearch(clips, detector.settings.projection)
+            write_frame_candidates(path, search.search(detector, ViewCounts(), Stopwatch()))
+        return _FileCandidates(search.size_wh, path, len(clips))
     except UnreachableError:
         raise
     except Exception as error:

@@ -16,7 +16,7 @@ def publish_draft(
         _require_effect(edit, draft, context.edits_file)
     origins = dict.fromkeys(context.edits_by_content.get(draft.sha256, ()), OTHER)
     origins |= dict.fromkeys(task.edits, f"edits:{context.edits_file}")
-    origins |= {edit: origin for origin, edit in task.placed.items() if edit}
+    origins |= {edit: origin for origin, edits in task.placed.items() for edit in edits}
     hides = tuple(
         Hide(edit=edit, origin=origin, size_wh=draft.size_wh)
         for edit, origin in origins.items()
@@ -32,7 +32,9 @@ def publish_draft(
             "edits": tuple(origins),
             "hides": hides,
             "standing": tuple(place.origin for place in context.hidden_places),
-            "was_posed": bool(task.placement or (previous and previous.has_had_pose)),
+            "was_posed": bool(
+                task.placement or task.has_track or (previous and previous.has_had_pose)
+            ),
         }
         record, is_written = publish(
             context.out, context.work, draft.model_copy(update=fields), plan, renewal

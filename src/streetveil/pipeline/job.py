@@ -116,7 +116,9 @@ def run_job(
     check_targets(sources, target)
     _refuse_swapped(input_paths, target)
     chosen, areas = choose(sources) if choose else sources, load_areas(settings)
-    given = Detections(Path(files.detections), settings.kinds) if files.detections else None
+    given = (
+        Detections(Path(files.detections), settings.kinds, sources) if files.detections else None
+    )
     # Given detections need no model, but they have its thresholds.
     searching = settings.model_copy(update={"hide": Settings().hide}) if given else settings
     detector = machines.detector(files.model, searching, len(chosen))

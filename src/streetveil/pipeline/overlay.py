@@ -11,8 +11,9 @@ from streetveil.decide.edits import APPEAL_COLOUR, Edit, apply_edits
 from streetveil.errors import InputError
 from streetveil.files.storage import StoragePath
 from streetveil.media.formats import open_still, read_still
-from streetveil.media.video.reader import open_clip
+from streetveil.media.video.reader import open_streams
 from streetveil.pipeline.clip import write_redacted
+from streetveil.pipeline.clip_search import ClipSearch
 from streetveil.pipeline.picture import Picture
 from streetveil.pipeline.publish import Redaction
 from streetveil.pipeline.recording import hash_file
@@ -59,7 +60,12 @@ def plan_overlay(
             raise InputError("it is not the picture that its record describes.")
         if record.frames:
             write_redacted(
-                published, path, partial(frames, False), settings, brush, record.wraps, clock
+                published,
+                path,
+                partial(frames, False),
+                record,
+                [brush] * len(record.all_streams),
+                clock,
             )
         else:
             picture = Picture(partial(read_still, published), settings, clock)
@@ -79,8 +85,8 @@ def plan_overlay(
 def _read_size(published: StoragePath, record: Record) -> tuple[int, int]:
     if not record.frames:
         return open_still(read_still(published)).size_wh
-    with open_clip(published) as clip:
-        return clip.frame_format.size_wh
+    with open_streams(published) as clips:
+        return ClipSearch(clips, "auto").size_wh
 
 
 def _is_older_copy(published: StoragePath, record: Record) -> bool:

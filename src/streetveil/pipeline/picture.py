@@ -4,15 +4,19 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from streetveil.candidates import Candidates
 from streetveil.detect.ensemble import Ensemble
 from streetveil.detect.search import ViewCounts
 from streetveil.errors import InputError
-from streetveil.geometry.sphere import Sphere
+from streetveil.geometry.sphere import Geometry, guess_sphere
+from streetveil.media.fisheye import count_circles, has_insta360_trailer
 from streetveil.media.formats import open_still
 from streetveil.media.raster import Raster
 from streetveil.media.still import Still
-from streetveil.media.tags.gpano import find_sphere
+from streetveil.media.tags.gpano import find_geometry
 from streetveil.media.tags.position import focal_px
 from streetveil.pipeline.stopwatch import Stopwatch
 from streetveil.redact.paint import Brush, plan_fills
@@ -52,17 +56,21 @@ class Picture:
         """The same pixels, upright."""
         return self.stored.upright(self.still.tags.orientation)
 
-    @property
-    def sphere(self) -> Sphere | None:
-        """The part of the sphere that it covers, if it is a panorama."""
-        return find_sphere(self.still.size_wh, self.still.tags.xmp, self.settings.projection)
+    def find_geometry(self, rgb: NDArray[np.uint8] | None = None) -> Geometry:
+        """Find how it shows the world: by its tags and shape, and by its pixels if given."""
+        size_wh = self.still.size_wh
+        is_unstitched = has_insta360_trailer(self.data) and guess_sphere(size_wh)
+        circles = 2 if is_unstitched else 0 if rgb is None else count_circles(rgb)
+        return find_geometry(size_wh, self.still.tags.xmp, self.settings.projection, circles)
 
-    def describe(self, found: Candidates, effort: ViewCounts | None = None) -> SearchResult:
+    def describe(
+        self, found: Candidates, geometry: Geometry | None = None, effort: ViewCounts | None = None
+    ) -> SearchResult:
         """Combine candidates with the facts about the picture that a decision needs."""
         still = self.still
         return SearchResult(
             size_wh=still.size_wh,
-            sphere=self.sphere,
+            sphere=(geometry or self.find_geometry()).sphere,
             orientation=still.tags.orientation,
             focal_px=focal_px(still.tags.exif, still.size_wh),
             candidates=found.rows(),
@@ -74,8 +82,8 @@ class Picture:
         """Run the network on it."""
         upright, effort = self.upright, ViewCounts()
         with self._clock("detect"):
-            found = detector.search(upright.rgb(), self.sphere, effort)
-            return self.describe(found, effort)
+            geometry = self.find_geometry(rgb := upright.rgb())
+            return self.describe(detector.search(rgb, geometry, effort), geometry, effort)
 
     def redact(
         self, regions: Sequence[Region], brush: Brush, wraps: bool

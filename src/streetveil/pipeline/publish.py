@@ -1,5 +1,6 @@
 """The only code that puts a file into an output folder, or takes one out."""
 
+import hashlib
 import shutil
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, suppress
@@ -16,7 +17,7 @@ from streetveil.workspace.decisions import NO_RENEWAL, Renewal, carry_hides, fin
 from streetveil.workspace.folder import WorkFolder
 from streetveil.workspace.records import Hide, Record
 
-_WRITTEN_FIELDS = {"format", "removed", "notes", "bits"}
+_WRITTEN_FIELDS = {"format", "removed", "notes", "bits", "sidecars"}
 _KEPT_FIELDS = {"size_wh", "wraps", "frames", "run_revision", "standing", "replacements"}
 _MAX_STRETCH = 0.02
 #: The cause in a record that was saved just before its file first got its name.
@@ -31,7 +32,8 @@ class Redaction:
         rendering: A hash of all that the output depends on. If it is empty, the file is written
             now, and again by the next job.
         fields: The fields of the record that describe the regions.
-        write: Writes the redacted file to a path, checks it, and returns further fields.
+        write: Writes the redacted file to a path, checks it, and returns further fields. Their
+            `sidecars`, if any, are the contents of files to put beside it, by name.
     """
 
     rendering: str
@@ -66,7 +68,7 @@ def publish(
     work.index_by_content(draft)
     outputs = tuple(dict.fromkeys((*(previous.locations if previous else ()), str(target))))
     with plan(draft, decisions.edits) as redaction:
-        fields = reused = _reuse_output(target, previous, redaction.rendering)
+        fields = reused = _reuse_output(out, target, previous, redaction.rendering)
         if fields is None:
             with target.stage() as path:
                 fields, output = redaction.write(path), hash_file(LocalPath(path))
@@ -76,6 +78,8 @@ def publish(
                         name=draft.name, run=draft.run, status="failed", cause=INTERRUPTED
                     )
                     work.save_record(claim.model_copy(update={"outputs": outputs}))
+            if "sidecars" in fields:
+                fields |= _write_sidecars(out, work, draft, fields)
             final = {"location": str(target), "stamp": target.stamp() or ""}
             fields["output"] = output.model_copy(update=final)
     fields |= redaction.fields | decisions.fields
@@ -98,6 +102,8 @@ def withdraw(out: StoragePath, work: WorkFolder, failed: Record) -> Record:
     """Remove a failed file's older output, and save a record that says why and keeps its hides."""
     with suppress(OSError, InputError):
         if previous := work.record(failed.name):
+            for name in previous.sidecars:
+                (out / name).remove()
             kept = previous.model_dump(include=_KEPT_FIELDS) | {"outputs": previous.locations}
             kept |= {"input": previous.input, "hides": carry_hides(work, previous)}
             kept |= {"run_id": previous.folder, "was_posed": previous.has_had_pose}
@@ -150,13 +156,31 @@ def _update_copies(target: StoragePath, record: Record, old_sha256: str) -> None
             copy.remove()
 
 
+def _write_sidecars(
+    out: StoragePath, work: WorkFolder, draft: Record, fields: dict[str, Any]
+) -> dict[str, Any]:
+    """Replace a file's sidecars, and return its record's fields for them. Others' files stay."""
+    earlier, notes, sha256s = (work.record(draft.name) or draft).sidecars, [*fields["notes"]], {}
+    for name in earlier.keys() - fields["sidecars"].keys():
+        (out / name).remove()
+    for name, data in fields["sidecars"].items():
+        if name not in earlier and (out / name).stamp() and (out / name).read() != data:
+            notes.append("its track is not written as GPX, since another file has that name")
+        else:
+            (out / name).write(data)
+            sha256s[name] = hashlib.sha256(data).hexdigest()
+    return {"sidecars": sha256s, "notes": notes}
+
+
 def _reuse_output(
-    target: StoragePath, previous: Record | None, rendering: str
+    out: StoragePath, target: StoragePath, previous: Record | None, rendering: str
 ) -> dict[str, Any] | None:
     """Return the record's fields for an up-to-date output, or None if it must be written."""
     if not (rendering and previous and previous.output and previous.rendering == rendering):
         return None
     output = hash_file(target, previous.output) if target.stamp() else None
     if output is None or output.sha256 != previous.output.sha256:
+        return None
+    if not all((out / name).stamp() for name in previous.sidecars):
         return None
     return previous.model_dump(include=_WRITTEN_FIELDS) | {"output": output}

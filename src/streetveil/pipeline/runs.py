@@ -16,6 +16,7 @@ from streetveil.poses.sequences import PosedPhoto, build_sequences
 from streetveil.settings import Settings
 
 _HEAD_BYTES = 1 << 18
+_MAX_NAMED = 10
 
 
 @dataclass(frozen=True)
@@ -77,10 +78,11 @@ class Planner:
             located = self.poses.locate(_list_photos(run))
             posed_photos, warnings = build_sequences(located, self.settings, self.with_singles)
             unposed = [source for source, fix in zip(run, located.fixes, strict=True) if not fix]
-            if self.pose_file and (count := sum(map(_is_still, unposed))):
+            if self.pose_file and (names := [file.name for file in unposed if _is_still(file)]):
+                listed = ", ".join(names[:_MAX_NAMED]) + " and more" * (len(names) > _MAX_NAMED)
                 warnings.append(
-                    f"{count} of its photos have no pose in {self.pose_file}, and are redacted"
-                    " alone"
+                    f"{len(names)} of its photos have no pose in {self.pose_file}, and are redacted"
+                    f" alone: {listed}"
                 )
             if self.with_singles and any(map(_is_still, unposed)):
                 warnings.append("standing requests are not applied to its photos without a pose")

@@ -64,6 +64,7 @@ class SuppliedCandidates:
     size_wh: tuple[int, int] | None
     found: Candidates
     frames: NDArray[np.int64]
+    streams: int = 1
 
 
 @dataclass(frozen=True)
@@ -93,8 +94,10 @@ class Task:
     run_id: str | None = None
     #: Whether its folder holds an original that an earlier job has seen.
     is_known_run: bool = False
-    #: By origin, each standing request that its pose could place, and the edit if that is in view.
-    placed: Mapping[str, Edit | None] = field(default_factory=dict)
+    #: Whether it is a video with a track of its own.
+    has_track: bool = False
+    #: By origin, each standing request that its pose could place, and the edits that hide it.
+    placed: Mapping[str, Sequence[Edit]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

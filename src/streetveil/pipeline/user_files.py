@@ -1,13 +1,13 @@
 """Candidates that the user supplies in a COCO file, sorted by the input that they are for."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from streetveil.candidates import Candidates
 from streetveil.errors import InputError
-from streetveil.files.coco import normalise_file_name, read_coco
+from streetveil.files.coco import join_video_frames, normalise_file_name, read_coco
 from streetveil.kinds import MAIN_KINDS, Kind
 from streetveil.pipeline.inputs import Source
 from streetveil.pipeline.tasks import SuppliedCandidates
@@ -16,8 +16,9 @@ from streetveil.pipeline.tasks import SuppliedCandidates
 class Detections:
     """A COCO file's boxes as candidates. One without a score counts as certain."""
 
-    def __init__(self, path: Path, kinds: Collection[Kind]) -> None:
-        self._coco = coco = read_coco(path, {*MAIN_KINDS, *kinds})
+    def __init__(self, path: Path, kinds: Collection[Kind], sources: Sequence[Source]) -> None:
+        names = [normalise_file_name(source.own_name) for source in sources]
+        self._coco = coco = join_video_frames(read_coco(path, {*MAIN_KINDS, *kinds}), names)
         if coco.other_classes and not len(coco.kind):
             raise InputError(
                 f"{path}: its classes are {', '.join(coco.other_classes[:5])}, so it would hide "
@@ -47,4 +48,6 @@ class Detections:
         scores = np.nan_to_num(coco.score[rows], nan=1.0)
         found = Candidates(coco.xyxy[rows], scores, coco.kind[rows])
         size_wh = None if index is None else coco.images[index].size_wh
-        return SuppliedCandidates(coco.source, size_wh, found, coco.frame[rows])
+        streams = None if index is None else coco.images[index].attributes.get("streams")
+        count = streams if isinstance(streams, int) else 1
+        return SuppliedCandidates(coco.source, size_wh, found, coco.frame[rows], count)

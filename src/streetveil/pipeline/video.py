@@ -1,23 +1,27 @@
 """One video in a worker: search it or load its candidates, track its objects, and publish it."""
 
 import hashlib
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
-from itertools import tee
-from pathlib import Path
+from itertools import count, islice, tee
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 from streetveil.decide.edits import Edit, apply_edits
 from streetveil.decide.threshold import Canvas
 from streetveil.decide.tracking import track_objects
 from streetveil.detect.search import ViewCounts
-from streetveil.files.storage import StoragePath
-from streetveil.media.video.reader import open_clip
+from streetveil.files.storage import StoragePath, parse_location
+from streetveil.media.video.reader import open_streams
+from streetveil.media.video.track import read_track
 from streetveil.media.video.writer import choose_codec
-from streetveil.pipeline.clip import attach_candidates, search_frames, write_redacted
+from streetveil.pipeline.clip import write_redacted
+from streetveil.pipeline.clip_places import place_on_clip
+from streetveil.pipeline.clip_search import ClipSearch
 from streetveil.pipeline.drafts import publish_draft
 from streetveil.pipeline.publish import Redaction
 from streetveil.pipeline.recording import (
@@ -39,6 +43,8 @@ from streetveil.workspace.folder import WorkFolder
 from streetveil.workspace.frames import FrameRegions
 from streetveil.workspace.records import FileInfo, Record, SearchResult
 
+_TRACKED_SUFFIXES = ("mp4", "mov", "m4v", "mkv", "webm", "insv", "3gp", "lrv")
+
 
 def process_video(context: Context, task: Task, clock: Stopwatch) -> Outcome:
     """Search a clip and publish it. A clip is a capture run of its own."""
@@ -47,16 +53,29 @@ def process_video(context: Context, task: Task, clock: Stopwatch) -> Outcome:
     with clock("read"):
         original = hash_file(source.path, previous.input if previous else None)
     key, result, cost = _load_or_search(context, task, original, clock)
+    canvas = result.canvas(source.name)
     draft = Record(
         **describe_task(context, task, source.name),
         status="published",
         input=original,
         size_wh=result.size_wh,
-        wraps=result.canvas(source.name).wraps,
+        wraps=canvas.wraps,
         sphere=result.sphere,
         frames=result.frames,
+        streams=result.streams,
         candidates_key=key,
     )
+    task = replace(task, has_track=result.has_track)
+    if context.hidden_places:
+        times_s = [frame.time_s for frame in work.frame_candidates(key)]
+        has_one_view = not (
+            result.streams or result.circles or (result.sphere and result.sphere.eyes > 1)
+        )
+        placed = place_on_clip(
+            context.hidden_places, read_track(source.path).points, times_s, canvas,
+            context.settings.poses, has_one_view,
+        )  # fmt: skip
+        task = replace(task, placed=dict(placed))
     plan = partial(plan_video, source.path, work, context.key, clock)
     with clock("decide"):
         return publish_draft(context, task, draft, plan, cost)
@@ -76,20 +95,28 @@ def _load_or_search(
     key, effort = f"{original.sha256}-{hash_values(origin, *cut)[:16]}", ViewCounts()
     if stored := work.search_result(key):
         return key, stored, Cost()
-    with clock("decode"), open_clip(task.source.path, settings.video.first_s) as clip:
-        size_wh, sphere = clip.frame_format.size_wh, clip.frame_format.sphere(settings.projection)
-        choose_codec(clip, settings.video)  # Refuse an unusable codec before the slow search.
-        context.areas.regions(size_wh, sphere)  # Likewise a mask of another shape.
+    with clock("decode"), open_streams(task.source.path, settings.video.first_s) as clips:
+        for clip in clips:
+            # Refuse an unusable codec, or a mask of another shape, before the slow search.
+            choose_codec(clip, settings.video)
+            geometry = clip.frame_format.geometry(settings.projection)
+            context.areas.regions(clip.frame_format.size_wh, geometry.sphere)
+        search = ClipSearch(clips, settings.projection)
         if given:
-            require_listed(given, size_wh)
-            frames = attach_candidates(clip, given)
-        else:
-            frames = search_frames(clip, detector, effort, clock)
-        count = work.save_frame_candidates(key, frames)
+            require_listed(given, search.size_wh)
+        frames = search.attach(given) if given else search.search(detector, effort, clock)
+        total = work.save_frame_candidates(key, frames)
+    streams, has_track = tuple(search.streams), bool(read_track(task.source.path).points)
     require_unchanged(original)
-    result = SearchResult(size_wh=size_wh, sphere=sphere, frames=count, effort=effort)
+    are_alike = len({(stream.size_wh, stream.sphere) for stream in streams}) == 1
+    result = SearchResult(
+        size_wh=search.size_wh, sphere=streams[0].sphere if are_alike else None, frames=total,
+        effort=effort, streams=streams * (len(streams) > 1), circles=geometry.circles,
+        has_track=has_track,
+    )  # fmt: skip
     work.save_search_result(key, result)
-    return key, result, Cost({}, effort, 0 if given else count * size_wh[0] * size_wh[1])
+    searched_px = sum(stream.frames * math.prod(stream.size_wh) for stream in streams)
+    return key, result, Cost({}, effort, 0 if given else searched_px)
 
 
 @contextmanager
@@ -104,15 +131,17 @@ def plan_video(
     """Plan the redaction of an original clip: its tracked regions, changed by its edits."""
     settings, totals = Settings.model_validate(draft.settings), _Totals(draft.canvas)
     frames = map(totals.add, _decide_frames(work, key, settings, draft, edits))
-    brush, notes = work.brush(draft), work.areas(draft).list_notes(draft.size_wh, draft.sphere)
+    brushes, notes = work.brushes(draft), work.areas(draft).list_notes(draft.size_wh, draft.sphere)
+    notes += ["no keep mask, since it has several picture streams"] * bool(
+        draft.streams and settings.keep_mask
+    )
     with work.stage_frame_regions(draft.name, frames) as read_frames:
 
         def write(path: Path) -> dict[str, Any]:
-            fields = write_redacted(
-                original, path, read_frames, settings, brush, draft.wraps, clock
-            )
+            fields = write_redacted(original, path, read_frames, draft, brushes, clock)
+            sidecars = {} if settings.strip_metadata else make_sidecars(original, draft.name)
             require_unchanged(draft.input)
-            return fields | {"notes": fields["notes"] + notes}
+            return fields | {"notes": fields["notes"] + notes, "sidecars": sidecars}
 
         video, fields = settings.video, totals.fields()
         rendering = hash_values(
@@ -125,20 +154,42 @@ def plan_video(
         yield Redaction(rendering, fields, write)
 
 
+def make_sidecars(original: StoragePath, name: str) -> dict[str, bytes]:
+    """Make a clip's GPX, if it has a track. It is named after the clip."""
+    track, own = read_track(original), PurePosixPath(name)
+    if not track.points:
+        return {}
+    # A GoPro writes a small copy under the same name. Of such clips, the MP4 gets the plain one.
+    stem = str(original).removesuffix(PurePosixPath(str(original)).suffix)
+    rivals = (
+        f"{stem}.{case(suffix)}" for suffix in _TRACKED_SUFFIXES for case in (str.lower, str.upper)
+    )
+    first = next((rival for rival in rivals if parse_location(rival).stamp()), str(original))
+    is_plain = first.casefold() == str(original).casefold()
+    return {f"{own.with_suffix('') if is_plain else own}.gpx": track.to_gpx()}
+
+
 def _decide_frames(
     work: WorkFolder, key: bytes, settings: Settings, draft: Record, edits: list[Edit]
 ) -> Iterator[FrameRegions]:
-    result = work.search_result(draft.candidates_key or "")
-    canvas = result.canvas(draft.name) if result else draft.canvas
     searched, areas = work.frame_candidates(draft.candidates_key or ""), work.areas(draft)
-    frames, timed = tee(
-        replace(frame, found=frame.found.of_kinds(draft.kinds)) for frame in searched
+    wanted, numbers = (
+        (replace(frame, found=frame.found.of_kinds(draft.kinds)) for frame in searched),
+        count(),
     )
-    tracked = track_objects(canvas, frames, draft.thresholds, settings)
-    for number, (automatic, frame) in enumerate(zip(tracked, timed, strict=True)):
-        regions, spared = apply_edits(canvas, automatic, edits, number, areas)
-        seeds = make_brush(settings.style, key, regions).seeds
-        yield FrameRegions(frame.time_s, regions, spared, dict(seeds))
+    result = work.search_result(draft.candidates_key or "")
+    for at, stream in enumerate(draft.all_streams):
+        # Records of release 0.1.0 have no sphere, but their search results do.
+        sphere = result.sphere if result and not draft.streams else stream.sphere
+        canvas = Canvas(
+            f"{draft.name}:{at}" if at else draft.name, stream.size_wh, stream.wraps, sphere
+        )
+        frames, timed = tee(islice(wanted, stream.frames))
+        tracked = track_objects(canvas, frames, draft.thresholds, settings)
+        for automatic, frame in zip(tracked, timed, strict=True):
+            regions, spared = apply_edits(draft.canvas, automatic, edits, next(numbers), areas)
+            seeds = make_brush(settings.style, key, regions).seeds
+            yield FrameRegions(frame.time_s, regions, spared, dict(seeds))
 
 
 class _Totals:

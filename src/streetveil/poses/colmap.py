@@ -1,6 +1,7 @@
 """A COLMAP model: `cameras`, `images` and `points3D`, as text or binary."""
 
 import struct
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,26 +11,56 @@ import scipy
 
 from streetveil.errors import InputError
 from streetveil.files.documents import read_limited
-from streetveil.geometry.cameras import Lens
+from streetveil.geometry.cameras import Lens, LensShape
+from streetveil.geometry.sphere import Sphere
 from streetveil.poses.reconstructions import Reconstruction, Shot
 
 # Camera models in order of their binary ids, with a letter for each parameter: `f` is a focal
-# length, `c` the principal point, `k` radial distortion, and `_` is not used.
+# length, `c` the principal point, `k` and `d` radial factors and divisors, `x` and `y` decentring
+# along those axes, `X` and `Y` the prism, `s` a term of the projection, and `_` is not used.
 _MODELS = {
     "SIMPLE_PINHOLE": "fcc",
     "PINHOLE": "ffcc",
     "SIMPLE_RADIAL": "fcck",
     "RADIAL": "fcckk",
-    "OPENCV": "ffcckk__",
+    "OPENCV": "ffcckkyx",
     "OPENCV_FISHEYE": "ffcckkkk",
-    "FULL_OPENCV": "ffcckk__k___",
-    "FOV": "",
+    "FULL_OPENCV": "ffcckkyxkddd",
+    "FOV": "ffccs",
     "SIMPLE_RADIAL_FISHEYE": "fcck",
     "RADIAL_FISHEYE": "fcckk",
-    "THIN_PRISM_FISHEYE": "ffcckk__kk__",
+    "THIN_PRISM_FISHEYE": "ffcckkyxkkXY",
+    "RAD_TAN_THIN_PRISM_FISHEYE": "ffcckkkkkkxyXXYY",
+    "SIMPLE_DIVISION": "fccs",
+    "DIVISION": "ffccs",
+    "SIMPLE_FISHEYE": "fcc",
+    "FISHEYE": "ffcc",
+    "EUCM": "ffccss",
+    "EQUIRECTANGULAR": "__",
+}
+_SHAPES: dict[str, LensShape] = {
+    "FOV": "fov",
+    "SIMPLE_DIVISION": "division",
+    "DIVISION": "division",
+    "EUCM": "eucm",
 }
 _FILE_STEMS = ("cameras", "images", "points3D")
 _MAX_FILE_BYTES = 4 << 30
+
+
+def find_models(path: Path) -> list[Path]:
+    """Find the models that a path means: itself, or those in a project's `sparse` folder."""
+    if not path.is_dir():
+        return [path]
+    for pattern in ("", "sparse/", "sparse/*/", "*/"):
+        files = (
+            file for suffix in ("txt", "bin") for file in path.glob(f"{pattern}images.{suffix}")
+        )
+        if folders := sorted({file.parent for file in files}):
+            return folders
+    raise InputError(
+        f"{path}: it holds no COLMAP model. Give the folder with images.txt or images.bin."
+    )
 
 
 def read_colmap(path: Path) -> Reconstruction:
@@ -55,20 +86,27 @@ def _wrap_parse_errors(source: object) -> Iterator[None]:
         raise InputError(message) from error
 
 
-def _make_lens(model: str, width: int, height: int, values: Sequence[float]) -> Lens:
-    roles = _MODELS.get(model.upper())
-    if not roles:
+def _make_lens(model: str, width: int, height: int, values: Sequence[float]) -> Lens | Sphere:
+    name = model.upper()
+    if name not in _MODELS:
         raise ValueError(f"camera model {model[:40]} is not supported")
-    focal, centre, radial = (
-        [v for v, r in zip(values, roles, strict=True) if r == role] for role in "fck"
-    )
-    if not np.isfinite(values).all() or min(width, height, *focal) <= 0:
+    terms = defaultdict(list)
+    for role, value in zip(_MODELS[name], values, strict=True):
+        terms[role].append(value)
+    if not np.isfinite(values).all() or min(width, height, *terms["f"]) <= 0:
         raise ValueError("a camera's size or focal length is wrong")
-    focal_xy, centre_xy = (focal[0], focal[-1]), (centre[0], centre[1])
-    return Lens((width, height), focal_xy, centre_xy, tuple(radial), "FISHEYE" in model.upper())
+    if name == "EQUIRECTANGULAR":
+        return Sphere((width, height))
+    x, y, prism_x, prism_y = ([*terms[role], 0.0, 0.0] for role in "xyXY")
+    return Lens(
+        (width, height), (terms["f"][0], terms["f"][-1]), (terms["c"][0], terms["c"][1]),
+        tuple(terms["k"]), "FISHEYE" in name, tuple(terms["d"]), _SHAPES.get(name),
+        tuple(terms["s"]), (x[0], y[0]), ((prism_x[0], prism_y[0]), (prism_x[1], prism_y[1])),
+        shifts_last=name.startswith("RAD_TAN"),
+    )  # fmt: skip
 
 
-def _make_shot(name: str, values: Sequence[float], lens: Lens) -> Shot:
+def _make_shot(name: str, values: Sequence[float], lens: Lens | Sphere) -> Shot:
     if not np.isfinite(values).all():
         raise ValueError("a pose is not finite")
     rotation = scipy.spatial.transform.Rotation.from_quat(values[:4], scalar_first=True)
@@ -84,14 +122,14 @@ def _read_lines(path: Path) -> Iterator[tuple[str, list[str]]]:
             yield f"{path}, line {number}", line.split(maxsplit=20)
 
 
-def _read_text_cameras(path: Path) -> Iterator[tuple[int, Lens]]:
+def _read_text_cameras(path: Path) -> Iterator[tuple[int, Lens | Sphere]]:
     for source, words in _read_lines(path):
         with _wrap_parse_errors(source):
             id_, model, width, height = int(words[0]), words[1], int(words[2]), int(words[3])
             yield id_, _make_lens(model, width, height, [*map(float, words[4:])])
 
 
-def _read_text_shots(path: Path, lenses: dict[int, Lens]) -> Iterator[Shot]:
+def _read_text_shots(path: Path, lenses: dict[int, Lens | Sphere]) -> Iterator[Shot]:
     after_shot = False
     for source, words in _read_lines(path):
         # A line of keypoints follows each image, but may be empty, and editors drop empty lines.
@@ -128,7 +166,7 @@ class _Cursor:
         self.take(f"{self.take('Q')[0] * item_bytes}x")
 
 
-def _read_binary_cameras(path: Path) -> Iterator[tuple[int, Lens]]:
+def _read_binary_cameras(path: Path) -> Iterator[tuple[int, Lens | Sphere]]:
     cursor = _Cursor(path)
     with _wrap_parse_errors(path):
         for _ in range(cursor.take("Q")[0]):
@@ -137,7 +175,7 @@ def _read_binary_cameras(path: Path) -> Iterator[tuple[int, Lens]]:
             yield id_, _make_lens(model, width, height, cursor.take(f"{len(_MODELS[model])}d"))
 
 
-def _read_binary_shots(path: Path, lenses: dict[int, Lens]) -> Iterator[Shot]:
+def _read_binary_shots(path: Path, lenses: dict[int, Lens | Sphere]) -> Iterator[Shot]:
     cursor = _Cursor(path)
     with _wrap_parse_errors(path):
         for _ in range(cursor.take("Q")[0]):

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from streetveil.files.coco import normalise_file_name
 from streetveil.geometry.cameras import Lens
 from streetveil.geometry.poses import PoseError
+from streetveil.geometry.sphere import Sphere
 from streetveil.media.tags.position import CaptureTags
 
 
@@ -35,7 +36,7 @@ class Fix:
     heading_deg: float | None = None
     pitch_deg: float = 0.0
     roll_deg: float = 0.0
-    lens: Lens | None = None
+    lens: Lens | Sphere | None = None
     pinhole_px: tuple[float, float | None, float | None] | None = None
     depth: Path | NDArray[np.float64] | None = None
     frame: int = 0

@@ -15,6 +15,16 @@ def offset_m(start: tuple[float, float], end: tuple[float, float]) -> tuple[floa
     return east, north
 
 
+def offsets_from_m(
+    origin: tuple[float, float], lon_lat: NDArray[np.float64]
+) -> NDArray[np.float64]:
+    """N x 2 metres east and north of a point, for points near it."""
+    starts = np.broadcast_to(origin, lon_lat.shape).T.tolist()
+    azimuth_deg, _, length_m = map(np.array, _EARTH.inv(*starts, *lon_lat.T.tolist()))
+    azimuth = np.radians(azimuth_deg)
+    return np.asarray(np.column_stack([np.sin(azimuth), np.cos(azimuth)]) * length_m[:, None])
+
+
 def add_offset(start: tuple[float, float], east_m: float, north_m: float) -> tuple[float, float]:
     """The longitude and latitude so far east and north of `start`."""
     azimuth_deg = math.degrees(math.atan2(east_m, north_m))

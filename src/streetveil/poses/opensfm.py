@@ -1,5 +1,6 @@
 """OpenSfM's reconstruction.json."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -8,8 +9,9 @@ import scipy
 from pydantic import BaseModel, ConfigDict, Field
 
 from streetveil.errors import InputError
-from streetveil.files.documents import read_json, validate
+from streetveil.files.documents import validate
 from streetveil.geometry.cameras import Lens
+from streetveil.geometry.sphere import Sphere
 from streetveil.poses.reconstructions import Reconstruction, Shot
 
 _Number = Annotated[float, Field(ge=-1e12, le=1e12)]
@@ -29,6 +31,9 @@ class _Camera(_FiniteModel):
         "brown",
         "fisheye",
         "fisheye_opencv",
+        "fisheye62",
+        "fisheye624",
+        "dual",
         "spherical",
         "equirectangular",
     ] = "perspective"
@@ -43,6 +48,15 @@ class _Camera(_FiniteModel):
     k2: _Number = 0
     k3: _Number = 0
     k4: _Number = 0
+    k5: _Number = 0
+    k6: _Number = 0
+    p1: _Number = 0
+    p2: _Number = 0
+    s0: _Number = 0
+    s1: _Number = 0
+    s2: _Number = 0
+    s3: _Number = 0
+    transition: _Number = 0.5
 
 
 class _Shot(_FiniteModel):
@@ -63,10 +77,10 @@ class _Model(_FiniteModel):
     points: dict[str, _Point] = {}
 
 
-def read_opensfm(path: Path) -> list[Reconstruction]:
-    """Read every reconstruction in the file."""
+def read_opensfm(path: Path, raw: Any) -> list[Reconstruction]:
+    """Read every reconstruction in a file's parsed JSON."""
     models = []
-    for model in validate(list[_Model], read_json(path), path):
+    for model in validate(list[_Model], raw, path):
         lenses = {name: _make_lens(path, name, camera) for name, camera in model.cameras.items()}
         shots = []
         for name, shot in model.shots.items():
@@ -83,15 +97,20 @@ def read_opensfm(path: Path) -> list[Reconstruction]:
     return models
 
 
-def _make_lens(path: Path, name: str, camera: _Camera) -> Lens | None:
+def _make_lens(path: Path, name: str, camera: _Camera) -> Lens | Sphere:
     if camera.projection_type in _PANORAMAS:
-        return None
+        return Sphere((camera.width, camera.height))
     unit_px = max(camera.width, camera.height)
     focal_x, focal_y = camera.focal_x or camera.focal, camera.focal_y or camera.focal
     focal_xy = (focal_x * unit_px, focal_y * unit_px)
     if min(focal_xy) <= 0:
         raise InputError(f"{path}: camera {name} has no focal length. Export it again.")
     centre_xy = (camera.width / 2 + camera.c_x * unit_px, camera.height / 2 + camera.c_y * unit_px)
-    radial = (camera.k1, camera.k2, camera.k3, camera.k4)
+    radial = (camera.k1, camera.k2, camera.k3, camera.k4, camera.k5, camera.k6)
     fisheye = "fisheye" in camera.projection_type
-    return Lens((camera.width, camera.height), focal_xy, centre_xy, radial, fisheye)
+    lens = Lens(
+        (camera.width, camera.height), focal_xy, centre_xy, radial, fisheye,
+        tangential=(camera.p2, camera.p1), prism=((camera.s0, camera.s2), (camera.s1, camera.s3)),
+    )  # fmt: skip
+    is_dual = camera.projection_type == "dual"
+    return replace(lens, shape="dual", shape_terms=(camera.transition,)) if is_dual else lens

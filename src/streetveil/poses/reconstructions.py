@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from streetveil.geometry.cameras import Lens
 from streetveil.geometry.poses import Pose, PoseError
+from streetveil.geometry.sphere import Sphere
 from streetveil.poses.fixes import Fix, FixIndex, Photo, RunFixes, spread_equal_times
 from streetveil.poses.geodesy import distance_m
 from streetveil.settings import Poses
@@ -20,12 +21,12 @@ _MIN_GPS_BASELINE_M = 5
 
 @dataclass(frozen=True, eq=False)
 class Shot:
-    """One photo's world-to-camera transform, and its lens, which is None for a panorama."""
+    """One photo's world-to-camera transform, and its lens."""
 
     name: str
     rotation: "scipy.spatial.transform.Rotation"
     translation: NDArray[np.float64]
-    lens: Lens | None
+    lens: Lens | Sphere
     time_s: float | None = None
 
 

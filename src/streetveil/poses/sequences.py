@@ -108,7 +108,7 @@ def _pose_photos(
 ) -> list[PosedPhoto]:
     times_s = np.array([fix.time_s for fix in fixes], np.float64)
     given = np.array([fix.heading_deg for fix in fixes], np.float64)
-    travel = _travel_deg(positions[:, :2])
+    travel = travel_deg(positions[:, :2])
     headings = np.where(np.isnan(given), travel, given) + settings.poses.heading_offset_deg
     if np.isnan(headings).any():
         warnings.append("the photos have no heading and do not move, so each is redacted alone")
@@ -124,7 +124,7 @@ def _pose_photos(
     return posed
 
 
-def _travel_deg(positions: Floats) -> Floats:
+def travel_deg(positions: Floats) -> Floats:
     """The direction of travel at each position, filled in during stops; NaN if it never moves."""
     along = np.concatenate([[0], np.cumsum(np.linalg.norm(np.diff(positions, axis=0), axis=1))])
     behind = (np.searchsorted(along, along - _TRAVEL_BASE_M, "right") - 1).clip(0)

@@ -19,6 +19,7 @@ _REQUIRED = (("file", "time_s", "east_m", "north_m"), ("file", "time_s", "longit
 # Minimum errors, which measured jitter may raise. A table with depth comes from a survey rig.
 _WITH_DEPTH = PoseError(position_m=0.03, height_m=0.02, heading_deg=0.1, tilt_deg=0.1)
 _WITHOUT_DEPTH = PoseError(position_m=0.2, height_m=0.05, heading_deg=0.7, tilt_deg=0.4)
+_NO_VALUE = ("", "nan", "na", "n/a", "null", "none", "-")
 _MAX_COORDINATE_M = 1e8
 _FAR_FROM_TAGS_M = 1000
 
@@ -34,6 +35,8 @@ class TablePoses:
         required = [(*names, *settings.columns) for names in _REQUIRED]
         for row in read_table(path, columns, required):
             name = normalise_file_name(row.text("file"))
+            if _lacks_position(row):
+                continue
             fix = self._read_fix(row, read_lon_lat(row))
             if name in lines and lines[name][0].cells != row.cells:
                 raise row.error(f"{name} has another pose on an earlier line. Keep one.")
@@ -96,6 +99,18 @@ class TablePoses:
         if tagged is None or abs(lon_lat[0]) > 90:
             return False
         return distance_m(lon_lat[::-1], tagged) < _FAR_FROM_TAGS_M < distance_m(lon_lat, tagged)
+
+
+def _lacks_position(row: Row) -> bool:
+    """Whether a row is from a moment without a fix: empty, or at zero degrees."""
+    texts = {
+        name: row.cells.get(name, "").casefold()
+        for name in ("east_m", "north_m", "longitude", "latitude")
+    }
+    given = {name: text for name, text in texts.items() if text not in _NO_VALUE}
+    return all(
+        name in ("longitude", "latitude") and not text.strip("0.,") for name, text in given.items()
+    )
 
 
 def _look_like_degrees(positions: Sequence[tuple[float, float]]) -> bool:

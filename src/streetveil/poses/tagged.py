@@ -1,6 +1,6 @@
-"""Poses from the photos' own tags, alone or joined by time to a GPX track."""
+"""Poses from the photos' own tags, alone or joined by time to a GPX or NMEA track."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -13,13 +13,16 @@ from streetveil.errors import InputError
 from streetveil.files.documents import read_limited
 from streetveil.geometry.poses import PoseError
 from streetveil.media.tags.position import CaptureTags
+from streetveil.media.telemetry import nmea
 from streetveil.poses.fixes import Fix, Photo, RunFixes, spread_equal_times
 from streetveil.poses.geodesy import distance_m
 from streetveil.settings import Poses
 
-_CONSUMER_GPS = PoseError(position_m=1.5, height_m=0.1, heading_deg=6.0, tilt_deg=2.5, slope=0.03)
+CONSUMER_GPS = PoseError(position_m=1.5, height_m=0.1, heading_deg=6.0, tilt_deg=2.5, slope=0.03)
+#: A time, a longitude and a latitude.
+_Row = tuple[float, float, float]
 _PROBES = 16
-_MAX_GPX_BYTES = 256 << 20
+_MAX_TRACK_BYTES = 256 << 20
 _MAX_TRACK_GAP_S = 60
 _OVERHANG_S = 1.0
 _CLOCK_WARNING_M = 25
@@ -33,33 +36,23 @@ class TaggedPoses:
         """Find the pose of each photo of one run."""
         # Reading every header of a large folder without GPS would only delay its first output.
         if not any(photo.tags().lon_lat for photo in photos[:: max(len(photos) // _PROBES, 1)]):
-            return RunFixes([None] * len(photos), _CONSUMER_GPS)
+            return RunFixes([None] * len(photos), CONSUMER_GPS)
         tags = [photo.tags() for photo in photos]
         fixes = [fix if fix.lon_lat else None for fix in _make_fixes(tags)]
-        return RunFixes(fixes, _CONSUMER_GPS)
+        return RunFixes(fixes, CONSUMER_GPS)
 
 
 class TrackPoses:
-    """A GPX track, on which each photo is placed by its time."""
+    """A track, on which each photo is placed by its time."""
 
-    def __init__(self, path: Path, settings: Poses) -> None:
+    def __init__(self, path: Path, settings: Poses, read: Callable[[Path], list[_Row]]) -> None:
         self._path, self._offset_s = path, settings.clock_offset_s
-        try:
-            # The XML parser honours the declared encoding, and refuses entity bombs.
-            root = ElementTree.fromstring(read_limited(path, _MAX_GPX_BYTES))
-            gpx = gpxpy.parse(ElementTree.tostring(_simplify_gpx(root), encoding="unicode"))
-        except (*_PARSER_ERRORS, ValueError, LookupError, RecursionError) as error:
-            message = f"{path}: not a GPX file that can be read: {error}. Export it again."
-            raise InputError(message) from error
-        points = [point for point in gpx.walk(only_points=True) if point.time]
-        rows = [
-            (p.time.replace(tzinfo=p.time.tzinfo or UTC).timestamp(), p.longitude, p.latitude)
-            for p in points
-        ]
-        table = np.array(sorted(rows)).reshape(-1, 3)
-        if len(table) < 2:
-            remedy = "Export the recorded track, not a route."
-            raise InputError(f"{path}: it has no track with times. {remedy}")
+        table = np.array(sorted(read(path))).reshape(-1, 3)
+        if not len(table):
+            raise InputError(
+                f"{path}: it has no track with times. Export the recorded track, not a route."
+            )
+        table = table[[0, 0]] if len(table) == 1 else table
         if not (np.abs(table[:, 1:]) <= (180, 90)).all():
             raise InputError(f"{path}: a point is not on Earth. Check for swapped lat and lon.")
         self._times_s, self._lats = table[:, 0], table[:, 2]
@@ -82,7 +75,7 @@ class TrackPoses:
                     " clock is not on UTC"
                 )
             has_tags = any(tag != CaptureTags() for tag in tags)
-            return RunFixes(fixes, _CONSUMER_GPS, (cause,) if has_tags else ())
+            return RunFixes(fixes, CONSUMER_GPS, (cause,) if has_tags else ())
         apart_m = [
             distance_m(a.lon_lat, b.lon_lat)
             for a, b in zip(fixes, tags, strict=True)
@@ -93,8 +86,8 @@ class TrackPoses:
                 f"the track puts the photos {np.median(apart_m):.0f} m from their own GPS: check"
                 " poses.clock_offset_s"
             )
-            return RunFixes(fixes, _CONSUMER_GPS, (warning,))
-        return RunFixes(fixes, _CONSUMER_GPS)
+            return RunFixes(fixes, CONSUMER_GPS, (warning,))
+        return RunFixes(fixes, CONSUMER_GPS)
 
     def _place_on_track(self, fix: Fix) -> Fix | None:
         if fix.time_s is None:
@@ -108,6 +101,32 @@ class TrackPoses:
         lon = float(np.interp(time_s, times_s[around], self._lons[around]))
         lat = float(np.interp(time_s, times_s[around], self._lats[around]))
         return replace(fix, time_s=time_s, lon_lat=(lon, lat))
+
+
+def read_gpx(path: Path) -> list[_Row]:
+    """Read the points of a GPX file that have times."""
+    try:
+        # The XML parser honours the declared encoding, and refuses entity bombs.
+        root = ElementTree.fromstring(read_limited(path, _MAX_TRACK_BYTES))
+        gpx = gpxpy.parse(ElementTree.tostring(_simplify_gpx(root), encoding="unicode"))
+    except (*_PARSER_ERRORS, ValueError, LookupError, RecursionError) as error:
+        message = f"{path}: not a GPX file that can be read: {error}. Export it again."
+        raise InputError(message) from error
+    points = [point for point in gpx.walk(only_points=True) if point.time]
+    return [
+        (p.time.replace(tzinfo=p.time.tzinfo or UTC).timestamp(), p.longitude, p.latitude)
+        for p in points
+    ]
+
+
+def read_nmea(path: Path) -> list[_Row]:
+    """Read the fixes of an NMEA log."""
+    points = nmea.read_points(
+        read_limited(path, _MAX_TRACK_BYTES).decode("latin-1").replace("\0", "")
+    )
+    if not points or points[0].utc_s is None:
+        raise InputError(f"{path}: it has no valid fix with a date. Log the sentence RMC or ZDA.")
+    return [(point.time_s, point.longitude, point.latitude) for point in points]
 
 
 def _simplify_gpx(root: ElementTree) -> ElementTree:

@@ -15,7 +15,7 @@ _STRIP_PX = 1024
 _MAX_SQUARE_RATIO = 1.1
 
 
-@lru_cache(maxsize=1)
+@lru_cache(maxsize=2)
 def project_logo(logo: str, nadir_deg: float, cap: Rect, sphere: Sphere) -> tuple[Patch, ...]:
     """Project a logo, a PNG in base 64, onto the rows of a cap.
 

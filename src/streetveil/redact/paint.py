@@ -50,9 +50,10 @@ class Brush:
         self, areas: FixedAreas, size_wh: tuple[int, int], sphere: Sphere | None
     ) -> "Brush":
         """Copy this brush with the fixed areas of a picture."""
-        logo, cap = tuple[Patch, ...](), areas.nadir_rect(size_wh, sphere)
-        if areas.logo and areas.nadir_deg and sphere and cap:
-            logo = project_logo(areas.logo, areas.nadir_deg, cap, sphere)
+        logo: tuple[Patch, ...] = ()
+        for cap, eye in areas.find_caps(size_wh, sphere).items():
+            if areas.logo and areas.nadir_deg:
+                logo += project_logo(areas.logo, areas.nadir_deg, cap, eye)
         return replace(self, fixed=areas.regions(size_wh, sphere), logo=logo)
 
     def for_frame(

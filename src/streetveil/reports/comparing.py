@@ -21,7 +21,7 @@ from streetveil.evaluate.comparison import (
     read_verdicts,
 )
 from streetveil.evaluate.pairing import make_predictions, pair_files, pair_images, read_detections
-from streetveil.files.coco import Coco, read_coco
+from streetveil.files.coco import Coco, join_video_frames, read_coco
 from streetveil.files.storage import Location, parse_location
 from streetveil.kinds import Kind
 from streetveil.pipeline.detection import detect_files
@@ -68,6 +68,7 @@ def compare_files(
     sources = zip((baseline, candidate), side_settings, strict=True)
     loaded = [_load_side(source, images, coco, own, machines) for source, own in sources]
     sides, seconds = zip(*loaded, strict=True)
+    coco = coco and join_video_frames(coco, [image.name for image in sides[0].images])
     shared = [kind for kind in sorted(sides[0].kinds & sides[1].kinds) if only in (None, kind)]
     if not shared:
         raise InputError(

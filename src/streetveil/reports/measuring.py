@@ -20,7 +20,7 @@ from streetveil.evaluate.pairing import (
 )
 from streetveil.evaluate.scenes import Predictions
 from streetveil.evaluate.sequences import frame_lengths_s
-from streetveil.files.coco import Coco, parse_coco, read_coco
+from streetveil.files.coco import Coco, join_video_frames, parse_coco, read_coco
 from streetveil.files.documents import validate
 from streetveil.files.storage import Location, parse_location
 from streetveil.kinds import ClassThresholds, Kind
@@ -47,6 +47,7 @@ def _load_predictions(
     path, judged = parse_location(detections), labels is not None
     if not path.is_folder():
         coco = read_detections(Path(detections), labels)
+        labels = labels and join_video_frames(labels, [image.name for image in coco.images])
         labelled, (scene,) = pair_files(labels or coco, [coco], only, judged)
         thresholds = choose_thresholds(coco, settings)
         found = make_predictions(coco, scene, thresholds, settings.dilation)
@@ -63,6 +64,7 @@ def _load_predictions(
         for at, record in enumerate(records)
     ]
     unlabelled = {"images": listed, "categories": [], "annotations": []}
+    labels = labels and join_video_frames(labels, [record.name for record in records])
     layout = labels or parse_coco(unlabelled, str(path))
     labelled, before, after = read_predictions(work, records, layout, settings, only, judged)
     used = {settings.resolve_thresholds(record.thresholds) for record in records}

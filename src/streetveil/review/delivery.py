@@ -4,11 +4,16 @@ import os
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import accumulate
 from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
 
 from streetveil.candidates import Candidates
 from streetveil.errors import ConflictError, InputError, NotFoundError
 from streetveil.files.storage import Location, StoragePath, find_root, parse_location
+from streetveil.media.decoding import decode_upright
 from streetveil.pipeline.inputs import Source, require_private
 from streetveil.pipeline.recording import hash_file
 from streetveil.workspace.folder import WorkFolder
@@ -58,6 +63,21 @@ class Delivery:
         if not 0 <= number < (record.frames or 1):
             raise NotFoundError(f"The picture has no frame {number}.")
         return next(self.work.frames(record, number))
+
+    def decode(
+        self, record: Record, path: StoragePath, number: int = 0, scale: float = 1.0
+    ) -> NDArray[np.uint8]:
+        """Decode a frame of a file's original or output, as `decode_upright` does.
+
+        The frame of a smaller stream is padded to the record's size.
+        """
+        ends = accumulate(stream.frames for stream in record.all_streams)
+        stream, time_s = sum(number >= end for end in ends), self.frame(record, number)[1].time_s
+        rgb = decode_upright(path, number, time_s, scale, stream)
+        if not record.streams:
+            return rgb
+        missing = np.subtract(record.size_wh[::-1], rgb.shape[:2]).clip(0).tolist()
+        return np.pad(rgb, ((0, missing[0]), (0, missing[1]), (0, 0)))
 
     def output_folder(self, record: Record) -> StoragePath:
         """Find the output folder that holds a file as its record describes it, or else any copy."""

@@ -49,10 +49,9 @@ class Previews:
     def _cut_crops(self, *crops: Crop) -> dict[str, bytes]:
         """Cut all crops of one frame, since decoding it is what takes the time."""
         record, number = self._delivery.record(crops[0].name), crops[0].frame
-        time_s = self._delivery.frame(record, number)[1].time_s
         smallest_px = min(crop.rect[2] - crop.rect[0] for crop in crops)
         original = self._delivery.original(record)
-        rgb = decode_upright(original, number, time_s, _CROP_SOURCE_PX / smallest_px)
+        rgb = self._delivery.decode(record, original, number, _CROP_SOURCE_PX / smallest_px)
         scale = rgb.shape[1] / record.size_wh[0]
         return {
             crop.track: cut_crop(rgb, [edge * scale for edge in crop.rect], record.wraps)

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from streetveil.errors import NotFoundError
 from streetveil.files.storage import StoragePath
-from streetveil.media.decoding import decode_upright, encode_jpeg
+from streetveil.media.decoding import encode_jpeg
 from streetveil.review.delivery import Delivery
 from streetveil.workspace.records import Record
 
@@ -75,9 +75,8 @@ class Pyramids:
         # A browser asks for many squares at once, so lock to decode the picture only once.
         with self._lock:
             if key not in self._cache:
-                time_s = self._delivery.frame(record, frame)[1].time_s
                 self._make_room(4 * math.prod(record.size_wh))
-                self._cache[key] = _build_pyramid(decode_upright(locate(), frame, time_s))
+                self._cache[key] = _build_pyramid(self._delivery.decode(record, locate(), frame))
             self._cache.move_to_end(key)
             return self._cache[key]
 

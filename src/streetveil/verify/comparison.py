@@ -1,11 +1,8 @@
-"""Comparing a published file with its original, from the two files themselves."""
+"""Comparing a published still with its original, from the two files themselves."""
 
-import hashlib
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import zip_longest
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-import av
 import cv2
 import numpy as np
 from numpy.typing import NDArray
@@ -15,14 +12,11 @@ from streetveil.geometry.boxes import Rect, grow, split_at_seam
 from streetveil.geometry.neighbours import RectIndex
 from streetveil.media.formats import open_still, read_still
 from streetveil.media.raster import Raster
-from streetveil.media.video.planes import Planes
-from streetveil.media.video.reader import TIME_TOLERANCE_S, Clip, open_clip
-from streetveil.pipeline.clip import encoder_error_levels, find_exposed_rects, read_planes
+from streetveil.media.tags.xmp import Xmp
 from streetveil.pipeline.picture import find_exposed, predict_regions
 from streetveil.redact.paint import Brush, plan_fills
 from streetveil.redact.residue import brightness
 from streetveil.regions import Region
-from streetveil.workspace.frames import FrameRegions
 from streetveil.workspace.records import Record
 
 #: A kind of fault, and what exactly is wrong.
@@ -32,7 +26,7 @@ _STRIP_ROWS = 512
 _CLEAR_PX = 2
 # Recompression changes the mean of a patch this wide by less than this many levels.
 _PATCH_PX, _PATCH_LEVELS = 16, 10
-_CHANGED_AT = "pixels outside its regions differ from the original's, at {}"
+CHANGED_AT = "pixels outside its regions differ from the original's, at {}"
 
 
 def compare_still(
@@ -62,7 +56,7 @@ def compare_still(
     ):
         yield "exposed", "a shape survives in a region's alpha"
     if spread_px is None:
-        changed = _find_changed_patch(
+        changed = find_changed_patch(
             brightness(old.rgb()), brightness(new.rgb()), rects, _PATCH_LEVELS
         )
     else:
@@ -72,10 +66,13 @@ def compare_still(
         ]
         changed = _find_changed_pixel(old, new, allowed)
     if changed:
-        yield "changed", _CHANGED_AT.format(list(changed))
+        yield "changed", CHANGED_AT.format(list(changed))
 
 
 def _to_bytes(part: Any) -> object:
+    if isinstance(part, Xmp):
+        # Release 0.1.0 wrote every property as an element.
+        return sorted(prop.xml for prop in part.properties)
     return part if isinstance(part, bytes) else part.to_bytes()
 
 
@@ -111,9 +108,10 @@ def _find_changed_pixel(
     return None
 
 
-def _find_changed_patch(
+def find_changed_patch(
     old: NDArray[np.uint8], new: NDArray[np.uint8], allowed: Sequence[Rect], levels: float
 ) -> tuple[int, int] | None:
+    """Find a place outside the `allowed` rectangles that has changed by over `levels`."""
     difference = new.astype(np.float32) - old
     for x0, y0, x1, y1 in allowed:
         difference[max(y0 - 4, 0) : y1 + 4, max(x0 - 4, 0) : x1 + 4] = 0
@@ -123,72 +121,3 @@ def _find_changed_patch(
     worst = np.maximum(np.abs(drift), noise / 2)
     y, x = np.unravel_index(worst.argmax(), worst.shape)
     return (int(x), int(y)) if worst[y, x] > levels else None
-
-
-def compare_video(
-    original: StoragePath,
-    output: StoragePath,
-    record: Record,
-    brush: Brush,
-    timeline: Iterable[FrameRegions],
-) -> Iterator[Fault]:
-    """Yield the faults of a published video. A kind of fault on frames is reported only once."""
-    stripped, video = record.settings["strip_metadata"], record.settings["video"]
-    with open_clip(original, video.get("first_s")) as before, open_clip(output) as after:
-        if after.removed:
-            yield "hidden", f"it holds {', '.join(dict.fromkeys(after.removed))}"
-        lost = [key for key in before.tags if key.lower() not in map(str.lower, after.tags)]
-        if lost and not stripped:
-            yield "tags", f"it lacks the tags {', '.join(lost)}"
-        formats = (before.frame_format, after.frame_format)
-        shown = [(fmt.stored_wh, fmt.orientation, fmt.spherical) for fmt in formats]
-        if shown[0] != shown[1]:
-            yield "changed", "its size, rotation or 360° tags are not the original's"
-            return
-        streams = (*before.audio * video["audio"], *before.telemetry * (not stripped))
-        old_digests, new_digests = dict[int, Any](), dict[int, Any]()
-        old_frames = _read_frames(before, streams, old_digests)
-        new_frames = _read_frames(after, (*after.audio, *after.telemetry), new_digests)
-        reported = set[str]()
-        for number, (old, new, planned) in enumerate(zip_longest(old_frames, new_frames, timeline)):
-            if not (old and new and planned) or abs(old[0] - new[0]) > TIME_TOLERANCE_S:
-                yield "changed", f"its frames or times are not the original's, from frame {number}"
-                return
-            brush = brush.for_frame(old[1], planned.regions, planned.noise_seeds, record.wraps)
-            for kind, detail in _compare_frame(old[1], new[1], planned.regions, brush, record):
-                if kind not in reported:
-                    yield kind, f"on frame {number}, {detail}"
-                    reported.add(kind)
-        old_sums = sorted(sha256.digest() for sha256 in old_digests.values())
-        if old_sums != sorted(sha256.digest() for sha256 in new_digests.values()):
-            yield "changed", "its sound or telemetry is not the original's"
-
-
-def _read_frames(
-    clip: Clip, copied: tuple[Any, ...], digests: dict[int, Any]
-) -> Iterator[tuple[float, Planes]]:
-    for item in clip.items(copied):
-        if isinstance(item, av.VideoFrame):
-            yield item.time, read_planes(item, clip)
-        else:
-            digests.setdefault(item.stream.index, hashlib.sha256()).update(bytes(item))
-
-
-def _compare_frame(
-    old: Planes, new: Planes, regions: Sequence[Region], brush: Brush, record: Record
-) -> Iterator[Fault]:
-    quality, fills = (
-        record.settings["video"]["quality"],
-        plan_fills(old, regions, brush, record.wraps),
-    )
-    rects = [fill.rect for fill in fills]
-    for rect in find_exposed_rects(
-        old, new, (*regions, *brush.fixed), fills, record.wraps, quality
-    ):
-        yield "exposed", f"the region at {list(rect)} is not destroyed"
-    error_levels = encoder_error_levels(quality)
-    whole = (0, 0, *record.size_wh)
-    if changed := _find_changed_patch(
-        old.brightness(whole), new.brightness(whole), rects, error_levels
-    ):
-        yield "changed", _CHANGED_AT.format(list(changed))

@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
@@ -26,8 +26,8 @@ from streetveil.files.storage import Location, StoragePath, parse_location
 from streetveil.geometry import boxes
 from streetveil.kinds import Kind
 from streetveil.media.formats import read_still
-from streetveil.media.video.reader import open_clip
-from streetveil.pipeline.clip import search_frames
+from streetveil.media.video.reader import open_streams
+from streetveil.pipeline.clip_search import ClipSearch
 from streetveil.pipeline.engines.pool import Pool
 from streetveil.pipeline.inputs import Source, find_sources, name_sources, parse_inputs
 from streetveil.pipeline.machines import Machines, Progress
@@ -37,10 +37,12 @@ from streetveil.pipeline.publish import INTERRUPTED
 from streetveil.pipeline.recording import hash_file
 from streetveil.pipeline.stopwatch import Stopwatch
 from streetveil.pipeline.summary import Failure
+from streetveil.pipeline.video import make_sidecars
 from streetveil.pipeline.worker import CRASHED
 from streetveil.regions import Region
 from streetveil.settings import Settings
-from streetveil.verify.comparison import Fault, compare_still, compare_video
+from streetveil.verify.clips import compare_video
+from streetveil.verify.comparison import Fault, compare_still
 from streetveil.workspace.decisions import find_decisions, find_hidden_places
 from streetveil.workspace.folder import WorkFolder
 from streetveil.workspace.records import Record
@@ -97,6 +99,7 @@ class _FileResult:
 
     faults: list[Fault]
     sha256: str = ""
+    sidecars: Mapping[str, str] = field(default_factory=dict)
 
 
 @wrap_os_errors
@@ -147,8 +150,9 @@ def verify_sources(
             elif result is not None:
                 if not result.faults:
                     passed[source.name] = result.sha256
+                    passed |= result.sidecars
                 checked += source.name in unmatched
-                unmatched.discard(source.name)
+                unmatched -= {source.name, *result.sidecars}
                 findings += [Finding(source.name, *fault) for fault in result.faults]
             if progress:
                 progress(done, len(sources))
@@ -190,7 +194,7 @@ def _check_file(delivery: _Delivery, source: Source) -> _FileResult | Failure | 
         raise
     except Exception as error:
         return _FileResult([*faults, ("unreadable", describe_error(error))])
-    return _FileResult(faults, record.output.sha256 if record.output else "")
+    return _FileResult(faults, record.output.sha256 if record.output else "", record.sidecars)
 
 
 def _find_faults(
@@ -213,12 +217,20 @@ def _find_faults(
     )
     if places - set(record.standing or ()):
         yield "pending", "a standing request is newer than it. Run `streetveil blur` again"
-    brush = delivery.work.brush(record)
+    brushes = delivery.work.brushes(record)
     if record.frames is None:
-        yield from compare_still(original, output, record, brush)
+        yield from compare_still(original, output, record, brushes[0])
     else:
         timeline = delivery.work.frame_regions(record.name)
-        yield from compare_video(original, output, record, brush, timeline)
+        yield from compare_video(original, output, record, brushes, timeline)
+        if record.sidecars:
+            expected = set(make_sidecars(original, record.name).values())
+            for name in record.sidecars:
+                if (
+                    not (delivery.out / name).stamp()
+                    or (delivery.out / name).read() not in expected
+                ):
+                    yield "altered", f"its track, {name}, is missing or is not the original's"
     if delivery.rescanner:
         yield from _rescan_output(delivery, delivery.rescanner, output, record)
 
@@ -226,7 +238,7 @@ def _find_faults(
 def _rescan_output(
     delivery: _Delivery, detector: Ensemble, output: StoragePath, record: Record
 ) -> Iterator[Fault]:
-    fixed = delivery.work.brush(record).fixed
+    fixed = [region for brush in delivery.work.brushes(record) for region in brush.fixed]
     if record.frames is None:
         picture = Picture(lambda: read_still(output), detector.settings, Stopwatch())
         found = picture.search(detector).found
@@ -234,8 +246,10 @@ def _rescan_output(
             found, [*record.regions, *record.spared, *fixed], detector, record, ""
         )
         return
-    with open_clip(output) as clip:
-        searched = search_frames(clip, detector, ViewCounts(), Stopwatch())
+    with open_streams(output) as clips:
+        searched = ClipSearch(clips, detector.settings.projection).search(
+            detector, ViewCounts(), Stopwatch()
+        )
         frames = zip(searched, delivery.work.frame_regions(record.name), strict=False)
         for number, (result, frame) in enumerate(frames):
             known = [*frame.regions, *frame.spared, *fixed]

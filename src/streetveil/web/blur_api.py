@@ -25,6 +25,7 @@ from streetveil.pipeline.uploads import (
 from streetveil.regions import Region
 from streetveil.web.serving import BodyLimit, error_response, new_app
 
+_READ_AHEAD = 8
 _UPLOAD_S = 120
 # More would outgrow the 4 kB that proxies allow a reply's headers.
 _MAX_BOXES_IN_HEADER = 25
@@ -56,6 +57,7 @@ def blur_app(service: UploadService, capacity: Capacity) -> FastAPI:
     """Build the blur API."""
     pool, admitted = Pool(service, capacity.workers), 0
     working = anyio.CapacityLimiter(capacity.workers)
+    reading = anyio.Semaphore(capacity.workers + _READ_AHEAD)
     model = {"name": service.detector.name, "version": service.detector.checksum[:12]}
 
     @asynccontextmanager
@@ -76,6 +78,11 @@ def blur_app(service: UploadService, capacity: Capacity) -> FastAPI:
         """Answer at once, however busy the workers are."""
         return {"status": "ok", "model": model, "uploads": admitted}
 
+    @app.head("/blur/")
+    async def probe() -> Response:
+        """Say that it is there, as Panoramax asks when it starts."""
+        return Response()
+
     @app.post("/blur/", responses=_REPLIES, response_class=Response, openapi_extra=_REQUEST)
     async def blur(request: Request, keep: Annotated[int, Query(ge=0, le=2)] = 0) -> Response:
         """Redact a picture. `keep=1` is accepted, but nothing is ever kept."""
@@ -88,10 +95,12 @@ def blur_app(service: UploadService, capacity: Capacity) -> FastAPI:
             return error_response(request.scope, 503, detail, {"Retry-After": "5"})
         admitted += 1
         try:
-            data = await _read_picture(request, capacity.max_bytes)
-            result = await anyio.to_thread.run_sync(
-                pool.call, redact_upload, data, make_crash_error, limiter=working
-            )
+            # An upload that waits is not read yet, so it takes next to no memory.
+            async with reading:
+                data = await _read_picture(request, capacity.max_bytes)
+                result = await anyio.to_thread.run_sync(
+                    pool.call, redact_upload, data, make_crash_error, limiter=working
+                )
         finally:
             admitted -= 1
         if isinstance(result, StreetveilError):

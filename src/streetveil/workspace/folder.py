@@ -168,17 +168,21 @@ class WorkFolder:
 
     def areas(self, record: Record) -> FixedAreas:
         """Read the masks and nadir that a file was made with."""
-        return _read_areas(self.root / f"areas/{record.areas}.json") if record.areas else NO_AREAS
+        areas = _read_areas(self.root / f"areas/{record.areas}.json") if record.areas else NO_AREAS
+        # A keep mask is for one camera's view, and may not spare the same place in another's.
+        return areas.model_copy(update={"keep_mask": None}) if record.streams else areas
 
     def save_areas(self, areas: FixedAreas) -> None:
         """Store a job's masks and nadir, if it has any."""
         if areas.digest:
             (self.root / f"areas/{areas.digest}.json").write(StoredAreas(areas=areas).to_bytes())
 
-    def brush(self, record: Record) -> Brush:
-        """Make the brush that paints a file's regions again, which needs no key."""
-        brush = Brush(record.style, record.noise_seeds)
-        return brush.with_areas(self.areas(record), record.size_wh, record.sphere)
+    def brushes(self, record: Record) -> list[Brush]:
+        """Make the brush that paints each of a file's streams again, which needs no key."""
+        brush, areas = Brush(record.style, record.noise_seeds), self.areas(record)
+        return [
+            brush.with_areas(areas, stream.size_wh, stream.sphere) for stream in record.all_streams
+        ]
 
     def index_by_content(self, record: Record) -> None:
         """Index a record by its content, for `find_twins`."""

@@ -74,6 +74,19 @@ class ModelName(FrozenModel):
     terms: str = ""
 
 
+class StreamInfo(FrozenModel):
+    """One picture stream of a video. Its frames are numbered on from those of the stream before."""
+
+    size_wh: tuple[int, int]
+    sphere: Sphere | None
+    frames: int
+
+    @property
+    def wraps(self) -> bool:
+        """Whether it is a full panorama."""
+        return bool(self.sphere and self.sphere.wraps)
+
+
 class SearchResult(Document):
     """The detector's output for one file's content. A video's candidates are stored separately."""
 
@@ -85,6 +98,9 @@ class SearchResult(Document):
     outlines: dict[int, Outline] = {}
     frames: int | None = None
     effort: ViewCounts = ViewCounts()
+    streams: tuple[StreamInfo, ...] = ()
+    circles: int = 0
+    has_track: bool = False
 
     def canvas(self, name: str) -> Canvas:
         """The picture's name and geometry, for the `decide` stage."""
@@ -215,11 +231,24 @@ class Record(Document):
     sphere: Sphere | None = None
     #: The `FixedAreas.digest` of its masks and nadir.
     areas: str | None = None
+    #: Only for a video with several. Its `size_wh` then holds each of them, at its top left.
+    streams: tuple[StreamInfo, ...] = ()
+    #: By name, the checksum of each file that was written beside the output.
+    sidecars: dict[str, str] = {}
 
     @property
     def canvas(self) -> Canvas:
         """The picture that its regions lie on."""
         return Canvas(self.name, self.size_wh, self.wraps, self.sphere)
+
+    @property
+    def all_streams(self) -> tuple[StreamInfo, ...]:
+        """Its picture streams, however many it has. A still counts as one, of one frame."""
+        # Records of release 0.1.0 have no sphere.
+        sphere = self.sphere or (Sphere(self.size_wh) if self.wraps else None)
+        return self.streams or (
+            StreamInfo(size_wh=self.size_wh, sphere=sphere, frames=self.frames or 1),
+        )
 
     @property
     def sha256(self) -> str:

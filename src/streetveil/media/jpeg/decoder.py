@@ -18,6 +18,7 @@ Rows = NDArray[np.int32]
 
 SEQUENTIAL, DC_FIRST, DC_REFINE, AC_FIRST, AC_REFINE = range(5)
 #: Zeros after the stream. No MCU can read this many, so one check for the end per MCU is enough.
+MAX_STRAY_BYTES = 256
 SLACK_BYTES = 4096
 
 
@@ -222,8 +223,10 @@ def walk(  # noqa: C901 (a call for each block would double its time)
                     return False
             if 0 <= row < len(spans):
                 spans[row, 1] = at
-        # Cameras pad with zeros. Anything else left over means that the scan was misread.
-        for spare in range((at + 7) // 8 * 8, ends[number], 8):
+        # Cameras pad with zeros, and some leave a few stray bytes at the very end. Anything more
+        # means that the scan was misread.
+        allowed = MAX_STRAY_BYTES * 8 if number == len(ends) - 1 else 0
+        for spare in range((at + 7) // 8 * 8 + allowed, ends[number], 8):
             if 0 < peek(words, spare) >> 24 < 255:
                 return False
         start, ends[number] = ends[number], at

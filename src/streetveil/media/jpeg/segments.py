@@ -33,6 +33,12 @@ class Segment:
 def split(data: bytes, removed: list[str]) -> tuple[list[Segment], bool]:
     """Return the first picture's segments, and whether its end marker was there."""
     segments: list[Segment] = []
+    if (size := _measure_samsung_trailer(data)) and data.rfind(b"\xff\xd9", 0, -size) != len(
+        data
+    ) - size - 2:
+        # Samsung's panoramas have no end marker before it.
+        data = data[:-size]
+        removed.append("trailer")
     at = 2
     while found := _MARKER.search(data, at):
         if data[at : found.start()].strip(b"\xff\0"):
@@ -55,6 +61,19 @@ def split(data: bytes, removed: list[str]) -> tuple[list[Segment], bool]:
             at = following.start() if following else min(len(data.rstrip(b"\0")) + 2, len(data))
         segments.append(Segment(marker, body, memoryview(data)[start:at]))
     return segments, False
+
+
+def _measure_samsung_trailer(data: bytes) -> int:
+    """The size of Samsung's trailer, if any. Its directory counts back to each part."""
+    directory_bytes = int.from_bytes(data[-8:-4], "little") + 8
+    directory = data[-directory_bytes:-8] if data.endswith(b"SEFT") else b""
+    if not directory.startswith(b"SEFH"):
+        return 0
+    offsets = (directory[at : at + 4] for at in range(16, len(directory) - 7, 12))
+    size = directory_bytes + max(
+        (int.from_bytes(offset, "little") for offset in offsets), default=0
+    )
+    return size if size < len(data) else 0
 
 
 def header_segments(head: bytes) -> list[Segment]:

@@ -1,6 +1,6 @@
 """Whether a picture is a panorama, from the user's setting, its GPano tags, or its shape."""
 
-from streetveil.geometry.sphere import Sphere, guess_sphere
+from streetveil.geometry.sphere import Geometry, Sphere, guess_sphere
 from streetveil.media.tags.xmp import Xmp
 from streetveil.settings import Projection
 
@@ -10,8 +10,20 @@ _CROP += ["CroppedAreaLeftPixels", "CroppedAreaTopPixels"]
 _MAX_FULL_PX = 1 << 18
 
 
-def find_sphere(size_wh: tuple[int, int], xmp: Xmp, projection: Projection) -> Sphere | None:
-    """Find where the upright picture lies on the sphere; None if it is flat."""
+def find_geometry(
+    size_wh: tuple[int, int], xmp: Xmp, projection: Projection, circles: int = 0
+) -> Geometry:
+    """Find how the upright picture shows the world. `circles` is how many it seems to have."""
+    is_tagged = xmp.text("GPano:ProjectionType").casefold() == "equirectangular"
+    if projection == "fisheye" or (projection == "auto" and circles and not is_tagged):
+        return Geometry(circles=2 if size_wh[0] > 1.5 * size_wh[1] else 1)
+    is_square = abs(size_wh[0] - size_wh[1]) <= 1 and not _read_crop_tags(size_wh, xmp)
+    if projection == "stereo" or (projection == "auto" and is_tagged and is_square):
+        return Geometry(Sphere((size_wh[0], size_wh[1] / 2), eyes=2))
+    return Geometry(_find_sphere(size_wh, xmp, projection))
+
+
+def _find_sphere(size_wh: tuple[int, int], xmp: Xmp, projection: Projection) -> Sphere | None:
     tagged = xmp.text("GPano:ProjectionType").casefold()
     if projection == "flat" or (projection == "auto" and tagged not in ("", "equirectangular")):
         return None

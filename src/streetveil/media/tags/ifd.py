@@ -1,13 +1,13 @@
 """TIFF directories, of which EXIF is made. Values stay raw bytes, so they are copied exactly."""
 
 import struct
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 Order = Literal["<", ">"]
 
-BYTE, SHORT, LONG, UNDEFINED = 1, 3, 4, 7
+BYTE, ASCII, SHORT, LONG, UNDEFINED = 1, 2, 3, 4, 7
 _CODES = {1: "B", 2: "B", 3: "H", 4: "I", 5: "II", 6: "b", 7: "B", 8: "h", 9: "i", 10: "ii"}
 _CODES |= {11: "f", 12: "d", 13: "I", 16: "Q", 18: "Q", 129: "B"}
 _MAX_ENTRIES = 4096
@@ -77,6 +77,18 @@ def write_tiff(order: Order, directory: Directory, picture: bytes = b"") -> byte
     first = HEADER_BYTES + len(picture) + len(padding)
     header = (b"II*\0" if order == "<" else b"MM\0*") + struct.pack(order + "I", first)
     return b"".join([header, picture, padding, _pack_directory(order, directory, first)])
+
+
+def append_page(
+    tiff: bytes, order: Order, describe: Callable[[int], Directory], picture: bytes
+) -> bytes:
+    """Add a second page to what `write_tiff` wrote. `describe` is given its picture's offset."""
+    (first,) = struct.unpack_from(order + "I", tiff, 4)
+    link = first + 2 + 12 * struct.unpack_from(order + "H", tiff, first)[0]
+    picture += b"\0" * ((len(tiff) + len(picture)) % 2)
+    second = len(tiff) + len(picture)
+    linked = [tiff[:link], struct.pack(order + "I", second), tiff[link + 4 :]]
+    return b"".join([*linked, picture, _pack_directory(order, describe(len(tiff)), second)])
 
 
 def _pack_directory(order: Order, directory: Directory, offset: int) -> bytes:

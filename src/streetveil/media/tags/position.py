@@ -1,6 +1,7 @@
 """Reading where, when and with which lens a picture was taken from its tags."""
 
 import math
+import re
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
@@ -8,6 +9,7 @@ from PIL.ExifTags import GPS, Base
 
 from streetveil.media.tags import Tags
 from streetveil.media.tags.exif import Exif
+from streetveil.media.tags.ifd import ASCII
 
 _FULL_FRAME_DIAGONAL_MM = 43.27
 
@@ -27,8 +29,8 @@ class CaptureTags:
 def read_capture_tags(tags: Tags) -> CaptureTags:
     """Read EXIF and GPano."""
     exif = tags.exif
-    lon = _read_degrees(exif, GPS.GPSLongitude, GPS.GPSLongitudeRef, "W")
-    lat = _read_degrees(exif, GPS.GPSLatitude, GPS.GPSLatitudeRef, "S")
+    lon = _read_degrees(tags, GPS.GPSLongitude, GPS.GPSLongitudeRef, "W")
+    lat = _read_degrees(tags, GPS.GPSLatitude, GPS.GPSLatitudeRef, "S")
     in_range = lon is not None and lat is not None and abs(lon) <= 180 and abs(lat) <= 90
     axes = ("Heading", "Pitch", "Roll")
     angles = [_parse_finite(tags.xmp.text(f"GPano:Pose{axis}Degrees")) for axis in axes]
@@ -63,12 +65,23 @@ def _parse_finite(value: str | float) -> float | None:
 
 
 def _sexagesimal(parts: list[float]) -> float | None:
-    return _parse_finite(sum(part / 60**i for i, part in enumerate(parts[:3]))) if parts else None
+    """Add up degrees or hours, minutes and seconds. Cameras write an unused part as 0/0."""
+    used = parts[:1] + [0 if math.isnan(part) else part for part in parts[1:3]]
+    total = (
+        _parse_finite(sum(abs(part) / 60**at for at, part in enumerate(used))) if parts else None
+    )
+    return total and math.copysign(total, min(used))
 
 
-def _read_degrees(exif: Exif, tag: int, side_tag: int, negative: str) -> float | None:
-    value = _sexagesimal(exif.numbers(exif.gps, tag))
-    return -value if value and exif.text(exif.gps, side_tag).upper() == negative else value
+def _read_degrees(tags: Tags, tag: GPS, side_tag: int, negative: str) -> float | None:
+    """Read a coordinate from EXIF, where it may be text, or else from XMP."""
+    exif, entry = tags.exif, tags.exif.gps.get(tag)
+    text, parts = "", exif.numbers(exif.gps, tag)
+    if entry is None or entry.type == ASCII:
+        text = exif.text(exif.gps, tag) or tags.xmp.text(f"exif:{tag.name}")
+        parts = [float(number) for number in re.findall(r"-?\d+(?:\.\d+)?", text)]
+    value, sides = _sexagesimal(parts), (exif.text(exif.gps, side_tag)[:1], text[-1:])
+    return -abs(value) if value and negative in map(str.upper, sides) else value
 
 
 def _parse_time(text: str) -> float | None:

@@ -40,8 +40,13 @@ _KEPT = {
     "http://ns.useplus.org/ldf/xmp/1.0/": ("plus", _PLUS),
     "http://ns.microsoft.com/photo/1.0/": ("MicrosoftPhoto", "Lens.*|Camera.*|Date.*"),
     "http://www.dji.com/drone-dji/1.0/": ("drone-dji", _ANY),
+    "http://www.uav.com/drone-dji/1.0/": ("drone-dji", _ANY),
+    "http://www.autelrobotics.com/drone/1.0/": ("drone", _ANY),
+    "http://www.parrot.com/drone-parrot/1.0/": ("drone-parrot", _ANY),
     "http://pix4d.com/camera/1.0/": ("Camera", _ANY),
-    "http://pix4d.com/camera/1.0": ("Pix4D", _ANY),
+    "http://pix4d.com/camera/1.0": ("Camera", _ANY),
+    "http://pix4d.com/1.0": ("Camera", _ANY),
+    "http://ns.sensefly.com/Camera/1.0/": ("Camera", _ANY),
 }
 _DISPLAY = re.compile(r"GPano:(ProjectionType|UsePanoramaViewer|Cropped|FullPano|Pose[PR]|Initial)")
 _MAX_DEPTH = 8
@@ -49,11 +54,16 @@ _MAX_DEPTH = 8
 
 @dataclass(frozen=True)
 class Property:
-    """A prefixed name, the whole element as XML, and its text if it is a simple value."""
+    """A prefixed name, the whole element as XML, and its text if it is a simple value.
+
+    Survey tools match XMP by its spelling, so an attribute is written as one again.
+    """
 
     name: str
     xml: str
     text: str
+    space: str = ""
+    is_attribute: bool = False
 
 
 @dataclass(frozen=True)
@@ -78,9 +88,13 @@ class Xmp:
         """Serialise as a packet with only these properties, or no bytes if there are none."""
         if not self.properties:
             return b""
-        body = "".join(prop.xml for prop in self.properties)
-        used = [(prefix, space) for space, (prefix, _) in _KEPT.items() if f"{prefix}:" in body]
-        spaces = "".join(f' xmlns:{prefix}="{space}"' for prefix, space in used)
+        body = "".join(prop.xml for prop in self.properties if not prop.is_attribute)
+        used = {prefix: space for space, (prefix, _) in _KEPT.items() if f"{prefix}:" in body}
+        used |= {prop.name.partition(":")[0]: prop.space for prop in self.properties}
+        spaces = "".join(f' xmlns:{prefix}="{space}"' for prefix, space in used.items())
+        spaces += "".join(
+            f" {prop.name}={quoteattr(prop.text)}" for prop in self.properties if prop.is_attribute
+        )
         return (
             '<?xpacket begin="\ufeff" id="W5M0MpCehiHzreSzNTczkc9d"?>'
             f'<x:xmpmeta xmlns:x="adobe:ns:meta/"><rdf:RDF xmlns:rdf="{_RDF}">'
@@ -105,27 +119,28 @@ def read_xmp(data: bytes, removed: list[str]) -> Xmp:
         removed.append("damaged XMP")
         return Xmp()
     kept = {}
-    for element in _list_properties(root):
+    for element, is_attribute in _list_properties(root):
         try:
             name, xml = _prefix_name(element.tag), _serialise(element, 0)
             if name.startswith(("rdf:", "xml:")) or not is_harmless(xml.encode()):
                 raise _NotAllowedError
-            kept[name] = Property(name, xml, (element.text or "").strip())
+            space = element.tag[1:].partition("}")[0]
+            kept[name] = Property(name, xml, (element.text or "").strip(), space, is_attribute)
         except _NotAllowedError:
             removed.append(f"XMP {element.tag.rpartition('}')[2][:60]}")
     return Xmp(tuple(kept.values()))
 
 
-def _list_properties(root: Element) -> Iterator[Element]:
-    """Yield each property as an element, even if it was written as an attribute."""
+def _list_properties(root: Element) -> Iterator[tuple[Element, bool]]:
+    """Yield each property as an element, and whether it was written as an attribute."""
     top = next(root.iter(f"{{{_RDF}}}RDF"), None)
     for description in top if top is not None else ():
         for name, value in description.attrib.items():
             if name.rpartition("}")[2] != "about":
                 element = Element(name)
-                element.text = value
-                yield element
-        yield from description
+                element.text = value.strip()
+                yield element, True
+        yield from ((element, False) for element in description)
 
 
 def _prefix_name(tag: str) -> str:

@@ -1,12 +1,10 @@
-"""Opening a clip, choosing its streams by kind, and decoding every frame or failing."""
+"""Opening a clip, and reading its frames and the packets that are copied."""
 
 import math
 import re
-import struct
 from collections import deque
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import ExitStack, contextmanager, suppress
 from fractions import Fraction
 from heapq import heappop, heappush
 from itertools import chain
@@ -15,30 +13,27 @@ from typing import Any, BinaryIO
 import av
 import numpy as np
 from av.container import InputContainer
-from av.stream import Disposition, Stream
+from av.stream import Stream
 from av.video.reformatter import VideoReformatter
 from numpy.typing import NDArray
 
 from streetveil.errors import InputError
 from streetveil.files.storage import StoragePath
-from streetveil.geometry.sphere import Sphere, guess_sphere
-from streetveil.media.limits import damaged_error, require_size
-from streetveil.media.orientation import upright_from_stored, upright_size
+from streetveil.files.times import parse_time_s
+from streetveil.media.limits import damaged_error
+from streetveil.media.orientation import upright_from_stored
 from streetveil.media.raster import Raster
 from streetveil.media.tags.embedded import is_harmless
-from streetveil.media.tags.gpano import find_sphere
-from streetveil.media.tags.xmp import Xmp
 from streetveil.media.video.container import inspect
+from streetveil.media.video.decoder import FrameDecoder
+from streetveil.media.video.frame_format import read_frame_format
 from streetveil.media.video.planes import is_ycc
-from streetveil.settings import Projection
+from streetveil.media.video.streams import clean_telemetry, identify_telemetry, select_pictures
 from streetveil.watchdog import note_progress
 
 #: Matroska counts in milliseconds.
 TIME_TOLERANCE_S = 0.0011
-_DEMUXERS = {"mp4": "mov", "webm": "matroska"}
-# The signs of a display matrix's four terms, and the EXIF orientation that does the same.
-_ORIENTATIONS = {(1, 0, 0, 1): 1, (-1, 0, 0, 1): 2, (-1, 0, 0, -1): 3, (1, 0, 0, -1): 4}
-_ORIENTATIONS |= {(0, 1, 1, 0): 5, (0, 1, -1, 0): 6, (0, -1, -1, 0): 7, (0, -1, 1, 0): 8}
+_DEMUXERS = {"mp4": "mov", "webm": "matroska", "m2ts": "mpegts"}
 _KEPT_TAGS = re.compile(
     r"(com\.(apple\.quicktime|android)\.)?(creation_?time|creationdate|date|location.*|make|model"
     r"|manufacturer|(?<=\.)software|firmware|copyright|artist|author|title)(-\w+)?",
@@ -46,68 +41,51 @@ _KEPT_TAGS = re.compile(
 )
 # A muxer writes these itself.
 _MUXER_TAGS = re.compile(r"(?i)major_brand|minor_version|compatible_brands|encoder|software")
-_EQUIRECTANGULAR = 0
 _REORDER_FRAMES = 4
 # PyAV 18 raises on a tag that is not UTF-8, unless given this option. Later versions never do.
 _IS_PYAV_18 = av.__version__.startswith("18.")
 _ANY_TAGS: dict[str, Any] = {"metadata_errors": "surrogateescape"} if _IS_PYAV_18 else {}
-_STILL_PICTURES = Disposition.attached_pic | Disposition.timed_thumbnails
-
-
-@dataclass(frozen=True)
-class FrameFormat:
-    """How a clip's frames are to be shown, read from its first frame."""
-
-    stored_wh: tuple[int, int]
-    pixel_format: str
-    matrix: tuple[int, ...] | None
-    orientation: int
-    spherical: bytes | None
-    colours: tuple[int, int, int, int]  # Range, matrix, primaries and transfer.
-    #: FFmpeg's side data of HDR10: the mastering display, and the light levels.
-    hdr: tuple[bytes | None, bytes | None]
-    #: The names of display properties that we cannot write.
-    lost: tuple[str, ...]
-
-    @property
-    def size_wh(self) -> tuple[int, int]:
-        """The size of the upright picture."""
-        return upright_size(self.stored_wh, self.orientation)
-
-    def sphere(self, projection: Projection) -> Sphere | None:
-        """Where the upright picture lies on the sphere, if it is a panorama."""
-        if projection == "auto" and self.spherical is not None:
-            flat = struct.unpack_from("i", self.spherical)[0] != _EQUIRECTANGULAR
-            projection = "flat" if flat or not guess_sphere(self.size_wh) else "panorama"
-        return find_sphere(self.size_wh, Xmp(), projection)
 
 
 class Clip:
-    """An open clip, which can be read through once.
+    """An open clip, which can be read through once, for one of its picture streams.
 
     Attributes:
-        audio: The sound streams. `telemetry` holds GoPro's GPMF.
+        pictures: All its picture streams, of which `video` is the one that is read.
+        audio: The sound streams.
+        telemetry: The streams of GPS and motion data, and `telemetry_kinds` what each one is.
         tags: The container's tags that are on the allow-list.
         removed: The names of all other parts of the file, which are not written.
         first_s: If set, it ends after so many seconds.
     """
 
-    def __init__(self, file: BinaryIO, first_s: float | None = None) -> None:
+    def __init__(self, file: BinaryIO, first_s: float | None = None, stream: int = 0) -> None:
         self.first_s = first_s
-        self.muxer, self.removed = inspect(file)
+        self.muxer, self.removed, self.extras = inspect(file)
         with _open_container(file, self.muxer) as probe:
-            self.frame_format = _read_frame_format(_select_video(probe, []), probe)
+            video = select_pictures(probe, [])[stream]
+            decoder = FrameDecoder(video, self.muxer)
+            frames = (frame for packet in probe.demux(video) for frame in decoder.decode(packet))
+            if (first := next(frames, None)) is None:
+                raise damaged_error("it holds no frame")
+            self.frame_format = read_frame_format(video, first)
         with _open_container(file, self.muxer) as probe:
             self.adpcm_bit_rates = _measure_adpcm_rates(probe)
-            gpmf = {stream.index for stream in probe.streams.data if _is_gpmf(stream, probe)}
+            kinds = {
+                one.index: identify_telemetry(one, probe, self.extras) for one in probe.streams
+            }
+        self.telemetry_kinds = {index: kind for index, kind in kinds.items() if kind}
         self.container = _open_container(file, self.muxer)
-        self.video = _select_video(self.container, self.removed)
-        self.audio = [stream for stream in self.container.streams.audio if stream.codec_context]
-        self.telemetry = [stream for stream in self.container.streams.data if stream.index in gpmf]
-        for stream in self.container.streams:
-            if stream.type != "video" and stream not in (*self.audio, *self.telemetry):
-                handler = read_tags(stream).get("handler_name", "").strip("\0\t\x0b ")
-                self.removed.append(f"{stream.type} stream" + (f" {handler!r}" if handler else ""))
+        self.pictures = select_pictures(self.container, self.removed)
+        self.video = self.pictures[stream]
+        self.audio = [one for one in self.container.streams.audio if one.codec_context]
+        self.telemetry = [
+            one for one in self.container.streams if one.index in self.telemetry_kinds
+        ]
+        for other in self.container.streams:
+            if other.type != "video" and other not in (*self.audio, *self.telemetry):
+                handler = read_tags(other).get("handler_name", "").strip("\0\t\x0b ")
+                self.removed.append(f"{other.type} stream" + (f" {handler!r}" if handler else ""))
         self.tags = {}
         for key, value in read_tags(self.container).items():
             if _KEPT_TAGS.fullmatch(key) and is_harmless(value.encode()):
@@ -141,28 +119,33 @@ class Clip:
                 yield frame
 
     def _decode_items(self, copied: tuple[Any, ...]) -> "Iterator[av.VideoFrame | av.Packet[Any]]":
-        # AVI stores no times, only the order of packets, which differs from the order of frames.
-        ticks: deque[int] = deque()
-        packets = 0
-        for packet in self.container.demux(self.video, *copied):
-            if packet.is_corrupt:
-                raise damaged_error("a packet is incomplete")
+        decoder = FrameDecoder(self.video, self.muxer)
+        for packet in self.demux(self.video, *copied):
             if packet.stream.type != "video":
                 yield from [packet] if packet.size else []
                 continue
-            if self.muxer == "avi" and packet.dts is not None:
-                ticks.append(packet.dts)
-                packets += 1
-            for frame in self.video.decode(packet):
-                if frame.is_corrupt:
-                    raise damaged_error("a frame is corrupt")
+            for frame in decoder.decode(packet):
                 if (frame.width, frame.height) != self.frame_format.stored_wh:
                     raise InputError("its size changes part of the way through. Split it there.")
-                frame.pts = ticks.popleft() if ticks else frame.pts
                 frame.time_base = self.time_base
                 yield frame
-        if self.muxer == "avi" and packets < len(self.video.index_entries):
-            raise damaged_error("its index lists frames that are not there")
+        decoder.finish()
+
+    def demux(self, *streams: Any) -> "Iterator[av.Packet[Any]]":
+        """Yield some streams' packets. Of telemetry, only what is shown and may be copied."""
+        last_ticks: dict[int, int] = {}
+        for packet in self.container.demux(*streams):
+            if packet.is_corrupt:
+                raise damaged_error("a packet is incomplete")
+            index = packet.stream.index
+            if (kind := self.telemetry_kinds.get(index)) is None:
+                yield packet
+            elif packet.pts is not None and (data := clean_telemetry(kind, packet)):
+                # After a splice, FFmpeg repeats the packets that lead up to the next part.
+                if self.extras.is_spliced and packet.pts <= last_ticks.get(index, -1):
+                    continue
+                last_ticks[index] = packet.pts
+                yield _with_data(packet, data)
 
     def frames(self) -> Iterator[av.VideoFrame]:
         """Yield every frame."""
@@ -172,6 +155,15 @@ class Clip:
         """Go to a key frame before a time. In AVI, which stores no times, do nothing."""
         if self.muxer != "avi":
             self.container.seek(int(time_s / self.time_base), stream=self.video)
+
+    @property
+    def start_utc_s(self) -> float | None:
+        """When it was recorded, by its tags."""
+        with suppress(KeyError, ValueError):
+            return parse_time_s(
+                {key.lower(): value for key, value in self.tags.items()}["creation_time"]
+            )
+        return None
 
     @property
     def time_base(self) -> Fraction:
@@ -195,17 +187,35 @@ class Clip:
 
 
 @contextmanager
-def open_clip(path: StoragePath, first_s: float | None = None) -> Iterator[Clip]:
+def open_clip(path: StoragePath, first_s: float | None = None, stream: int = 0) -> Iterator[Clip]:
     """Open a clip. Whatever FFmpeg finds wrong with it, then or later, becomes an `InputError`."""
     with path.open() as file:
         try:
-            clip = Clip(file, first_s)
+            clip = Clip(file, first_s, stream)
             with clip.container:
                 yield clip
         except av.FFmpegError as error:
             if isinstance(error, OSError | MemoryError):
                 raise
             raise damaged_error(error.strerror) from error
+
+
+@contextmanager
+def open_streams(path: StoragePath, first_s: float | None = None) -> Iterator[list[Clip]]:
+    """Open a clip once for each of its picture streams."""
+    with ExitStack() as stack:
+        first = stack.enter_context(open_clip(path, first_s))
+        others = (open_clip(path, first_s, stream) for stream in range(1, len(first.pictures)))
+        yield [first, *map(stack.enter_context, others)]
+
+
+def _with_data(packet: "av.Packet[Any]", data: bytes) -> "av.Packet[Any]":
+    if data == bytes(packet):
+        return packet
+    copy: av.Packet[Any] = av.Packet(data)
+    copy.stream, copy.time_base, copy.is_keyframe = packet.stream, packet.time_base, True
+    copy.pts, copy.dts, copy.duration = packet.pts, packet.dts, packet.duration
+    return copy
 
 
 def _open_container(file: BinaryIO, muxer: str) -> InputContainer:
@@ -229,53 +239,6 @@ def _fraction(ratio: Any, default: Fraction) -> Fraction:
     return Fraction(ratio.numerator, ratio.denominator) if ratio else default
 
 
-def _select_video(container: InputContainer, removed: list[str]) -> av.VideoStream:
-    streams = container.streams.video
-    videos = [stream for stream in streams if not stream.disposition & _STILL_PICTURES]
-    removed += ["cover art or preview"] * (len(streams) - len(videos))
-    # Some cameras store a thumbnail as a stream of one frame.
-    if len(videos) > 1 and (longer := [stream for stream in videos if stream.frames != 1]):
-        removed += ["cover art or preview"] * (len(longer) < len(videos))
-        videos = longer
-    handlers = (stream.metadata.get("handler_name", "") for stream in videos)
-    if len(videos) > 1 and any("GoPro" in handler for handler in handlers):
-        raise InputError(
-            "GoPro's raw .360 is not stitched yet. Export it as MP4 with GoPro Player."
-        )
-    if len(videos) > 1:
-        raise InputError(
-            f"it has {len(videos)} video streams. Put each in a file of its own: "
-            "ffmpeg -i FILE -map 0:v:0 -map 0:a? -c copy FIRST.mp4"
-        )
-    if not videos or videos[0].codec_context is None:
-        raise InputError("it has no video stream that we can decode. Convert it to H.264 or HEVC.")
-    codec = videos[0].codec_context
-    require_size(codec.width, codec.height)
-    codec.thread_count = 1
-    # By default, the decoder conceals damage with pixels from other frames.
-    codec.options = {"err_detect": "explode"}
-    return videos[0]
-
-
-def _read_frame_format(stream: av.VideoStream, container: InputContainer) -> FrameFormat:
-    frame = next(container.decode(stream), None)
-    if frame is None:
-        raise damaged_error("it holds no frame")
-    listed: Any = frame.side_data.values()
-    sides = {side.type.name: bytes(side) for side in listed}
-    matrix = struct.unpack("9i", sides["DISPLAYMATRIX"]) if "DISPLAYMATRIX" in sides else None
-    signs = tuple(int(np.sign(matrix[at])) for at in (0, 1, 3, 4)) if matrix else (1, 0, 0, 1)
-    if signs not in _ORIENTATIONS:
-        raise InputError("it is rotated by no whole quarter turn. Export it upright.")
-    colours = (frame.color_range, frame.colorspace, frame.color_primaries, frame.color_trc)
-    size_wh, orientation = (frame.width, frame.height), _ORIENTATIONS[signs]
-    hdr = (sides.get("MASTERING_DISPLAY_METADATA"), sides.get("CONTENT_LIGHT_LEVEL"))
-    stereo = any(sides.get("STEREO3D", b"")[:4]) and "SPHERICAL" not in sides
-    lost = ("field order",) * frame.interlaced_frame + ("stereo layout",) * stereo
-    pixel_format, spherical = frame.format.name, sides.get("SPHERICAL")
-    return FrameFormat(size_wh, pixel_format, matrix, orientation, spherical, colours, hdr, lost)
-
-
 def _measure_adpcm_rates(container: InputContainer) -> dict[int, int]:
     """Measure each ADPCM stream's bit rate. AVI times it by that, and headers are often wrong."""
     decodable = (stream for stream in container.streams.audio if stream.codec_context)
@@ -287,10 +250,3 @@ def _measure_adpcm_rates(container: InputContainer) -> dict[int, int]:
         if len(rates) == len(streams):
             break
     return rates
-
-
-def _is_gpmf(stream: Any, container: InputContainer) -> bool:
-    if stream.name != "bin_data":
-        return False
-    container.seek(0)
-    return bytes(next(container.demux(stream))).startswith(b"DEVC")

@@ -1,7 +1,10 @@
 """Writing a clip again: its frames changed by the caller, its sound and telemetry copied."""
 
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
+from heapq import merge
+from itertools import repeat
 from pathlib import Path
 from typing import Any, cast
 
@@ -9,13 +12,21 @@ import av
 from av.container import OutputContainer
 
 from streetveil.errors import InputError
+from streetveil.media.video.copies import StreamCopy
+from streetveil.media.video.extras import restore_extras
+from streetveil.media.video.frame_format import FrameFormat
 from streetveil.media.video.planes import RANGE_AND_MATRIX, as_planar, is_ycc, planar_format
-from streetveil.media.video.reader import Clip, FrameFormat, read_tags
+from streetveil.media.video.reader import Clip
 from streetveil.settings import Video
 
 _ENCODERS = {"h264": "libx264", "hevc": "libx265", "vp9": "libvpx-vp9"}
-_UNSUPPORTED_CODECS = {"webm": ("h264", "hevc"), "mov": ("vp9",), "avi": ("hevc",)}
-_FRAMED_SOUND = ("aac", "ac3", "mp2", "mp3")
+_UNSUPPORTED_CODECS = {
+    "webm": ("h264", "hevc"),
+    "mov": ("vp9",),
+    "avi": ("hevc",),
+    "mpegts": ("vp9",),
+    "m2ts": ("vp9",),
+}
 _MP4_LIKE = ("mp4", "mov")
 
 
@@ -39,6 +50,9 @@ def choose_pixel_format(clip: Clip, codec: str) -> str:
     """Choose the clip's own pixel format, or the nearest one that the encoder supports."""
     name = planar_format(clip.frame_format.pixel_format)
     width, height = clip.frame_format.stored_wh
+    if clip.video.codec_context.name not in _ENCODERS:
+        # Its players took it in another codec. In this one, many can decode only 4:2:0.
+        name = name.replace("422", "420").replace("444", "420")
     if codec != "vp9" and (width % 2 or (height % 2 and "420" in name)):
         # Chroma subsampling needs an even size, and padding would change the size.
         name = name.replace("420", "444").replace("422", "444")
@@ -48,39 +62,64 @@ def choose_pixel_format(clip: Clip, codec: str) -> str:
 
 
 def transcode(
-    clip: Clip, path: Path, settings: Video, with_tags: bool, edit: Callable[[av.VideoFrame], None]
-) -> None:
-    """Write `clip` to `path`. `edit` is called in order on each frame, writable and planar."""
-    codec = choose_codec(clip, settings)
-    with av.open(str(path), "w", format=clip.muxer, container_options=_muxer_options(clip)) as out:
-        video = _add_video(out, clip, codec, settings.quality)
-        copied = (*clip.audio * settings.audio, *clip.telemetry * with_tags)
-        copies = {stream.index: _add_copy(out, stream, clip) for stream in copied}
-        out.metadata.update(clip.tags if with_tags else {})
-        durations: dict[int | None, int] = {}
+    clips: Sequence[Clip],
+    path: Path,
+    settings: Video,
+    with_tags: bool,
+    edit: Callable[[int, av.VideoFrame], None],
+) -> list[str]:
+    """Write a clip's picture streams to `path`, and list the codecs of converted sound.
 
-        def write(frame: av.VideoFrame | None) -> None:
-            for packet in video.encode(frame):
-                # This is the only record of the last frame's duration.
-                packet.duration = durations.pop(packet.pts, 0)
-                out.mux(packet)
-
-        for item in clip.items(copied):
+    `edit` is called with each stream's number and, in order, each frame: writable and planar.
+    """
+    first = clips[0]
+    muxer = "mpegts" if first.muxer == "m2ts" else first.muxer
+    with av.open(str(path), "w", format=muxer, container_options=_muxer_options(first)) as out:
+        writers = [_PictureWriter(out, clip, settings) for clip in clips]
+        copied = (*first.audio * settings.audio, *first.telemetry * with_tags)
+        copies = {stream.index: StreamCopy(out, stream, first) for stream in copied}
+        converted = [one.codec_context.name for one in copied if copies[one.index].is_converted]
+        out.metadata.update(first.tags if with_tags else {})
+        streams = (
+            zip(repeat(at), clip.items(() if at else copied)) for at, clip in enumerate(clips)
+        )
+        for number, item in merge(*streams, key=lambda pair: _time_s(pair[1])):
             if isinstance(item, av.VideoFrame):
-                frame = as_planar(item, video.codec_context.pix_fmt or "")
-                frame.make_writable()
-                edit(frame)
-                # Otherwise the encoder would repeat the source's choice of frame types.
-                frame.pict_type = 0
-                durations[frame.pts] = item.duration
-                write(frame)
+                writers[number].write(item, partial(edit, number))
             else:
-                item.stream = copies[item.stream.index]
-                try:
-                    out.mux(item)
-                except ValueError as error:
-                    raise _sound_copy_error("its times do not fit the container") from error
-        write(None)
+                copies[item.stream.index].write(item)
+        for writer in writers:
+            writer.encode(None)
+        for copy in copies.values():
+            copy.write(None)
+    if first.muxer in _MP4_LIKE:
+        restore_extras(path, first.extras, [stream.index for stream in first.pictures], with_tags)
+    return converted
+
+
+def _time_s(item: "av.VideoFrame | av.Packet[Any]") -> float:
+    return (item.pts or 0) * float(item.time_base or 0)
+
+
+class _PictureWriter:
+    def __init__(self, out: OutputContainer, clip: Clip, settings: Video) -> None:
+        self._out, self._durations = out, dict[int | None, int]()
+        self._video = _add_video(out, clip, choose_codec(clip, settings), settings.quality)
+
+    def write(self, decoded: av.VideoFrame, edit: Callable[[av.VideoFrame], None]) -> None:
+        frame = as_planar(decoded, self._video.codec_context.pix_fmt or "")
+        frame.make_writable()
+        edit(frame)
+        # Otherwise the encoder would repeat the source's choice of frame types.
+        frame.pict_type = 0
+        self._durations[frame.pts] = decoded.duration
+        self.encode(frame)
+
+    def encode(self, frame: av.VideoFrame | None) -> None:
+        for packet in self._video.encode(frame):
+            # This is the only record of the last frame's duration.
+            packet.duration = self._durations.pop(packet.pts, 0)
+            self._out.mux(packet)
 
 
 def _muxer_options(clip: Clip) -> dict[str, str]:
@@ -92,6 +131,9 @@ def _muxer_options(clip: Clip) -> dict[str, str]:
         options["strict"] = "unofficial"
         if any("." in key for key in clip.tags):
             options["movflags"] = "use_metadata_tags"
+    elif clip.muxer in ("mpegts", "m2ts"):
+        options |= {"mpegts_copyts": "1", "mpegts_m2ts_mode": str(int(clip.muxer == "m2ts"))}
+        options["avoid_negative_ts"] = "disabled"
     elif clip.muxer != "avi":
         options["avoid_negative_ts"] = "disabled"
     return options
@@ -110,7 +152,9 @@ def _add_video(out: OutputContainer, clip: Clip, codec: str, quality: int) -> av
         encoder = video.codec_context
         encoder.bit_rate, encoder.extradata, encoder.level = 0, None, -99
         encoder.framerate = rate
-        encoder.flags = av.codec.context.Flags.global_header * (clip.muxer != "avi")
+        encoder.flags = av.codec.context.Flags.global_header * (
+            clip.muxer not in ("avi", "mpegts", "m2ts")
+        )
     encoder.width, encoder.height = look.stored_wh
     encoder.pix_fmt = choose_pixel_format(clip, codec)
     video.time_base = encoder.time_base = clip.time_base
@@ -129,6 +173,12 @@ def _add_video(out: OutputContainer, clip: Clip, codec: str, quality: int) -> av
     x265 += _hdr_options(look, "master-display", "max-cll")
     # Otherwise x264's bytes depend on the processor, and on what it encoded before.
     x264 = "cpu-independent=1" + _hdr_options(look, "mastering-display", "cll")
+    if look.field_order and codec == "h264":
+        x264 += f":{look.field_order}=1"
+        encoder.flags |= av.codec.context.Flags.interlaced_dct
+        encoder.field_order = source.codec_context.field_order
+    if clip.muxer in ("matroska", "webm") and "stereo_mode" in source.metadata:
+        video.metadata["stereo_mode"] = source.metadata["stereo_mode"]
     encoder.options = {"crf": str(quality)} | {
         "h264": {"preset": "veryfast", "bf": reordered, "x264-params": x264, "a53cc": "0"},
         "hevc": {"preset": "superfast", "x265-params": x265, "a53cc": "0"},
@@ -151,36 +201,3 @@ def _hdr_options(look: FrameFormat, display_option: str, light_option: str) -> s
     if light:
         options += ":{}={},{}".format(light_option, *struct.unpack_from("2I", light))
     return options
-
-
-def _add_framed_sound(out: OutputContainer, stream: Any) -> Any:
-    """Add an AVI stream for AAC or similar sound through an encoder; None for any other stream.
-
-    With a template, the muxer would time it in bytes, wrongly. The packets are still copied.
-    """
-    codec = stream.codec_context
-    if out.format.name != "avi" or not codec or codec.codec.canonical_name not in _FRAMED_SOUND:
-        return None
-    copy: Any = out.add_stream(codec.codec.canonical_name, codec.sample_rate, layout=codec.layout)
-    copy.codec_context.bit_rate = codec.bit_rate or 0
-    copy.codec_context.open()
-    copy.codec_context.extradata = codec.extradata
-    return copy
-
-
-def _sound_copy_error(cause: object) -> InputError:
-    return InputError(f"its sound cannot be copied ({cause}). Use --no-audio.")
-
-
-def _add_copy(out: OutputContainer, stream: Any, clip: Clip) -> Any:
-    try:
-        copy = _add_framed_sound(out, stream) or out.add_stream_from_template(stream)
-    except ValueError as error:
-        raise _sound_copy_error(error) from error
-    if stream.index in clip.adpcm_bit_rates:
-        copy.codec_context.bit_rate = clip.adpcm_bit_rates[stream.index]
-    copy.disposition = stream.disposition
-    kept = ("language", "handler_name") if stream.type == "data" else ("language",)
-    copy.metadata.clear()
-    copy.metadata.update({key: value for key, value in read_tags(stream).items() if key in kept})
-    return copy

@@ -1,6 +1,5 @@
 """Running steps in worker processes: search, associate where there are poses, then publish."""
 
-import math
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
@@ -16,6 +15,7 @@ from streetveil.decide.threshold import Canvas
 from streetveil.geometry.cameras import Camera, Lens
 from streetveil.geometry.depth import ranges_from_points
 from streetveil.geometry.poses import Pose
+from streetveil.geometry.sphere import Sphere
 from streetveil.pipeline.engines.pool import Pool
 from streetveil.pipeline.places import locate_place, project_place
 from streetveil.pipeline.runs import Step
@@ -116,6 +116,10 @@ def _choose_camera(
     """Choose the upright picture's camera: calibration, panorama, set field of view, then tags."""
     fix, pose, size_wh = posed.fix, posed.pose, result.size_wh
     fisheye = settings.camera == "fisheye"
+    if result.sphere and result.sphere.eyes > 1:
+        return None
+    if isinstance(fix.lens, Sphere):
+        return Sphere(size_wh), pose
     if fix.lens:
         lens, turns = fix.lens, _QUARTER_TURNS.get(result.orientation, 0)
         # A reconstruction that was made from upright copies has the upright shape already.
@@ -131,9 +135,7 @@ def _choose_camera(
     if result.sphere:
         return result.sphere, pose
     if settings.field_of_view_deg:
-        half = math.radians(settings.field_of_view_deg / 2)
-        focal = size_wh[0] / 2 / (half if fisheye else math.tan(min(half, 1.4)))
-        return Lens.from_focal_length(size_wh, focal, fisheye), pose
+        return Lens.from_field_of_view(size_wh, settings.field_of_view_deg, fisheye), pose
     return (
         (Lens.from_focal_length(size_wh, result.focal_px, fisheye), pose)
         if result.focal_px
@@ -143,10 +145,11 @@ def _choose_camera(
 
 def _project_places(
     context: Context, canvas: Canvas, viewpoint: Viewpoint, run: str, warn: Warn
-) -> Iterator[tuple[str, Edit | None]]:
+) -> Iterator[tuple[str, list[Edit]]]:
     for place in context.hidden_places:
         if offset := locate_place(place, viewpoint.lon_lat, viewpoint.pose.position_m[:2]):
-            yield place.origin, project_place(place, offset, canvas, viewpoint)
+            edit = project_place(place, offset, canvas, viewpoint)
+            yield place.origin, [edit] if edit else []
         else:
             warn(
                 f"{run}: a standing request is not applied, since only one of it and the poses has"

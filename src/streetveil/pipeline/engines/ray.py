@@ -8,7 +8,7 @@ from typing import Any
 
 import ray
 
-from streetveil.errors import StreetveilError, UnreachableError
+from streetveil.errors import StreetveilError, UnreachableError, UsageError
 from streetveil.logs import call_with_log, forward_log
 from streetveil.pipeline.engines import local
 from streetveil.pipeline.engines.pool import Pool
@@ -20,6 +20,7 @@ from streetveil.pipeline.worker import fail_task, run_task
 # The most files in a Ray task, for files without neighbours and for searching a long sequence.
 _PART_FILES = 32
 _RETRIES = 5
+_JOINING_WAIT_S, _SCALING_WAIT_S = 10, 900
 
 _pools: dict[str, Pool[Context]] = {}
 
@@ -56,9 +57,10 @@ def run_on_ray(
     context: Context, steps: Iterable[Step], count: int, tally: Tally
 ) -> Iterator[Outcome]:
     """Yield the outcomes of `count` steps, shard by shard, with bounded work in flight."""
-    cores = max(int(ray.cluster_resources().get("CPU", 1)), 1)
-    part_files = min(math.ceil(count / (4 * cores)), _PART_FILES)
     gpus = 0.25 if context.detector.device == "cuda" else 0
+    if gpus:
+        _wait_for_gpu(gpus)
+    part_files = min(math.ceil(count / (4 * _count_cores())), _PART_FILES)
     resources = {"num_cpus": 1, "num_gpus": gpus}
     options = {**resources, "max_retries": _RETRIES, "scheduling_strategy": "SPREAD"}
     search, publish = (ray.remote(function).options(**options) for function in (_search, _publish))
@@ -66,7 +68,8 @@ def run_on_ray(
     searching: list[Any] = []
     publishing: list[Any] = []
     for shard in _split_shards(steps, part_files):
-        parts = []
+        # Twice as many tasks as cores wait, and so ask an autoscaling cluster to grow.
+        parts, cores = [], _count_cores()
         if len(shard) > part_files and shard[0].task.given is None:
             for at in range(0, len(shard), part_files):
                 if len(searching) >= 2 * cores:
@@ -78,6 +81,27 @@ def run_on_ray(
             yield from _collect_shard(publishing, tally)
     while publishing:
         yield from _collect_shard(publishing, tally)
+
+
+def _count_cores() -> int:
+    return max(int(ray.cluster_resources().get("CPU", 1)), 1)
+
+
+def _wait_for_gpu(share: float) -> None:
+    """Ask for a GPU, which lets an autoscaler add one. Raise `UsageError` if none comes."""
+    if ray.cluster_resources().get("GPU"):
+        return
+    # Ray has no public way to ask what its autoscaler could add.
+    ask: Any = getattr(ray._private.state.state, "get_max_resources_from_cluster_config", dict)
+    usual_s = _SCALING_WAIT_S if (ask() or {}).get("GPU") else _JOINING_WAIT_S
+    wait_s = float(os.environ.get("STREETVEIL_GPU_WAIT_S") or usual_s)
+    probe = ray.remote(_count_cores).options(num_cpus=0, num_gpus=share).remote()
+    if not ray.wait([probe], timeout=wait_s)[0]:
+        ray.cancel(probe)
+        raise UsageError(
+            f"--device cuda: the Ray cluster has no GPU, and none joined within {wait_s:g} s. Add a"
+            " node with one, raise STREETVEIL_GPU_WAIT_S, or use --device cpu."
+        )
 
 
 def _collect_shard(publishing: list[Any], tally: Tally) -> list[Outcome]:

@@ -1,0 +1,63 @@
+"""GoPro's telemetry: nested entries of a key, a type, a size and a count."""
+
+import struct
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import UTC, datetime
+
+from streetveil.media.telemetry.track import TrackPoint
+
+_YEAR_2000_S, _DAY_S = 946_684_800, 86_400
+_NUMBER_CODES = {b"l": "i", b"L": "I", b"s": "h", b"S": "H"}
+
+
+def _split_entries(data: bytes) -> Iterator[tuple[bytes, bytes, bytes]]:
+    at = 0
+    while at + 8 <= len(data):
+        key, kind, size, count = struct.unpack_from(">4scBH", data, at)
+        yield key, kind, data[at + 8 : at + 8 + size * count]
+        at += 8 + (size * count + 3) // 4 * 4
+
+
+def read_points(sample: bytes, time_s: float, duration_s: float) -> list[TrackPoint]:
+    """Read a sample's fixes, which are spread evenly over its duration."""
+    devices = (body for key, _, body in _split_entries(sample) if key == b"DEVC")
+    streams = (
+        body for device in devices for key, _, body in _split_entries(device) if key == b"STRM"
+    )
+    points: dict[bool, list[TrackPoint]] = {}
+    for stream in streams:
+        entries = {key: (kind, body) for key, kind, body in _split_entries(stream)}
+        with suppress(LookupError, ValueError, ZeroDivisionError, struct.error):
+            points[b"GPS9" in entries] = list(_read_stream(entries, time_s, duration_s))
+    return points.get(True) or points.get(False) or []
+
+
+def _read_numbers(kind: bytes, body: bytes) -> list[int]:
+    return [number for (number,) in struct.iter_unpack(f">{_NUMBER_CODES[kind]}", body)]
+
+
+def _read_stream(
+    entries: dict[bytes, tuple[bytes, bytes]], time_s: float, duration_s: float
+) -> Iterator[TrackPoint]:
+    """Newer cameras write GPS9, with a time and a fix in each row. GPS5 has one of each for all."""
+    is_timed = b"GPS9" in entries
+    rows = list(
+        struct.iter_unpack(
+            ">7i2H" if is_timed else ">5i", entries[b"GPS9" if is_timed else b"GPS5"][1]
+        )
+    )
+    scales = _read_numbers(*entries[b"SCAL"]) * 9
+    for at, row in enumerate(rows):
+        values = [value / scale for value, scale in zip(row, scales, strict=False)]
+        since_s = duration_s * at / len(rows)
+        if is_timed:
+            fix, utc_s = row[8], _YEAR_2000_S + values[5] * _DAY_S + values[6]
+        else:
+            start = datetime.strptime(entries[b"GPSU"][1].decode(), "%y%m%d%H%M%S.%f")
+            fix, utc_s = (
+                _read_numbers(*entries[b"GPSF"])[0],
+                start.replace(tzinfo=UTC).timestamp() + since_s,
+            )
+        if fix:
+            yield TrackPoint(time_s + since_s, values[1], values[0], values[2], utc_s)

@@ -1,0 +1,79 @@
+"""The boxes of an MP4 or MOV file, as a tree that can be changed and written again."""
+
+import struct
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import BinaryIO
+
+from streetveil.media.limits import MAX_PARTS
+
+# By its parent's kind, the kinds of box that hold others, and how many bytes come before those.
+_PICTURE_ENTRIES = (
+    b"avc1",
+    b"avc3",
+    b"hvc1",
+    b"hev1",
+    b"vp09",
+    b"av01",
+    b"mp4v",
+    b"jpeg",
+    b"apcn",
+    b"apch",
+)
+_CONTAINERS: dict[bytes, dict[bytes, int]] = {
+    b"": {b"moov": 0},
+    b"moov": {b"trak": 0, b"udta": 0},
+    b"trak": {b"mdia": 0, b"edts": 0},
+    b"mdia": {b"minf": 0},
+    b"minf": {b"stbl": 0},
+    b"stbl": {b"stsd": 8},
+    b"stsd": dict.fromkeys(_PICTURE_ENTRIES, 78),
+}
+
+
+@dataclass
+class Box:
+    """A box: its own bytes, then the boxes in it, then any bytes that form no box."""
+
+    kind: bytes
+    body: bytes = b""
+    children: list["Box"] = field(default_factory=list)
+    rest: bytes = b""
+
+    def find(self, *path: bytes) -> Iterator["Box"]:
+        """Yield each box at the end of a path of kinds below this one."""
+        for child in self.children:
+            if child.kind == path[0]:
+                yield from child.find(*path[1:]) if path[1:] else [child]
+
+    def to_bytes(self) -> bytes:
+        """Serialise it with all that it holds."""
+        content = b"".join([self.body, *(child.to_bytes() for child in self.children), self.rest])
+        return struct.pack(">I4s", 8 + len(content), self.kind) + content
+
+
+def list_boxes(file: BinaryIO, at: int, end: int) -> Iterator[tuple[bytes, int, int, int]]:
+    """Yield the kind, start, start of content and end of each box, up to one that does not fit."""
+    for _ in range(MAX_PARTS):
+        file.seek(at)
+        header = file.read(16)
+        size, kind = int.from_bytes(header[:4]), header[4:8]
+        header_bytes = 16 if size == 1 else 8
+        size = int.from_bytes(header[8:]) if size == 1 else size or end - at
+        if size < header_bytes or at + size > end:
+            return
+        yield kind, at, at + header_bytes, at + size
+        at += size
+
+
+def read_box(file: BinaryIO, kind: bytes, start: int, end: int, parent: bytes = b"") -> Box:
+    """Read the box with the content from `start` to `end`, and the known boxes in it."""
+    own_bytes = _CONTAINERS.get(parent, {}).get(kind, end - start)
+    file.seek(start)
+    box, at = Box(kind, file.read(min(own_bytes, end - start))), min(start + own_bytes, end)
+    for inner_kind, _, inner_start, inner_end in list_boxes(file, at, end) if at < end else ():
+        box.children.append(read_box(file, inner_kind, inner_start, inner_end, kind))
+        at = inner_end
+    file.seek(at)
+    box.rest = file.read(end - at)
+    return box

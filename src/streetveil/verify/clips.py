@@ -1,0 +1,138 @@
+"""Comparing a published video with its original, from the two files themselves."""
+
+import hashlib
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice, zip_longest
+from typing import Any
+
+import av
+
+from streetveil.files.storage import StoragePath
+from streetveil.media.video.planes import Planes
+from streetveil.media.video.reader import TIME_TOLERANCE_S, Clip, open_streams
+from streetveil.pipeline.clip import encoder_error_levels, find_exposed_rects, read_planes
+from streetveil.redact.paint import Brush, plan_fills
+from streetveil.regions import Region
+from streetveil.verify.comparison import CHANGED_AT, Fault, find_changed_patch
+from streetveil.workspace.frames import FrameRegions
+from streetveil.workspace.records import Record, StreamInfo
+
+
+def compare_video(
+    original: StoragePath,
+    output: StoragePath,
+    record: Record,
+    brushes: Sequence[Brush],
+    timeline: Iterator[FrameRegions],
+) -> Iterator[Fault]:
+    """Yield the faults of a published video. A kind of fault on frames is reported only once."""
+    first_s = record.settings["video"].get("first_s")
+    with open_streams(original, first_s) as originals, open_streams(output) as outputs:
+        yield from _compare_containers(originals[0], outputs[0], record)
+        shown = [[clip.frame_format.shown for clip in clips] for clips in (originals, outputs)]
+        if shown[0] != shown[1] or len(outputs) != len(record.all_streams):
+            yield "changed", "its streams, size, rotation or 360° tags are not the original's"
+            return
+        reported, first = set[str](), 0
+        for before, after, stream, brush in zip(
+            originals, outputs, record.all_streams, brushes, strict=True
+        ):
+            planned = enumerate(islice(timeline, stream.frames), first)
+            for kind, detail in _compare_stream(
+                before, after, planned, brush, stream, record, first == 0
+            ):
+                if kind not in reported:
+                    yield kind, detail
+                    reported.add(kind)
+            first += stream.frames
+
+
+def _compare_containers(before: Clip, after: Clip, record: Record) -> Iterator[Fault]:
+    stripped = record.settings["strip_metadata"]
+    if after.removed:
+        yield "hidden", f"it holds {', '.join(dict.fromkeys(after.removed))}"
+    # FFmpeg lists a tag again under its language.
+    kept = {key.lower().partition("-")[0] for key in after.tags}
+    lost = [key for key in before.tags if key.lower().partition("-")[0] not in kept]
+    if lost and not stripped:
+        yield "tags", f"it lacks the tags {', '.join(lost)}"
+    has_gps = after.extras.blackvue or after.extras.novatek
+    if has_gps and (stripped or set(after.extras.private) - set(before.extras.private)):
+        yield "hidden", "it holds a GPS log that should not be there"
+
+
+def _compare_stream(
+    before: Clip,
+    after: Clip,
+    timeline: Iterable[tuple[int, FrameRegions]],
+    brush: Brush,
+    stream: StreamInfo,
+    record: Record,
+    with_packets: bool,
+) -> Iterator[Fault]:
+    """Compare a picture stream frame by frame and, `with_packets`, the sound and telemetry."""
+    video, old_digests, new_digests = record.settings["video"], dict[int, Any](), dict[int, Any]()
+    old_copied, new_copied = (
+        _pair_copied_streams(before, after, record) if with_packets else ((), ())
+    )
+    old_frames = _read_frames(before, after, old_copied, old_digests)
+    new_frames = _read_frames(after, after, new_copied, new_digests)
+    for old, new, numbered in zip_longest(old_frames, new_frames, timeline):
+        number, planned = numbered or ("after the last", None)
+        if not (old and new and planned) or abs(old[0] - new[0]) > TIME_TOLERANCE_S:
+            yield "changed", f"its frames or times are not the original's, from frame {number}"
+            return
+        brush = brush.for_frame(old[1], planned.regions, planned.noise_seeds, stream.wraps)
+        for kind, detail in _compare_frame(
+            old[1], new[1], planned.regions, brush, stream.wraps, video["quality"]
+        ):
+            yield kind, f"on frame {number}, {detail}"
+    old_sums = sorted(sha256.digest() for sha256 in old_digests.values())
+    has_all_sound = len(after.audio) == len(before.audio) * video["audio"]
+    if not has_all_sound or old_sums != sorted(sha256.digest() for sha256 in new_digests.values()):
+        yield "changed", "its sound or telemetry is not the original's"
+
+
+def _pair_copied_streams(
+    before: Clip, after: Clip, record: Record
+) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
+    """List the streams whose packets must be the same. Converted sound is not among them."""
+    is_converted = any(note.startswith("sound in") for note in record.notes)
+    pairs = zip(before.audio, after.audio, strict=False)
+    sound = [
+        pair
+        for pair in pairs
+        if not (is_converted and pair[1].codec_context.name in ("aac", "opus", "libopus"))
+    ]
+    # Release 0.1.0 dropped all but GPMF.
+    dropped = {name.partition(" stream")[0] for name in record.removed}
+    telemetry = [
+        stream
+        for stream in before.telemetry * (not record.settings["strip_metadata"])
+        if after.telemetry
+        or stream.type not in dropped
+        or before.telemetry_kinds[stream.index] == "gpmf"
+    ]
+    return (*(old for old, _ in sound), *telemetry), (*(new for _, new in sound), *after.telemetry)
+
+
+def _read_frames(
+    clip: Clip, written: Clip, copied: tuple[Any, ...], digests: dict[int, Any]
+) -> Iterator[tuple[float, Planes]]:
+    for item in clip.items(copied):
+        if isinstance(item, av.VideoFrame):
+            yield item.time, read_planes(item, written)
+        else:
+            digests.setdefault(item.stream.index, hashlib.sha256()).update(bytes(item))
+
+
+def _compare_frame(
+    old: Planes, new: Planes, regions: Sequence[Region], brush: Brush, wraps: bool, quality: int
+) -> Iterator[Fault]:
+    fills = plan_fills(old, regions, brush, wraps)
+    for rect in find_exposed_rects(old, new, (*regions, *brush.fixed), fills, wraps, quality):
+        yield "exposed", f"the region at {list(rect)} is not destroyed"
+    whole, rects = (0, 0, *old.size_wh), [fill.rect for fill in fills]
+    levels = encoder_error_levels(quality)
+    if changed := find_changed_patch(old.brightness(whole), new.brightness(whole), rects, levels):
+        yield "changed", CHANGED_AT.format(list(changed))
