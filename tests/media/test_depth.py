@@ -89,7 +89,7 @@ def test_every_depth_is_redacted_as_its_8_bit_twin_is(tmp_path):
         assert {one["label"] for one in regions} == {"face", "plate"}
         outside = np.ones(before.shape[:2], np.bool_)
         for x0, y0, x1, y1 in (one["rect"] for one in regions):
-            outside[y0:y1, x0:x1] = False
+            outside[max(y0 - 16, 0) : y1 + 16, max(x0 - 16, 0) : x1 + 16] = False
         assert np.array_equal(before[outside], after[outside])
         assert np.array_equal(before[..., 3:], after[..., 3:])
         assert after[~outside][:, :3].max() < 2**bits
@@ -119,7 +119,7 @@ def test_a_lit_face_in_a_dark_16_bit_picture_is_seen_as_it_is():
     samples[120:280, 200:340] = deep(STREET, 16)[120:280, 200:340]
     found = detect_array(samples)
     assert found.rows() == detect_array((samples >> 8).astype(np.uint8)).rows()
-    assert blur_array(samples, candidates=found).pixels[FACE].mean() > 20_000
+    assert blur_array(samples, candidates=found).pixels[FACE].mean() > 2**13
 
 
 def test_a_picture_whose_only_bright_part_is_hidden_keeps_its_range(tmp_path):

@@ -16,7 +16,7 @@ from streetveil.media.tags.position import focal_px, read_capture_tags
 from streetveil.pipeline.picture import Picture
 from streetveil.pipeline.stopwatch import Stopwatch
 from streetveil.redact.paint import make_brush
-from streetveil.regions import Region
+from streetveil.regions import Fill, Region
 from streetveil.settings import Settings
 
 ROUNDS = int(os.environ.get("FUZZ_ROUNDS", "300"))
@@ -72,7 +72,7 @@ def exercise(data):
         return
     if still.format == "JPEG" and not still.frame.arithmetic:
         # Straight into the compiled code, with no decoder before it to turn the file away.
-        splice_fills(still.frame, np.array([[0, 0, 1, 1]]), np.zeros((1, 4)))
+        splice_fills(still.frame, [Fill((0, 0, 1, 1), (0.5, 0.5, 0.5))], np.zeros((1, 4)))
     picture = Picture(lambda: data, Settings(), Stopwatch())
     picture.redact(REGIONS, make_brush("mosaic", KEY, REGIONS), wraps=False)
 

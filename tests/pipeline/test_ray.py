@@ -1,5 +1,6 @@
 """Against a real S3 server and a real Ray of two nodes, both started here on loopback."""
 
+import os
 import subprocess
 import time
 from contextlib import contextmanager
@@ -100,7 +101,14 @@ def test_ray_on_s3_gives_the_local_bytes_though_a_worker_is_killed(tmp_path):
         message = job.communicate()[1]
         assert job.returncode == 0, message
         assert published(bucket) == files_in(tmp_path / "local")
+        assert bucket.Object("out/long/0.jpg").content_type == "image/jpeg"
         streetveil("verify", REMOTE[0], REMOTE[2], *REMOTE[3:])
+
+        on_gpu = (tmp_path / "in", "-o", tmp_path / "gpu", "--device", "cuda")
+        on_ray = ("--engine", "ray", "--address", address)
+        impatient = os.environ | {"STREETVEIL_GPU_WAIT_S": "0.5"}
+        refused = streetveil("blur", *on_gpu, *on_ray, status=2, env=impatient)
+        assert "the Ray cluster has no GPU" in refused.stderr
 
 
 def _title(process):

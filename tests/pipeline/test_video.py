@@ -3,8 +3,10 @@ import shutil
 from itertools import islice
 from unittest.mock import Mock
 
+import gpxpy
 import numpy as np
 import pytest
+from mapillary_tools.gpmf import gpmf_parser
 from media.clips import essentials, frames_of, probe, write_clip
 from support import (
     DATA,
@@ -268,7 +270,7 @@ def test_what_cannot_be_done_whole_fails_whole(tmp_path):
         for one in blur_files(source, tmp_path / "out", detections=listed, machines=ONE).failures
     }
     wanted = {
-        "two.mp4": "2 video streams",
+        "two.mp4": "2 picture streams",
         "raw.360": "GoPro Player",
         "beyond.mp4": "has 24 frames",
         "frameless.mp4": "no frame",
@@ -323,6 +325,14 @@ def test_real_clips_keep_their_times_sound_and_telemetry(tmp_path, name, size_wh
 
     assert gpmf(output) == gpmf(clip)
     assert len(gpmf(clip)) == ("gpmf" in name)
+    if "gpmf" in name:
+        with clip.open("rb") as original, output.open("rb") as redacted:
+            old, new = map(gpmf_parser.extract_gopro_info, (original, redacted))
+        assert new == old
+        written = gpxpy.parse(output.with_suffix(".gpx").read_text()).walk(only_points=True)
+        points = [(one.latitude, one.longitude) for one in written]
+        assert len(points) > 100
+        assert np.allclose(points, [(one.lat, one.lon) for one in old.gps], 0, 1e-7)
 
 
 def made_by_ffmpeg(folder, recipes):

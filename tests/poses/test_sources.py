@@ -68,6 +68,22 @@ def gpx(hour):
     )
 
 
+def nmea():
+    return "\r\n".join(
+        f"$GPRMC,14300{0.72 * at:.2f},A,52{lat % 1 * 60:.6f},N,004{lon % 1 * 60:.6f},E,0,0,250326,,"
+        for at, (lon, lat) in enumerate(PLACES)
+    )
+
+
+def described():
+    placed = [
+        {"filename": f"C:\\walk\\in\\{at}.jpg", "MAPLongitude": lon, "MAPLatitude": lat}
+        | {"MAPCaptureTime": f"2026_03_25_14_30_0{0.72 * at:.3f}".replace(".", "_")}
+        for at, (lon, lat) in enumerate(PLACES)
+    ]
+    return json.dumps([*placed, {"filename": "other.jpg", "error": {"type": "GeoTaggingError"}}])
+
+
 def opensfm():
     shots = {
         name: {
@@ -108,6 +124,8 @@ COLUMNS = {
 SOURCES = {
     "tags": (None, None, {}),
     "gpx": ("t.gpx", gpx(12), {"clock_offset_s": -7200}),
+    "nmea": ("t.nmea", nmea(), {}),
+    "mapillary": ("mapillary_image_description.json", described(), {}),
     "opensfm": ("reconstruction.json", opensfm(), {}),
     "survey": (
         "reference.csv",
@@ -337,3 +355,17 @@ def test_a_csv_that_reads_but_misleads_gets_a_warning(tmp_path, text, warning):
 def test_a_mapped_column_must_be_there(tmp_path):
     with pytest.raises(InputError, match=r"no header with the columns heading \[deg\]"):
         stations(put(tmp_path / "poses.csv", OWN), columns={"heading_deg": "heading [deg]"})
+
+
+def test_a_row_without_a_position_costs_only_its_own_photo_a_pose(tmp_path):
+    rows = OWN.replace("in/2.jpg,1.44,0,16,0", "in/2.jpg,1.44,,,")
+    given = ("--detections", street(tmp_path), "--poses", put(tmp_path / "poses.csv", rows))
+    assert "2.jpg" in streetveil("blur", tmp_path / "in", "-o", tmp_path / "out", *given).stderr
+    assert promoted(tmp_path / "out") == [["detected"], ["promoted"], []]
+
+
+def test_nmea_with_one_fix_and_a_wrong_checksum(tmp_path):
+    line = "$GPRMC,100000,A,4807.038,N,01131.000,E,022.4,084.4,010524,003.1,W*6A\n"
+    source = open_poses(put(tmp_path / "GPS.LOG", line * 2), read_settings().poses)
+    (fix,) = source.locate([Photo("a", "a", lambda: CaptureTags(gps_time_s=1714557600))]).fixes
+    assert fix.lon_lat == pytest.approx((11.5167, 48.1173), abs=1e-4)

@@ -5,6 +5,7 @@ import io
 import json
 import socket
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -138,4 +139,12 @@ def test_schemathesis_finds_no_server_error(http, tmp_path, monkeypatch):
         *(Path(sys.executable).with_name("schemathesis"), "run", f"{http.base_url}/openapi.json"),
         *("--checks", "not_a_server_error", "--max-examples", 30, "--seed", 1),
     )
-    assert b"Tested: 3" in printed
+    assert b"Tested: 4" in printed
+
+
+def test_panoramax_finds_it_and_a_burst_of_uploads_waits():
+    with listener("serve", "--workers", 1) as (_, http), ThreadPoolExecutor(40) as clients:
+        assert http.head("/blur/").status_code == 200
+        small = encoded(texture(64, 48))
+        replies = clients.map(lambda _: upload(http, small, timeout=120), range(40))
+        assert [one.status_code for one in replies] == [200] * 40

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from streetveil.detect import model as files
 from streetveil.detect.content_filter import shrink_batch
-from streetveil.detect.grid import TRAINED_KINDS
+from streetveil.detect.grid import STRIDES_PX, TRAINED_KINDS
 from streetveil.detect.model import Card, DataCredit
 from streetveil.detect.networks import GridDetector
 from streetveil.detect.runtime import Graph
@@ -32,6 +32,7 @@ from streetveil.train.corpus import TrainingSet
 from streetveil.train.filter_labels import label_batches
 from streetveil.train.network import OUTPUT_GAINS, Network
 from streetveil.train.recipe import Recipe
+from streetveil.train.rewrites import rewrite_for_speed
 from streetveil.train.weights import FORMAT_VERSION
 
 FLOOR = 0.02
@@ -117,7 +118,8 @@ def export(
     ranges = [picture[None] for batch in samples[:_RANGE_BATCHES] for picture in batch]
     core = onnx_graph.trace_network(network, OUTPUT_GAINS)
     exact = onnx_graph.float_graph(core, OUTPUT_GAINS).SerializeToString()
-    quick = onnx_graph.int8_graph(core, OUTPUT_GAINS, ranges).SerializeToString()
+    int8 = onnx_graph.int8_graph(core, OUTPUT_GAINS, ranges)
+    quick = rewrite_for_speed(int8, STRIDES_PX[-1]).SerializeToString()
     # Quantisation harms training and held-out photos alike, so either can measure its loss.
     with_objects = [dataset for dataset in sets if not dataset.is_background]
     tested = (validation, None) if validation else (with_objects, _MEASURED_TRAINING_PHOTOS)
@@ -140,7 +142,8 @@ def export(
             on_filter_step(step * CROPS_PER_BATCH, step_loss)
         core = onnx_graph.trace_network(filter_net, FILTER_GAINS)
         shrunken = [shrink_batch(rgb, shrink) for rgb in ranges]
-        small = onnx_graph.int8_graph(core, FILTER_GAINS, shrunken).SerializeToString()
+        int8 = onnx_graph.int8_graph(core, FILTER_GAINS, shrunken)
+        small = rewrite_for_speed(int8, STRIDES_PX[-1] // shrink).SerializeToString()
         held_out = islice(labelled, min(_THRESHOLD_BATCHES, steps + 1))
         threshold = content_filter.choose_filter_threshold(Graph(small), held_out)
         if threshold is not None:

@@ -43,7 +43,8 @@ def fill_blocks(
 
     `corners` has the levels of each component for the colours `RGB_CORNERS`.
     """
-    (width, height), rects = frame.mcu_wh, np.array([paint.rect for paint in paints]).reshape(-1, 4)
+    width, height = frame.mcu_wh
+    rects = np.array([paint.rect for paint in paints], np.int64).reshape(-1, 4)
     # MCUs are numbered in reading order, so a rectangle's first and last are at its corners.
     firsts = rows[rects[:, 1] // height, rects[:, 0] // width]
     lasts = rows[(rects[:, 3] - 1) // height, (rects[:, 2] - 1) // width]

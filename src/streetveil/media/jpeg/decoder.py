@@ -17,8 +17,8 @@ Ints = NDArray[np.int64]
 Rows = NDArray[np.int32]
 
 SEQUENTIAL, DC_FIRST, DC_REFINE, AC_FIRST, AC_REFINE = range(5)
-#: Zeros after the stream. No MCU can read this many, so one check for the end per MCU is enough.
 MAX_STRAY_BYTES = 256
+#: Zeros after the stream. No MCU can read this many, so one check for the end per MCU is enough.
 SLACK_BYTES = 4096
 
 

@@ -33,9 +33,8 @@ class Segment:
 def split(data: bytes, removed: list[str]) -> tuple[list[Segment], bool]:
     """Return the first picture's segments, and whether its end marker was there."""
     segments: list[Segment] = []
-    if (size := _measure_samsung_trailer(data)) and data.rfind(b"\xff\xd9", 0, -size) != len(
-        data
-    ) - size - 2:
+    size = _measure_samsung_trailer(data)
+    if size and not data.endswith(b"\xff\xd9", 0, -size):
         # Samsung's panoramas have no end marker before it.
         data = data[:-size]
         removed.append("trailer")

@@ -7,19 +7,8 @@ from typing import BinaryIO
 
 from streetveil.media.limits import MAX_PARTS
 
+_PICTURE_ENTRIES = b"avc1 avc3 hvc1 hev1 vp09 av01 mp4v jpeg apcn apch".split()
 # By its parent's kind, the kinds of box that hold others, and how many bytes come before those.
-_PICTURE_ENTRIES = (
-    b"avc1",
-    b"avc3",
-    b"hvc1",
-    b"hev1",
-    b"vp09",
-    b"av01",
-    b"mp4v",
-    b"jpeg",
-    b"apcn",
-    b"apch",
-)
 _CONTAINERS: dict[bytes, dict[bytes, int]] = {
     b"": {b"moov": 0},
     b"moov": {b"trak": 0, b"udta": 0},

@@ -118,7 +118,12 @@ def restore_extras(path: Path, extras: Extras, pictures: Sequence[int], with_tag
     `pictures` has the original's index of each of the file's first streams.
     """
     with path.open("r+b") as file:
-        *_, (kind, first, start, end) = list_boxes(file, 0, file.seek(0, 2))
+        *earlier, (kind, first, start, end) = list_boxes(file, 0, file.seek(0, 2))
+        # Readers look for a BlackVue's log only in the first `free` box, and FFmpeg has written
+        # one.
+        for at in (box[1] for box in earlier if box[0] == b"free" and extras.blackvue):
+            file.seek(at + 4)
+            file.write(b"wide")
         movie, appended = read_box(file, kind, start, end), list[Box]()
         for number, track in enumerate(movie.find(b"trak")):
             for entry in (
@@ -139,8 +144,10 @@ def restore_extras(path: Path, extras: Extras, pictures: Sequence[int], with_tag
 
 
 def _replace_children(parent: Box, boxes: Sequence[Box]) -> None:
-    kinds = {box.kind for box in boxes}
-    parent.children = [*(child for child in parent.children if child.kind not in kinds), *boxes]
+    """A box keeps its place: FFmpeg refuses a stereo layout that follows its own second one."""
+    new = {box.kind: box for box in boxes}
+    parent.children = [new.pop(child.kind, child) for child in parent.children]
+    parent.children += new.values()
 
 
 def _restore_user_data(movie: Box, boxes: Sequence[Box]) -> None:
@@ -166,8 +173,9 @@ def _restore_gps(movie: Box, extras: Extras, at: int) -> list[Box]:
             struct.pack(">II", at + 8 + number * size, size)
             for number in range(len(extras.novatek))
         )
-        movie.children.append(
-            Box(b"gps ", struct.pack(">II", 0x101, len(extras.novatek)) + b"".join(rows))
+        # ExifTool overlooks it if it follows the tags.
+        movie.children.insert(
+            1, Box(b"gps ", struct.pack(">II", 0x101, len(extras.novatek)) + b"".join(rows))
         )
     return [*boxes, *filter(None, [extras.blackvue])]
 
