@@ -67,3 +67,10 @@ def print_table(headings, rows):
     for row in (headings, ["---"] * len(headings), *rows):
         print("| " + " | ".join(map(str, row)) + " |", flush=True)
     print()
+
+
+def print_columns(title, columns):
+    """Print a table from each column's cells by their row's heading."""
+    rows = dict.fromkeys(row for cells in columns.values() for row in cells)
+    table = [[row, *(cells.get(row, "") for cells in columns.values())] for row in rows]
+    print_table([title, *columns], table)

@@ -1,26 +1,22 @@
 """Time by stage and peak memory for 13,312 x 6,656 street panoramas, on one core and on two.
 
-python -m benchmarks.panorama [DEFACE]
+`benchmarks.speed` runs this.
 
 The panoramas are simulated: real ones enlarged, with real photos of crowds and cars pasted along
-the horizon at their own size. DEFACE is the path of deface's command, to run beside ours.
+the horizon at their own size.
 """
 
 import cProfile
 import json
-import sys
-import tempfile
 import time
-from dataclasses import replace
 from itertools import cycle
-from pathlib import Path
 
 import cv2
 import numpy as np
 import simplejpeg
 from PIL import Image
 
-from benchmarks.common import COMMAND, DATA, labelled_photos, measured, print_table, read_rgb
+from benchmarks.common import COMMAND, DATA, labelled_photos, measured, print_columns, read_rgb
 from streetveil import Settings
 from streetveil.detect.content_filter import ContentFilter
 from streetveil.detect.detector import Detector
@@ -72,16 +68,10 @@ def decode_s(path):
     return min(times)
 
 
-def search_shares(paths):
+def search_shares(paths, model):
     """The share of the search's time that each of its parts takes."""
     cv2.setNumThreads(0)
-    searcher, profile = Detector(load_model(), Settings()).searcher, cProfile.Profile()
-    searcher.search(read_rgb(paths[0]), Sphere(SIZE_WH))
-
-    def run_large(*arguments, network=searcher.larger):
-        return network(*arguments)
-
-    searcher = replace(searcher, larger=run_large)
+    searcher, profile = Detector(load_model(model), Settings()).searcher, cProfile.Profile()
     for path in paths[1:3]:
         profile.runcall(searcher.search, read_rgb(path), Sphere(SIZE_WH))
     spent_s = {entry.code: entry.totaltime for entry in profile.getstats()}
@@ -92,86 +82,49 @@ def search_shares(paths):
     return {
         "the network's first look": share(Searcher._detect) - share(Searcher._cut_views),
         "second looks": share(rescore_hits),
-        "`large`, within those": share(run_large),
         "sampling polar views": share(PolarView.pixels),
-        "the content filter": share(ContentFilter.rules_out),
+        "the content filter": share(ContentFilter.find_content),
     }
 
 
-def main(deface=None):
-    with tempfile.TemporaryDirectory() as scratch:
-        root = Path(scratch)
-        paths = write_panoramas(root / "in")
-
-        def blur(name, inputs, workers):
-            return measured(
-                COMMAND,
-                "blur",
-                *inputs,
-                "-o",
-                root / name,
-                "--workers",
-                workers,
-                cores=range(workers),
-            )
-
-        blur("warm", [DATA / "street"], 1)
-        first, every, both = (
-            blur("first", paths[:1], 1),
-            blur("every", paths, 1),
-            blur("both", paths, 2),
-        )
-        report = json.loads((root / "every.work/report.json").read_text())
-        floor_s, further_s = (
-            np.mean([decode_s(path) for path in paths[1:]]),
-            (every.cpu_s - first.cpu_s) / (len(paths) - 1),
-        )
-        rows = [
-            [
-                "File",
-                (
-                    f"{np.mean([path.stat().st_size for path in paths]) / 1e6:.1f} MB,"
-                    f" {(report['faces'] + report['plates']) / len(paths):.0f} regions"
-                ),
-            ],
-            ["Decoding alone, by simplejpeg", f"{floor_s:.2f} CPU s"],
-            [
-                "Each further panorama",
-                f"{further_s:.2f} CPU s, {further_s / floor_s:.1f} times its decoding",
-            ],
-            *(
-                [f"… {stage}", f"{seconds / len(paths):.2f} CPU s"]
-                for stage, seconds in report["cpu_s_by_stage"].items()
-            ),
-            *(
-                [f"Of the search: {part}", f"{one:.0%}"]
-                for part, one in search_shares(paths).items()
-            ),
-            ["Views that the content filter skips", f"{report['gate']['skip_rate']:.0%}"],
-            ["Peak memory, all processes", f"{every.peak_mb:.0f} MB"],
-            [
-                f"Two workers against one, on {len(paths)} files",
-                f"{every.wall_s / both.wall_s:.2f} times as fast",
-            ],
-        ]
-        if deface:
-            # It cannot hold a whole panorama, so it gets a strip along the horizon, once and twice.
-            strips = [root / f"strip{at}.jpg" for at in range(2)]
-            for strip, path in zip(strips, paths, strict=False):
-                Image.fromarray(read_rgb(path)[2880:4128]).save(strip, quality=90)
-            once, twice = (measured(deface, *strips[:count], cores=[0]) for count in (1, 2))
-            scaled_s = (twice.cpu_s - once.cpu_s) * SIZE_WH[1] / 1248
-            rows.append(
-                [
-                    "deface, for as many pixels",
-                    (
-                        f"{scaled_s:.0f} CPU s, {scaled_s / further_s:.0f} times ours;"
-                        f" {twice.peak_mb:.0f} MB for 16.6 MP"
-                    ),
-                ]
-            )
-        print_table(["One core", ""], rows)
+def blur(out, inputs, model, workers=1):
+    options = ("-o", out, "--model", model, "--workers", workers)
+    return measured(COMMAND, "blur", *inputs, *options, cores=range(workers))
 
 
-if __name__ == "__main__":
-    main(*sys.argv[1:])
+def measure(root, paths, model):
+    """By heading, the figures of one model."""
+    first, every = blur(root / "first", paths[:1], model), blur(root / "every", paths, model)
+    report = json.loads((root / "every.work/report.json").read_text())
+    floor_s = np.mean([decode_s(path) for path in paths[1:]])
+    further_s = (every.cpu_s - first.cpu_s) / (len(paths) - 1)
+    both = blur(root / "both", paths, model, 2)
+    stages = report["cpu_s_by_stage"].items()
+    return {
+        "Regions": f"{(report['faces'] + report['plates']) / len(paths):.0f}",
+        "Decoding alone, by simplejpeg, CPU s": f"{floor_s:.2f}",
+        "Each further panorama, CPU s": f"{further_s:.2f}",
+        "… in times its decoding": f"{further_s / floor_s:.1f}",
+        **{f"… {stage}, CPU s": f"{seconds / len(paths):.2f}" for stage, seconds in stages},
+        **{f"Of the search: {at}": f"{one:.0%}" for at, one in search_shares(paths, model).items()},
+        "Peak MB, all processes": f"{every.peak_mb:.0f}",
+        "Two workers against one": f"{every.wall_s / both.wall_s:.2f}",
+    }
+
+
+def measure_deface(root, paths, deface):
+    """It cannot hold a whole panorama, so it gets a strip along the horizon, once and twice."""
+    strips = [root / f"strip{at}.jpg" for at in range(2)]
+    for strip, path in zip(strips, paths, strict=False):
+        Image.fromarray(read_rgb(path)[2880:3504]).save(strip, quality=90)
+    once, twice = (measured(deface, *strips[:count], cores=[0]) for count in (1, 2))
+    return {"Each further panorama, CPU s": f"{(twice.cpu_s - once.cpu_s) * SIZE_WH[1] / 624:.0f}"}
+
+
+def print_speed(root, models, deface):
+    paths = write_panoramas(root / "in")
+    blur(root / "warm", [DATA / "street"], models[0])
+    columns = {model: measure(root / model, paths, model) for model in models}
+    columns |= {"deface": measure_deface(root, paths, deface)} if deface else {}
+    megabytes = np.mean([path.stat().st_size for path in paths]) / 1e6
+    print_columns(f"A panorama of {megabytes:.1f} MB", columns)

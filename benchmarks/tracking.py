@@ -1,12 +1,13 @@
 """What tracking gains, on simulated clips made by moving over real labelled photos.
 
-python -m benchmarks.tracking [PHOTOS_PER_CLASS [DRAWS]]
+python -m benchmarks.tracking [PHOTOS_PER_CLASS [DRAWS [FIRST_SEED]]]
 
 A window pans and shakes over each photo. Poles cross in front, and stretches of frames are smeared.
 Each draw moves in another way over the same photos.
 """
 
 import sys
+from itertools import islice
 
 import cv2
 import numpy as np
@@ -16,10 +17,11 @@ from streetveil import read_settings
 from streetveil.candidates import Candidates
 from streetveil.decide.threshold import Canvas, apply_thresholds
 from streetveil.decide.tracking import FrameCandidates, track_objects
-from streetveil.detect.detector import Detector
-from streetveil.detect.model import load_model
-from streetveil.detect.motion import MotionMeter
+from streetveil.detect.ensemble import load_ensemble
+from streetveil.detect.looks import ViewCounts
 from streetveil.evaluate.coverage import covers
+from streetveil.geometry.sphere import Geometry
+from streetveil.pipeline.frame_search import search_frames
 
 WIDTH, HEIGHT, FRAMES, FPS = 640, 448, 60, 25
 CANVAS = Canvas("clip", (WIDTH, HEIGHT), False)
@@ -68,7 +70,13 @@ def covered_objects(regions, xyxy):
     return [covers(rects, np.tile(one, (len(rects), 1))).any() for one in xyxy]
 
 
-def searched_clips(detector, count, seed):
+def search_clip(detector, frames):
+    pictures = ((at / FPS, frame) for at, frame in enumerate(frames))
+    return list(search_frames(pictures, detector, Geometry(), (), ViewCounts()))
+
+
+def searched_clips(detectors, count, seed):
+    """For each clip: what each detector finds, and the truth."""
     rng = np.random.default_rng(seed)
     for name in ("faces", "plates"):
         photos = (
@@ -78,17 +86,9 @@ def searched_clips(detector, count, seed):
             and min(rgb.shape[0] - HEIGHT, rgb.shape[1] - WIDTH) > 0
             and (xyxy[:, 2] - xyxy[:, 0]).max() < WIDTH / 2.5
         )
-        for _, (rgb, xyxy) in zip(range(count), photos, strict=False):
-            meter, moments, truth = MotionMeter(), [], []
-            for at, (frame, *known) in enumerate(clip_of(rgb, xyxy, rng)):
-                motion = meter.measure(frame)
-                moments.append(
-                    FrameCandidates(
-                        at / FPS, detector.searcher.search(frame, None), motion.shift_xy, motion.cut
-                    )
-                )
-                truth.append(known)
-            yield moments, truth
+        for rgb, xyxy in islice(photos, count):
+            frames, *truth = zip(*clip_of(rgb, xyxy, rng), strict=True)
+            yield [search_clip(one, frames) for one in detectors], [*zip(*truth, strict=True)]
 
 
 def gap_lengths(covered):
@@ -141,26 +141,34 @@ def judged(clips, thresholds, every):
     return totals
 
 
-def main(count=20, draws=5):
-    detector = Detector(load_model(), read_settings())
-    names = {None: "The detector alone", 1: "Tracking"}
-    names |= {every: f"`--detect-every {every}`" for every in (2, 3, 5)}
-    totals = []
-    for seed in range(FIRST_SEED, FIRST_SEED + int(draws)):
-        clips = list(searched_clips(detector, int(count), seed))
-        totals.append([judged(clips, detector.thresholds, every) for every in names])
-        plain, tracks = totals[-1][:2]
-        print(f"Seed {seed}: {gain(plain, tracks)}", flush=True)
+def main(count=20, draws=5, first_seed=FIRST_SEED):
+    cv2.setNumThreads(0)
+    detectors = [
+        load_ensemble(None, read_settings(video=video)) for video in ({"full_search_every": 1}, {})
+    ]
+    # By row: which of the two searches it takes, and `detect_every`.
+    rows = {
+        "The detector alone, on all of every frame": (0, None),
+        "Tracking, with `full_search_every = 1`": (0, 1),
+        "Tracking, by default": (1, 1),
+    }
+    rows |= {f"`--detect-every {every}`": (0, every) for every in (2, 3, 5)}
+    thresholds, totals = detectors[0].thresholds, []
+    for seed in range(int(first_seed), int(first_seed) + int(draws)):
+        for found, truth in searched_clips(detectors, int(count), seed):
+            totals.append(
+                [judged([(found[at], truth)], thresholds, every) for at, every in rows.values()]
+            )
     summed = np.sum(totals, axis=0)
-    print(f"All: {gain(*summed[:2])}\n")
+    print(f"By default, {gain(summed[0], summed[2])}\n")
     print_table(
         [
-            f"{len(clips) * len(totals)} clips, with objects on {summed[0, 0]:,.0f} frames",
+            f"{len(totals)} clips, with objects on {summed[0, 0]:,.0f} frames",
             *("Exposed", "… in gaps", "… in gaps of up to 0.5 s", "Area"),
         ],
         [
             [name, *(f"{one:,.0f}" for one in row[1:4]), f"{row[4] / summed[0, 4] - 1:+.0%}"]
-            for name, row in zip(names.values(), summed, strict=True)
+            for name, row in zip(rows, summed, strict=True)
         ],
     )
 

@@ -1,21 +1,21 @@
-"""Frames a second at 1080p on one core, and peak memory for one minute of video and for ten.
+"""Frames a second at 1080p, which `benchmarks.speed` runs, and peak memory for long clips.
 
-python -m benchmarks.video speed [DEFACE]
-python -m benchmarks.video memory
+python -m benchmarks.video
 
 The clips are real ones, scaled and looped by ffmpeg. Speed is the cost of each further
-frame, so starting up counts for neither tool. Memory is measured at 320 x 180, where anything that
+frame, so starting up counts for no tool. Memory is measured at 320 x 180, where anything that
 grows with a clip's length shows the most.
 """
 
+import json
+import os
 import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks.common import COMMAND, DATA, measured, print_table
+from benchmarks.common import COMMAND, DATA, measured, print_columns, print_table
 
-FPS = 25
+FPS, RELEASE, COUNTS = 25, "825aa81", (8, 76)
 
 
 def clip(folder, name, frames, size):
@@ -26,28 +26,60 @@ def clip(folder, name, frames, size):
     return path
 
 
-def blur(path):
-    return measured(COMMAND, "blur", path, "-o", path.with_suffix(""), "--workers", 1)
+def blur(path, name, *more, workers=1, env=None):
+    options = ("-o", f"{path}-{name}", "--workers", workers, *more)
+    return measured(COMMAND, "blur", path, *options, cores=range(workers), env=env)
 
 
-def speed(folder, deface=None):
-    counts, tools = (10, 40), {"Streetveil": blur}
-    clips = [clip(folder, "highway_dashcam.mp4", count, "1920x1080") for count in counts]
+def check_out_release(folder):
+    """Return an environment in which the command runs the release's code."""
+    archive = subprocess.check_output(
+        ["git", "archive", RELEASE, "src"], cwd=Path(__file__).parents[1]
+    )
+    subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
+    return os.environ | {"PYTHONPATH": str(folder / "src"), "PYTHONDONTWRITEBYTECODE": ""}
+
+
+def further_ms(short, long, clock="cpu_s", frames=COUNTS[1] - COUNTS[0]):
+    return 1000 * (getattr(long, clock) - getattr(short, clock)) / frames
+
+
+def print_speed(folder, models, deface):
+    clips = [clip(folder, "highway_dashcam.mp4", count, "1920x1080") for count in COUNTS]
+    release, each = check_out_release(folder), "Each further frame, CPU ms"
+    blur(clips[0], "warm", env=release)
+    old_ms, columns = further_ms(*(blur(path, "old", env=release) for path in clips)), {}
+    for model in models:
+        one = [blur(path, model, "--model", model) for path in clips]
+        two = [blur(path, f"{model}2", "--model", model, workers=2) for path in clips]
+        stages = json.loads(Path(f"{clips[1]}-{model}.work/report.json").read_text())[
+            "cpu_s_by_stage"
+        ]
+        columns[model] = {
+            each: f"{further_ms(*one):.0f}",
+            "Times as fast as the release": f"{old_ms / further_ms(*one):.2f}",
+            **{f"… {stage}, CPU ms": f"{1000 * s / COUNTS[1]:.0f}" for stage, s in stages.items()},
+            "Peak MB": f"{one[1].peak_mb:.0f}",
+            "Two workers against one": (
+                f"{further_ms(*one, 'wall_s') / further_ms(*two, 'wall_s'):.2f}"
+            ),
+        }
+    columns[RELEASE] = {each: f"{old_ms:.0f}"}
     if deface:
-        tools["deface"] = lambda path: measured(deface, path, cores=[0])
-    rows = []
-    for name, run in tools.items():
-        short, long = map(run, clips)
-        rate = (counts[1] - counts[0]) / (long.cpu_s - short.cpu_s)
-        rows.append([name, f"{rate:.2f}", f"{long.peak_mb:.0f}"])
-    print_table(["1080p", "Frames a CPU second", "Peak MB"], rows)
+        shorter = (clip(folder, "highway_dashcam.mp4", count, "1920x1080") for count in (2, 10))
+        short, long = (measured(deface, path, cores=[0]) for path in shorter)
+        columns["deface"] = {
+            each: f"{further_ms(short, long, frames=8):.0f}",
+            "Peak MB": f"{long.peak_mb:.0f}",
+        }
+    print_columns("1080p dashcam video", columns)
 
 
-def memory(folder):
-    uses = {n: blur(clip(folder, "pedestrians.avi", 60 * FPS * n, "320x180")) for n in (1, 10)}
+def print_memory(folder):
+    uses = {n: blur(clip(folder, "pedestrians.avi", 60 * FPS * n, "320x180"), "") for n in (1, 10)}
     print_table(["Minutes", "Peak MB"], [[n, f"{one.peak_mb:.0f}"] for n, one in uses.items()])
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        {"speed": speed, "memory": memory}[sys.argv[1]](Path(scratch), *sys.argv[2:])
+        print_memory(Path(scratch))

@@ -89,6 +89,16 @@ class FixedAreas(BaseModel):
         ]
         return tuple(regions)
 
+    def list_covered(self, size_wh: tuple[int, int], sphere: Sphere | None) -> tuple[Rect, ...]:
+        """The rectangles of all its regions."""
+        return tuple(rect for region in self.regions(size_wh, sphere) for rect in region.rects)
+
+    @property
+    def search_digest(self) -> str:
+        """A hash of what a search leaves out; empty if nothing."""
+        covering = FixedAreas(mask=self.mask, nadir_deg=self.nadir_deg)
+        return (covering.digest or "")[:12]
+
     def split_spared(
         self, size_wh: tuple[int, int], wraps: bool, automatic: Sequence[Region]
     ) -> tuple[list[Region], list[Region]]:

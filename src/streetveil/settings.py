@@ -113,6 +113,8 @@ class Video(Strict):
     quality: Annotated[int, Field(ge=0, le=51)] = 17
     audio: bool = True
     detect_every: Annotated[int, Field(ge=1, le=30)] = 1
+    #: The frames between are searched only round objects and round what is new in them.
+    full_search_every: Annotated[int, Field(ge=1, le=12)] = 4
     bridge_s: Annotated[float, Field(ge=0, le=5)] = 0.5
     first_s: Positive | None = None
     reach_frames: Annotated[int, Field(ge=0, le=30)] = 2

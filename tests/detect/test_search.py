@@ -9,8 +9,9 @@ from hypothesis import strategies as st
 from streetveil.candidates import Candidates
 from streetveil.detect.content_filter import ContentFilter
 from streetveil.detect.hits import turn_back
+from streetveil.detect.looks import ViewCounts
 from streetveil.detect.merge import merge_duplicates
-from streetveil.detect.search import Searcher, ViewCounts
+from streetveil.detect.search import Searcher
 from streetveil.detect.views import PolarView, Tile, count_passes, plan_views
 from streetveil.geometry import boxes
 from streetveil.geometry.sphere import Sphere, sample_outlines

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from streetveil.detect.close_ups import Pyramid
 from streetveil.detect.networks import GridDetector
+from streetveil.detect.scope import SearchScope
 from streetveil.detect.search import Searcher
 from streetveil.detect.second_look import rescore_hits
 from streetveil.detect.views import shrink_for_next_pass
@@ -85,6 +86,6 @@ def test_the_larger_network_keeps_to_its_budget_and_sees_the_largest_box(
     searcher = Searcher(
         RED_DETECTOR, 0.02, (0.4, 0.4), False, crowds=False, larger=GridDetector(larger)
     )
-    found = searcher.search(picture, sphere, is_frame=is_frame)
+    found = searcher.search(picture, sphere, scope=SearchScope(is_frame))
     assert (len(np.unique(found.xyxy[:, :2].round(), axis=0)), len(shown)) == (157, close_ups)
     assert found[found.score < 0.4].xyxy[:, 1].min() == pytest.approx(700, abs=1)

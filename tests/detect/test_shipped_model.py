@@ -10,8 +10,8 @@ from support import DATA, KEY, encoded, needs_shared, pixels_of, put, record_of,
 from streetveil import InputError, Settings, blur_array, demo, detect_array
 from streetveil.detect.architecture import ARCHITECTURES
 from streetveil.detect.detector import Detector
+from streetveil.detect.looks import ViewCounts
 from streetveil.detect.model import SHIPPED, load_model, model_path
-from streetveil.detect.search import ViewCounts
 from streetveil.geometry.poses import Pose
 from streetveil.geometry.sphere import Sphere
 

@@ -13,7 +13,7 @@ SPHERE = Sphere(SIZE_WH)
 
 def hidden_and_inside(bearing_rad, elevation_rad, width_px, height_px):
     """The mask of an upright object's region, and the pixels of points all over the object."""
-    view = PolarView(SPHERE, bearing_rad, elevation_rad, width_px, height_px)
+    view = PolarView(SPHERE, bearing_rad, elevation_rad, (width_px, height_px))
     xyxy = np.array([[0.0, 0, width_px, height_px]])
     outline = tuple(map(tuple, view.picture_corners(xyxy)[0]))
     found = Candidates.from_rows([(*view.picture_boxes(xyxy)[0], 0.9, 0)], {0: outline})

@@ -15,7 +15,7 @@ from support import DATA, box, coco, encoded, needs_shared, put, record_of, stre
 
 from streetveil import InputError, Machines, blur_files, read_settings
 from streetveil.media.tags.position import CaptureTags
-from streetveil.poses.fixes import Photo
+from streetveil.poses.fixes import Fix, FixIndex, Photo
 from streetveil.poses.sequences import build_sequences
 from streetveil.poses.sources import open_poses
 
@@ -369,3 +369,11 @@ def test_nmea_with_one_fix_and_a_wrong_checksum(tmp_path):
     source = open_poses(put(tmp_path / "GPS.LOG", line * 2), read_settings().poses)
     (fix,) = source.locate([Photo("a", "a", lambda: CaptureTags(gps_time_s=1714557600))]).fixes
     assert fix.lon_lat == pytest.approx((11.5167, 48.1173), abs=1e-4)
+
+
+def test_a_photo_takes_the_row_that_shares_most_of_its_path_unless_two_do(tmp_path):
+    names = ("x/a/1.jpg", "y/a/1.jpg", "b/1.JPG", "c/2")
+    index = FixIndex(tmp_path, [(name, Fix(at)) for at, name in enumerate(names)])
+    paths = ("/d/y/a/1.jpg", "/d/a/1.jpg", "/d/b/1.jpg", "/d/1.jpg", "/d/2.png", "/d/3.jpg")
+    fixes = (index.find(Photo("", path, CaptureTags)) for path in paths)
+    assert [fix and fix.time_s for fix in fixes] == [1, None, 2, None, 3, None]

@@ -36,6 +36,8 @@ MAX_CLOSE_UP_ZOOM = 2.5
 SIDE_PX = 128
 _SAME_IOU = 0.3
 _BATCH = 16
+# Away from the poles, a view's map is so smooth that it is worked out only at this step.
+_MAP_STEP_PX, _SMOOTH_RAD = 8, math.radians(70)
 # A panorama's distortion is negligible for objects that span less than this.
 _MIN_BENT_RAD = math.radians(5)
 
@@ -90,9 +92,10 @@ def corner_rays(found: Candidates, row: int, sphere: Sphere | None) -> NDArray[n
     return None
 
 
-def span_rad(corners: NDArray[np.float64]) -> float:
-    """The side of the square whose corners are as far from its middle as these 4 x 3 rays."""
-    return math.sqrt(2) * math.acos(min((corners @ mean_direction(corners)).min(), 1.0))
+def span_rad(corners: NDArray[np.float64]) -> NDArray[np.float64]:
+    """The side of the square whose corners are as far from its middle as ... x 4 x 3 rays."""
+    cosines = (corners * mean_direction(corners)[..., None, :]).sum(-1)
+    return np.asarray(math.sqrt(2) * np.arccos(cosines.min(-1).clip(-1, 1)))
 
 
 def cut_close_up(pyramid: Pyramid, hits: Hits, row: int, side_px: int = SIDE_PX) -> CloseUp:
@@ -168,12 +171,28 @@ def _render_pinhole_view(pyramid: Pyramid, corners: NDArray[np.float64], side_px
     level = pyramid.level_for(zoom)
     # Sampling aliases below half size, so such a view is made twice as large and then halved.
     detail = 2 if zoom * SHRINK**level < 0.6 else 1
-    steps = (np.arange(0.5, side_px * detail) / detail - side_px / 2) / (zoom * picture_focal_px)
-    grid = steps.astype(np.float32)
-    right, down, ahead = axes.astype(np.float32)
-    rays = grid[None, :, None] * right + grid[:, None, None] * down + ahead
     sphere = pyramid.sphere_at(level)
     assert sphere is not None
-    xs, ys = cv2.split((sphere.pixels_from_rays(rays) - 0.5).astype(np.float32))
-    pixels = sample_sphere(pyramid.levels[level], sphere, np.asarray(xs), np.asarray(ys))
+    xs, ys = _map_pinhole_view(sphere, axes, zoom * picture_focal_px * detail, side_px * detail)
+    pixels = sample_sphere(pyramid.levels[level], sphere, xs, ys)
     return CloseUp(halve(pixels) if detail == 2 else pixels, box * zoom + side_px / 2, None)
+
+
+def _map_pinhole_view(
+    sphere: Sphere, axes: NDArray[np.float64], focal_px: float, side_px: int
+) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+    """Where a square view along `axes` samples a panorama."""
+    right, down, ahead = axes
+    is_smooth = math.asin(min(abs(ahead[1]), 1)) + side_px / focal_px < _SMOOTH_RAD
+    step = _MAP_STEP_PX if is_smooth else 1
+    # A cell more on each side, since enlarging repeats the outermost values.
+    grid = (np.arange(-0.5, side_px // step + 1) * step - side_px / 2) / focal_px
+    xy = sphere.pixels_from_rays(grid[None, :, None] * right + grid[:, None, None] * down + ahead)
+    if is_smooth:
+        turns = np.round((xy[..., 0] - xy[len(grid) // 2, len(grid) // 2, 0]) / sphere.full_wh[0])
+        xy[..., 0] -= turns * sphere.full_wh[0]
+    xs, ys = (
+        cv2.resize(axis.astype(np.float32) - 0.5, None, fx=step, fy=step)[step:-step, step:-step]
+        for axis in np.moveaxis(xy, -1, 0)
+    )
+    return np.asarray(xs, np.float32), np.asarray(ys, np.float32)

@@ -30,8 +30,13 @@ class ContentFilter:
         """Whether every cell of a view is below the threshold."""
         return bool(self.logits(pixels).max() < self.threshold)
 
+    def find_content(self, half: NDArray[np.uint8]) -> NDArray[np.bool_]:
+        """Which cells of a view, given at half size, are not ruled out."""
+        scaled = half[None] if self.shrink == 2 else shrink_batch(half[None], self.shrink / 2)
+        return self.network(scaled)[0][0, ..., 0] >= self.threshold
 
-def shrink_batch(rgb: NDArray[np.uint8], shrink: int) -> NDArray[np.uint8]:
+
+def shrink_batch(rgb: NDArray[np.uint8], shrink: float) -> NDArray[np.uint8]:
     """Shrink a batch of pictures to the content filter's input size."""
     share = 1 / shrink
     return np.stack(

@@ -12,17 +12,19 @@ from numpy.typing import NDArray
 from streetveil.candidates import Candidates
 from streetveil.detect.content_filter import ContentFilter
 from streetveil.detect.grid import BOX_CHANNELS
+from streetveil.detect.looks import ViewCounts
 from streetveil.detect.model import CONTENT_FILTER, DETECTOR, FLOAT_DETECTOR, LOWEST_SCORE, Model
 from streetveil.detect.networks import GridDetector
 from streetveil.detect.runtime import Device, Graph
-from streetveil.detect.search import Searcher, ViewCounts
+from streetveil.detect.scope import SearchScope
+from streetveil.detect.search import Searcher
 from streetveil.errors import InputError, StreetveilError
 from streetveil.geometry.sphere import Sphere
 from streetveil.kinds import ClassThresholds, Kind
 from streetveil.settings import Settings
 
 # Raise this with any change to views or merging: it outdates the candidates that users have stored.
-_SEARCH_VERSION = 6
+_SEARCH_VERSION = 7
 _GPU_BATCH = 16
 
 
@@ -98,10 +100,10 @@ class Detector:
         _ = self.searcher
 
     def search(
-        self, rgb: NDArray[np.uint8], sphere: Sphere | None, effort: ViewCounts, is_frame: bool
+        self, rgb: NDArray[np.uint8], sphere: Sphere | None, effort: ViewCounts, scope: SearchScope
     ) -> Candidates:
         """Find all candidates of an upright picture, highest score first."""
-        return self.searcher.search(rgb, sphere, effort, is_frame)
+        return self.searcher.search(rgb, sphere, effort, scope)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "searcher"}

@@ -17,10 +17,11 @@ from streetveil.detect.foreign import detr
 from streetveil.detect.foreign.detector import ForeignDetector, ForeignModel
 from streetveil.detect.foreign.onnx_files import read_onnx_model
 from streetveil.detect.geometries import search_fisheyes, search_stereo
+from streetveil.detect.looks import ViewCounts
 from streetveil.detect.merge import merge_duplicates
 from streetveil.detect.model import CARD, Model, load_model, model_path
 from streetveil.detect.runtime import Device
-from streetveil.detect.search import ViewCounts
+from streetveil.detect.scope import WHOLE_PHOTO, SearchScope
 from streetveil.errors import UsageError
 from streetveil.geometry.sphere import Geometry, Sphere, wrap_width
 from streetveil.kinds import MAIN_KINDS, ClassThresholds, Kind
@@ -66,6 +67,16 @@ class Ensemble:
         """The terms of the models' use."""
         return " ".join(dict.fromkeys(member.about[2] for member in self.members))
 
+    @property
+    def takes_windows(self) -> bool:
+        """Whether every model can search parts of a picture. Others' scale it as a whole."""
+        return all(isinstance(member, Detector) for member in self.members)
+
+    @property
+    def threads(self) -> int:
+        """The number of cores that one file may use."""
+        return self.members[0].threads
+
     @cached_property
     def fingerprint(self) -> str:
         """A hash of everything that candidates depend on, apart from the picture."""
@@ -76,10 +87,13 @@ class Ensemble:
         rgb: NDArray[np.uint8],
         geometry: Geometry,
         effort: ViewCounts | None = None,
-        is_frame: bool = False,
+        scope: SearchScope = WHOLE_PHOTO,
     ) -> Candidates:
         """Find all candidates of an upright picture, highest score first."""
-        search = partial(self._search_with_all, effort or ViewCounts(), is_frame)
+        if geometry.circles or (geometry.sphere and geometry.sphere.eyes == 2):
+            # These are searched in parts, each with coordinates of its own.
+            scope = SearchScope(scope.is_frame)
+        search = partial(self._search_with_all, effort or ViewCounts(), scope)
         if geometry.circles:
             return search_fisheyes(rgb, geometry.circles, search, self._confident)
         if geometry.sphere and geometry.sphere.eyes == 2:
@@ -91,9 +105,9 @@ class Ensemble:
         return np.array([self.defaults.get(kind, 1.0) for kind in Kind])
 
     def _search_with_all(
-        self, effort: ViewCounts, is_frame: bool, rgb: NDArray[np.uint8], sphere: Sphere | None
+        self, effort: ViewCounts, scope: SearchScope, rgb: NDArray[np.uint8], sphere: Sphere | None
     ) -> Candidates:
-        parts = [member.search(rgb, sphere, effort, is_frame) for member in self.members]
+        parts = [member.search(rgb, sphere, effort, scope) for member in self.members]
         if len(parts) == 1:
             return parts[0]
         found = join_candidates(map(self._rescale, parts, self.members))

@@ -6,6 +6,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from streetveil.detect.views import halve
+
 _SMALL_WH = (288, 160)
 _CORNERS, _MIN_CORNERS, _CORNER_SPACING_PX = 120, 12, 12
 # A false cut would end a track and expose a face, so a cut must pass all three of these tests.
@@ -31,8 +33,11 @@ class MotionMeter:
 
     def measure(self, rgb: NDArray[np.uint8]) -> Motion:
         """Measure the motion from the previous frame to this one."""
-        step = max(rgb.shape[1] // (3 * _SMALL_WH[0]), 1)
-        small = cv2.resize(rgb[::step, ::step], _SMALL_WH, interpolation=cv2.INTER_AREA)
+        small = rgb
+        # Halving is several times quicker than shrinking by any other factor.
+        while small.shape[1] >= 3 * _SMALL_WH[0] and len(small) > 1:
+            small = halve(small)
+        small = np.asarray(cv2.resize(small, _SMALL_WH, interpolation=cv2.INTER_AREA), np.uint8)
         before, self._before = self._before, small.astype(np.float32)
         if before is None:
             return Motion()

@@ -40,7 +40,9 @@ def open_session(onnx: bytes, device: Device, threads: int) -> Any:
     # The runtime would keep a memory plan for every input size, and photos have many sizes.
     options.enable_mem_pattern = False
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-    session = onnxruntime.InferenceSession(onnx, options, [_PROVIDERS[device]])
+    # By default, cuDNN times every algorithm for each new input size.
+    tuning = {"cudnn_conv_algo_search": "HEURISTIC"} if device == "cuda" else {}
+    session = onnxruntime.InferenceSession(onnx, options, [(_PROVIDERS[device], tuning)])
     # By default, the runtime falls back to the CPU without reporting it.
     session.disable_fallback()
     if session.get_providers()[0] != _PROVIDERS[device]:

@@ -8,16 +8,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streetveil.candidates import Candidates
-from streetveil.detect import tone, views
+from streetveil.detect import views
 from streetveil.detect.close_ups import Pyramid
-from streetveil.detect.content_filter import ContentFilter, is_audited
+from streetveil.detect.content_filter import ContentFilter
 from streetveil.detect.crowds import boost_in_crowds
 from streetveil.detect.hits import Hits, join_hits, turn_back
+from streetveil.detect.looks import Cutter, Look, ViewCounts
 from streetveil.detect.merge import merge_duplicates, vote_boxes
 from streetveil.detect.networks import ViewDetector
+from streetveil.detect.scope import WHOLE_PHOTO, SearchScope
 from streetveil.detect.second_look import MIN_RESCORE_SCORES, rescore_hits
 from streetveil.detect.sideways import find_turns
 from streetveil.detect.sizes import has_possible_size, weigh_by_size
+from streetveil.detect.windows import Collage
 from streetveil.geometry import boxes
 from streetveil.geometry.sphere import Sphere, wrap_width
 from streetveil.kinds import ClassThresholds
@@ -26,34 +29,6 @@ from streetveil.kinds import ClassThresholds
 # it would only add large false boxes, such as the sun for a face.
 _MIN_SHRUNKEN_PX = 0.9 * views.OVERLAP_PX / views.SHRINK
 _MAX_UNCONFIRMED_PX = 64
-
-
-@dataclass
-class ViewCounts:
-    """Counts of views: all, skipped by the content filter, and ruled out but searched as an audit.
-
-    `gate_misses` counts confident objects that only such an audit found.
-    """
-
-    views: int = 0
-    skipped: int = 0
-    audited: int = 0
-    gate_misses: int = 0
-
-    def add(self, other: "ViewCounts") -> None:
-        """Count another search's views too."""
-        for name, count in vars(other).items():
-            setattr(self, name, getattr(self, name) + count)
-
-
-@dataclass(frozen=True, eq=False)
-class Look:
-    """A view's pixels, as they are shown to the network."""
-
-    view: views.View
-    pixels: NDArray[np.uint8]
-    is_audit: bool = False
-    is_brightened: bool = False
 
 
 @dataclass(frozen=True)
@@ -84,18 +59,15 @@ class Searcher:
         rgb: NDArray[np.uint8],
         sphere: Sphere | None,
         effort: ViewCounts | None = None,
-        is_frame: bool = False,
+        scope: SearchScope = WHOLE_PHOTO,
     ) -> Candidates:
-        """Find all candidates of an upright height x width x 3 picture, highest score first.
-
-        A frame of a video gets less of the larger network's time than a photo.
-        """
+        """Find all candidates of an upright height x width x 3 picture, highest score first."""
         effort, pyramid = effort or ViewCounts(), Pyramid.of(rgb, sphere)
-        hits = self._search_views(pyramid, 0, effort)
+        hits = self._search_views(pyramid, 0, scope, effort)
         if turns := find_turns(hits, pyramid, self.network):
-            hits = join_hits([hits, self._search_views(pyramid, turns, effort)])
+            hits = join_hits([hits, self._search_views(pyramid, turns, scope, effort)])
         hits = hits[np.argsort(-hits.found.score, kind="stable")]
-        rescored = rescore_hits(hits, pyramid, self.network, self.larger, self.confident, is_frame)
+        rescored = rescore_hits(hits, pyramid, self.network, self.larger, self.confident, scope)
         # A small hit that only the first look found is kept, for neighbouring pictures to confirm.
         least = np.minimum(hits.found.score, self.floor)
         score = weigh_by_size(rescored.found, sphere, self.size_penalty)
@@ -103,13 +75,13 @@ class Searcher:
         hits = rescored.with_scores(np.maximum(score, least * is_small))
         return self._reduce_hits(hits, pyramid, effort)
 
-    def _search_views(self, pyramid: Pyramid, turns: int, effort: ViewCounts) -> Hits:
+    def _search_views(
+        self, pyramid: Pyramid, turns: int, scope: SearchScope, effort: ViewCounts
+    ) -> Hits:
         """Search every view of every pass, each rotated by `turns` quarter turns."""
         parts = []
-        for level, rgb in enumerate(pyramid.levels):
-            planned = views.plan_views((rgb.shape[1], rgb.shape[0]), pyramid.sphere_at(level))
-            # Shrunken passes are not filtered: they cost little, and only they find large objects.
-            looks = self._cut_views(rgb, planned, level == 0, effort)
+        for level in range(len(pyramid.levels)):
+            looks = self._cut_views(pyramid, level, scope, effort)
             for look, cells in self._detect(looks, turns):
                 found = vote_boxes(cells)
                 found = found[boxes.sizes(found.xyxy).max(1) >= (_MIN_SHRUNKEN_PX if level else 0)]
@@ -150,20 +122,25 @@ class Searcher:
                     yield look, replace(cells, xyxy=turn_back(cells.xyxy, turns, (width, height)))
 
     def _cut_views(
-        self, rgb: NDArray[np.uint8], planned: list[views.View], filtered: bool, effort: ViewCounts
+        self, pyramid: Pyramid, level: int, scope: SearchScope, effort: ViewCounts
     ) -> Iterator[Look]:
-        """Cut the views to search, one at a time, with a brightened copy of each dark one."""
-        content_filter = self.gate if filtered else None
-        for view in planned:
-            copies = [view.pixels(rgb)]
-            if self.tone_mapping and tone.is_dark(copies[0]):
-                copies.append(tone.brighten(copies[0]))
-            ruled_out = content_filter is not None and all(map(content_filter.rules_out, copies))
-            is_audit = ruled_out and is_audited(copies[0], view)
-            effort.add(ViewCounts(1, ruled_out and not is_audit, is_audit))
-            if is_audit or not ruled_out:
-                for pixels in copies:
-                    yield Look(view, pixels, is_audit, pixels is not copies[0])
+        """Cut the views of one pass, one at a time."""
+        rgb = pyramid.levels[level]
+        cutter, size_wh = Cutter(rgb, self.tone_mapping, effort), (rgb.shape[1], rgb.shape[0])
+        if level == 0 and scope.windows is not None:
+            yield from cutter.cut(Collage.of(scope.windows, size_wh)) if scope.windows else ()
+            return
+        tiling = views.choose_tiling(size_wh)
+        for planned in views.plan_views(size_wh, pyramid.sphere_at(level), tiling):
+            # Shrunken passes are searched whole: they cost little, and only they find large
+            # objects.
+            view = planned if level else scope.trim(planned)
+            if view and (level or not self.gate):
+                yield from cutter.cut(view)
+            elif view and self.gate:
+                # In a small photo, trimming would save less than the context that it takes away.
+                is_large = scope.is_frame or tiling is views.LARGE_TILING
+                yield from (cutter.cut_content if is_large else cutter.cut_or_skip)(view, self.gate)
 
 
 def make_hits(look: Look, found: Candidates, zoom: int, turns: int) -> Hits:
@@ -175,7 +152,7 @@ def make_hits(look: Look, found: Candidates, zoom: int, turns: int) -> Hits:
     return Hits(
         replace(found, xyxy=view.picture_boxes(found.xyxy) * zoom, outlines=outlines),
         view.cuts(found.xyxy),
-        np.full(len(found), look.is_audit),
+        look.find_audited(found.xyxy),
         np.full(len(found), look.is_brightened),
         np.full(len(found), turns),
     )

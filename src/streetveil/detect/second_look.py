@@ -15,6 +15,7 @@ from streetveil.detect.hits import Hits
 from streetveil.detect.merge import Rows, group_alike
 from streetveil.detect.model import LOWEST_SCORE
 from streetveil.detect.networks import ViewDetector
+from streetveil.detect.scope import WHOLE_PHOTO, SearchScope
 from streetveil.geometry import boxes
 from streetveil.geometry.sphere import wrap_width
 from streetveil.kinds import ClassThresholds, Kind
@@ -37,7 +38,7 @@ def rescore_hits(
     network: ViewDetector,
     larger: ViewDetector | None,
     thresholds: ClassThresholds,
-    is_frame: bool = False,
+    scope: SearchScope = WHOLE_PHOTO,
 ) -> Hits:
     """Move the scores and boxes of hits, given highest score first, towards what close-ups show."""
     # Overlapping views report an object several times. One close-up serves them all.
@@ -53,13 +54,13 @@ def rescore_hits(
     apart = np.abs(_log_odds(found.score) - _log_odds(np.array(thresholds))[found.kind])
     # Large hits near their threshold go first. Twice the size counts as one logit nearer.
     urgency = np.log2(size_px[rows].clip(1)) - apart
-    rows = rows[np.argsort(-urgency, kind="stable")[: _close_up_budget(pyramid, is_frame)]]
+    rows = rows[np.argsort(-urgency, kind="stable")[: _close_up_budget(pyramid, scope)]]
     return _rescore_groups(hits, pyramid, rows, leader, larger)
 
 
-def _close_up_budget(pyramid: Pyramid, is_frame: bool) -> int:
+def _close_up_budget(pyramid: Pyramid, scope: SearchScope) -> int:
     megapixels = pyramid.size_wh[0] * pyramid.size_wh[1] / 1e6
-    least = _MIN_CLOSE_UPS if pyramid.sphere or is_frame else _MIN_CLOSE_UPS_PHOTO
+    least = _MIN_CLOSE_UPS if pyramid.sphere or scope.is_frame else _MIN_CLOSE_UPS_PHOTO
     return max(int(megapixels * _CLOSE_UPS_PER_MEGAPIXEL), least)
 
 

@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 from scipy.special import expit, logit
 
 from streetveil.candidates import Candidates
-from streetveil.detect.close_ups import corner_rays, span_rad
+from streetveil.detect.close_ups import span_rad
 from streetveil.geometry import boxes
 from streetveil.geometry.outlines import mean_direction
-from streetveil.geometry.sphere import Sphere
+from streetveil.geometry.sphere import Sphere, sample_outlines
 from streetveil.kinds import Kind
 
 # For each doubling in size beyond this, a hit's distance below a sure score grows by this share.
@@ -65,8 +65,10 @@ def _doublings(ratio: NDArray[np.float64]) -> NDArray[np.float64]:
 
 def _angles_rad(found: Candidates, sphere: Sphere | None) -> NDArray[np.float64]:
     """2 x N: the angle that each hit spans, and how far below the horizon it is; 0 if unknown."""
-    angles = np.zeros((2, len(found)))
-    for row in range(len(found) if sphere else 0):
-        if (corners := corner_rays(found, row, sphere)) is not None:
-            angles[:, row] = span_rad(corners), math.asin(mean_direction(corners)[1])
-    return angles
+    if sphere is None:
+        return np.zeros((2, len(found)))
+    corners, is_known = sample_outlines(found.xyxy, 1), np.full(len(found), sphere.certain)
+    for row, outline in found.outlines.items():
+        corners[row], is_known[row] = outline, True
+    rays = sphere.rays_from_pixels(corners)
+    return np.where(is_known, [span_rad(rays), np.arcsin(mean_direction(rays)[:, 1])], 0)

@@ -1,16 +1,16 @@
 """The views in which a picture is searched: tiles, and upright views near a panorama's poles."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import TypeAlias
 
 import cv2
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from streetveil.detect.grid import STRIDES_PX
-from streetveil.geometry.boxes import Boxes
+from streetveil.geometry.boxes import Boxes, Rect
 from streetveil.geometry.sphere import Sphere, sample_outlines
 
 TILE_PX = 1024
@@ -35,6 +35,8 @@ class Tiling:
         lone_px: A side up to this length is not split. One larger tile is cheaper than two.
         last_pass_px: The network finds objects up to this size, so the last pass is no larger.
         polar: A panorama's poles are searched in pinhole views, and not in tiles.
+        polar_px: The largest such view, if it is smaller than a tile. Its sides are stretched.
+        half_nadir_from_px: From this width on, a panorama's lower pole is searched at half size.
     """
 
     tile_px: int = TILE_PX
@@ -42,9 +44,15 @@ class Tiling:
     lone_px: int = 1152
     last_pass_px: int = 400
     polar: bool = True
+    polar_px: int | None = None
+    half_nadir_from_px: float = math.inf
 
 
 OWN_TILING = Tiling()
+#: For pictures over `LARGE_PIXELS`. From 44° down, all that stands on the ground is within 4.5 m of
+#: a camera that is 3 m high. At half of 8,000 px round, a face there is still 23 px wide.
+LARGE_TILING = Tiling(1536, polar_px=TILE_PX, half_nadir_from_px=8000)
+LARGE_PIXELS = 10_000_000
 
 
 @dataclass(frozen=True)
@@ -71,6 +79,22 @@ class Tile:
         view[len(rows) :], view[:, x:] = GREY, GREY
         return view
 
+    def halved(self, rgb: NDArray[np.uint8]) -> NDArray[np.uint8]:
+        """Cut the view at half size."""
+        inside = rgb[self.top : self.top + self.height, self.left : self.left + self.width]
+        return halve(inside if inside.shape[:2] == (self.height, self.width) else self.pixels(rgb))
+
+    def crop(self, rect: Rect) -> "Tile":
+        """The view of a rectangle of this one."""
+        x0, y0, x1, y1 = rect
+        left = self.left + x0
+        left = left % self.picture_wh[0] if self.wraps else left
+        return replace(self, left=left, top=self.top + y0, width=x1 - x0, height=y1 - y0)
+
+    def picture_points(self, xy: NDArray[np.float64]) -> NDArray[np.float64]:
+        """Map points of this view, ... x 2, onto the picture."""
+        return xy + (self.left, self.top)
+
     def picture_boxes(self, xyxy: Boxes) -> Boxes:
         """Map boxes of this view onto the picture."""
         return xyxy + (self.left, self.top, self.left, self.top)
@@ -83,25 +107,60 @@ class Tile:
             self.left + self.width < self.picture_wh[0] or self.wraps,
             self.top + self.height < self.picture_wh[1],
         )
-        return np.asarray((_at_edges(xyxy, self.width, self.height) & inner).any(1))
+        return np.asarray((find_at_edges(xyxy, self.width, self.height) & inner).any(1))
 
 
 @dataclass(frozen=True)
 class PolarView:
-    """What an upright pinhole camera would see of a panorama, at the same detail."""
+    """What an upright pinhole camera would see of a panorama, at `shrink` times less detail.
+
+    Attributes:
+        lens_wh: The size of the camera's whole picture.
+        part: The rectangle of it that this view is; None for all.
+    """
 
     sphere: Sphere
     bearing_rad: float
     elevation_rad: float
-    width: int
-    height: int
+    lens_wh: tuple[int, int]
+    shrink: int = 1
+    part: Rect | None = None
 
-    def pixels(self, rgb: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    @property
+    def width(self) -> int:
+        """Its width in pixels."""
+        return self._rect[2] - self._rect[0]
+
+    @property
+    def height(self) -> int:
+        """Its height in pixels."""
+        return self._rect[3] - self._rect[1]
+
+    @property
+    def _rect(self) -> Rect:
+        return self.part or (0, 0, *self.lens_wh)
+
+    def pixels(self, rgb: NDArray[np.uint8], step: int = 1) -> NDArray[np.uint8]:
         """Sample the view, height x width x 3, from the picture that it was planned for."""
-        full_width = self.sphere.full_wh[0]
-        xs, ys = _sampling_map(self.sphere, self.elevation_rad, self.width, self.height)
-        xs = xs + np.float32(self.bearing_rad / math.tau * full_width)
-        return sample_sphere(rgb, self.sphere, xs, ys)
+        x0, y0, x1, y1 = self._rect
+        maps = _sampling_map(replace(self, bearing_rad=0.0, part=None))
+        xs, ys = (whole[y0:y1:step, x0:x1:step] for whole in maps)
+        # Sampling is twice as slow past the seam, so turn the shorter way.
+        turns = math.remainder(self.bearing_rad / math.tau, 1)
+        return sample_sphere(rgb, self.sphere, xs + np.float32(turns * self.sphere.full_wh[0]), ys)
+
+    def halved(self, rgb: NDArray[np.uint8]) -> NDArray[np.uint8]:
+        """Sample the view at half size."""
+        return self.pixels(rgb, 2)
+
+    def crop(self, rect: Rect) -> "PolarView":
+        """The view of a rectangle of this one."""
+        (x0, y0, x1, y1), (left, top) = rect, self._rect[:2]
+        return replace(self, part=(left + x0, top + y0, left + x1, top + y1))
+
+    def picture_points(self, xy: NDArray[np.float64]) -> NDArray[np.float64]:
+        """Map points of this view, ... x 2, onto the picture."""
+        return self.sphere.pixels_from_rays(self.rays(xy))
 
     def picture_boxes(self, xyxy: Boxes) -> Boxes:
         """The boxes on the picture that hold boxes of this view."""
@@ -113,16 +172,16 @@ class PolarView:
 
     def picture_corners(self, xyxy: Boxes) -> NDArray[np.float64]:
         """The N x 4 x 2 points of the picture at the corners of boxes of this view."""
-        return self.sphere.pixels_from_rays(self.rays(sample_outlines(xyxy, 1)))
+        return self.picture_points(sample_outlines(xyxy, 1))
 
     def cuts(self, xyxy: Boxes) -> NDArray[np.bool_]:
         """Which boxes reach an edge of this view."""
-        return np.asarray(_at_edges(xyxy, self.width, self.height).any(1))
+        return np.asarray(find_at_edges(xyxy, self.width, self.height).any(1))
 
     def rays(self, xy: NDArray[np.float64]) -> NDArray[np.float64]:
         """Rays in the panorama's frame, ... x 3, for points of this view."""
-        right, down = xy[..., 0] - self.width / 2, xy[..., 1] - self.height / 2
-        ahead = self.sphere.full_wh[0] / math.tau
+        right, down = (xy[..., at] + self._rect[at] - self.lens_wh[at] / 2 for at in (0, 1))
+        ahead = self.sphere.full_wh[0] / math.tau / self.shrink
         sin, cos = math.sin(self.elevation_rad), math.cos(self.elevation_rad)
         y, level = down * cos - ahead * sin, down * sin + ahead * cos
         sin, cos = math.sin(self.bearing_rad), math.cos(self.bearing_rad)
@@ -130,6 +189,11 @@ class PolarView:
 
 
 View: TypeAlias = Tile | PolarView
+
+
+def choose_tiling(size_wh: tuple[int, int]) -> Tiling:
+    """Choose how our own networks search a picture."""
+    return LARGE_TILING if math.prod(size_wh) > LARGE_PIXELS else OWN_TILING
 
 
 def count_passes(size_wh: tuple[int, int], tiling: Tiling = OWN_TILING) -> int:
@@ -160,7 +224,9 @@ def plan_views(
     """Plan the views of one pass. Together they show every object that fits the overlap."""
     width, height = size_wh
     wraps = bool(sphere and sphere.wraps)
-    polar = _plan_polar_views(size_wh, sphere, tiling) if sphere and tiling.polar else []
+    polar = []
+    if sphere and tiling.polar and sphere.full_wh[0] >= _MIN_POLAR_WIDTH_PX:
+        polar = [view for side in (1, -1) for view in _plan_pole(height, sphere, tiling, side)]
     top, bottom = 0, height
     if sphere and sphere.certain and polar:
         reach = _PLAIN_ELEVATION_RAD + _polar_overlap_rad(sphere, tiling) / 2
@@ -173,7 +239,8 @@ def plan_views(
     return [*tiles, *polar]
 
 
-def _align_length(length_px: float) -> int:
+def align_length(length_px: float) -> int:
+    """Round a view's side up to one that the networks take."""
     return max(math.ceil(length_px / _ALIGN_PX - 1e-9), 1) * _ALIGN_PX
 
 
@@ -184,11 +251,11 @@ def _plan_spans(length_px: int, wraps: bool, tiling: Tiling) -> tuple[list[int],
         count = math.ceil(length_px / step_px)
         overlap_px = min(tiling.overlap_px, length_px // 2)
         starts = [length_px * index // count for index in range(count)]
-        return starts, _align_length(math.ceil(length_px / count) + overlap_px)
+        return starts, align_length(math.ceil(length_px / count) + overlap_px)
     if length_px <= tiling.lone_px:
-        return [0], _align_length(length_px)
+        return [0], align_length(length_px)
     count = math.ceil((length_px - tiling.overlap_px) / step_px)
-    tile_px = _align_length((length_px + (count - 1) * tiling.overlap_px) / count)
+    tile_px = align_length((length_px + (count - 1) * tiling.overlap_px) / count)
     return [(length_px - tile_px) * index // (count - 1) for index in range(count)], tile_px
 
 
@@ -196,13 +263,12 @@ def _polar_overlap_rad(sphere: Sphere, tiling: Tiling) -> float:
     return min(tiling.overlap_px * math.tau / sphere.full_wh[0], math.radians(30))
 
 
-def _plan_polar_views(size_wh: tuple[int, int], sphere: Sphere, tiling: Tiling) -> list[PolarView]:
-    """Plan rings of views from where the plain tiles end to each pole that the picture reaches."""
-    if sphere.full_wh[0] < _MIN_POLAR_WIDTH_PX:
-        return []
-    focal_px = sphere.full_wh[0] / math.tau
+def _plan_pole(height_px: int, sphere: Sphere, tiling: Tiling, side: int) -> list[PolarView]:
+    """Plan rings of views from where the plain tiles end to the upper (1) or lower pole."""
+    shrink = 2 if side < 0 and sphere.full_wh[0] >= tiling.half_nadir_from_px else 1
+    focal_px, view_px = sphere.full_wh[0] / math.tau / shrink, tiling.polar_px or tiling.tile_px
     margin = _polar_overlap_rad(sphere, tiling) / 2
-    widest = min(math.atan(tiling.tile_px / 2 / focal_px), _MAX_HALF_VIEW_RAD)
+    widest = min(math.atan(view_px / 2 / focal_px), _MAX_HALF_VIEW_RAD)
     rings = math.ceil((math.pi / 2 - _PLAIN_ELEVATION_RAD) / (2 * (widest - margin)) - 0.05)
     depth = (math.pi / 2 - _PLAIN_ELEVATION_RAD) / rings
     views = []
@@ -211,26 +277,23 @@ def _plan_polar_views(size_wh: tuple[int, int], sphere: Sphere, tiling: Tiling) 
         # Fewer than 6 views could cover the pole, but a face at a view's side would be rotated.
         count = max(math.ceil(math.pi * math.cos(start) / (widest - margin)), 6)
         width, height = (
-            min(_align_length(2 * focal_px * math.tan(half + margin)), tiling.tile_px)
+            min(align_length(2 * focal_px * math.tan(half + margin)), view_px)
             for half in (math.pi * math.cos(start) / count, depth / 2)
         )
-        for side in (1, -1):
-            rows = sorted(sphere.row_at(side * (start + edge)) for edge in (0, depth))
-            if rows[0] < size_wh[1] and rows[1] > 0:
-                elevation = side * (start + depth / 2)
-                for bearing in (math.tau * index / count for index in range(count)):
-                    views.append(PolarView(sphere, bearing, elevation, width, height))
+        rows = sorted(sphere.row_at(side * (start + edge)) for edge in (0, depth))
+        if rows[0] < height_px and rows[1] > 0:
+            elevation = side * (start + depth / 2)
+            for bearing in (math.tau * index / count for index in range(count)):
+                views.append(PolarView(sphere, bearing, elevation, (width, height), shrink))
     return views
 
 
 @lru_cache(maxsize=16)
-def _sampling_map(
-    sphere: Sphere, elevation_rad: float, width: int, height: int
-) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+def _sampling_map(view: PolarView) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
     """Where a view at bearing 0 samples the picture. The others of its ring differ by a shift."""
-    view = PolarView(sphere, 0.0, elevation_rad, width, height)
-    xy = np.stack(np.meshgrid(np.arange(0.5, width), np.arange(0.5, height)), -1, dtype=np.float64)
-    points = (sphere.pixels_from_rays(view.rays(xy)) - 0.5).astype(np.float32)
+    axes = np.arange(0.5, view.width), np.arange(0.5, view.height)
+    xy = np.stack(np.meshgrid(*axes), -1, dtype=np.float64)
+    points = (view.picture_points(xy) - 0.5).astype(np.float32)
     return points[..., 0].copy(), points[..., 1].copy()
 
 
@@ -245,7 +308,9 @@ def sample_sphere(
     return np.asarray(cv2.remap(rgb, xs, ys, cv2.INTER_LINEAR, None, border, (GREY,) * 3), np.uint8)
 
 
-def _at_edges(xyxy: Boxes, width: int, height: int) -> NDArray[np.bool_]:
+def find_at_edges(xyxy: Boxes, width: ArrayLike, height: ArrayLike) -> NDArray[np.bool_]:
     """N x 4: which sides of each box lie at the view's edge, give or take the network's error."""
     slack = np.maximum((xyxy[:, 2:] - xyxy[:, :2]) * 0.06, _EDGE_PX)
-    return np.hstack([xyxy[:, :2] <= slack, xyxy[:, 2:] >= (width, height) - slack])
+    return np.hstack(
+        [xyxy[:, :2] <= slack, xyxy[:, 2:] >= np.column_stack([width, height]) - slack]
+    )

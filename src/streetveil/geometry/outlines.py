@@ -16,9 +16,9 @@ _MAX_RADIUS_RAD = math.radians(80)
 
 
 def mean_direction(rays: NDArray[np.float64]) -> NDArray[np.float64]:
-    """The unit ray in the middle of P x 3 others."""
-    total = rays.sum(0)
-    return np.asarray(total / max(np.linalg.norm(total), 1e-12))
+    """The unit ray, ... x 3, in the middle of ... x P x 3 others."""
+    total = rays.sum(-2)
+    return np.asarray(total / np.linalg.norm(total, axis=-1, keepdims=True).clip(1e-12))
 
 
 def look_at(ahead: NDArray[np.float64], right: NDArray[np.float64]) -> NDArray[np.float64]:

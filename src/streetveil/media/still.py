@@ -56,6 +56,10 @@ class Still(ABC):
     def decode(self) -> Raster:
         """Decode the stored pixels. A cut or corrupt file is never padded: raise `InputError`."""
 
+    def decode_brightness(self) -> Raster:
+        """Decode every pixel, in grey if that is quicker."""
+        return self.decode()
+
     def decode_preview(self, scale: float) -> Raster:
         """Decode the stored pixels at `scale` times their size or more, if that is faster."""
         return self.decode()

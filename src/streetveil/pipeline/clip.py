@@ -1,6 +1,6 @@
 """The second pass over a video: redacting its frames, and checking what was written."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import accumulate, islice, pairwise, zip_longest
 from pathlib import Path
@@ -12,6 +12,7 @@ from streetveil.errors import InputError
 from streetveil.files.storage import LocalPath, StoragePath
 from streetveil.geometry.boxes import Rect
 from streetveil.media.video.planes import Planes, as_planar, planar_format
+from streetveil.media.video.prefetch import prefetch
 from streetveil.media.video.reader import TIME_TOLERANCE_S, Clip, open_streams
 from streetveil.media.video.writer import choose_codec, choose_pixel_format, transcode
 from streetveil.pipeline.stopwatch import Stopwatch
@@ -70,9 +71,9 @@ def write_redacted(
         for old, new, stream, brush, span in zip(
             before, after, streams, brushes, pairwise(starts), strict=True
         ):
-            _check_stream(
-                old, new, partial(_slice_frames, timeline, span), brush, stream.wraps, settings
-            )
+            own = partial(_slice_frames, timeline, span)
+            with prefetch(new.frames()) as frames:
+                _check_stream(old, new, frames, own, brush, stream.wraps, settings)
     return description
 
 
@@ -85,6 +86,7 @@ def _slice_frames(
 def _check_stream(
     old: Clip,
     new: Clip,
+    frames: Iterator[av.VideoFrame],
     timeline: Callable[[], Iterable[FrameRegions]],
     brush: Brush,
     wraps: bool,
@@ -95,7 +97,7 @@ def _check_stream(
         raise InputError(_DIFFERS)
     has_regions = brush.fixed or any(planned.regions for planned in timeline())
     originals = old.frames() if has_regions else iter(())
-    for number, (frame, planned) in enumerate(zip_longest(new.frames(), timeline())):
+    for number, (frame, planned) in enumerate(zip_longest(frames, timeline())):
         if not (frame and planned) or abs(frame.time - planned.time_s) > TIME_TOLERANCE_S:
             raise InputError(_DIFFERS)
         if original := next(originals, None):

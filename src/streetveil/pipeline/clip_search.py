@@ -4,19 +4,18 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from streetveil.candidates import Candidates
 from streetveil.decide.tracking import FrameCandidates
 from streetveil.detect.ensemble import Ensemble
+from streetveil.detect.looks import ViewCounts
 from streetveil.detect.motion import MotionMeter
-from streetveil.detect.search import ViewCounts
 from streetveil.errors import InputError
+from streetveil.fixed_areas import NO_AREAS, FixedAreas
 from streetveil.media.video.reader import Clip
+from streetveil.pipeline.frame_search import search_frames
 from streetveil.pipeline.stopwatch import Stopwatch
 from streetveil.pipeline.tasks import SuppliedCandidates
 from streetveil.settings import Projection
 from streetveil.workspace.records import StreamInfo
-
-_NO_CANDIDATES = Candidates.from_rows([])
 
 
 class ClipSearch:
@@ -33,10 +32,12 @@ class ClipSearch:
         return max(widths), max(heights)
 
     def search(
-        self, detector: Ensemble, effort: ViewCounts, clock: Stopwatch
+        self, detector: Ensemble, effort: ViewCounts, clock: Stopwatch, areas: FixedAreas = NO_AREAS
     ) -> Iterator[FrameCandidates]:
         """Run the network, and yield each frame's candidates."""
-        return self._read_streams(lambda clip, _: _search_stream(clip, detector, effort, clock))
+        return self._read_streams(
+            lambda clip, _: _search_stream(clip, detector, effort, clock, areas)
+        )
 
     def attach(self, given: SuppliedCandidates) -> Iterator[FrameCandidates]:
         """Yield each frame's candidates from a detections file, with the clip's time and motion."""
@@ -71,18 +72,14 @@ class ClipSearch:
 
 
 def _search_stream(
-    clip: Clip, detector: Ensemble, effort: ViewCounts, clock: Stopwatch
+    clip: Clip, detector: Ensemble, effort: ViewCounts, clock: Stopwatch, areas: FixedAreas
 ) -> Iterator[FrameCandidates]:
     geometry = clip.frame_format.geometry(detector.settings.projection)
-    meter, every = MotionMeter(), detector.settings.video.detect_every
-    for number, frame in enumerate(clip.frames()):
-        rgb = clip.upright_rgb(frame)
-        motion = meter.measure(rgb)
-        with clock("detect"):
-            found = _NO_CANDIDATES
-            if number % every == 0 or motion.cut:
-                found = detector.search(rgb, geometry, effort, is_frame=True)
-        yield FrameCandidates(frame.time, found, motion.shift_xy, motion.cut)
+    covered = areas.list_covered(clip.frame_format.size_wh, geometry.sphere)
+
+    frames = ((frame.time, clip.upright_rgb(frame)) for frame in clip.frames())
+    decoded = clock.time_each("decode", frames)
+    return clock.time_each("detect", search_frames(decoded, detector, geometry, covered, effort))
 
 
 def _attach_candidates(

@@ -11,7 +11,7 @@ from typing import Any
 
 from streetveil.candidates import Candidates
 from streetveil.detect.ensemble import Ensemble, ModelChoice
-from streetveil.detect.search import ViewCounts
+from streetveil.detect.looks import ViewCounts
 from streetveil.errors import UnreachableError, UsageError, describe_error, wrap_os_errors
 from streetveil.files.coco import list_categories, make_annotation
 from streetveil.files.storage import Location, parse_location

@@ -9,8 +9,10 @@ from numpy.typing import NDArray
 
 from streetveil.candidates import Candidates
 from streetveil.detect.ensemble import Ensemble
-from streetveil.detect.search import ViewCounts
+from streetveil.detect.looks import ViewCounts
+from streetveil.detect.scope import SearchScope
 from streetveil.errors import InputError
+from streetveil.fixed_areas import NO_AREAS, FixedAreas
 from streetveil.geometry.sphere import Geometry, guess_sphere
 from streetveil.media.fisheye import count_circles, has_insta360_trailer
 from streetveil.media.formats import open_still
@@ -78,12 +80,13 @@ class Picture:
             effort=effort or ViewCounts(),
         )
 
-    def search(self, detector: Ensemble) -> SearchResult:
-        """Run the network on it."""
+    def search(self, detector: Ensemble, areas: FixedAreas = NO_AREAS) -> SearchResult:
+        """Run the network on it, but for what `areas` will cover."""
         upright, effort = self.upright, ViewCounts()
         with self._clock("detect"):
             geometry = self.find_geometry(rgb := upright.rgb())
-            return self.describe(detector.search(rgb, geometry, effort), geometry, effort)
+            scope = SearchScope(covered=areas.list_covered(upright.size_wh, geometry.sphere))
+            return self.describe(detector.search(rgb, geometry, effort, scope), geometry, effort)
 
     def redact(
         self, regions: Sequence[Region], brush: Brush, wraps: bool
@@ -142,5 +145,5 @@ def _has_exposed(written: Still, expected: Sequence[Expectation], bits: int | No
     if not expected and written.coding.spread_px:
         # A JPEG with nothing to hide keeps its compressed data, which was already decoded once.
         return False
-    upright = written.decode().with_bits(bits).upright(written.tags.orientation)
+    upright = written.decode_brightness().with_bits(bits).upright(written.tags.orientation)
     return bool(find_exposed(expected, upright, written.coding.error_levels))

@@ -68,14 +68,14 @@ def _load_or_search(context: Context, task: Task, picture: Picture) -> SearchedS
     previous = work.record(source.name)
     original = hash_file(source.path, previous.input if previous else None, lambda: picture.data)
     detector = choose_detector(context, source.run)
-    key = f"{original.sha256}-{detector.fingerprint}"
+    key = f"{original.sha256}-{detector.fingerprint}{context.areas.search_digest}"
     if task.given:
         result = picture.describe(task.given.found)
         require_listed(task.given, result.size_wh)
     elif stored := work.search_result(key):
         result = stored
     else:
-        result = picture.search(detector)
+        result = picture.search(detector, context.areas)
         require_unchanged(original)
         work.save_search_result(key, result)
         cost = Cost({}, result.effort, result.size_wh[0] * result.size_wh[1])

@@ -4,6 +4,9 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import TypeVar
+
+T = TypeVar("T")
 
 
 class Stopwatch:
@@ -24,6 +27,15 @@ class Stopwatch:
         finally:
             self._add_elapsed()
             self._stages.pop()
+
+    def time_each(self, stage: str, items: Iterator[T]) -> Iterator[T]:
+        """Add to a stage the time that it takes to get each item. No item may be None."""
+        while True:
+            with self(stage):
+                item = next(items, None)
+            if item is None:
+                return
+            yield item
 
     def _add_elapsed(self) -> None:
         now = time.process_time()

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from streetveil.detect.search import ViewCounts
+from streetveil.detect.looks import ViewCounts
 from streetveil.kinds import Kind
 from streetveil.logs import LOG
 from streetveil.pipeline.tasks import Cost, Outcome

@@ -12,7 +12,7 @@ from streetveil.decide.edits import Edit
 from streetveil.decide.hidden_places import HiddenPlace
 from streetveil.decide.threshold import Decision
 from streetveil.detect.ensemble import Ensemble
-from streetveil.detect.search import ViewCounts
+from streetveil.detect.looks import ViewCounts
 from streetveil.files.storage import StoragePath
 from streetveil.fixed_areas import NO_AREAS, FixedAreas
 from streetveil.kinds import ClassThresholds

@@ -14,7 +14,7 @@ from typing import Any
 from streetveil.decide.edits import Edit, apply_edits
 from streetveil.decide.threshold import Canvas
 from streetveil.decide.tracking import track_objects
-from streetveil.detect.search import ViewCounts
+from streetveil.detect.looks import ViewCounts
 from streetveil.files.storage import StoragePath, parse_location
 from streetveil.media.video.reader import open_streams
 from streetveil.media.video.track import read_track
@@ -86,10 +86,15 @@ def _load_or_search(
 ) -> tuple[str, SearchResult, Cost]:
     work, given, settings = context.work, task.given, context.settings
     detector = choose_detector(context, task.source.name)
+    video = settings.video
     origin = (
         (given.size_wh, given.found.rows(), given.frames.tolist(), settings.projection)
         if given
-        else (detector.fingerprint, settings.video.detect_every)
+        else (
+            detector.fingerprint + context.areas.search_digest,
+            video.detect_every,
+            video.full_search_every,
+        )
     )
     cut = [settings.video.first_s] if settings.video.first_s else []
     key, effort = f"{original.sha256}-{hash_values(origin, *cut)[:16]}", ViewCounts()
@@ -104,7 +109,9 @@ def _load_or_search(
         search = ClipSearch(clips, settings.projection)
         if given:
             require_listed(given, search.size_wh)
-        frames = search.attach(given) if given else search.search(detector, effort, clock)
+        frames = (
+            search.attach(given) if given else search.search(detector, effort, clock, context.areas)
+        )
         total = work.save_frame_candidates(key, frames)
     streams, has_track = tuple(search.streams), bool(read_track(task.source.path).points)
     require_unchanged(original)

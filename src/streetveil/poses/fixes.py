@@ -1,10 +1,8 @@
 """Fixes (the pose of one picture, as read from a source), and matching them to photos."""
 
 import os
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from itertools import takewhile
 from pathlib import Path, PurePosixPath
 from typing import Protocol
 
@@ -16,6 +14,8 @@ from streetveil.geometry.cameras import Lens
 from streetveil.geometry.poses import PoseError
 from streetveil.geometry.sphere import Sphere
 from streetveil.media.tags.position import CaptureTags
+
+_MAX_PARTS = 32
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -72,13 +72,15 @@ class FixIndex:
 
     def __init__(self, folder: Path, named: Iterable[tuple[str, Fix]]) -> None:
         self._exact: dict[str, Fix] = {}
-        self._by_stem: dict[str, list[tuple[tuple[str, ...], Fix]]] = defaultdict(list)
+        # A suffix that several names share has None.
+        self._by_suffix: dict[tuple[str, ...], Fix | None] = {}
         for name, fix in named:
             path = normalise_file_name(name)
             if (folder / path).is_file():
                 self._exact[Path(os.path.realpath(folder / path)).as_posix()] = fix
             parts = PurePosixPath(path.casefold()).parts or ("",)
-            self._by_stem[parts[-1]].append((parts[:-1], fix))
+            for suffix in (parts[at:] for at in range(len(parts))[-_MAX_PARTS:]):
+                self._by_suffix[suffix] = None if suffix in self._by_suffix else fix
         self._exact_ids = {id(fix) for fix in self._exact.values()}
 
     def find(self, photo: Photo) -> Fix | None:
@@ -86,20 +88,13 @@ class FixIndex:
         if photo.location in self._exact:
             return self._exact[photo.location]
         path = PurePosixPath(normalise_file_name(photo.location).casefold())
-        named = self._by_stem.get(path.name) or self._by_stem.get(path.stem) or []
-        shared = [_count_shared_suffix(folders, path.parts[:-1]) for folders, _ in named]
-        ranked = sorted(((count, at) for at, count in enumerate(shared)), reverse=True)
-        if not ranked or (len(ranked) > 1 and ranked[0][0] == ranked[1][0]):
-            return None
-        fix = named[ranked[0][1]][1]
+        parts = (*path.parts[:-1], path.name if (path.name,) in self._by_suffix else path.stem)
+        suffixes = (parts[at:] for at in range(len(parts)))
+        longest = next((suffix for suffix in suffixes if suffix in self._by_suffix), ())
+        fix = self._by_suffix.get(longest)
         # Different runs often use the same file names. So a fix that names an existing file matches
         # another photo only if their folders have the same name too, as in a copy of the run.
-        return fix if ranked[0][0] or id(fix) not in self._exact_ids else None
-
-
-def _count_shared_suffix(first: Sequence[str], second: Sequence[str]) -> int:
-    pairs = zip(reversed(first), reversed(second), strict=False)
-    return len(list(takewhile(lambda pair: pair[0] == pair[1], pairs)))
+        return fix if len(longest) > 1 or id(fix) not in self._exact_ids else None
 
 
 def spread_equal_times(times_s: Sequence[float | None]) -> list[float | None]:

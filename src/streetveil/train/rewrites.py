@@ -29,11 +29,12 @@ def rewrite_for_speed(model: onnx.ModelProto, align_px: int) -> onnx.ModelProto:
             _widen_convolution(graph, node, min(align_px // stride_px, _MAX_COLUMNS))
         elif node.op_type == "Div" and stride_px <= _MAX_STRIDE_PX:
             _divide_long_rows(graph, node, (align_px // stride_px) ** 2)
-    nodes = [
-        new for node in graph.nodes for new in graph.replacements.get(node.output[0], [node])
-    ]
+    nodes = [new for node in graph.nodes for new in graph.replacements.get(node.output[0], [node])]
     used = {name for node in nodes for name in node.input}
-    weights = [numpy_helper.from_array(graph.weights[name], name) for name in sorted(used & graph.weights.keys())]
+    weights = [
+        numpy_helper.from_array(graph.weights[name], name)
+        for name in sorted(used & graph.weights.keys())
+    ]
     ends = model.graph.input, model.graph.output
     model.graph.CopyFrom(helper.make_graph(nodes, model.graph.name, *ends, weights))
     return model

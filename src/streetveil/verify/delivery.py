@@ -14,7 +14,7 @@ import numpy as np
 from streetveil.candidates import Candidates
 from streetveil.decide.threshold import passes_threshold
 from streetveil.detect.ensemble import Ensemble, ModelChoice
-from streetveil.detect.search import ViewCounts
+from streetveil.detect.looks import ViewCounts
 from streetveil.errors import (
     InputError,
     UnreachableError,

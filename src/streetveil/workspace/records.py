@@ -13,7 +13,7 @@ from streetveil.candidates import Candidates, Outline
 from streetveil.decide.edits import Edit
 from streetveil.decide.hidden_places import HiddenPlace
 from streetveil.decide.threshold import Canvas
-from streetveil.detect.search import ViewCounts
+from streetveil.detect.looks import ViewCounts
 from streetveil.files.documents import require_version
 from streetveil.files.one_file import OneFileFolder
 from streetveil.files.storage import Location, StoragePath, parse_location

@@ -15,10 +15,12 @@ from streetveil.candidates import Candidates, join_candidates
 from streetveil.detect import views
 from streetveil.detect.close_ups import Pyramid
 from streetveil.detect.hits import join_hits
+from streetveil.detect.looks import Look, ViewCounts
 from streetveil.detect.merge import merge_duplicates, vote_boxes
 from streetveil.detect.model import LOWEST_SCORE
 from streetveil.detect.runtime import Device
-from streetveil.detect.search import Look, ViewCounts, clip_and_round, make_hits
+from streetveil.detect.scope import SearchScope
+from streetveil.detect.search import clip_and_round, make_hits
 from streetveil.detect.views import Tiling
 from streetveil.geometry import boxes
 from streetveil.geometry.sphere import Sphere, wrap_width
@@ -112,11 +114,11 @@ class ForeignDetector:
         _ = self.network
 
     def search(
-        self, rgb: NDArray[np.uint8], sphere: Sphere | None, effort: ViewCounts, is_frame: bool
+        self, rgb: NDArray[np.uint8], sphere: Sphere | None, effort: ViewCounts, scope: SearchScope
     ) -> Candidates:
         """Find all candidates of an upright picture, highest score first."""
         size_wh = rgb.shape[1], rgb.shape[0]
-        scale = self.network.choose_scale(size_wh, sphere is not None, is_frame)
+        scale = self.network.choose_scale(size_wh, sphere is not None, scope.is_frame)
         scaled_wh = [max(round(side * scale), 1) for side in size_wh]
         method = cv2.INTER_AREA if scale < 1 else cv2.INTER_LINEAR
         scaled = (

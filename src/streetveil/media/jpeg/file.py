@@ -62,6 +62,13 @@ class JpegFile(Still):
         # Like every other reader, we take four components to be Adobe's inverted inks.
         return Raster(np.invert(samples, out=samples) if colours == "cmyk" else samples, colours)
 
+    def decode_brightness(self) -> Raster:
+        """Decode only the luma, though every block of colour is read and checked too."""
+        if len(self.frame.components) == 3:
+            with suppress(ValueError):
+                return Raster(self._decode_fast("grey"), "grey")
+        return self.decode()
+
     def decode_preview(self, scale: float) -> Raster:
         """Decode at down to an eighth of the size, which skips most of the inverse DCT."""
         if len(self.frame.components) == 3:

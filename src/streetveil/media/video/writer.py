@@ -28,6 +28,7 @@ _UNSUPPORTED_CODECS = {
     "m2ts": ("vp9",),
 }
 _MP4_LIKE = ("mp4", "mov")
+_X264_THREADS = 4
 
 
 def choose_codec(clip: Clip, settings: Video) -> str:
@@ -166,8 +167,10 @@ def _add_video(out: OutputContainer, clip: Clip, codec: str, quality: int) -> av
         encoder.color_range, encoder.colorspace = RANGE_AND_MATRIX
     if codec == "hevc" and clip.muxer in _MP4_LIKE:
         encoder.codec_tag = "hvc1"  # The only tag that Apple's players accept.
-    # One thread, for the same bytes on every machine. AVI cannot put frames out of order.
-    encoder.thread_count = 1
+    # The bytes depend on the number of threads, so that is the same on every machine.
+    encoder.thread_count = _X264_THREADS if codec == "h264" else 1
+    encoder.thread_type = "FRAME"
+    # AVI cannot put frames out of order.
     reordered = "0" if clip.muxer == "avi" else "3"
     x265 = f"pools=none:frame-threads=1:log-level=none:info=0:bframes={reordered}"
     x265 += _hdr_options(look, "master-display", "max-cll")
@@ -180,7 +183,7 @@ def _add_video(out: OutputContainer, clip: Clip, codec: str, quality: int) -> av
     if clip.muxer in ("matroska", "webm") and "stereo_mode" in source.metadata:
         video.metadata["stereo_mode"] = source.metadata["stereo_mode"]
     encoder.options = {"crf": str(quality)} | {
-        "h264": {"preset": "veryfast", "bf": reordered, "x264-params": x264, "a53cc": "0"},
+        "h264": {"preset": "superfast", "bf": reordered, "x264-params": x264, "a53cc": "0"},
         "hevc": {"preset": "superfast", "x265-params": x265, "a53cc": "0"},
         "vp9": {"deadline": "good", "cpu-used": "5", "b": "0"},
     }[codec]

@@ -1,0 +1,70 @@
+"""Which parts of a picture a search may leave out, and trimming views to the rest."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streetveil.detect.grid import STRIDES_PX
+from streetveil.detect.views import OVERLAP_PX, View
+from streetveil.geometry.boxes import Rect
+
+_CELL_PX = 16
+_ALIGN_PX = STRIDES_PX[-1]
+
+
+@dataclass(frozen=True)
+class SearchScope:
+    """What is known of a picture before it is searched.
+
+    Attributes:
+        is_frame: It is from a video, and gets less of the larger network's time than a photo.
+        covered: Rectangles that will be hidden in any case.
+        windows: If given, only these rectangles are searched at full size.
+    """
+
+    is_frame: bool = False
+    covered: tuple[Rect, ...] = ()
+    windows: tuple[Rect, ...] | None = None
+
+    def trim(self, view: View) -> View | None:
+        """Crop a view to the objects that may show beside what is covered; None if none can."""
+        if not self.covered:
+            return view
+        axes = (np.arange(_CELL_PX / 2, side, _CELL_PX) for side in (view.width, view.height))
+        xy = view.picture_points(np.stack(np.meshgrid(*axes), -1))
+        limits = np.array(self._covered_cells.shape[::-1]) - 1
+        cells = (xy // _CELL_PX).astype(int)
+        is_known = ((cells >= 0) & (cells <= limits)).all(-1)
+        columns, rows = np.moveaxis(cells.clip(0, limits), -1, 0)
+        rect = bound_cells(~(is_known & self._covered_cells[rows, columns]), view, OVERLAP_PX)
+        return rect and view.crop(rect)
+
+    @cached_property
+    def _covered_cells(self) -> NDArray[np.bool_]:
+        """The cells that are covered at each of four points."""
+        rects = -(-np.array(self.covered) // (_CELL_PX // 2))
+        points = np.zeros(rects[:, :1:-1].max(0) // 2 * 2 + 3, np.bool_)
+        for x0, y0, x1, y1 in rects.tolist():
+            points[y0:y1, x0:x1] = True
+        rows = points[:-2:2] & points[1:-1:2]
+        return np.asarray(rows[:, :-2:2] & rows[:, 1:-1:2])
+
+
+WHOLE_PHOTO = SearchScope()
+
+
+def bound_cells(wanted: NDArray[np.bool_], view: View, margin_px: int) -> Rect | None:
+    """Find the rectangle of a view, of a size that networks take, round some cells of its grid."""
+    if not wanted.any():
+        return None
+    spans = []
+    for axis, side_px in enumerate((view.width, view.height)):
+        cells, cell_px = np.flatnonzero(wanted.any(axis)), side_px / wanted.shape[1 - axis]
+        start = max(int(cells[0] * cell_px) - margin_px, 0)
+        stop = min(int((cells[-1] + 1) * cell_px) + margin_px, side_px)
+        length = -(-(stop - start) // _ALIGN_PX) * _ALIGN_PX
+        spans.append((min(start, side_px - length), min(start + length, side_px)))
+    (x0, x1), (y0, y1) = spans
+    return x0, y0, x1, y1

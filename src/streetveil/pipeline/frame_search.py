@@ -1,0 +1,143 @@
+"""Searching a clip's frames: every few in full, and those between only where they can differ."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streetveil.candidates import Candidates
+from streetveil.decide.tracking import FrameCandidates
+from streetveil.detect.ensemble import Ensemble
+from streetveil.detect.looks import ViewCounts
+from streetveil.detect.motion import Motion, MotionMeter
+from streetveil.detect.scope import SearchScope
+from streetveil.detect.windows import Sighting, Thumbnail, plan_windows
+from streetveil.geometry.boxes import Rect
+from streetveil.geometry.sphere import Geometry
+
+_NO_CANDIDATES = Candidates.from_rows([])
+# At a low frame rate, things move too far for windows to follow them.
+_MAX_APART_S = 0.21
+_MIN_SIDE_PX = 64
+# The decoded frames that may wait for a thread, if there are several threads.
+_MAX_WAITING_BYTES = 256 << 20
+
+
+@dataclass(frozen=True, eq=False)
+class _Frame:
+    number: int
+    time_s: float
+    rgb: NDArray[np.uint8]
+    motion: Motion
+    thumbnail: Thumbnail | None
+
+
+_Search = Callable[[_Frame, tuple[Rect, ...] | None], Candidates]
+
+
+def search_frames(
+    pictures: Iterable[tuple[float, NDArray[np.uint8]]],
+    detector: Ensemble,
+    geometry: Geometry,
+    covered: tuple[Rect, ...],
+    effort: ViewCounts,
+) -> Iterator[FrameCandidates]:
+    """Yield the candidates of each frame, which is given as a time and upright pixels.
+
+    The result does not depend on the number of threads.
+    """
+    video, counts = detector.settings.video, deque[ViewCounts]()
+    has_windows = detector.takes_windows and geometry == Geometry() and video.detect_every == 1
+    every = video.full_search_every if has_windows else 1
+
+    def search(frame: _Frame, windows: tuple[Rect, ...] | None) -> Candidates:
+        if frame.number % video.detect_every and not frame.motion.cut:
+            return _NO_CANDIDATES
+        own = ViewCounts()
+        found = detector.search(frame.rgb, geometry, own, SearchScope(True, covered, windows))
+        counts.append(own)
+        return found
+
+    for member in detector.members:
+        member.load()
+    groups = _group_frames(_measure_frames(pictures, every > 1), every)
+    for frame, found in _search_groups(groups, search, detector.threads):
+        while counts:
+            effort.add(counts.popleft())
+        yield FrameCandidates(frame.time_s, found, frame.motion.shift_xy, frame.motion.cut)
+
+
+def _measure_frames(
+    pictures: Iterable[tuple[float, NDArray[np.uint8]]], with_thumbnails: bool
+) -> Iterator[_Frame]:
+    meter, x, y = MotionMeter(), 0.0, 0.0
+    for number, (time_s, rgb) in enumerate(pictures):
+        motion = meter.measure(rgb)
+        x, y = x + motion.shift_xy[0], y + motion.shift_xy[1]
+        is_wanted = with_thumbnails and min(rgb.shape[:2]) >= _MIN_SIDE_PX
+        yield _Frame(number, time_s, rgb, motion, Thumbnail.of(rgb, (x, y)) if is_wanted else None)
+
+
+def _group_frames(frames: Iterable[_Frame], every: int) -> Iterator[list[_Frame]]:
+    """Group frames so that each group ends with one to search in full, as on each side of a cut."""
+    group, full_s = list[_Frame](), 0.0
+    for frame in frames:
+        starts_anew = frame.motion.cut or frame.number == 0 or not frame.thumbnail
+        if group and (starts_anew or frame.time_s - full_s > _MAX_APART_S):
+            yield group
+            group, full_s = [], group[-1].time_s
+        group.append(frame)
+        if starts_anew or len(group) == every:
+            yield group
+            group, full_s = [], frame.time_s
+    yield from [group] if group else []
+
+
+def _search_groups(
+    groups: Iterable[list[_Frame]], search: _Search, threads: int
+) -> Iterator[tuple[_Frame, Candidates]]:
+    waiting = deque[tuple[list[_Frame], Future[list[Candidates]]]]()
+    earlier: tuple[_Frame, Future[Candidates]] | None = None
+    pool = ThreadPoolExecutor(threads)
+    try:
+        for group in groups:
+            # A task waits only for tasks that were started before it, so none can block for good.
+            full = pool.submit(search, group[-1], None)
+            waiting.append((group, pool.submit(_search_between, earlier, group, full, search)))
+            earlier = group[-1], full
+            fitting = _MAX_WAITING_BYTES // (len(group) * group[0].rgb.nbytes)
+            while len(waiting) > (min(threads, fitting) if threads > 1 else 0):
+                done, found = waiting.popleft()
+                yield from zip(done, found.result(), strict=True)
+        for done, found in waiting:
+            yield from zip(done, found.result(), strict=True)
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _search_between(
+    earlier: tuple[_Frame, Future[Candidates]] | None,
+    group: Sequence[_Frame],
+    full: Future[Candidates],
+    search: _Search,
+) -> list[Candidates]:
+    """Search the frames between two full searches, and return all of the group's candidates."""
+    results = []
+    if earlier and len(group) > 1:
+        first = before = _make_sighting(earlier[0], earlier[1].result())
+        after = _make_sighting(group[-1], full.result())
+        for frame in group[:-1]:
+            assert frame.thumbnail is not None
+            size_wh = frame.rgb.shape[1], frame.rgb.shape[0]
+            windows = plan_windows(frame.number, frame.thumbnail, size_wh, {first, before, after})
+            results.append(search(frame, windows))
+            before = _make_sighting(frame, results[-1])
+    return [*results, full.result()]
+
+
+def _make_sighting(frame: _Frame, found: Candidates) -> Sighting:
+    assert frame.thumbnail is not None
+    return Sighting(frame.number, frame.thumbnail, found.xyxy)

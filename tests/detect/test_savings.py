@@ -1,0 +1,116 @@
+"""What a search leaves out to save time, with a stand-in network that finds red rectangles."""
+
+import math
+
+import numpy as np
+import pytest
+from detect.red_finder import RED_DETECTOR
+from hypothesis import given
+from hypothesis import strategies as st
+
+from streetveil.detect import views
+from streetveil.detect.close_ups import _map_pinhole_view
+from streetveil.detect.content_filter import ContentFilter
+from streetveil.detect.looks import Cutter, ViewCounts
+from streetveil.detect.scope import SearchScope
+from streetveil.detect.search import Searcher
+from streetveil.detect.windows import Collage
+from streetveil.geometry.outlines import look_at
+from streetveil.geometry.sphere import Sphere
+
+SPHERE = Sphere((13312, 6656))
+PLANNED = views.plan_views(SPHERE.full_wh, SPHERE, views.LARGE_TILING)
+RED_FILTER = ContentFilter(lambda batch: [batch[:, ::4, ::4, :1].astype(np.float32)], 2, 200)
+
+
+def count_pixels(planned):
+    return sum(view.width * view.height for view in planned)
+
+
+def test_a_large_panorama_is_searched_in_fewer_pixels_and_its_nadir_at_half_size():
+    assert count_pixels(PLANNED) < 0.85 * count_pixels(views.plan_views(SPHERE.full_wh, SPHERE))
+    polar = [view for view in PLANNED if isinstance(view, views.PolarView)]
+    assert {(view.elevation_rad < 0, view.shrink) for view in polar} == {(True, 2), (False, 1)}
+
+
+@given(st.floats(-math.pi, math.pi), st.floats(-math.pi / 2, -math.radians(45)))
+def test_every_point_below_lies_well_inside_a_view(bearing, elevation):
+    ray = SPHERE.rays_from_pixels(
+        np.array([(bearing / math.tau + 0.5) * 13312, SPHERE.row_at(elevation)])
+    )
+
+    def margin_px(view):
+        centre, right = view.rays(np.array([[0.5, 0.5], [1, 0.5]]) * view.lens_wh)
+        seen = look_at(centre / np.linalg.norm(centre), right - centre) @ ray
+        xy = seen[:2] / max(seen[2], 1e-6) * np.linalg.norm(centre)
+        return (np.divide(view.lens_wh, 2) - np.abs(xy)).min() * view.shrink
+
+    assert max(margin_px(view) for view in PLANNED if isinstance(view, views.PolarView)) > 48
+
+
+@given(st.sampled_from(views.plan_views((1024, 512), Sphere((1024, 512)))), st.integers(0, 60))
+def test_a_cropped_view_shows_the_same_pixels_at_the_same_places(view, start):
+    rgb = np.random.default_rng(0).integers(0, 255, (512, 1024, 3), np.uint8)
+    part = view.crop((view.width - 64, start, view.width, start + 64))
+    assert np.array_equal(part.pixels(rgb), view.pixels(rgb)[start : start + 64, -64:])
+    own, whole = np.array([9.0, 9.0]), np.array([view.width - 55.0, start + 9])
+    assert part.picture_points(own) % 1024 == pytest.approx(view.picture_points(whole) % 1024)
+
+
+def test_the_filter_trims_a_view_and_an_audit_counts_what_it_trimmed_off():
+    tile, effort, looks = views.Tile(0, 0, 512, 512, (512, 512), False), ViewCounts(), []
+    for level in range(150):
+        rgb = np.full((512, 512, 3), level, np.uint8)
+        rgb[300:340, 200:240, 0] = 255
+        looks += Cutter(rgb, False, effort).cut_content(tile, RED_FILTER)
+    audits = [look for look in looks if look.passed]
+    assert 0 < len(audits) == effort.audited < 15
+    assert audits[0].find_audited(np.array([[9, 9, 30, 30], [200, 300, 240, 340]])).tolist() == [
+        True,
+        False,
+    ]
+    assert {(look.view.left, look.view.top, *look.pixels.shape[:2]) for look in looks} == {
+        (136, 240, 192, 192),
+        (0, 0, 512, 512),
+    }
+
+
+def test_what_will_be_covered_is_not_searched_but_what_sticks_out_of_it_is():
+    rgb = np.zeros((1024, 512, 3), np.uint8)
+    rgb[390:500, 100:200, 0] = rgb[800:840, 100:140, 0] = 255
+    scope = SearchScope(covered=((0, 400, 512, 1024),))
+    found = Searcher(RED_DETECTOR, 0.02, (0.4, 0.4), False).search(rgb, None, scope=scope)
+    assert found.xyxy.tolist() == [pytest.approx([100, 390, 200, 500], abs=1)]
+    cap = SearchScope(covered=((0, math.floor(SPHERE.row_at(math.radians(-38))), 13312, 6656),))
+    kept = [view for view in PLANNED if isinstance(view, views.PolarView) and cap.trim(view)]
+    assert count_pixels(map(cap.trim, (view for view in kept if view.shrink == 2))) < 2e6
+    assert all(cap.trim(view).width == view.width for view in kept if view.shrink == 1)
+
+
+@given(
+    st.lists(
+        st.tuples(*[st.integers(0, 500)] * 2, *[st.integers(20, 300)] * 2), min_size=1, max_size=9
+    )
+)
+def test_a_collage_holds_each_window_and_maps_its_boxes_back(xywh):
+    rgb = np.random.default_rng(0).integers(0, 255, (800, 800, 3), np.uint8)
+    collage = Collage.of(
+        [(x, y, x + width, y + height) for x, y, width, height in xywh], (800, 800)
+    )
+    pixels, inside = collage.pixels(rgb), np.tile(collage.corners_xy, 2) + (5.0, 5, 15, 15)
+    for (x, y, *_), (left, top, *_) in zip(
+        inside.astype(int), collage.picture_boxes(inside).astype(int), strict=True
+    ):
+        assert np.array_equal(pixels[y : y + 10, x : x + 10], rgb[top : top + 10, left : left + 10])
+    assert not collage.cuts(inside).any()
+    assert collage.cuts(inside - 5).tolist() == collage.rects[:, :2].any(1).tolist()
+
+
+@given(st.floats(-math.pi, math.pi), st.floats(-1.5, 1.5))
+def test_a_close_ups_coarse_map_is_as_good_as_the_exact_one(bearing, dip):
+    level = np.array([math.sin(bearing), 0, math.cos(bearing)])
+    axes = look_at(level * math.cos(dip) + (0, math.sin(dip), 0), np.cross((0, 1, 0), level))
+    xs, ys = _map_pinhole_view(SPHERE, axes, 900, 128)
+    seen = SPHERE.rays_from_pixels(np.stack([xs, ys], -1) + 0.5) @ axes.T
+    wanted = np.stack(np.meshgrid(*[np.arange(0.5, 128) - 64] * 2), -1)
+    assert np.abs(seen[..., :2] / seen[..., 2:] * 900 - wanted).max() < 0.1
