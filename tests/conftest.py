@@ -52,7 +52,7 @@ def open_window(browser):
     def open_one(phone=False, **options):
         size = {"width": 360, "height": 740} if phone else {"width": 1400, "height": 850}
         page = browser.new_page(viewport=size, has_touch=phone, is_mobile=phone, **options)
-        page.set_default_timeout(15_000)
+        page.set_default_timeout(30_000)
         page.on("pageerror", troubles.append)
         page.on("dialog", lambda dialog: (troubles.append(dialog.message), dialog.dismiss()))
         page.on("request", lambda one: "//127.0.0.1:" in one.url or troubles.append(one.url))

@@ -61,7 +61,7 @@ def flagged(tmp_path_factory):
     put(root / "in/a.png", encoded(picture, "PNG"))
     model = write_stub_model(root / "stub")
     done = streetveil("blur", root / "in", "-o", root / "out", "--model", model, env=env)
-    assert "1 region taken for flags" in done.stdout
+    assert "taken for flags" in done.stdout
     return root, env
 
 

@@ -72,7 +72,9 @@ def exercise(data):
         return
     if still.format == "JPEG" and not still.frame.arithmetic:
         # Straight into the compiled code, with no decoder before it to turn the file away.
-        splice_fills(still.frame, [Fill((0, 0, 1, 1), (0.5, 0.5, 0.5))], np.zeros((1, 4)))
+        splice_fills(
+            still.frame, [Fill((0, 0, 1, 1), (9, 9, 9))], np.zeros((4, len(still.frame.components)))
+        )
     picture = Picture(lambda: data, Settings(), Stopwatch())
     picture.redact(REGIONS, make_brush("mosaic", KEY, REGIONS), wraps=False)
 

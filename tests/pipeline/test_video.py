@@ -80,7 +80,7 @@ def test_a_face_missing_for_four_frames_of_a_variable_rate_clip_is_covered(tmp_p
     done = streetveil("blur", tmp_path / "in", "-o", tmp_path / "out", *given)
     output = tmp_path / "out/a.mp4"
     assert "Hid 1 region taken for faces" in done.stdout
-    assert "tracked: 4 regions" in done.stdout
+    assert "between video frames: 4 regions" in done.stdout
     assert_hidden_throughout(clip, output)
     assert essentials(output) == essentials(clip)
     assert len(probe(output, "stream=index")["streams"]) == 2

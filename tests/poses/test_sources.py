@@ -169,7 +169,7 @@ def test_the_command_reports_promotions_and_plots_the_run(tmp_path, with_depth):
     done = streetveil(
         "blur", tmp_path / "in", "-o", tmp_path / "out", "--detections", listed, "--poses", poses
     )
-    assert "promoted: 2 regions" in done.stdout
+    assert "photo confirmed: 2 regions" in done.stdout
     assert len({record_of(tmp_path / "out", name)["regions"][0]["identity"] for name in NAMES}) == 1
     assert (
         "1 object" in streetveil("plot", tmp_path / "out.work", "-o", tmp_path / "run.html").stdout

@@ -67,15 +67,15 @@ def delivery(honest, tmp_path):
     return shutil.copytree(honest, tmp_path / "copy")
 
 
+def record_and_brush(root, name):
+    work = WorkFolder(parse_location(root / "out.work"))
+    return work.record(name), *work.brushes(work.record(name))
+
+
 def kinds_of_fault(root, name):
     """What the pixels and tags alone show, without the checksums."""
-    record = WorkFolder(parse_location(root / "out.work")).record(name)
-    return {
-        kind
-        for kind, _ in compare_still(
-            parse_location(root / "in" / name), parse_location(root / "out" / name), record
-        )
-    }
+    files = (parse_location(root / side / name) for side in ("in", "out"))
+    return {kind for kind, _ in compare_still(*files, *record_and_brush(root, name))}
 
 
 def test_an_honest_delivery_passes_even_when_it_has_moved(delivery):
@@ -117,10 +117,10 @@ def test_each_kind_of_tampering_is_listed(delivery):
 @pytest.mark.parametrize("name", FILES)
 @pytest.mark.parametrize("left_out", range(len(BOXES)))
 def test_one_region_left_sharp_shows_in_the_pixels(delivery, name, left_out):
-    record = WorkFolder(parse_location(delivery / "out.work")).record(name)
+    record, brush = record_and_brush(delivery, name)
     others = [region for at, region in enumerate(record.regions) if at != left_out]
     picture = Picture((delivery / "in" / name).read_bytes, Settings(), Stopwatch())
-    put(delivery / "out" / name, picture.redact(others, record.brush, wraps=False)[0])
+    put(delivery / "out" / name, picture.redact(others, brush, wraps=False)[0])
     assert "exposed" in kinds_of_fault(delivery, name)
 
 

@@ -1,5 +1,6 @@
 """The command's entry point, and the one place where errors become messages and exit statuses."""
 
+import gc
 import logging
 import signal
 import sys
@@ -13,6 +14,7 @@ from typer.core import TyperCommand
 from streetveil.cli.console import print_error
 from streetveil.errors import UsageError, describe_error
 from streetveil.logs import LOG
+from streetveil.startup import loading
 
 _PANELS = {
     "Redact": ("blur", "verify", "report", "serve", "demo"),
@@ -83,7 +85,12 @@ def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     LOG.setLevel(logging.INFO)
     try:
-        build_app(sys.argv[1] if sys.argv[1:] else None)(prog_name="streetveil")
+        with loading():
+            app = build_app(sys.argv[1] if sys.argv[1:] else None)
+        app(prog_name="streetveil")
     except Exception as error:
         print_error(describe_error(error))
         sys.exit(2 if isinstance(error, UsageError) else 1)
+    finally:
+        # Otherwise Python would search every object for cycles once more, only to exit.
+        gc.freeze()

@@ -9,7 +9,6 @@ from os import PathLike
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import expit, logit
 
 from streetveil.candidates import Candidates, join_candidates
 from streetveil.detect.detector import Detector
@@ -20,6 +19,7 @@ from streetveil.detect.geometries import search_fisheyes, search_stereo
 from streetveil.detect.looks import ViewCounts
 from streetveil.detect.merge import merge_duplicates
 from streetveil.detect.model import CARD, Model, load_model, model_path
+from streetveil.detect.odds import expit, logit
 from streetveil.detect.runtime import Device
 from streetveil.detect.scope import WHOLE_PHOTO, SearchScope
 from streetveil.errors import UsageError

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import logit
 
 from streetveil.candidates import Candidates
 from streetveil.detect.grid import BOX_CHANNELS, STRIDES_PX, TRAINED_KINDS, decode_boxes
+from streetveil.detect.odds import logit
 from streetveil.kinds import Kind
 
 #: From B x height x width x 3 bytes to one B x rows x columns x channels grid for each stride.

@@ -8,13 +8,13 @@ from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import expit, logit
 
 from streetveil.detect.close_ups import CloseUp, Pyramid, cut_close_up, search_close_ups
 from streetveil.detect.hits import Hits
 from streetveil.detect.merge import Rows, group_alike
 from streetveil.detect.model import LOWEST_SCORE
 from streetveil.detect.networks import ViewDetector
+from streetveil.detect.odds import expit, logit
 from streetveil.detect.scope import WHOLE_PHOTO, SearchScope
 from streetveil.geometry import boxes
 from streetveil.geometry.sphere import wrap_width

@@ -5,12 +5,12 @@ close-ups, turned all four ways, tell whether a second search is worth its cost.
 """
 
 import numpy as np
-from scipy.special import logit
 
 from streetveil.detect.close_ups import Pyramid, cut_close_up, search_close_ups
 from streetveil.detect.hits import Hits
 from streetveil.detect.merge import group_alike
 from streetveil.detect.networks import ViewDetector
+from streetveil.detect.odds import logit
 from streetveil.geometry.sphere import wrap_width
 
 _VOTERS = 6

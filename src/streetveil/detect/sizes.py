@@ -8,10 +8,10 @@ from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import expit, logit
 
 from streetveil.candidates import Candidates
 from streetveil.detect.close_ups import span_rad
+from streetveil.detect.odds import expit, logit
 from streetveil.geometry import boxes
 from streetveil.geometry.outlines import mean_direction
 from streetveil.geometry.sphere import Sphere, sample_outlines

@@ -220,7 +220,8 @@ class Calibrator:
                 thresholds[solved] = self._areas[solved].threshold_for(left, self._floor)
             fits, recall = thresholds[solved] <= MAX_THRESHOLD, float(self._recall(thresholds))
             # At equal recall, the most even thresholds are likeliest to hold on other imagery.
-            rank = (fits, round(recall, 12), -max(thresholds), -min(thresholds))
+            main = [thresholds[kind] for kind in MAIN_KINDS]
+            rank = (fits, round(recall, 12), -max(main), -min(main))
             options.append((*rank, thresholds))
         return [min(threshold, MAX_THRESHOLD) for threshold in max(options)[-1]]
 

@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
 from pydantic import BaseModel
-from scipy.special import softmax
 
 from streetveil.candidates import Candidates
 from streetveil.detect.foreign.detector import (
@@ -143,7 +143,7 @@ class _Detr(ForeignNetwork):
         height, width = rgb.shape[:2]
         positions = _encode_positions(height // _STRIDE_PX, width // _STRIDE_PX, self._width)
         logits, centre_wh = self._session.run(None, {"rgb": rgb[None], "positions": positions})
-        shares = softmax(logits, axis=1)
+        shares = scipy.special.softmax(logits, axis=1)
         scores = {kind: shares[:, own].sum(1) for kind, own in self._numbers.items()}
         return collect_boxes(corners_from_centres(centre_wh) * ([width, height] * 2), scores, floor)
 

@@ -7,7 +7,7 @@ block, or -1 if the data is corrupt.
 import numpy as np
 from numpy.typing import NDArray
 
-from streetveil.compiled import compiled, inlined
+from streetveil.compiled import compiled, compiled_helper, inlined
 from streetveil.media.jpeg.huffman import QUICK_BITS
 
 Words = NDArray[np.uint32]
@@ -89,7 +89,7 @@ def _skip_ac(words: Words, at: int, quick: Lut, full: Lut, slot: int) -> int:
     return at if index == 64 else -1
 
 
-@compiled
+@compiled_helper
 def _read_ac(
     words: Words, at: int, quick: Lut, full: Lut, slot: int, block: Block, scan: Ints
 ) -> tuple[int, int]:
@@ -112,7 +112,7 @@ def _read_ac(
     return at, 0
 
 
-@compiled
+@compiled_helper
 def _refine_ac(
     words: Words, at: int, quick: Lut, full: Lut, slot: int, block: Block, scan: Ints, empty: int
 ) -> tuple[int, int]:

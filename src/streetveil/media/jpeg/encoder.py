@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from streetveil.compiled import compiled, inlined
+from streetveil.compiled import compiled, compiled_helper, inlined
 from streetveil.media.jpeg.decoder import Ints, Rows, Words, peek
 
 Bytes = NDArray[np.uint8]
@@ -27,7 +27,7 @@ def _put_bits(out: Bytes, state: State, bits: int, count: int) -> State:
     return held, pending, size
 
 
-@compiled
+@compiled_helper
 def _copy_bits(out: Bytes, state: State, words: Words, start: int, stop: int) -> State:
     for at in range(start, stop, 32):
         if state[2] + _MARGIN_BYTES > len(out):
@@ -37,7 +37,7 @@ def _copy_bits(out: Bytes, state: State, words: Words, start: int, stop: int) ->
     return state
 
 
-@compiled
+@compiled_helper
 def _encode_block(
     out: Bytes, state: State, block: NDArray[np.int16], dc_step: int, dc_codes: Ints, ac_codes: Ints
 ) -> State:

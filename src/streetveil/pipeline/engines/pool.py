@@ -1,6 +1,7 @@
 """Worker processes on this machine, one for each core, that survive a crash of any other."""
 
 import os
+import pickle
 import queue
 import signal
 import threading
@@ -14,6 +15,7 @@ from typing import Any, Generic, TypeVar
 import loky
 
 from streetveil.logs import call_with_log, forward_log
+from streetveil.startup import loading
 from streetveil.watchdog import stall_limit_s, watch_progress
 
 C = TypeVar("C")
@@ -100,7 +102,7 @@ class Pool(Generic[C]):
         # Each process has its own executor, since a crash breaks the whole of an executor.
         with suppress(queue.Empty):
             return self._idle.get_nowait()
-        arguments = (self._context, os.getpid())
+        arguments = (pickle.dumps(self._context), os.getpid())
         process = loky.ProcessPoolExecutor(
             1, initializer=_init_worker, initargs=arguments, env=ONE_THREAD
         )
@@ -108,9 +110,10 @@ class Pool(Generic[C]):
         return process
 
 
-def _init_worker(context: object, parent: int) -> None:
+def _init_worker(pickled: bytes, parent: int) -> None:
     global _context  # noqa: PLW0603
-    _context = context
+    with loading():
+        _context = pickle.loads(pickled)
     # Ctrl-C reaches the whole process group, but only the parent process should handle it.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_exit_with_parent, args=(parent,), daemon=True).start()
