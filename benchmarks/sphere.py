@@ -26,7 +26,7 @@ from streetveil.geometry.outlines import look_at
 from streetveil.geometry.sphere import Sphere, sample_outlines
 
 SPHERE, FOCAL_PX = Sphere(SIZE_WH), SIZE_WH[0] / math.tau
-CAMERA_M, RANGES_M, TRIES = 2.5, (3, 40), 900
+CAMERA_M, RANGES_M, TRIES = 3.0, (3, 40), 2000
 #: By set: an object's width, and its height above the ground.
 OBJECTS_M = {"faces": (0.16, 1.5), "plates": (0.5, 0.5)}
 CONTEXT = 3
@@ -50,8 +50,12 @@ def list_crops(rng):
 def lay_out(rgb, crops, rng):
     """Paint crops that do not touch. Return points over each object, and its elevation."""
     taken, truth = [], []
-    for square, box, name in islice(crops, TRIES):
-        dip, bearing = math.asin(rng.uniform(-1, 1)), rng.uniform(-math.pi, math.pi)
+    for at, (square, box, name) in enumerate(islice(crops, TRIES)):
+        # Those far below are large, and would find no room later.
+        dip, bearing = (
+            math.asin(rng.uniform(0.7 if at < TRIES / 10 else -1, 1)),
+            rng.uniform(-math.pi, math.pi),
+        )
         width_m, height_m = OBJECTS_M[name]
         range_m = math.exp(rng.uniform(*np.log(RANGES_M)))
         range_m = min(range_m, (CAMERA_M - height_m) / math.sin(dip)) if dip > 0 else range_m

@@ -54,7 +54,7 @@ def clip_of(rgb, xyxy, rng):
         left = int(pole_x + pole_step * at) % WIDTH
         frame[:, left : left + pole_px] = (70, 72, 76)
         frame = cv2.blur(frame, (smears.get(at, 1), 1))
-        frame = cv2.add(frame, rng.normal(0, 2, frame.shape).astype(np.float32), dtype=cv2.CV_8U)
+        frame = cv2.add(frame, 2 * rng.standard_normal(frame.shape, np.float32), dtype=cv2.CV_8U)
         whole = xyxy - np.tile(corner, 2)
         inside = whole.clip(0, (WIDTH, HEIGHT) * 2)
         behind = (np.minimum(inside[:, 2], left + pole_px) - np.maximum(inside[:, 0], left)).clip(0)
@@ -67,7 +67,8 @@ def clip_of(rgb, xyxy, rng):
 
 def covered_objects(regions, xyxy):
     rects = np.array([region.rect for region in regions], float).reshape(-1, 4)
-    return [covers(rects, np.tile(one, (len(rects), 1))).any() for one in xyxy]
+    pairs = np.tile(rects, (len(xyxy), 1)), xyxy.repeat(len(rects), 0)
+    return covers(*pairs).reshape(len(xyxy), len(rects)).any(1)
 
 
 def search_clip(detector, frames):

@@ -23,9 +23,15 @@ def mean_direction(rays: NDArray[np.float64]) -> NDArray[np.float64]:
 
 def look_at(ahead: NDArray[np.float64], right: NDArray[np.float64]) -> NDArray[np.float64]:
     """The right, down and forward axes, as rows, of a camera that looks along a unit ray."""
-    down = np.cross(ahead, right)
+    down = _cross(ahead, right)
     down /= max(float(np.linalg.norm(down)), 1e-12)
-    return np.array([np.cross(down, ahead), down, ahead])
+    return np.array([_cross(down, ahead), down, ahead])
+
+
+def _cross(first: NDArray[np.float64], second: NDArray[np.float64]) -> NDArray[np.float64]:
+    """NumPy's own takes ten times as long for a single pair."""
+    (a, b, c), (x, y, z) = first.tolist(), second.tolist()
+    return np.array([b * z - c * y, c * x - a * z, a * y - b * x])
 
 
 def convex_hull(sphere: Sphere, xy: NDArray[np.float64]) -> NDArray[np.float64] | None:

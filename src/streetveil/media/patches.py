@@ -1,5 +1,6 @@
 """Converting a patch to one channel of a file, which may have fewer samples than pixels."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -32,18 +33,22 @@ def convert_patch(
     patch: Patch, corners: NDArray[np.float64], pixels_per_sample_xy: tuple[float, float] = (1, 1)
 ) -> ChannelPatch:
     """Convert a patch to a channel, whose levels for the colours `RGB_CORNERS` are `corners`."""
-    weights = np.append((corners[1:] - corners[0]) / 255, corners[0])
-    (x0, y0, x1, y1), (step_x, step_y) = patch.rect, pixels_per_sample_xy
+    black, *primaries = corners.tolist()
+    weights = np.array([*((level - black) / 255 for level in primaries), black])
+    (x0, y0, x1, y1), (step_x, step_y) = patch.rect, map(float, pixels_per_sample_xy)
     (left, columns), (top, rows) = _find_spans(x0, x1, step_x), _find_spans(y0, y1, step_y)
     return ChannelPatch(left, top, *_resample(patch.rgb, patch.cover, weights, columns, rows))
 
 
+@compiled
 def _find_spans(start: int, stop: int, step: float) -> tuple[int, NDArray[np.int64]]:
     """Find the first sample that some pixels touch, and the span of those pixels in each sample."""
     first = int(start / step)
-    edges = np.arange(first, np.ceil(stop / step - 1e-9) + 1) * step - start
-    spans = np.column_stack([np.floor(edges[:-1] + 1e-9), np.ceil(edges[1:] - 1e-9)])
-    return first, spans.clip(0, stop - start).astype(np.int64)
+    spans = np.empty((math.ceil(stop / step - 1e-9) - first, 2), np.int64)
+    for at in range(len(spans)):
+        spans[at, 0] = max(math.floor((first + at) * step - start + 1e-9), 0)
+        spans[at, 1] = min(math.ceil((first + at + 1) * step - start - 1e-9), stop - start)
+    return first, spans
 
 
 @compiled

@@ -6,6 +6,7 @@ been replaced already. So of a region's inside, nothing but its tone can reach t
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
 from itertools import pairwise, product
 
 import cv2
@@ -94,10 +95,7 @@ def _pool_surroundings(
 ) -> Floats:
     """Sample a window as it is after the patches so far, and average it outside the holes."""
     (x0, y0, x1, y1), width = window, surface.size_wh[0]
-    xs, ys = (
-        np.linspace(start, stop - 1, min(stop - start, _MAX_SAMPLES)).round().astype(np.int64)
-        for start, stop in ((x0, x1), (y0, y1))
-    )
+    xs, ys = (start + _spread_samples(stop - start) for start, stop in ((x0, x1), (y0, y1)))
     samples = surface.sample(xs % width, ys)
     for patch in painted:
         left, top = patch.rect[:2]
@@ -108,6 +106,11 @@ def _pool_surroundings(
     if wraps:
         rects = np.vstack([rects + (turn, 0, turn, 0) for turn in (-width, 0, width)])
     return membrane.pool_samples(samples, xs, ys, rects, _cell_px(window))
+
+
+@lru_cache(maxsize=1024)
+def _spread_samples(length_px: int) -> NDArray[np.int64]:
+    return np.linspace(0, length_px - 1, min(length_px, _MAX_SAMPLES)).round().astype(np.int64)
 
 
 def _paint(

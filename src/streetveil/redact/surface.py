@@ -26,4 +26,4 @@ def mean_over(surface: Surface, rect: Rect, wraps: bool) -> NDArray[np.float64]:
     """The surface's mean over a rectangle that may cross the seam."""
     parts = split_at_seam(rect, surface.size_wh, wraps)
     areas = [(x1 - x0) * (y1 - y0) for x0, y0, x1, y1 in parts]
-    return np.asarray(np.average([surface.mean(part) for part in parts], axis=0, weights=areas))
+    return np.asarray(np.dot(areas, [surface.mean(part) for part in parts]) / sum(areas))

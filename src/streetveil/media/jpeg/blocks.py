@@ -22,6 +22,8 @@ _WHOLE = np.ones((1, 1), np.float32)
 # The orthonormal DCT, one frequency to a row.
 _DCT = np.cos(np.outer(np.arange(8), np.arange(0.5, 8)) * np.pi / 8) / 2
 _DCT[0] /= np.sqrt(2)
+# The same for a whole block, in zigzag order. One large product is quicker than many small ones.
+_BLOCK_DCT = np.kron(_DCT, _DCT)[ZIGZAG]
 
 
 def touched_mcus(frame: Frame, paints: Sequence[Paint]) -> NDArray[np.bool_]:
@@ -59,7 +61,7 @@ def fill_blocks(
             for paint in wanted:
                 span, own, shares = _convert_paint(paint, frame, component, levels - 128)
                 _paint(added, kept, rows, first, span, own, shares)
-            shape = (len(blocks), -1, 8, 8)
+            shape = (len(blocks), -1, 64)
             _blend(blocks, added.reshape(shape), kept.reshape(shape), component)
 
 
@@ -112,11 +114,7 @@ def _paint(
 
 
 def _blend(blocks: NDArray[np.int16], added: Samples, kept: Samples, component: Component) -> None:
-    touched = (kept < 1).any((2, 3))
-    new, quantiser = added[touched], np.array(component.quantiser, np.float32)
-    spectrum = np.empty((len(new), 64), np.float32)
-    spectrum[:, ZIGZAG] = blocks[touched] * quantiser
-    old = _DCT.T @ spectrum.reshape(-1, 8, 8) @ _DCT
-    blended = _DCT @ (old * kept[touched] + new) @ _DCT.T
-    quantised = np.round(blended.reshape(-1, 64)[:, ZIGZAG] / quantiser)
-    blocks[touched] = quantised.clip(-_MAX_COEFFICIENT, _MAX_COEFFICIENT)
+    touched, quantiser = (kept < 1).any(2), np.array(component.quantiser, np.float32)
+    old = (blocks[touched] * quantiser) @ _BLOCK_DCT
+    blended = (old * kept[touched] + added[touched]) @ _BLOCK_DCT.T
+    blocks[touched] = np.round(blended / quantiser).clip(-_MAX_COEFFICIENT, _MAX_COEFFICIENT)
