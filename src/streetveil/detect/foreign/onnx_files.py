@@ -87,8 +87,9 @@ class OnnxModel(ForeignModel):
 
 def read_onnx_model(path: Path) -> OnnxModel:
     """Read a model from its ONNX file or its card, which differ only in their suffix."""
-    path = path.with_suffix(".onnx") if path.suffix == ".json" else path
     card_path, card = path.with_suffix(".json"), None
+    if path.suffix.lower() == ".json":
+        path, card_path = path.with_suffix(".onnx"), path
     graph = read_limited(path, MAX_FILE_BYTES)
     thresholds, terms = {Kind.FACE: _YUNET_THRESHOLD}, "YuNet: MIT licence."
     if card_path.is_file():
