@@ -28,7 +28,7 @@ def count_pixels(planned):
 
 
 def test_a_large_panorama_is_searched_in_fewer_pixels_and_its_nadir_at_half_size():
-    assert count_pixels(PLANNED) < 0.85 * count_pixels(views.plan_views(SPHERE.full_wh, SPHERE))
+    assert count_pixels(PLANNED) < 0.9 * count_pixels(views.plan_views(SPHERE.full_wh, SPHERE))
     polar = [view for view in PLANNED if isinstance(view, views.PolarView)]
     assert {(view.elevation_rad < 0, view.shrink) for view in polar} == {(True, 2), (False, 1)}
 
@@ -70,7 +70,7 @@ def test_the_filter_trims_a_view_and_an_audit_counts_what_it_trimmed_off():
         False,
     ]
     assert {(look.view.left, look.view.top, *look.pixels.shape[:2]) for look in looks} == {
-        (136, 240, 192, 192),
+        (128, 192, 256, 192),
         (0, 0, 512, 512),
     }
 
@@ -114,3 +114,10 @@ def test_a_close_ups_coarse_map_is_as_good_as_the_exact_one(bearing, dip):
     seen = SPHERE.rays_from_pixels(np.stack([xs, ys], -1) + 0.5) @ axes.T
     wanted = np.stack(np.meshgrid(*[np.arange(0.5, 128) - 64] * 2), -1)
     assert np.abs(seen[..., :2] / seen[..., 2:] * 900 - wanted).max() < 0.1
+
+
+def test_a_window_of_a_dark_frame_is_brightened_too():
+    rgb = np.zeros((256, 512, 3), np.uint8)
+    rgb[30:50, 30:50, 0] = 45
+    scope = SearchScope(True, windows=((0, 0, 80, 80),))
+    assert len(Searcher(RED_DETECTOR, 0.02, (0.4, 0.4)).search(rgb, None, scope=scope)) == 1

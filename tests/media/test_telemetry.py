@@ -144,3 +144,19 @@ def test_mutations(tmp_path, record_property, seed, parse):
         counts.add(parse(mutated(mutated(data, rng), rng)))
     record_property("rounds", rounds)
     assert {0, parse(data)} < counts
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "N48.1 E11.5 Straße 30 km/h",
+        "GPS (11.5, 48.1, 18), D 24.26m",
+        "GPS(48.1,11.5,0.0M) BAROMETER:0.3M",
+        "[latitude: 48.1] [longtitude: 11.5]",
+    ],
+)
+def test_a_position_in_a_subtitle(line):
+    assert dashcams.is_gps_subtitle(line.encode())
+    assert not dashcams.is_gps_subtitle(line.encode() + THUMBNAIL[-40:])
+    (point,) = dashcams.read_subtitle(line.encode(), 0)
+    assert (point.longitude, point.latitude) == (11.5, 48.1)

@@ -19,6 +19,7 @@ from support import (
     files_in,
     needs,
     put,
+    record_of,
     streetveil,
     tool,
 )
@@ -284,3 +285,28 @@ def test_cvats_frames_of_a_video_are_read_as_that_video(job, tmp_path):
     lines = (tmp_path / "out.work/records/plain.mp4.regions.jsonl").read_text().splitlines()
     reasons = [[one["reason"] for one in json.loads(line)["regions"]] for line in lines]
     assert [at for at, own in enumerate(reasons) if "detected" in own] == [12]
+
+
+def test_odd_transport_streams(job, tmp_path):
+    data = (job[0] / "dashcam.ts").read_bytes()
+    packets = [data[at : at + 188] for at in range(0, len(data), 188)]
+    marked = record(
+        tmp_path / "parts/a.ts", "-c:v libx264 -an -mpegts_flags +initial_discontinuity"
+    )
+    for name, content in {
+        "gps.ts": data + b"G\x43\0\x10\0\0\1\xbf".ljust(188, b"\xff"),
+        "mute.ts": b"".join(one for one in packets if int.from_bytes(one[1:3]) & 0x1FFF != 0x101),
+        "padded.ts": data + bytes(100),
+        "restarts.ts": marked.read_bytes() * 2,
+    }.items():
+        put(tmp_path / "in" / name, content)
+    folders = tmp_path / "in", tmp_path / "out"
+    listed = coco(tmp_path / "d.json", dict.fromkeys(files_in(folders[0]), (192, 128)))
+    (failure,) = blur_files(*folders, detections=listed, machines=ONE).failures
+    assert (failure.name, "clock restarts" in failure.cause) == ("restarts.ts", True)
+    removed = {name: record_of(folders[1], name)["removed"] for name in files_in(folders[1])}
+    assert removed == {
+        "gps.ts": ["unlisted data stream"],
+        "mute.ts": ["audio stream"],
+        "padded.ts": [],
+    }

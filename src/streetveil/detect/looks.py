@@ -64,10 +64,18 @@ class Cutter:
     tone_mapping: bool
     effort: ViewCounts
 
-    def cut(self, view: View | Collage) -> Iterator[Look]:
+    def cut(self, view: View) -> Iterator[Look]:
         """Cut a view."""
         self.effort.views += 1
         return _make_looks(view, self._add_brightened(view.pixels(self.rgb)), None)
+
+    def cut_collage(self, view: Collage) -> Iterator[Look]:
+        """Cut a frame's windows. The frame is brightened first, since their padding is grey."""
+        self.effort.views += 1
+        copies = [view.pixels(self.rgb)]
+        if self.tone_mapping and any(map(tone.is_dark, np.array_split(self.rgb, 2, axis=1))):
+            copies.append(view.pixels(tone.brighten(self.rgb)))
+        return _make_looks(view, copies, None)
 
     def cut_or_skip(self, view: View, gate: ContentFilter) -> Iterator[Look]:
         """Cut a view, unless the filter rules out all of it."""

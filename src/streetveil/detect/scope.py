@@ -64,7 +64,7 @@ def bound_cells(wanted: NDArray[np.bool_], view: View, margin_px: int) -> Rect |
         cells, cell_px = np.flatnonzero(wanted.any(axis)), side_px / wanted.shape[1 - axis]
         start = max(int(cells[0] * cell_px) - margin_px, 0)
         stop = min(int((cells[-1] + 1) * cell_px) + margin_px, side_px)
-        length = -(-(stop - start) // _ALIGN_PX) * _ALIGN_PX
-        spans.append((min(start, side_px - length), min(start + length, side_px)))
+        # The network's cells then lie where they did in the whole view, and see the same.
+        spans.append((start // _ALIGN_PX * _ALIGN_PX, -(-stop // _ALIGN_PX) * _ALIGN_PX))
     (x0, x1), (y0, y1) = spans
     return x0, y0, x1, y1

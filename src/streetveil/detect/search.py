@@ -128,7 +128,9 @@ class Searcher:
         rgb = pyramid.levels[level]
         cutter, size_wh = Cutter(rgb, self.tone_mapping, effort), (rgb.shape[1], rgb.shape[0])
         if level == 0 and scope.windows is not None:
-            yield from cutter.cut(Collage.of(scope.windows, size_wh)) if scope.windows else ()
+            yield from (
+                cutter.cut_collage(Collage.of(scope.windows, size_wh)) if scope.windows else ()
+            )
             return
         tiling = views.choose_tiling(size_wh)
         for planned in views.plan_views(size_wh, pyramid.sphere_at(level), tiling):

@@ -35,7 +35,6 @@ class Tiling:
         lone_px: A side up to this length is not split. One larger tile is cheaper than two.
         last_pass_px: The network finds objects up to this size, so the last pass is no larger.
         polar: A panorama's poles are searched in pinhole views, and not in tiles.
-        polar_px: The largest such view, if it is smaller than a tile. Its sides are stretched.
         half_nadir_from_px: From this width on, a panorama's lower pole is searched at half size.
     """
 
@@ -44,14 +43,13 @@ class Tiling:
     lone_px: int = 1152
     last_pass_px: int = 400
     polar: bool = True
-    polar_px: int | None = None
     half_nadir_from_px: float = math.inf
 
 
 OWN_TILING = Tiling()
 #: For pictures over `LARGE_PIXELS`. From 44° down, all that stands on the ground is within 4.5 m of
 #: a camera that is 3 m high. At half of 8,000 px round, a face there is still 23 px wide.
-LARGE_TILING = Tiling(1536, polar_px=TILE_PX, half_nadir_from_px=8000)
+LARGE_TILING = Tiling(half_nadir_from_px=8000)
 LARGE_PIXELS = 10_000_000
 
 
@@ -266,7 +264,7 @@ def _polar_overlap_rad(sphere: Sphere, tiling: Tiling) -> float:
 def _plan_pole(height_px: int, sphere: Sphere, tiling: Tiling, side: int) -> list[PolarView]:
     """Plan rings of views from where the plain tiles end to the upper (1) or lower pole."""
     shrink = 2 if side < 0 and sphere.full_wh[0] >= tiling.half_nadir_from_px else 1
-    focal_px, view_px = sphere.full_wh[0] / math.tau / shrink, tiling.polar_px or tiling.tile_px
+    focal_px, view_px = sphere.full_wh[0] / math.tau / shrink, tiling.tile_px
     margin = _polar_overlap_rad(sphere, tiling) / 2
     widest = min(math.atan(view_px / 2 / focal_px), _MAX_HALF_VIEW_RAD)
     rings = math.ceil((math.pi / 2 - _PLAIN_ELEVATION_RAD) / (2 * (widest - margin)) - 0.05)

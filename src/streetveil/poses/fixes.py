@@ -76,7 +76,7 @@ class FixIndex:
         self._by_suffix: dict[tuple[str, ...], Fix | None] = {}
         for name, fix in named:
             path = normalise_file_name(name)
-            if (folder / path).is_file():
+            if os.path.isfile(folder / path):  # noqa: PTH113 (a name that is too long is no file)
                 self._exact[Path(os.path.realpath(folder / path)).as_posix()] = fix
             parts = PurePosixPath(path.casefold()).parts or ("",)
             for suffix in (parts[at:] for at in range(len(parts))[-_MAX_PARTS:]):

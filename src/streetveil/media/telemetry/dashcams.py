@@ -12,13 +12,14 @@ from streetveil.media.telemetry import nmea
 from streetveil.media.telemetry.track import TrackPoint, degrees_from_minutes
 
 _NUMBER = r"([-+]?\d{1,3}\.\d{1,12})"
-# DJI misspells the word in some models, and its older ones put the longitude first.
+# DJI misspells the word in some models. In a pair, it puts the longitude first, unless a height in
+# metres follows, marked M.
 _NAMED = re.compile(
     rf"(?is)lat(?:itude)? ?[:=] ?{_NUMBER}.{{0,20}}?lon(?:gt?itude)? ?[:=] ?{_NUMBER}"
 )
-_PAIR = re.compile(rf"GPS ?\({_NUMBER}, ?{_NUMBER}")
+_PAIR = re.compile(rf"GPS ?\({_NUMBER}, ?{_NUMBER}(, ?[-\d.]{{1,12}}M\))?")
 _SIDES = re.compile(rf"([NS]):? ?{_NUMBER}[ ,]{{1,3}}([EW]):? ?{_NUMBER}")
-_TEXT = re.compile(rb"[\t\n\r -~\xc2\xb0]*")
+_NOT_TEXT = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\x7f\ufffd]")
 _ENCODED = re.compile(rb"[A-Za-z0-9+/=]{48}")
 _BLACKVUE_LINE = re.compile(rb"(?m)^ *\[\d{1,16}\] *\$[A-Z]{5},[-+\w.,*]{0,120}")
 _NOVATEK_FIX = re.compile(rb"[AV][NS0\0][EW0\0]")
@@ -28,7 +29,11 @@ _NOVATEK_BEFORE, _NOVATEK_AFTER, NOVATEK_BYTES = 24, 20, 128
 
 def is_gps_subtitle(text: bytes) -> bool:
     """Whether a subtitle is short, plain text with a position, or with a receiver's lack of one."""
-    if not (_TEXT.fullmatch(text) and is_harmless(text)) or _ENCODED.search(text):
+    if (
+        _NOT_TEXT.search(text.decode(errors="replace"))
+        or not is_harmless(text)
+        or _ENCODED.search(text)
+    ):
         return False
     return any(
         form.search(text.decode("latin-1")) for form in (nmea.SENTENCE, _NAMED, _PAIR, _SIDES)
@@ -43,7 +48,9 @@ def read_subtitle(data: bytes, time_s: float) -> Iterator[TrackPoint]:
     elif match := _NAMED.search(text):
         yield TrackPoint(time_s, float(match[2]), float(match[1]))
     elif match := _PAIR.search(text):
-        yield TrackPoint(time_s, float(match[1]), float(match[2]))
+        pair = float(match[1]), float(match[2])
+        longitude, latitude = pair[::-1] if match[3] or abs(pair[1]) > 90 else pair
+        yield TrackPoint(time_s, longitude, latitude)
     elif match := _SIDES.search(text):
         west, south = match[3] == "W", match[1] == "S"
         yield TrackPoint(time_s, (-1) ** west * float(match[4]), (-1) ** south * float(match[2]))

@@ -18,6 +18,7 @@ _TAGS = {b"iods", b"meta", b"loci", b"cprt", b"titl", b"auth"}
 _NESTED = {b"moov", b"udta"}
 # Where the first packet has its sync byte, and the size of a packet.
 _TRANSPORT_STREAMS: dict[Muxer, tuple[int, int]] = {"mpegts": (0, 188), "m2ts": (4, 192)}
+_PROBED_BYTES, _PROGRAMME_MAP = 8 << 20, b"\0\2"
 _PADDING = {b"free", b"skip"}
 _SEGMENT, _CLUSTER = b"\x18\x53\x80\x67", b"\x1f\x43\xb6\x75"
 
@@ -38,13 +39,32 @@ def inspect(file: BinaryIO) -> tuple[Muxer, list[str], Extras]:
         return "webm" if b"webm" in head[:64] else "matroska", trailer, Extras()
     for stream_kind, (start, packet_bytes) in _TRANSPORT_STREAMS.items():
         if head[start::packet_bytes] == b"GG":
-            if size % packet_bytes:
+            file.seek(size - size % packet_bytes)
+            if any(file.read()):
                 raise damaged_error("it ends within a packet")
-            return stream_kind, [], Extras()
+            return stream_kind, [], Extras(packet_ids=_list_packet_ids(file, start, packet_bytes))
     muxer: Muxer = "mp4" if head[4:8] == b"ftyp" and head[8:12] != b"qt  " else "mov"
     others, extras = dict.fromkeys(_list_extra_boxes(file, 0, size, 0)), read_extras(file)
     kept = {_name_box(kind) for kind in extras.whole}
     return muxer, [name for name in others if name not in kept], extras
+
+
+def _list_packet_ids(file: BinaryIO, start: int, packet_bytes: int) -> set[int]:
+    """List the streams of media or data. Dashcams keep GPS in one that their tables leave out."""
+    file.seek(start)
+    data, ids = file.read(_PROBED_BYTES), set()
+    for packet in (data[at : at + 188] for at in range(0, len(data) - 187, packet_bytes)):
+        begins, has_payload, has_field = packet[1] & 0x40, packet[3] & 0x10, packet[3] & 0x20
+        payload = packet[5 + packet[4] :] if has_field else packet[4:]
+        id_ = int.from_bytes(packet[1:3]) & 0x1FFF
+        if (
+            begins
+            and has_payload
+            and 0x20 <= id_ < 0x1FFF
+            and not payload.startswith(_PROGRAMME_MAP)
+        ):
+            ids.add(id_)
+    return ids
 
 
 def _name_box(kind: bytes) -> str:

@@ -34,6 +34,7 @@ class Extras:
         camm: The streams that are CAMM.
         is_spliced: An edit list joins several parts of a stream.
         whole: The kinds of box that are carried over with nothing left out.
+        packet_ids: The streams that a transport stream's first packets belong to.
     """
 
     user_data: list[Box] = field(default_factory=list)
@@ -43,6 +44,7 @@ class Extras:
     camm: set[int] = field(default_factory=set)
     is_spliced: bool = False
     whole: set[bytes] = field(default_factory=set)
+    packet_ids: set[int] = field(default_factory=set)
 
     @property
     def private(self) -> list[bytes]:

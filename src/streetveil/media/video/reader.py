@@ -28,7 +28,12 @@ from streetveil.media.video.container import inspect
 from streetveil.media.video.decoder import FrameDecoder
 from streetveil.media.video.frame_format import read_frame_format
 from streetveil.media.video.planes import is_ycc
-from streetveil.media.video.streams import clean_telemetry, identify_telemetry, select_pictures
+from streetveil.media.video.streams import (
+    clean_telemetry,
+    identify_telemetry,
+    read_subtitle_text,
+    select_pictures,
+)
 from streetveil.watchdog import note_progress
 
 #: Matroska counts in milliseconds.
@@ -42,6 +47,8 @@ _KEPT_TAGS = re.compile(
 # A muxer writes these itself.
 _MUXER_TAGS = re.compile(r"(?i)major_brand|minor_version|compatible_brands|encoder|software")
 _REORDER_FRAMES = 4
+_MAX_STEP_BACK_S = 0.5
+_CAPTIONS = "subtitles that are not plain positions"
 # PyAV 18 raises on a tag that is not UTF-8, unless given this option. Later versions never do.
 _IS_PYAV_18 = av.__version__.startswith("18.")
 _ANY_TAGS: dict[str, Any] = {"metadata_errors": "surrogateescape"} if _IS_PYAV_18 else {}
@@ -78,10 +85,12 @@ class Clip:
         self.container = _open_container(file, self.muxer)
         self.pictures = select_pictures(self.container, self.removed)
         self.video = self.pictures[stream]
-        self.audio = [one for one in self.container.streams.audio if one.codec_context]
+        self.audio = [one for one in self.container.streams.audio if _has_sound(one)]
         self.telemetry = [
             one for one in self.container.streams if one.index in self.telemetry_kinds
         ]
+        listed = {stream.id for stream in self.container.streams}
+        self.removed += ["unlisted data stream"] * bool(self.extras.packet_ids - listed)
         for other in self.container.streams:
             if other.type != "video" and other not in (*self.audio, *self.telemetry):
                 handler = read_tags(other).get("handler_name", "").strip("\0\t\x0b ")
@@ -112,6 +121,8 @@ class Clip:
                 yield item
             while len(held) > (_REORDER_FRAMES if item is not None else 0):
                 frame, tick = held.popleft(), heappop(ticks)
+                if last is not None and (last - tick) * self.time_base > _MAX_STEP_BACK_S:
+                    raise InputError("its clock restarts part of the way through. Split it there.")
                 frame.pts = last = tick if last is None else max(tick, last + 1)
                 end_s = min(end_s, frame.time + (self.first_s or math.inf))
                 if frame.time >= end_s:
@@ -133,8 +144,8 @@ class Clip:
 
     def demux(self, *streams: Any) -> "Iterator[av.Packet[Any]]":
         """Yield some streams' packets. Of telemetry, only what is shown and may be copied."""
-        last_ticks: dict[int, int] = {}
-        for packet in self.container.demux(*streams):
+        last: dict[int, tuple[int, set[bytes]]] = {}
+        for packet in _demux_known(self.container, streams):
             if packet.is_corrupt:
                 raise damaged_error("a packet is incomplete")
             index = packet.stream.index
@@ -142,10 +153,15 @@ class Clip:
                 yield packet
             elif packet.pts is not None and (data := clean_telemetry(kind, packet)):
                 # After a splice, FFmpeg repeats the packets that lead up to the next part.
-                if self.extras.is_spliced and packet.pts <= last_ticks.get(index, -1):
+                tick, seen = last.get(index, (-1, set()))
+                if self.extras.is_spliced and (packet.pts, data not in seen) <= (tick, False):
                     continue
-                last_ticks[index] = packet.pts
+                last[index] = packet.pts, (seen | {data} if packet.pts == tick else {data})
                 yield _with_data(packet, data)
+            elif (
+                kind == "subtitle" and read_subtitle_text(packet) and _CAPTIONS not in self.removed
+            ):
+                self.removed.append(_CAPTIONS)
 
     def frames(self) -> Iterator[av.VideoFrame]:
         """Yield every frame."""
@@ -207,6 +223,17 @@ def open_streams(path: StoragePath, first_s: float | None = None) -> Iterator[li
         first = stack.enter_context(open_clip(path, first_s))
         others = (open_clip(path, first_s, stream) for stream in range(1, len(first.pictures)))
         yield [first, *map(stack.enter_context, others)]
+
+
+def _demux_known(container: InputContainer, streams: Any) -> "Iterator[av.Packet[Any]]":
+    # After it has ended the known streams, PyAV fails on any that turned up while reading.
+    with suppress(IndexError):
+        yield from container.demux(*streams)
+
+
+def _has_sound(stream: av.AudioStream) -> bool:
+    """A transport stream lists the sound of a muted microphone, and has no packet of it."""
+    return bool(stream.codec_context and stream.codec_context.sample_rate)
 
 
 def _with_data(packet: "av.Packet[Any]", data: bytes) -> "av.Packet[Any]":

@@ -1,6 +1,5 @@
 """Which of a clip's streams are pictures, and which hold telemetry that may be copied."""
 
-from itertools import islice
 from typing import Any, Literal
 
 import av
@@ -15,7 +14,7 @@ from streetveil.media.video.extras import Extras
 Telemetry = Literal["gpmf", "camm", "subtitle"]
 _STILL_PICTURES = Disposition.attached_pic | Disposition.timed_thumbnails
 _TEXT_CODECS = ("mov_text", "subrip", "srt", "webvtt")
-_MAX_PICTURE_STREAMS, _PROBED_SUBTITLES = 16, 10
+_MAX_PICTURE_STREAMS = 16
 
 
 def select_pictures(container: InputContainer, removed: list[str]) -> list[av.VideoStream]:
@@ -43,7 +42,7 @@ def select_pictures(container: InputContainer, removed: list[str]) -> list[av.Vi
 
 
 def identify_telemetry(stream: Any, container: InputContainer, extras: Extras) -> Telemetry | None:
-    """Tell by its first packets what a data or subtitle stream holds."""
+    """Tell by its packets what a data or subtitle stream holds."""
     if stream.type == "data" and stream.index in extras.camm:
         return "camm"
     if stream.type == "data" and stream.name == "bin_data" and container.format.name != "mpegts":
@@ -55,7 +54,7 @@ def identify_telemetry(stream: Any, container: InputContainer, extras: Extras) -
         and stream.codec_context.name in _TEXT_CODECS
     ):
         container.seek(0)
-        packets = islice(container.demux(stream), _PROBED_SUBTITLES)
+        packets = container.demux(stream)
         return (
             "subtitle" if any(clean_telemetry("subtitle", packet) for packet in packets) else None
         )
