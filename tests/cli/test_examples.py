@@ -1,6 +1,7 @@
 import re
 import sys
 
+import pytest
 from PIL import Image
 from support import ROOT, needs, needs_shared, tool
 
@@ -8,6 +9,7 @@ from examples import doc_pictures
 
 
 @needs_shared
+@pytest.mark.slow
 def test_the_loop_runs_from_split_to_gate(tmp_path, monkeypatch):
     monkeypatch.chdir(ROOT)
     printed = tool(sys.executable, "-m", "examples.loop", tmp_path / "loop", 9, 12, 320).decode()
@@ -23,6 +25,7 @@ def test_the_loop_runs_from_split_to_gate(tmp_path, monkeypatch):
 
 
 @needs("chromium")
+@pytest.mark.slow
 def test_the_manuals_pictures_can_be_made_again(tmp_path):
     doc_pictures.main(tmp_path)
     for kept in doc_pictures.IMAGES.iterdir():

@@ -67,6 +67,7 @@ def audits(miss_rate, tiles, repeats):
     return sum(one[3] for one in fleet) / sum(len(one[1]) for one in fleet), results
 
 
+@pytest.mark.slow
 def test_over_simulated_audits_the_estimate_is_unbiased_and_its_interval_covers():
     truth, results = audits(0.06, 500, 200)
     rates = np.array([one.exposed.rate for one in results])

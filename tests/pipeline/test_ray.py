@@ -6,6 +6,7 @@ import time
 from contextlib import contextmanager
 
 import psutil
+import pytest
 from s3 import published, s3_server, upload
 from support import (
     COMMAND,
@@ -37,6 +38,7 @@ def wait_for_outputs(bucket, count, job):
 REMOTE = ("s3://fleet/in", "-o", "s3://fleet/out", "--work", "s3://fleet/work")
 
 
+@pytest.mark.slow
 def test_a_listing_of_over_1000_keys_is_read_to_its_end():
     with s3_server() as (_, bucket):
         names = [f"run [{at % 2}]/é {at:04}.txt" for at in range(1030)]

@@ -309,6 +309,7 @@ def test_the_network_finds_a_face_in_every_frame_and_verify_notices_a_swap(tmp_p
 @pytest.mark.parametrize(
     ("name", "size_wh"), [("gopro_max_gpmf.mp4", (848, 480)), ("highway_dashcam.mp4", (1280, 720))]
 )
+@pytest.mark.slow
 def test_real_clips_keep_their_times_sound_and_telemetry(tmp_path, name, size_wh):
     clip, output = DATA / "video" / name, tmp_path / "out" / name
     listed = coco(tmp_path / "d.json", {name: size_wh}, [box(name, (300, 200, 60, 60), frame=5)])

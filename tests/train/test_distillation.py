@@ -131,6 +131,7 @@ def test_the_shipped_recipe_needs_a_teacher():
         read_recipe(path)
 
 
+@pytest.mark.slow
 def test_the_command_distils_a_new_network_from_a_shipped_teacher(tmp_path):
     demo_set(tmp_path / "mine")
     coco(tmp_path / "mine/frames.json", {"street.jpg": demo.SIZE_WH})

@@ -23,6 +23,7 @@ from streetveil.train.misses import oversample_misses
 from streetveil.train.network import OUTPUT_GAINS, Network
 from streetveil.train.patches import choose_aim, cut_patch
 from streetveil.train.recipe import Recipe, SetChoice
+from streetveil.train.rewrites import rewrite_for_speed
 from streetveil.train.start import load_network
 from streetveil.train.targets import IGNORED, NEGATIVE, POSITIVE, UNSURE, Mark
 
@@ -90,7 +91,7 @@ def test_marks_follow_their_pixels_through_any_warp(tmp_path):
     assert np.median(fits) > 0.9
 
 
-@pytest.mark.parametrize("name", ["fast", "large"])
+@pytest.mark.parametrize("name", ["fast", pytest.param("large", marks=pytest.mark.slow)])
 def test_the_exported_graph_computes_what_the_network_does(name):
     torch.manual_seed(0)
     network, rgb = (
@@ -108,6 +109,15 @@ def test_the_exported_graph_computes_what_the_network_does(name):
             ours.detach().permute(0, 2, 3, 1).numpy() * (3, 3, 1, 1, 1, 1), abs=0.02
         )
     assert b"network.py" not in graph
+    if name == "large":
+        return
+
+    plain = onnx_graph.int8_graph(core, OUTPUT_GAINS, [rgb])
+    rewritten = rewrite_for_speed(plain, 64)
+    assert "Resize" not in {node.op_type for node in rewritten.graph.node}
+    old, new = (Graph(model.SerializeToString())(rgb) for model in (plain, rewritten))
+    assert len(np.unique(old[0][..., 2])) > 3
+    assert all(map(np.array_equal, old, new))
 
 
 def test_a_missed_object_and_its_photo_are_drawn_more_often_after_one_search(tmp_path):

@@ -237,6 +237,7 @@ KEPT_TAGS = [f"-{tag if ':' in tag else f'EXIF:{tag}'}" for tag in KEPT.split()]
 
 @needs_shared
 @needs("exiftool")
+@pytest.mark.slow
 def test_every_real_file_is_published_with_its_tags_and_nothing_hidden(tmp_path):
     pytest.importorskip("pillow_heif").register_heif_opener()
     source, out, refused = (

@@ -86,6 +86,8 @@ def test_the_reviewer_sees_what_a_house_would_take_and_moves_it(job, public, rev
     plot = page.locator("figure svg")
     size = plot.bounding_box()
     plot.click(position={"x": size["width"] * 0.6, "y": size["height"] / 2})
+    expect(page.get_by_label("Move east")).not_to_have_value("0")
+    expect(button(page, "Confirm")).to_be_enabled()
     page.get_by_label("Radius").fill("4")
     expect(page.get_by_text("4 m around 52.3700")).to_be_visible()
     expect(page.locator("circle.most")).to_have_count(0)

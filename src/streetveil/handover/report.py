@@ -201,7 +201,7 @@ def _audit_section(delivery: Delivery) -> tuple[Section, list[str]]:
 
 def _check_section(verdict: Verdict) -> Section:
     method = (
-        f"On {verdict.about['time']}, `verify` compared {verdict.checked:,} files with their"
+        f"On {verdict.about['time']}, Streetveil compared {verdict.checked:,} files with their"
         " originals."
         " It proves that what was found is destroyed, that nothing else changed, and that no"
         " preview"

@@ -119,7 +119,9 @@ def export(
     core = onnx_graph.trace_network(network, OUTPUT_GAINS)
     exact = onnx_graph.float_graph(core, OUTPUT_GAINS).SerializeToString()
     int8 = onnx_graph.int8_graph(core, OUTPUT_GAINS, ranges)
-    quick = rewrite_for_speed(int8, STRIDES_PX[-1]).SerializeToString()
+    # The rewrites are exact only for the plain backbone.
+    is_plain = network.architecture.backbone == "plain"
+    quick = (rewrite_for_speed(int8, STRIDES_PX[-1]) if is_plain else int8).SerializeToString()
     # Quantisation harms training and held-out photos alike, so either can measure its loss.
     with_objects = [dataset for dataset in sets if not dataset.is_background]
     tested = (validation, None) if validation else (with_objects, _MEASURED_TRAINING_PHOTOS)
