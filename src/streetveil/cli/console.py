@@ -4,7 +4,7 @@ import re
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import timedelta
 
 from rich import box
@@ -74,17 +74,26 @@ def progress_bar(label: str) -> Iterator[Callable[[int, int], None]]:
 
 
 def _print_progress(task: Task, stop: threading.Event) -> None:
-    wait_s = _FIRST_LINE_S
-    while not stop.wait(wait_s):
-        wait_s, done, elapsed_s = min(2 * wait_s, _LINE_EVERY_S), task.completed, task.elapsed or 0
-        if done and task.total:
-            left = timedelta(seconds=round(elapsed_s * (task.total - done) / done))
-            echo(f"{task.description}: {done:,.0f} of {task.total:,.0f} files, about {left} left.")
-        else:
-            echo(
-                f"{task.description}: no file is done yet, after"
-                f" {timedelta(seconds=round(elapsed_s))}."
+    # The reader of a pipe may have gone, which is no reason to disturb the job.
+    with suppress(BrokenPipeError):
+        wait_s = _FIRST_LINE_S
+        while not stop.wait(wait_s):
+            wait_s, done, elapsed_s = (
+                min(2 * wait_s, _LINE_EVERY_S),
+                task.completed,
+                task.elapsed or 0,
             )
+            if done and task.total:
+                left = timedelta(seconds=round(elapsed_s * (task.total - done) / done))
+                echo(
+                    f"{task.description}: {done:,.0f} of {task.total:,.0f} files, about {left}"
+                    " left."
+                )
+            else:
+                echo(
+                    f"{task.description}: no file is done yet, after"
+                    f" {timedelta(seconds=round(elapsed_s))}."
+                )
 
 
 def plural(count: int, noun: str) -> str:
