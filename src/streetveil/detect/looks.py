@@ -67,7 +67,7 @@ class Cutter:
     def cut(self, view: View) -> Iterator[Look]:
         """Cut a view."""
         self.effort.views += 1
-        return _make_looks(view, self._add_brightened(view.pixels(self.rgb)), None)
+        return self._cut_looks(view, None)
 
     def cut_collage(self, view: Collage) -> Iterator[Look]:
         """Cut a frame's windows. The frame is brightened first, since their padding is grey."""
@@ -93,9 +93,13 @@ class Cutter:
         rect = bound_cells(content, view, _MARGIN_PX)
         is_audit = rect != (0, 0, view.width, view.height) and is_audited(halves[0], view)
         self.effort.add(ViewCounts(1, not (rect or is_audit), is_audit))
-        if part := view if is_audit else rect and view.crop(rect):
-            passed = (rect or _NOWHERE) if is_audit else None
-            yield from _make_looks(part, self._add_brightened(part.pixels(self.rgb)), passed)
+        if is_audit:
+            yield from self._cut_looks(view, rect or _NOWHERE)
+        elif rect:
+            yield from self._cut_looks(view.crop(rect), None)
+
+    def _cut_looks(self, view: View, passed: Rect | None) -> Iterator[Look]:
+        return _make_looks(view, self._add_brightened(view.pixels(self.rgb)), passed)
 
     def _add_brightened(self, pixels: NDArray[np.uint8]) -> list[NDArray[np.uint8]]:
         is_dark = self.tone_mapping and tone.is_dark(pixels)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from streetveil.candidates import Candidates
 from streetveil.detect.grid import BOX_CHANNELS, STRIDES_PX, TRAINED_KINDS, decode_boxes
-from streetveil.detect.odds import logit
+from streetveil.detect.odds import expit, logit
 from streetveil.kinds import Kind
 
 #: From B x height x width x 3 bytes to one B x rows x columns x channels grid for each stride.
@@ -39,5 +39,5 @@ class GridDetector:
                 xyxy = decode_boxes(raw[:, -BOX_CHANNELS:], cells_xy, stride_px)
                 parts.append((xyxy, raw[:, channel], np.full(len(raw), kind), view))
         xyxy, logits, kinds, view = map(np.concatenate, zip(*parts, strict=True))
-        found = Candidates(xyxy, 1 / (1 + np.exp(-logits.astype(np.float64))), kinds)
+        found = Candidates(xyxy, expit(logits.astype(np.float64)), kinds)
         return [found[view == index] for index in range(len(views))]

@@ -6,12 +6,10 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from streetveil.detect.grid import STRIDES_PX
-from streetveil.detect.views import OVERLAP_PX, View
+from streetveil.detect.views import ALIGN_PX, OVERLAP_PX, View, align_length
 from streetveil.geometry.boxes import Rect
 
 _CELL_PX = 16
-_ALIGN_PX = STRIDES_PX[-1]
 
 
 @dataclass(frozen=True)
@@ -65,6 +63,6 @@ def bound_cells(wanted: NDArray[np.bool_], view: View, margin_px: int) -> Rect |
         start = max(int(cells[0] * cell_px) - margin_px, 0)
         stop = min(int((cells[-1] + 1) * cell_px) + margin_px, side_px)
         # The network's cells then lie where they did in the whole view, and see the same.
-        spans.append((start // _ALIGN_PX * _ALIGN_PX, -(-stop // _ALIGN_PX) * _ALIGN_PX))
+        spans.append((start // ALIGN_PX * ALIGN_PX, align_length(stop)))
     (x0, x1), (y0, y1) = spans
     return x0, y0, x1, y1

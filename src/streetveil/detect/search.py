@@ -128,21 +128,20 @@ class Searcher:
         rgb = pyramid.levels[level]
         cutter, size_wh = Cutter(rgb, self.tone_mapping, effort), (rgb.shape[1], rgb.shape[0])
         if level == 0 and scope.windows is not None:
-            yield from (
-                cutter.cut_collage(Collage.of(scope.windows, size_wh)) if scope.windows else ()
-            )
+            if scope.windows:
+                yield from cutter.cut_collage(Collage.of(scope.windows, size_wh))
             return
         tiling = views.choose_tiling(size_wh)
-        for planned in views.plan_views(size_wh, pyramid.sphere_at(level), tiling):
-            # Shrunken passes are searched whole: they cost little, and only they find large
-            # objects.
-            view = planned if level else scope.trim(planned)
-            if view and (level or not self.gate):
+        planned = views.plan_views(size_wh, pyramid.sphere_at(level), tiling)
+        # Shrunken passes are searched whole: they cost little, and only they find large objects.
+        for view in planned if level else filter(None, map(scope.trim, planned)):
+            if level or self.gate is None:
                 yield from cutter.cut(view)
-            elif view and self.gate:
+            elif scope.is_frame or tiling is views.LARGE_TILING:
+                yield from cutter.cut_content(view, self.gate)
+            else:
                 # In a small photo, trimming would save less than the context that it takes away.
-                is_large = scope.is_frame or tiling is views.LARGE_TILING
-                yield from (cutter.cut_content if is_large else cutter.cut_or_skip)(view, self.gate)
+                yield from cutter.cut_or_skip(view, self.gate)
 
 
 def make_hits(look: Look, found: Candidates, zoom: int, turns: int) -> Hits:

@@ -19,7 +19,8 @@ OVERLAP_PX = 192
 SHRINK = 4
 GREY = 128
 
-_ALIGN_PX = STRIDES_PX[-1]
+#: The networks take views whose sides are multiples of this.
+ALIGN_PX = STRIDES_PX[-1]
 # Up to here a panorama is at most 1.4 times too wide, which the network is trained for.
 _PLAIN_ELEVATION_RAD = math.radians(44)
 _MAX_HALF_VIEW_RAD = math.radians(42)
@@ -239,7 +240,7 @@ def plan_views(
 
 def align_length(length_px: float) -> int:
     """Round a view's side up to one that the networks take."""
-    return max(math.ceil(length_px / _ALIGN_PX - 1e-9), 1) * _ALIGN_PX
+    return max(math.ceil(length_px / ALIGN_PX - 1e-9), 1) * ALIGN_PX
 
 
 def _plan_spans(length_px: int, wraps: bool, tiling: Tiling) -> tuple[list[int], int]:

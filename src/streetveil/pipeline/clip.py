@@ -44,7 +44,8 @@ def write_redacted(
     """
     settings, streams = Settings.model_validate(record.settings), record.all_streams
     starts = list(accumulate((stream.frames for stream in streams), initial=0))
-    plans, latest = [islice(timeline(), *span) for span in pairwise(starts)], list(brushes)
+    timelines = [partial(_slice_frames, timeline, span) for span in pairwise(starts)]
+    plans, latest = [own() for own in timelines], list(brushes)
 
     def redact(number: int, frame: av.VideoFrame) -> None:
         planned, wraps = next(plans[number], None), streams[number].wraps
@@ -68,10 +69,9 @@ def write_redacted(
         sound_streams = len(before[0].audio) * settings.video.audio
         if len(after) != len(before) or len(after[0].audio) != sound_streams:
             raise InputError(_DIFFERS)
-        for old, new, stream, brush, span in zip(
-            before, after, streams, brushes, pairwise(starts), strict=True
+        for old, new, stream, brush, own in zip(
+            before, after, streams, brushes, timelines, strict=True
         ):
-            own = partial(_slice_frames, timeline, span)
             with prefetch(new.frames()) as frames:
                 _check_stream(old, new, frames, own, brush, stream.wraps, settings)
     return description
@@ -79,7 +79,7 @@ def write_redacted(
 
 def _slice_frames(
     timeline: Callable[[], Iterable[FrameRegions]], span: tuple[int, int]
-) -> Iterable[FrameRegions]:
+) -> Iterator[FrameRegions]:
     return islice(timeline(), *span)
 
 
