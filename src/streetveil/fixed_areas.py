@@ -32,6 +32,11 @@ class Mask(BaseModel):
         """Whether a picture has this shape, at any size."""
         return abs(size_wh[0] * self.size_wh[1] / (size_wh[1] * self.size_wh[0]) - 1) < _MAX_STRETCH
 
+    @property
+    def share(self) -> float:
+        """How much of the picture it takes."""
+        return float(boxes.areas(np.array(self.rects)).sum() / math.prod(self.size_wh))
+
     def scale_to(self, size_wh: tuple[int, int]) -> boxes.Boxes:
         """Its rectangles on a picture of another size."""
         return np.asarray(np.array(self.rects) * np.tile(size_wh, 2) / np.tile(self.size_wh, 2))
@@ -113,6 +118,15 @@ class FixedAreas(BaseModel):
             is_kept = boxes.shared_areas(rects, box).sum() > KEPT_SHARE * boxes.areas(box)
             (spared if is_kept else hidden).append(region)
         return hidden, spared
+
+    def list_warnings(self) -> list[str]:
+        """Warn of masks that may have been painted the wrong way round."""
+        effects = {"the mask hides": self.mask, "the keep mask spares all in": self.keep_mask}
+        return [
+            f"{effect} {mask.share:.0%} of each picture. If that is wrong, invert it."
+            for effect, mask in effects.items()
+            if mask and mask.share > 0.5
+        ]
 
     def list_notes(self, size_wh: tuple[int, int], sphere: Sphere | None) -> list[str]:
         """Say which of the areas have no effect on a picture."""

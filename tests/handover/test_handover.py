@@ -50,7 +50,7 @@ def test_the_report_says_what_was_done_and_shows_no_original_pixel(job):
     (command,) = re.findall(r"```bash\n(.*)\n", (ROOT / "docs/verify.md").read_text())
     digest = tool("sh", "-c", f"cd '{job.out}' && {command}").split()[0].decode()
     for text in (
-        "The check passed: in each of 4 files",
+        "destroyed. Files: 4.",
         "There is no audit",
         "await a decision: 1",
         "Signature",
@@ -137,6 +137,30 @@ def test_a_preview_does_a_sample_and_leaves_the_output_alone(tmp_path):
     assert len(list(frames_of(tmp_path / "out.preview/0.mp4"))) <= 30
     page = (tmp_path / "out.preview.html").read_text()
     assert (set(pictures_in(page)), "It passed." in page) == (set(sample), True)
+    done = streetveil("report", "out.preview", "-o", "r.html", "--workers", 1, cwd=tmp_path)
+    assert "only the start was written: 1" in done.stdout
+
+    again = ("in/29.jpg", "in/0.mp4", "--hide", "plates")
+    streetveil("blur", *again, "-o", "out", "--preview", "--workers", 1, cwd=tmp_path)
+    page = (tmp_path / "out.preview.html").read_text()
+    assert set(pictures_in(page)) == set(files_in(tmp_path / "out.preview")) == {"29.jpg", "0.mp4"}
+    assert "Faces were not looked for." in page
+
+
+def test_no_result_replaces_a_picture_and_no_work_folder_lands_in_a_delivery(tmp_path):
+    original = put(tmp_path / "in/a.jpg", encoded(texture())).read_bytes()
+    put(tmp_path / "in/a.png", encoded(texture(), "PNG"))
+    streetveil("blur", "in", "-o", "out", "--workers", 1, cwd=tmp_path)
+    for command in ("report out -o", "detect in -o", "verify in out --json", "plot out.work -o"):
+        done = streetveil(*command.split(), "in/a.jpg", cwd=tmp_path, status=2)
+        assert "named like a picture" in done.stderr
+    assert (tmp_path / "in/a.jpg").read_bytes() == original
+    for out in ("out/b.jpg", "out/more"):
+        done = streetveil("blur", "in/a.jpg", "-o", out, cwd=tmp_path, status=2)
+        assert "another --work" in done.stderr
+    assert len(list((tmp_path / "out").iterdir())) == 2
+    done = streetveil("export", "out", "-o", "e", "--regions", "masks", cwd=tmp_path)
+    assert "names clash" in done.stdout
 
 
 def test_one_photo_is_written_to_one_file_which_can_be_checked_and_edited(tmp_path):

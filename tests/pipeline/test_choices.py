@@ -1,5 +1,6 @@
 """Choosing what to hide: classes, thresholds, masks and the nadir. `verify` must know each."""
 
+import re
 import shutil
 
 import cv2
@@ -89,6 +90,7 @@ def test_an_option_is_honoured_and_verify_fails_where_it_is_not(root, options, h
     shutil.copytree(root / "plain", root / "out", dirs_exist_ok=True)
     findings = verify_files(root / "in", root / "out", machines=ONE).findings
     assert {one.name for one in findings if one.kind in ("exposed", "changed")} == set(NAMES)
+    assert sum(one.name == "a.jpg" for one in findings) <= 5
 
 
 @needs("ffmpeg")
@@ -154,3 +156,43 @@ def test_a_mask_that_could_have_no_effect_or_the_wrong_one_is_refused(tmp_path):
             "blur", "in", "-o", "out", "--hide", "faces,dogs", cwd=tmp_path, status=2
         ).stderr
     )
+
+
+@pytest.mark.parametrize("alpha", [0, 250])
+def test_a_black_and_white_mask_is_never_read_by_its_stray_transparency(tmp_path, alpha):
+    rgba = np.full((320, 640, 4), (0, 0, 0, 255), np.uint8)
+    rgba[:40, :80], rgba[-1, :, 3] = 255, alpha
+    settings = Settings(mask=put(tmp_path / "mask.png", encoded(rgba, "PNG")))
+    if alpha:
+        changed = blur_array(texture(*SIZE), candidates=[], settings=settings).pixels != texture(
+            *SIZE
+        )
+        assert (changed[:40, :80].mean() > 0.9, changed[100:].any()) == (True, False)
+    else:
+        with pytest.raises(UsageError, match="black, white and transparent"):
+            blur_array(texture(*SIZE), candidates=[], settings=settings)
+
+
+@needs("ffmpeg")
+def test_the_summary_and_the_report_say_what_stays_sharp(root):
+    def blur(*options):
+        return streetveil(
+            "blur", *options, "-o", "out", "--detections", "d.json", "--workers", 1, cwd=root
+        )
+
+    def report():
+        streetveil("report", "out", "-o", "r.html", "--workers", 1, cwd=root)
+        return (root / "r.html").read_text()
+
+    put(root / "inverted.png", encoded(255 - pixels_of(root / "bonnet.png"), "PNG"))
+    done = blur("in", "--keep-mask", "inverted.png", "--person-threshold", 0.3)
+    assert "spares all in 93% of each picture" in done.stderr
+    assert "people have a threshold, but stay sharp" in done.stderr
+    assert "Left 6 finds sharp" in done.stdout
+    assert re.search(r"left sharp: 6\..*manual edits(<[^>]*>)*0<", report(), re.DOTALL)
+
+    assert "sharp" not in blur("in", "--hide", "plates").stdout
+    blur_files(root / "in/a.jpg", root / "out", machines=ONE)
+    page = report()
+    assert "faces (in 1 of 3 files), plates<" in page
+    assert "Faces were not looked for in 2 of the files" in page

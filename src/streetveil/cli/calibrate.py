@@ -24,7 +24,7 @@ def calibrate(
     ],
     out: Annotated[
         Path | None,
-        typer.Option("--out", "-o", help="The config file to write, for `blur --config`."),
+        options.result_file("The config file to write, for `blur --config`.", "--out", "-o"),
     ] = None,
     config: options.Config = None,
     budget: Annotated[

@@ -29,7 +29,7 @@ def compare(
         Path | None, typer.Option(help="A COCO file from which to measure the change in misses.")
     ] = None,
     sample: Annotated[
-        Path | None, typer.Option(help="Write a stratified sample of disagreements to this CSV.")
+        Path | None, options.result_file("Write a stratified sample of disagreements to this CSV.")
     ] = None,
     sample_size: Annotated[int, typer.Option(min=1, help="About how many to draw.")] = 200,
     verdicts: Annotated[

@@ -13,7 +13,7 @@ from streetveil.settings import read_settings
 
 def detect(
     inputs: options.Inputs,
-    out: Annotated[str, typer.Option("--out", "-o", help="The COCO file to write.")],
+    out: Annotated[str, options.result_file("The COCO file to write.", "--out", "-o")],
     threshold: Annotated[
         float | None,
         typer.Option(help="Keep candidates down to this score, if it is below the model's floor."),

@@ -6,10 +6,26 @@ from typing import Annotated, Any
 import typer
 
 from streetveil.detect.runtime import Device
+from streetveil.errors import UsageError
 from streetveil.kinds import ClassName, Kind
+from streetveil.media.formats import media_suffix
 from streetveil.settings import Projection
 
 HIDING, FINDING, VIDEO = "What to hide, and how", "Finding it", "Video"
+
+
+def result_file(text: str, *flags: str) -> Any:
+    """Make the option for a file that a command writes, which is no picture or video."""
+    return typer.Option(*flags, help=text, callback=_refuse_media_name)
+
+
+def _refuse_media_name(path: Path | str | None) -> Path | str | None:
+    if path and media_suffix(str(path)):
+        raise UsageError(
+            f"{path} is named like a picture or video, and could replace one. Give another name."
+        )
+    return path
+
 
 Inputs = Annotated[
     list[str],
@@ -90,10 +106,8 @@ DetectEvery = Annotated[
         rich_help_panel=VIDEO,
     ),
 ]
-Json = Annotated[Path | None, typer.Option("--json", help="Write the full result to this file.")]
-Html = Annotated[
-    Path | None, typer.Option("--html", help="Write a self-contained report to this file.")
-]
+Json = Annotated[Path | None, result_file("Write the full result to this file.", "--json")]
+Html = Annotated[Path | None, result_file("Write a self-contained report to this file.", "--html")]
 Slices = Annotated[
     list[str] | None,
     typer.Option(

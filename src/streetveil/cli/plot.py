@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from streetveil.cli import options
 from streetveil.cli.reporting import show_report
 from streetveil.files.storage import parse_location
 from streetveil.reports.run_plot import plot_runs
@@ -13,7 +14,7 @@ from streetveil.workspace.folder import WorkFolder
 
 def plot(
     work: Annotated[str, typer.Argument(metavar="WORK", help="A work folder.")],
-    out: Annotated[Path, typer.Option("--out", "-o", help="The HTML file to write.")],
+    out: Annotated[Path, options.result_file("The HTML file to write.", "--out", "-o")],
     run: Annotated[str | None, typer.Option(help="One capture run, by its folder's name.")] = None,
 ) -> None:
     """Show capture runs from above, with the objects that were linked across views."""

@@ -16,7 +16,7 @@ from streetveil.review.delivery import Delivery
 
 def report(
     work: options.WorkArgument,
-    out: Annotated[Path, typer.Option("--out", "-o", help="The HTML file to write.")],
+    out: Annotated[Path, options.result_file("The HTML file to write.", "--out", "-o")],
     originals: options.Originals = None,
     published: options.Published = None,
     workers: options.Workers = None,

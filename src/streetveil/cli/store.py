@@ -15,7 +15,7 @@ app = typer.Typer(help="Back up and restore edits, appeals and labels.", no_args
 @app.command()
 def backup(
     work: options.WorkArgument,
-    out: Annotated[Path, typer.Option("--out", "-o", help="A new, private file.")],
+    out: Annotated[Path, options.result_file("A new, private file.", "--out", "-o")],
 ) -> None:
     """Copy the review store. The servers may keep running."""
     back_up_work(work, out)

@@ -29,7 +29,10 @@ def show_summary(summary: Summary, out: object, settings: Settings) -> None:
         f"{plural(report[kind.plural], 'region')} taken for {kind.plural}"
         for kind in settings.kinds
     )
-    echo(f"Hid {' and '.join(counts)}: {summary.blurred_share:.2%} of the area.")
+    fixed = ", apart from the mask or nadir cap" * bool(
+        settings.mask or settings.nadir_deg or settings.nadir_logo
+    )
+    echo(f"Hid {' and '.join(counts)}: {summary.blurred_share:.2%} of the area{fixed}.")
     for reason, share in report["added_share"].items():
         regions = plural(report["regions"][reason], "region")
         echo(f"  {REASONS[reason]}: {regions}, adding {share:.3%} of the area")
@@ -39,6 +42,8 @@ def show_summary(summary: Summary, out: object, settings: Settings) -> None:
             f" (the fallback rate), with {plural(report['flagged_places'], 'place')} left for"
             " review"
         )
+    if report["spared"]:
+        echo(f"Left {plural(report['spared'], 'find')} sharp, as the keep mask or an edit asks.")
     if summary.over_budget:
         worst = report["over_budget"]
         echo(

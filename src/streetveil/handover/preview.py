@@ -9,11 +9,13 @@ from streetveil.files.storage import LocalPath, Location, parse_location
 from streetveil.handover.report import build_delivery_report, verify_delivery
 from streetveil.pipeline.inputs import Source
 from streetveil.pipeline.job import JobFiles, run_job
+from streetveil.pipeline.leftovers import prune_output
 from streetveil.pipeline.machines import Machines, Progress
 from streetveil.pipeline.summary import Summary
 from streetveil.pipeline.tasks import Overrides
 from streetveil.review.delivery import Delivery
 from streetveil.settings import Settings
+from streetveil.workspace.folder import WorkFolder
 
 _FILES, _CLIP_S = 8, 1.0
 
@@ -45,6 +47,7 @@ def preview_files(
     )
     # A preview is not for release, and must follow each change of settings or inputs.
     overrides = Overrides(overwrite=True, forget_hides=True, allow_unplaced=True)
+    _remove_last_sample(folder)
     summary = run_job(
         inputs, folder, settings, machines, replace(files, work=None), None, progress, overrides,
         choose=_spread_sample,
@@ -53,6 +56,16 @@ def preview_files(
     verdict = verify_delivery(delivery, Machines(machines.workers), None)
     parse_location(f"{folder}.html").write(build_delivery_report(delivery, verdict, True).html())
     return Preview(summary, folder, f"{folder}.html")
+
+
+def _remove_last_sample(folder: str) -> None:
+    """Remove what an earlier preview wrote. Its candidates stay, so the search is not repeated."""
+    out = parse_location(folder)
+    work = WorkFolder.beside(out, None)
+    for record in list(work.records()):
+        # Only a preview cuts clips short, so this leaves alone a real job of that name.
+        if record.status == "failed" or record.settings["video"].get("first_s"):
+            prune_output(out, work, record)
 
 
 def _spread_sample(sources: list[Source]) -> list[Source]:

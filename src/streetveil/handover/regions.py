@@ -114,7 +114,8 @@ def _write_csv(delivery: Delivery, folder: StoragePath) -> str:
 
 def _write_masks(delivery: Delivery, folder: StoragePath) -> str:
     """Write a mask for each still: black where it was changed, and turned as it is stored."""
-    stills = clips = 0
+    stills, clips, by_odm_name = 0, 0, dict[str, str]()
+    clash = ""
     for record in delivery.records():
         if record.frames:
             clips += 1
@@ -132,7 +133,14 @@ def _write_masks(delivery: Delivery, folder: StoragePath) -> str:
         ).tags.orientation
         png = cv2.imencode(".png", stored_from_upright(mask, orientation).copy())[1].tobytes()
         (folder / f"masks/{record.name}.png").write(png)
-        (folder / f"masks-odm/{PurePosixPath(record.name).with_suffix('')}_mask.png").write(png)
+        odm_name = f"{PurePosixPath(record.name).with_suffix('')}_mask.png"
+        if (first := by_odm_name.setdefault(odm_name, record.name)) == record.name:
+            (folder / f"masks-odm/{odm_name}").write(png)
+        else:
+            clash = f". ODM's names clash, as for {first} and {record.name}: only the first has one"
         stills += 1
-    written = f"{stills:,} masks to {folder / 'masks'}, and named for ODM to {folder / 'masks-odm'}"
-    return written + f". Videos get none, and there are {clips:,}" * bool(clips)
+    written = (
+        f"{stills:,} mask{'s' * (stills != 1)} to {folder / 'masks'}, and {len(by_odm_name):,}"
+        f" named for ODM to {folder / 'masks-odm'}"
+    )
+    return written + clash + f". Videos get none, and there are {clips:,}" * bool(clips)

@@ -70,7 +70,7 @@ def build_delivery_report(delivery: Delivery, verdict: Verdict, is_preview: bool
             f"{totals.counts['files']:,.0f} redacted, {totals.counts['failed']:,.0f} failed and"
             " left out"
         ),
-        "Hidden": ", ".join(kind.plural for kind in sorted(totals.kinds)) or "nothing",
+        "Hidden": ", ".join(_describe_kinds(totals)) or "nothing",
         "Digest": verdict.about["sha256"] if verdict.ok else "none, since the check failed",
     }
     warnings = [*_list_warnings(totals, open_appeals), *audit_warnings * (not is_preview)]
@@ -108,8 +108,7 @@ def build_delivery_report(delivery: Delivery, verdict: Verdict, is_preview: bool
     )
     is_sound = verdict.ok and verdict.checked > 0
     text = (
-        f"The check passed: in each of {verdict.checked:,} files, every region on record is"
-        " destroyed."
+        f"The check passed: every region on record is destroyed. Files: {verdict.checked:,}."
         if is_sound
         else (
             f"Do not release this delivery: the check has {len(verdict.findings):,} findings in"
@@ -121,10 +120,21 @@ def build_delivery_report(delivery: Delivery, verdict: Verdict, is_preview: bool
     )
 
 
+def _describe_kinds(totals: Totals) -> Iterator[str]:
+    files = totals.counts["files"]
+    for kind, count in sorted(totals.kinds.items()):
+        yield kind.plural + f" (in {count:,} of {files:,.0f} files)" * (count < files)
+
+
 def _list_warnings(totals: Totals, open_appeals: int) -> Iterator[str]:
     for kind in MAIN_KINDS:
-        if kind not in totals.kinds and totals.counts["files"]:
-            yield f"{kind.plural.capitalize()} were not looked for."
+        if others := totals.counts["files"] - totals.kinds[kind]:
+            where = f" in {others:,.0f} of the files" * (kind in totals.kinds)
+            yield f"{kind.plural.capitalize()} were not looked for{where}."
+    if totals.counts["spared"]:
+        yield f"Finds that a keep mask or an edit left sharp: {totals.counts['spared']:,.0f}."
+    if totals.counts["cut short"]:
+        yield f"Clips of which only the start was written: {totals.counts['cut short']:,.0f}."
     if totals.counts["failed"]:
         yield f"Files that failed are not in the delivery: {totals.counts['failed']:,.0f}."
     if open_appeals:

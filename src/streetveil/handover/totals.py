@@ -21,6 +21,7 @@ class Totals:
 
     Attributes:
         counts: Files, blurred share, and regions by class and reason: in all, and for each run.
+        kinds: In how many files each class was hidden.
         models: How many files each model searched. None stands for given detections.
         settings: How many files had each set of settings and thresholds, as JSON.
         failures: The names and causes of the first failed files.
@@ -29,7 +30,7 @@ class Totals:
 
     counts: dict[str, float] = field(default_factory=lambda: defaultdict(float))
     runs: dict[str, dict[str, float]] = field(default_factory=dict)
-    kinds: set[Kind] = field(default_factory=set)
+    kinds: Counter[Kind] = field(default_factory=Counter)
     models: Counter[ModelName | None] = field(default_factory=Counter)
     settings: Counter[str] = field(default_factory=Counter)
     notes: Counter[str] = field(default_factory=Counter)
@@ -45,7 +46,11 @@ class Totals:
             counts = {"files": 1, "share": record.blurred_share, **record.counts}
             counts |= {
                 "over budget": record.over_budget,
-                "edited": bool(record.counts.get("manual") or record.spared),
+                "edited": bool(
+                    record.counts.get("manual") or (record.spared_count and record.edits)
+                ),
+                "spared": record.spared_count,
+                "cut short": bool(record.frames and record.settings["video"].get("first_s")),
             }
             self._add_published(record)
         run = self.runs.setdefault(record.folder, defaultdict(float))

@@ -18,6 +18,7 @@ from streetveil.settings import Settings
 DEFAULT_NADIR_DEG = 25.0
 _MAX_LOGO_PX = 2048
 _MAX_RECTS = 50_000
+_MIN_PAINTED_SHARE = 0.9
 
 
 def load_areas(settings: Settings) -> FixedAreas:
@@ -44,7 +45,14 @@ def _read_rgba(path: Path) -> tuple[NDArray[np.uint8], NDArray[np.uint8] | None]
 
 def _read_mask(path: Path) -> Mask:
     rgb, alpha = _read_rgba(path)
-    levels = rgb.max(2) if alpha is None else alpha
+    levels = rgb.max(2)
+    if alpha is not None and alpha.min() <= alpha.max() // 2:
+        if _is_black_and_white(levels[alpha > alpha.max() // 2]):
+            raise UsageError(
+                f"{path}: it has black, white and transparent parts, so its area is unclear. Make"
+                " the transparent parts black, or the black parts transparent."
+            )
+        levels = alpha
     area = levels > levels.max() // 2
     if area.all() or not area.any():
         raise UsageError(
@@ -55,6 +63,12 @@ def _read_mask(path: Path) -> Mask:
     if len(rects) > _MAX_RECTS:
         raise UsageError(f"{path}: it is too detailed for a mask. Paint a few plain shapes.")
     return Mask(size_wh=(area.shape[1], area.shape[0]), rects=tuple(rects))
+
+
+def _is_black_and_white(levels: NDArray[np.uint8]) -> bool:
+    """Whether pixels are painted in both, unlike one colour or a piece of a photo."""
+    black, white = np.mean(levels < 16), np.mean(levels >= 240)
+    return bool(black and white and black + white > _MIN_PAINTED_SHARE)
 
 
 def _cover_with_rects(area: NDArray[np.bool_]) -> list[Rect]:

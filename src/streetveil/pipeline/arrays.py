@@ -36,7 +36,7 @@ Pixels = NDArray[Any] | Image.Image | Location
 
 @dataclass(frozen=True, eq=False)
 class Redacted:
-    """A redacted copy of a picture, and what was hidden in it. `pixels` are BGR if it was."""
+    """A redacted copy of a picture, in BGR if it was, and its regions but for a mask or nadir."""
 
     pixels: NDArray[Any]
     regions: tuple[Region, ...]
@@ -97,8 +97,8 @@ def blur_array(
     (raster, geometry), areas = _read_picture(pixels, bgr, settings), load_areas(settings)
     if key is not None and len(key) < KEY_BYTES:
         raise UsageError(f"a key needs {KEY_BYTES} bytes or more.")
-    if settings.style == "means":
-        warnings.warn(MEANS_WARNING, stacklevel=2)
+    for warning in (*[MEANS_WARNING] * (settings.style == "means"), *areas.list_warnings()):
+        warnings.warn(warning, stacklevel=2)
     sphere = geometry.sphere
     canvas = Canvas("", raster.size_wh, bool(sphere and sphere.wraps), sphere)
     if candidates is None or isinstance(candidates, Candidates):

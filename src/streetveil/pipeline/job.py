@@ -1,5 +1,6 @@
 """The main job: redact some inputs into an output folder."""
 
+import os
 import time
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing, suppress
@@ -11,6 +12,7 @@ from streetveil.errors import UsageError, wrap_os_errors
 from streetveil.files.locks import output_lock
 from streetveil.files.one_file import OneFileFolder
 from streetveil.files.storage import LocalPath, Location, StoragePath, parse_location
+from streetveil.kinds import Kind
 from streetveil.logs import LOG
 from streetveil.pipeline.area_files import load_areas
 from streetveil.pipeline.earlier_decisions import read_decisions
@@ -115,6 +117,7 @@ def run_job(
     sources = name_sources(find_sources(input_paths, ours=(target, folder.root)), target)
     check_targets(sources, target)
     _refuse_swapped(input_paths, target)
+    _refuse_work_in_delivery(folder)
     chosen, areas = choose(sources) if choose else sources, load_areas(settings)
     given = (
         Detections(Path(files.detections), settings.kinds, sources) if files.detections else None
@@ -143,6 +146,8 @@ def run_job(
     steps = planner.plan_steps(chosen)
     for warning in (
         *[MEANS_WARNING] * (settings.style == "means"),
+        *areas.list_warnings(),
+        *_list_unused_thresholds(settings),
         *(given.warnings if given else detector.list_warnings()),
         *_compare_with_last_job(folder.job_info(), sources, target, files.edits),
     ):
@@ -183,6 +188,12 @@ def run_job(
     return summary
 
 
+def _list_unused_thresholds(settings: Settings) -> Iterator[str]:
+    for kind in Kind:
+        if kind not in settings.kinds and getattr(settings.thresholds, kind.label) is not None:
+            yield f"{kind.plural} have a threshold, but stay sharp. Add them to --hide."
+
+
 def _refuse_swapped(inputs: Sequence[StoragePath], out: StoragePath) -> None:
     """Refuse an earlier job's input and output swapped, which would overwrite its originals."""
     for path in inputs:
@@ -194,6 +205,17 @@ def _refuse_swapped(inputs: Sequence[StoragePath], out: StoragePath) -> None:
                 raise UsageError(
                     f"{out} holds the originals of {path}, which would be overwritten. "
                     "Give the originals as the input, and another output folder."
+                )
+
+
+def _refuse_work_in_delivery(work: WorkFolder) -> None:
+    """Refuse to make a work folder among the published files of another job."""
+    if isinstance(work.root, LocalPath) and work.job_info() is None:
+        for parent in work.path.resolve().parents[:-1]:
+            if os.path.isfile(f"{parent}.work/job.json"):  # noqa: PTH113 (it never raises)
+                raise UsageError(
+                    f"{work} is private, and would lie among the redacted files in {parent}."
+                    " Give another --work."
                 )
 
 

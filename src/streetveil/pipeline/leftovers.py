@@ -40,15 +40,20 @@ def _is_orphan(record: Record) -> bool:
     return not record.input or parse_location(record.input.location).stamp() is None
 
 
+def prune_output(out: StoragePath, work: WorkFolder, record: Record) -> None:
+    """Withdraw a file, so that it no longer counts as part of the delivery."""
+    with work.lock_output(record.name):
+        failed = Record(name=record.name, run=record.run, status="failed", cause=PRUNED)
+        if (cause := withdraw(out, work, failed).cause) != PRUNED:
+            raise InputError(f"{out / record.name}: {cause}")
+
+
 def handle_leftovers(
     out: StoragePath, work: WorkFolder, leftovers: Sequence[Record], prune: bool
 ) -> Iterator[str]:
     """Withdraw leftovers if told to `prune`, and yield a message that names them."""
     for record in leftovers if prune else ():
-        with work.lock_output(record.name):
-            failed = Record(name=record.name, run=record.run, status="failed", cause=PRUNED)
-            if (cause := withdraw(out, work, failed).cause) != PRUNED:
-                raise InputError(f"{out / record.name}: {cause}")
+        prune_output(out, work, record)
     if leftovers:
         names = ", ".join(record.name for record in leftovers[:_MAX_NAMED])
         more = len(leftovers) - _MAX_NAMED

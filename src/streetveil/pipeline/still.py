@@ -1,5 +1,6 @@
 """One still in a worker: search it or load its candidates, decide its regions, and publish it."""
 
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -113,7 +114,7 @@ def plan_still(
         "regions": regions,
         "spared": spared,
         "noise_seeds": dict(brush.seeds),
-        "counts": dict(count_regions(regions)),
+        "counts": dict(count_regions(regions) + Counter(spared=len(spared))),
         "blurred_share": share,
         "added_share": added,
         "over_budget": settings.exceeds_budget(share - added.get("manual", 0)),

@@ -134,6 +134,7 @@ class Tally:
             },
             **{kind.plural: counts[kind.label] for kind in Kind},
             "regions": {reason: counts[reason] for reason in REASONS},
+            "spared": counts["spared"],
             "blurred_share": share,
             "added_share": shares,
             "over_budget": {

@@ -207,7 +207,7 @@ class _Totals:
         self._canvas, self._frames = canvas, 0
         self._counts: Counter[str] = Counter()
         self._shares: dict[str, float] = defaultdict(float)
-        self._present: set[str] = set()
+        self._present, self._spared = set[str](), set[str]()
 
     def add(self, frame: FrameRegions) -> FrameRegions:
         self._frames += 1
@@ -217,6 +217,9 @@ class _Totals:
         new = (region for region in frame.regions if region.identity not in self._present)
         self._counts.update(region.label for region in new if region.reason != "manual")
         self._present = {region.identity for region in frame.regions}
+        spared = {region.identity for region in frame.spared}
+        self._counts += Counter(spared=len(spared - self._spared))
+        self._spared = spared
         share, added = measure_shares(self._canvas, frame.regions)
         for reason, part in {"all": share, **added}.items():
             self._shares[reason] += part

@@ -13,7 +13,7 @@ from streetveil.media.video.reader import TIME_TOLERANCE_S, Clip, open_streams
 from streetveil.pipeline.clip import encoder_error_levels, find_exposed_rects, read_planes
 from streetveil.redact.paint import Brush, plan_fills
 from streetveil.regions import Region
-from streetveil.verify.comparison import CHANGED_AT, Fault, find_changed_patch
+from streetveil.verify.comparison import CHANGED_AT, Fault, describe_exposed, find_changed_patch
 from streetveil.workspace.frames import FrameRegions
 from streetveil.workspace.records import Record, StreamInfo
 
@@ -130,8 +130,9 @@ def _compare_frame(
     old: Planes, new: Planes, regions: Sequence[Region], brush: Brush, wraps: bool, quality: int
 ) -> Iterator[Fault]:
     fills = plan_fills(old, regions, brush, wraps)
-    for rect in find_exposed_rects(old, new, (*regions, *brush.fixed), fills, wraps, quality):
-        yield "exposed", f"the region at {list(rect)} is not destroyed"
+    regions = (*regions, *brush.fixed)
+    exposed = find_exposed_rects(old, new, regions, fills, wraps, quality)
+    yield from describe_exposed(exposed, regions)
     whole, rects = (0, 0, *old.size_wh), [fill.rect for fill in fills]
     levels = encoder_error_levels(quality)
     if changed := find_changed_patch(old.brightness(whole), new.brightness(whole), rects, levels):

@@ -1,6 +1,6 @@
 """Comparing a published still with its original, from the two files themselves."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import cv2
@@ -46,9 +46,10 @@ def compare_still(
     old = before.decode().with_bits(record.bits).upright(before.tags.orientation)
     new = after.decode().with_bits(record.bits).upright(after.tags.orientation)
     fills = plan_fills(old, record.regions, brush, record.wraps)
-    expected = predict_regions(old, (*record.regions, *brush.fixed), fills, record.wraps)
-    for patch in find_exposed(expected, new, after.coding.error_levels):
-        yield "exposed", f"the region at {list(patch.rect)} is not destroyed"
+    regions = (*record.regions, *brush.fixed)
+    expected = predict_regions(old, regions, fills, record.wraps)
+    exposed = find_exposed(expected, new, after.coding.error_levels)
+    yield from describe_exposed((patch.rect for patch in exposed), regions)
     rects, spread_px = [fill.rect for fill in fills], before.coding.spread_px
     if new.has_alpha and any(
         np.ptp(new.crop(rect).samples[..., -1]) > _alpha_tolerance(new, spread_px)
@@ -67,6 +68,13 @@ def compare_still(
         changed = _find_changed_pixel(old, new, allowed)
     if changed:
         yield "changed", CHANGED_AT.format(list(changed))
+
+
+def describe_exposed(rects: Iterable[Rect], regions: Sequence[Region]) -> Iterator[Fault]:
+    """Yield a fault for each exposed rectangle, but only one for all the strips of a region."""
+    whole = {strip: region.rect for region in regions for strip in region.rects}
+    for rect in dict.fromkeys(whole.get(rect, rect) for rect in rects):
+        yield "exposed", f"the region at {list(rect)} is not destroyed"
 
 
 def _to_bytes(part: Any) -> object:

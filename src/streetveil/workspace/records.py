@@ -266,6 +266,12 @@ class Record(Document):
         return self.blurred_share - self.added_share.get("manual", 0)
 
     @property
+    def spared_count(self) -> int:
+        """How many finds an edit or a keep mask left sharp. On video, a track counts once."""
+        # Records of release 0.1.0 have no such count.
+        return self.counts.get("spared", len(self.spared))
+
+    @property
     def has_had_pose(self) -> bool:
         """Whether any job had a pose for it. Release 0.1.0 shows that only by `placement`."""
         return self.was_posed or self.placement is not None
