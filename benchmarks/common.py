@@ -1,6 +1,7 @@
 """What the benchmarks share: where the samples are, and measuring a command from outside."""
 
 import os
+import shutil
 import subprocess
 import sys
 import time
@@ -24,6 +25,7 @@ class Usage:
     wall_s: float
     cpu_s: float
     peak_mb: float
+    largest_mb: float
 
 
 def peak_kb_of(process):
@@ -43,7 +45,19 @@ def measured(*command, cores=None, statuses=(0,), env=None):
         time.sleep(0.03)
     if top.returncode not in statuses:
         sys.exit(f"{command} exited with {top.returncode}")
-    return Usage(time.monotonic() - started, sum(cpu_s.values()), sum(peak_kb.values()) / 1024)
+    peaks_mb = [kb / 1024 for kb in peak_kb.values()]
+    return Usage(time.monotonic() - started, sum(cpu_s.values()), sum(peaks_mb), max(peaks_mb))
+
+
+def time_blur(inputs, out, *options, workers=1, env=None):
+    """Run a job afresh, twice, on as many cores as workers. Return the quicker run's use."""
+    uses = []
+    for _ in range(2):
+        for folder in (out, f"{out}.work"):
+            shutil.rmtree(folder, ignore_errors=True)
+        command = (COMMAND, "blur", *inputs, "-o", out, "--workers", workers, *options)
+        uses.append(measured(*command, cores=range(workers), env=env))
+    return min(uses, key=lambda use: use.wall_s)
 
 
 def read_rgb(path):

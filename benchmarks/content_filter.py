@@ -72,8 +72,8 @@ def lost_in_place(unfiltered, gate, rgb, xyxy):
 def main(model=None):
     model, rng = load_model(model and Path(model)), np.random.default_rng(0)
     gate, unfiltered = (
-        Detector(model, Settings()).searcher.gate,
-        Detector(model, Settings(gate=False)),
+        Detector(model, Settings(gate=True)).searcher.gate,
+        Detector(model, Settings()),
     )
     skipped = [gate.rules_out(view) for view in street_views((13312, 6656))]
     print(f"Shrink {gate.shrink}: it skips {np.mean(skipped):.1%} of {len(skipped)} views\n")

@@ -16,9 +16,8 @@ import numpy as np
 import simplejpeg
 from PIL import Image
 
-from benchmarks.common import COMMAND, DATA, labelled_photos, measured, print_columns, read_rgb
+from benchmarks.common import DATA, labelled_photos, measured, print_columns, read_rgb, time_blur
 from streetveil import Settings
-from streetveil.detect.content_filter import ContentFilter
 from streetveil.detect.detector import Detector
 from streetveil.detect.model import load_model
 from streetveil.detect.search import Searcher
@@ -83,22 +82,22 @@ def search_shares(paths, model):
         "the network's first look": share(Searcher._detect) - share(Searcher._cut_views),
         "second looks": share(rescore_hits),
         "sampling polar views": share(PolarView.pixels),
-        "the content filter": share(ContentFilter.find_content),
     }
 
 
-def blur(out, inputs, model, workers=1):
-    options = ("-o", out, "--model", model, "--workers", workers)
-    return measured(COMMAND, "blur", *inputs, *options, cores=range(workers))
-
-
 def measure(root, paths, model):
-    """By heading, the figures of one model."""
-    first, every = blur(root / "first", paths[:1], model), blur(root / "every", paths, model)
-    report = json.loads((root / "every.work/report.json").read_text())
-    floor_s = np.mean([decode_s(path) for path in paths[1:]])
-    further_s = (every.cpu_s - first.cpu_s) / (len(paths) - 1)
-    both = blur(root / "both", paths, model, 2)
+    """By heading, the figures of one model. Two panoramas are left out, with the start-up."""
+    (first, every), (first_two, every_two) = (
+        [
+            time_blur(part, root / f"{workers}-{len(part)}", "--model", model, workers=workers)
+            for part in (paths[:2], paths)
+        ]
+        for workers in (1, 2)
+    )
+    report = json.loads((root / f"1-{len(paths)}.work/report.json").read_text())
+    floor_s = np.mean([decode_s(path) for path in paths[2:]])
+    further_s = (every.cpu_s - first.cpu_s) / len(paths[2:])
+    gain = (every.wall_s - first.wall_s) / (every_two.wall_s - first_two.wall_s)
     stages = report["cpu_s_by_stage"].items()
     return {
         "Regions": f"{(report['faces'] + report['plates']) / len(paths):.0f}",
@@ -107,8 +106,9 @@ def measure(root, paths, model):
         "… in times its decoding": f"{further_s / floor_s:.1f}",
         **{f"… {stage}, CPU s": f"{seconds / len(paths):.2f}" for stage, seconds in stages},
         **{f"Of the search: {at}": f"{one:.0%}" for at, one in search_shares(paths, model).items()},
+        "Peak MB, the worker": f"{every.largest_mb:.0f}",
         "Peak MB, all processes": f"{every.peak_mb:.0f}",
-        "Two workers against one": f"{every.wall_s / both.wall_s:.2f}",
+        "Two workers against one": f"{gain:.2f}",
     }
 
 
@@ -123,7 +123,6 @@ def measure_deface(root, paths, deface):
 
 def print_speed(root, models, deface):
     paths = write_panoramas(root / "in")
-    blur(root / "warm", [DATA / "street"], models[0])
     columns = {model: measure(root / model, paths, model) for model in models}
     columns |= {"deface": measure_deface(root, paths, deface)} if deface else {}
     megabytes = np.mean([path.stat().st_size for path in paths]) / 1e6

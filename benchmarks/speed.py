@@ -1,4 +1,4 @@
-"""Panoramas, video and large jobs, side by side on one core. It takes about ten minutes.
+"""Panoramas, video and large jobs, side by side on one core. It takes about half an hour.
 
 python -m benchmarks.speed [DEFACE]
 

@@ -13,9 +13,9 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from benchmarks.common import COMMAND, DATA, measured, print_columns, print_table
+from benchmarks.common import DATA, measured, print_columns, print_table, time_blur
 
-FPS, RELEASE, COUNTS = 25, "825aa81", (8, 76)
+FPS, RELEASE, COUNTS = 25, "825aa81", (12, 160)
 
 
 def clip(folder, name, frames, size):
@@ -26,9 +26,8 @@ def clip(folder, name, frames, size):
     return path
 
 
-def blur(path, name, *more, workers=1, env=None):
-    options = ("-o", f"{path}-{name}", "--workers", workers, *more)
-    return measured(COMMAND, "blur", path, *options, cores=range(workers), env=env)
+def blur(path, name, *options, **how):
+    return time_blur([path], f"{path}-{name}", *options, **how)
 
 
 def check_out_release(folder):
@@ -47,7 +46,6 @@ def further_ms(short, long, clock="cpu_s", frames=COUNTS[1] - COUNTS[0]):
 def print_speed(folder, models, deface):
     clips = [clip(folder, "highway_dashcam.mp4", count, "1920x1080") for count in COUNTS]
     release, each = check_out_release(folder), "Each further frame, CPU ms"
-    blur(clips[0], "warm", env=release)
     old_ms, columns = further_ms(*(blur(path, "old", env=release) for path in clips)), {}
     for model in models:
         one = [blur(path, model, "--model", model) for path in clips]
@@ -59,6 +57,7 @@ def print_speed(folder, models, deface):
             each: f"{further_ms(*one):.0f}",
             "Times as fast as the release": f"{old_ms / further_ms(*one):.2f}",
             **{f"… {stage}, CPU ms": f"{1000 * s / COUNTS[1]:.0f}" for stage, s in stages.items()},
+            "Peak MB, the worker": f"{one[1].largest_mb:.0f}",
             "Peak MB": f"{one[1].peak_mb:.0f}",
             "Two workers against one": (
                 f"{further_ms(*one, 'wall_s') / further_ms(*two, 'wall_s'):.2f}"

@@ -155,7 +155,7 @@ class Settings(Strict):
     projection: Projection = "auto"
     strip_metadata: bool = False
     area_budget: Annotated[float, Field(gt=0, le=1)] = 0.005
-    gate: bool = True
+    gate: bool = False
     tone_mapping: bool = True
     association: Association = Association()
     poses: Poses = Poses()

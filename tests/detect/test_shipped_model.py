@@ -208,4 +208,4 @@ def test_a_damaged_newer_or_foreign_model_is_refused(tmp_path, card_change, caus
 
 def test_the_key_of_stored_candidates_changes_only_on_purpose():
     """A new value makes every user search all their pictures again."""
-    assert Detector(load_model(), Settings()).fingerprint == "2282f3a9fd0bf4ea"
+    assert Detector(load_model(), Settings()).fingerprint == "61c8b02711c9a56e"

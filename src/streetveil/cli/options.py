@@ -94,7 +94,7 @@ Gate = Annotated[
     bool | None,
     typer.Option(
         "--gate/--no-gate",
-        help="Skip parts of a picture that look blank, such as sky.",
+        help="Skip parts of a picture that look blank, such as sky. Off by default.",
         rich_help_panel=FINDING,
     ),
 ]

@@ -187,7 +187,9 @@ def _map_pinhole_view(
     step = _MAP_STEP_PX if is_smooth else 1
     # A cell more on each side, since enlarging repeats the outermost values.
     grid = (np.arange(-0.5, side_px // step + 1) * step - side_px / 2) / focal_px
-    xy = sphere.pixels_from_rays(grid[None, :, None] * right + grid[:, None, None] * down + ahead)
+    rays = right[:, None, None] * grid + (down[:, None] * grid + ahead[:, None])[..., None]
+    # Angles are several times quicker in single precision, and with each axis in one piece.
+    xy = sphere.pixels_from_rays(np.moveaxis(rays.astype(np.float32), 0, -1))
     if is_smooth:
         turns = np.round((xy[..., 0] - xy[len(grid) // 2, len(grid) // 2, 0]) / sphere.full_wh[0])
         xy[..., 0] -= turns * sphere.full_wh[0]

@@ -48,9 +48,10 @@ class Tiling:
 
 
 OWN_TILING = Tiling()
-#: For pictures over `LARGE_PIXELS`. From 44° down, all that stands on the ground is within 4.5 m of
-#: a camera that is 3 m high. At half of 8,000 px round, a face there is still 23 px wide.
-LARGE_TILING = Tiling(half_nadir_from_px=8000)
+#: For pictures over `LARGE_PIXELS`. Larger tiles overlap less, but outgrow the processor's cache.
+#: From 44° down, all that stands on the ground is within 4.5 m of a camera that is 3 m high. At
+#: half of 8,000 px round, a face there is still 23 px wide.
+LARGE_TILING = Tiling(tile_px=1408, lone_px=1408, half_nadir_from_px=8000)
 LARGE_PIXELS = 10_000_000
 
 

@@ -1,6 +1,5 @@
 """The main job: redact some inputs into an output folder."""
 
-import os
 import time
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing, suppress
@@ -8,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from streetveil.detect.ensemble import ModelChoice
-from streetveil.errors import UsageError, wrap_os_errors
+from streetveil.errors import InputError, UsageError, wrap_os_errors
 from streetveil.files.locks import output_lock
 from streetveil.files.one_file import OneFileFolder
 from streetveil.files.storage import LocalPath, Location, StoragePath, parse_location
@@ -212,7 +211,10 @@ def _refuse_work_in_delivery(work: WorkFolder) -> None:
     """Refuse to make a work folder among the published files of another job."""
     if isinstance(work.root, LocalPath) and work.job_info() is None:
         for parent in work.path.resolve().parents[:-1]:
-            if os.path.isfile(f"{parent}.work/job.json"):  # noqa: PTH113 (it never raises)
+            info = None
+            with suppress(OSError, InputError):
+                info = WorkFolder.beside(parse_location(parent), None).job_info()
+            if info and parse_location(info.out).contains(work.root):
                 raise UsageError(
                     f"{work} is private, and would lie among the redacted files in {parent}."
                     " Give another --work."

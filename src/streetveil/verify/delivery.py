@@ -118,7 +118,7 @@ def verify_files(
     machines, folder = machines or Machines(), WorkFolder.beside(parse_location(out), work)
     target, inputs = folder.require_job_info().open_output(out), parse_inputs(originals)
     sources = name_sources(find_sources(inputs, ours=(target, folder.root)), target)
-    rescanner = machines.detector(model, Settings(gate=False), len(sources)) if rescan else None
+    rescanner = machines.detector(model, Settings(), len(sources)) if rescan else None
     verdict = verify_sources(sources, target, folder, machines, progress, allow_means, rescanner)
     if not (verdict.checked or verdict.withheld or verdict.findings):
         raise UsageError(
