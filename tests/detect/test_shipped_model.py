@@ -4,6 +4,7 @@ import shutil
 
 import cv2
 import numpy as np
+import onnx
 import pytest
 from support import DATA, KEY, encoded, needs_shared, pixels_of, put, record_of, streetveil, texture
 
@@ -204,6 +205,31 @@ def test_a_damaged_newer_or_foreign_model_is_refused(tmp_path, card_change, caus
     )
     with pytest.raises(InputError, match=cause):
         detect_array(texture(), model=folder)
+
+
+def test_scores_that_are_not_numbers_fail_the_file_and_nothing_is_published(tmp_path):
+    model, folder = load_model("fast"), shutil.copytree(model_path("fast"), tmp_path / "model")
+    broken = onnx.load_from_string(model.graphs["detector.onnx"])
+    finest = broken.graph.output[0]
+    # The root is a number only for a black picture, such as the one that a model is loaded with.
+    broken.graph.node.extend(
+        [
+            onnx.helper.make_node("Cast", ["rgb"], ["as_float"], to=onnx.TensorProto.FLOAT),
+            onnx.helper.make_node("ReduceSum", ["as_float"], ["total"]),
+            onnx.helper.make_node("Neg", ["total"], ["negative"]),
+            onnx.helper.make_node("Sqrt", ["negative"], ["root"]),
+            onnx.helper.make_node("Add", [finest.name, "root"], ["spoilt"]),
+        ]
+    )
+    finest.name = "spoilt"
+    onnx.save(broken, folder / "detector.onnx")
+    checksum = hashlib.sha256((folder / "detector.onnx").read_bytes()).hexdigest()
+    card = model.card.model_copy(update={"sha256": model.card.sha256 | {"detector.onnx": checksum}})
+    put(folder / "card.json", card.to_bytes())
+    put(tmp_path / "in/a.jpg", encoded(texture()))
+    done = streetveil("blur", tmp_path / "in", "-o", tmp_path / "out", "--model", folder, status=1)
+    assert "a.jpg: the model gave scores that are not numbers" in done.stderr
+    assert not (tmp_path / "out/a.jpg").exists()
 
 
 def test_the_key_of_stored_candidates_changes_only_on_purpose():

@@ -3,6 +3,7 @@ import json
 import numpy as np
 import pytest
 import torch
+from onnx import TensorProto
 from hypothesis import given
 from hypothesis import strategies as st
 from support import box, coco, encoded, put, streetveil
@@ -109,6 +110,11 @@ def test_the_exported_graph_computes_what_the_network_does(name):
             ours.detach().permute(0, 2, 3, 1).numpy() * (3, 3, 1, 1, 1, 1), abs=0.02
         )
     assert b"network.py" not in graph
+    half = onnx_graph.half_graph(core, OUTPUT_GAINS)
+    kernels = [one for one in half.graph.initializer if len(one.dims) == 4]
+    assert {one.data_type for one in kernels} == {TensorProto.FLOAT16}
+    for exact, rounded in zip(Graph(graph)(rgb), Graph(half.SerializeToString())(rgb), strict=True):
+        assert rounded == pytest.approx(exact, abs=0.05)
     if name == "large":
         return
 

@@ -25,7 +25,7 @@ from streetveil.settings import Settings
 
 # Raise this with any change to views or merging: it outdates the candidates that users have stored.
 _SEARCH_VERSION = 7
-_GPU_BATCH = 16
+_GPU_BATCH = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,7 +109,7 @@ class Detector:
         return {name: value for name, value in vars(self).items() if name != "searcher"}
 
     def _graph_name(self, model: Model) -> str:
-        """The graph file to run: on a GPU the float one, which is faster, if the model has it."""
+        """The graph file to run: on a GPU the floating-point one, if the model has it."""
         wants_float = self.device == "cuda" and FLOAT_DETECTOR in model.graphs
         return FLOAT_DETECTOR if wants_float else DETECTOR
 

@@ -12,13 +12,17 @@ import numpy as np
 import onnxruntime
 from numpy.typing import NDArray
 
-from streetveil.errors import UsageError
+from streetveil.errors import StreetveilError, UsageError
 
 Device = Literal["cpu", "cuda"]
 _PROVIDERS = {"cpu": "CPUExecutionProvider", "cuda": "CUDAExecutionProvider"}
 _NO_GPU = (
     "--device cuda: ONNX Runtime cannot use a GPU here. Replace the package onnxruntime with "
     "onnxruntime-gpu[cuda,cudnn] and check the NVIDIA driver, or use --device cpu."
+)
+_NOT_A_NUMBER = (
+    "the model gave scores that are not numbers. Use another --model or, if this was on a GPU,"
+    " --device cpu."
 )
 
 
@@ -59,4 +63,8 @@ class Graph:
     def __call__(self, rgb: NDArray[np.uint8]) -> list[NDArray[np.float32]]:
         """Run a batch."""
         note_progress()
-        return list(self._session.run(None, {"rgb": rgb}))
+        grids = list(self._session.run(None, {"rgb": rgb}))
+        # A score that is not a number passes no threshold, and so would leave a face sharp.
+        if any(np.isnan(grid).any() for grid in grids):
+            raise StreetveilError(_NOT_A_NUMBER)
+        return grids

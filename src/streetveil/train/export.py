@@ -131,7 +131,9 @@ def export(
     quantised = loss < MAX_INT8_LOSS
     graphs, recalls = {files.DETECTOR: exact}, before
     if quantised:
-        graphs, recalls = {files.DETECTOR: quick, files.FLOAT_DETECTOR: exact}, after
+        # Half precision rounds far less than INT8, which this network has just survived.
+        half = onnx_graph.half_graph(core, OUTPUT_GAINS).SerializeToString()
+        graphs, recalls = {files.DETECTOR: quick, files.FLOAT_DETECTOR: half}, after
 
     filter_setting = None
     if filter_net is not None:

@@ -1,4 +1,4 @@
-"""A trained network as an ONNX graph, in float or INT8.
+"""A trained network as an ONNX graph, in single precision, half precision or INT8.
 
 Every graph takes B x height x width x 3 bytes, as pictures lie in memory, and gives its grids with
 channels last.
@@ -20,6 +20,8 @@ import torch
 from numpy.typing import NDArray
 from onnx import TensorProto, helper, numpy_helper
 from onnxruntime import quantization
+from onnxruntime.quantization.onnx_model import ONNXModel
+from onnxruntime.transformers.float16 import convert_float_to_float16
 from torch import Tensor, nn
 
 from streetveil.train.network import LEVEL_SCALE, LEVEL_ZERO
@@ -67,7 +69,7 @@ def _folded_channels(core: onnx.ModelProto) -> int:
 
 
 def float_graph(core: onnx.ModelProto, gains: Gains) -> onnx.ModelProto:
-    """Build the graph for GPUs. Its weights are stored at half precision, which halves the file."""
+    """Build the exact graph. Its weights are stored at half precision, which halves the file."""
     model = copy.deepcopy(core)
     casts = []
     for weight in model.graph.initializer:
@@ -75,8 +77,20 @@ def float_graph(core: onnx.ModelProto, gains: Gains) -> onnx.ModelProto:
             name, half = weight.name, numpy_helper.to_array(weight).astype(np.float16)
             weight.CopyFrom(numpy_helper.from_array(half, f"{name}_half"))
             casts.append(helper.make_node("Cast", [weight.name], [name], to=TensorProto.FLOAT))
+    return _add_io(model, [*casts, _standardise_bytes()], gains)
+
+
+def half_graph(core: onnx.ModelProto, gains: Gains) -> onnx.ModelProto:
+    """Build the graph for GPUs, which computes in half precision."""
+    with _mute_warnings():
+        model = convert_float_to_float16(copy.deepcopy(core), keep_io_types=True, op_block_list=[])
+    ONNXModel(model).topological_sort()
+    return _add_io(model, [_standardise_bytes()], gains)
+
+
+def _standardise_bytes() -> onnx.NodeProto:
     inputs = ["folded_bytes", "level_scale", "level_zero"]
-    return _add_io(model, [*casts, helper.make_node("DequantizeLinear", inputs, ["folded"])], gains)
+    return helper.make_node("DequantizeLinear", inputs, ["folded"])
 
 
 def int8_graph(
@@ -135,7 +149,7 @@ def _mute_warnings() -> Iterator[None]:
 
 
 def trace_network(network: nn.Module, gains: Gains) -> onnx.ModelProto:
-    """Trace the core from which both kinds of graph are made. This is the slow part of export."""
+    """Trace the core from which every kind of graph is made. This is the slow part of export."""
     core = _Core(network, gains).eval()
     example = torch.zeros(2, core.channels, 128, 192 * 3 // core.channels)
     with _mute_warnings():
