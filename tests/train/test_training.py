@@ -3,9 +3,9 @@ import json
 import numpy as np
 import pytest
 import torch
-from onnx import TensorProto
 from hypothesis import given
 from hypothesis import strategies as st
+from onnx import TensorProto
 from support import box, coco, encoded, put, streetveil
 from train.sets import demo_set
 
