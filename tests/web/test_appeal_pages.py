@@ -85,11 +85,17 @@ def test_the_reviewer_sees_what_a_house_would_take_and_moves_it(job, public, rev
     expect(page.locator("circle.most")).to_have_count(2)
     plot = page.locator("figure svg")
     size = plot.bounding_box()
+    held = []
+    page.route("**/reach?*", lambda route: held.append(route), times=1)
     plot.click(position={"x": size["width"] * 0.6, "y": size["height"] / 2})
     expect(page.get_by_label("Move east")).not_to_have_value("0")
+    # The answer comes between the click on a field and the typing.
+    page.get_by_label("Radius").click(click_count=3, position={"x": 12, "y": 12})
+    expect(button(page, "Confirm")).to_be_disabled()
+    held[0].continue_()
     expect(button(page, "Confirm")).to_be_enabled()
-    page.get_by_label("Radius").fill("4")
-    expect(page.get_by_text("4 m around 52.3700")).to_be_visible()
+    page.keyboard.type("4.5", delay=100)
+    expect(page.get_by_text("4.5 m around 52.3700")).to_be_visible()
     expect(page.locator("circle.most")).to_have_count(0)
     expect(button(page, "Confirm")).to_be_enabled()
     shown = [

@@ -37,6 +37,7 @@ export async function standingView(appeal, onUpdate) {
     input.oninput = () => (input.checkValidity() ? adjust({ [name]: +input.value }) : onUpdate());
     return field(text, input);
   }));
+  const section = el("section");
   await measure();
   return {
     stage,
@@ -45,7 +46,7 @@ export async function standingView(appeal, onUpdate) {
     canConfirm: () => Object.values(inputs).every((input) => input.checkValidity()),
     isAdjusted: () => query(values) !== unchanged,
     ruling: () => (query(values) === unchanged ? {} : { place: reach.place }),
-    controls: () => el("section", {}, el("h2", {}, "The place"),
+    controls: () => fill(section, el("h2", {}, "The place"),
       facts([["Asked for", describe(appeal.place)], (appeal.adjusted || query(values) !== unchanged) && ["Adjusted to", describe(reach.place)]]),
       fields, effect(reach)),
   };

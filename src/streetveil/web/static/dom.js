@@ -22,11 +22,20 @@ export function svg(tag, attributes = {}, ...children) {
 
 const nameOf = (control) => control.ariaLabel ?? (control.labels?.[0]?.firstChild ?? control).textContent;
 
+/** A child that stays and holds the focus is never taken out, since that would interrupt typing. */
+function setChildren(node, children) {
+  const at = children.findIndex((child) => child.parentNode === node && child.contains(document.activeElement));
+  if (at < 0) return node.replaceChildren(...children);
+  for (const old of [...node.childNodes]) if (old !== children[at]) old.remove();
+  node.prepend(...children.slice(0, at));
+  node.append(...children.slice(at + 1));
+}
+
 /** Replace a node's children. Someone who works by keyboard keeps their place among them. */
 export function fill(node, ...children) {
   const focused = usesKeyboard && node.contains(document.activeElement) && document.activeElement;
   const name = focused && nameOf(focused);
-  node.replaceChildren(...children.flat(Infinity).filter((child) => child || child === 0));
+  setChildren(node, children.flat(Infinity).filter((child) => child || child === 0));
   if (focused && focused !== document.activeElement) {
     const successor = focused.isConnected ? focused : [...node.querySelectorAll(CONTROLS)].find((control) => nameOf(control) === name);
     successor?.focus({ preventScroll: true });
