@@ -86,7 +86,7 @@ def test_the_reviewer_sees_what_a_house_would_take_and_moves_it(job, public, rev
     plot = page.locator("figure svg")
     size = plot.bounding_box()
     held = []
-    page.route("**/reach?*", lambda route: held.append(route), times=1)
+    page.route("**/reach?*", lambda route, _request: held.append(route), times=1)
     plot.click(position={"x": size["width"] * 0.6, "y": size["height"] / 2})
     expect(page.get_by_label("Move east")).not_to_have_value("0")
     # The answer comes between the click on a field and the typing.
