@@ -3,8 +3,10 @@
 import email
 import io
 import json
+import signal
 import socket
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -148,3 +150,20 @@ def test_panoramax_finds_it_and_a_burst_of_uploads_waits():
         small = encoded(texture(64, 48))
         replies = clients.map(lambda _: upload(http, small, timeout=120), range(40))
         assert [one.status_code for one in replies] == [200] * 40
+
+
+def test_a_second_ctrl_c_stops_it_during_an_upload_with_no_traceback():
+    with (
+        listener("serve", "--workers", 1) as (server, http),
+        socket.create_connection(("127.0.0.1", http.base_url.port)) as stalled,
+    ):
+        stalled.sendall(
+            b"POST /blur/ HTTP/1.1\r\nHost: a\r\nContent-Length: 999\r\nExpect: 100-continue\r\n"
+            b"Content-Type: multipart/form-data; boundary=b\r\n\r\n"
+        )
+        assert b"100 Continue" in stalled.recv(99)
+        server.send_signal(signal.SIGINT)
+        while any(one.status == "LISTEN" for one in psutil.Process(server.pid).net_connections()):
+            time.sleep(0.02)
+        server.send_signal(signal.SIGINT)
+        assert "Traceback" not in server.stdout.read()

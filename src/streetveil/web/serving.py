@@ -2,6 +2,7 @@
 
 import base64
 import binascii
+import logging
 import os
 import socket
 from collections.abc import Callable, Mapping
@@ -179,4 +180,7 @@ def listen(host: str, port: int) -> tuple[socket.socket, str]:
 def run(app: FastAPI, listener: socket.socket) -> None:
     """Serve until stopped. There is no access log, since URLs hold tokens and tickets."""
     config = uvicorn.Config(app, log_level="warning", server_header=False, ws="none")
-    uvicorn.Server(config).run([listener])
+    server = uvicorn.Server(config)
+    # A second Ctrl-C cancels what is running, which uvicorn would log as tracebacks.
+    logging.getLogger("uvicorn.error").addFilter(lambda _: not server.force_exit)
+    server.run([listener])
