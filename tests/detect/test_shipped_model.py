@@ -211,7 +211,7 @@ def test_scores_that_are_not_numbers_fail_the_file_and_nothing_is_published(tmp_
     model, folder = load_model("fast"), shutil.copytree(model_path("fast"), tmp_path / "model")
     broken = onnx.load_from_string(model.graphs["detector.onnx"])
     finest = broken.graph.output[0]
-    # The root is a number only for a black picture, such as the one that a model is loaded with.
+    # Adding sqrt(-sum of pixels) gives NaN, except for the black picture that is tried on loading.
     broken.graph.node.extend(
         [
             onnx.helper.make_node("Cast", ["rgb"], ["as_float"], to=onnx.TensorProto.FLOAT),

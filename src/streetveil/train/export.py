@@ -131,7 +131,7 @@ def export(
     quantised = loss < MAX_INT8_LOSS
     graphs, recalls = {files.DETECTOR: exact}, before
     if quantised:
-        # Half precision rounds far less than INT8, which this network has just survived.
+        # Half precision rounds far less than INT8, so its recall is not measured again.
         half = onnx_graph.half_graph(core, OUTPUT_GAINS).SerializeToString()
         graphs, recalls = {files.DETECTOR: quick, files.FLOAT_DETECTOR: half}, after
 

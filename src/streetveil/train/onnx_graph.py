@@ -69,7 +69,7 @@ def _folded_channels(core: onnx.ModelProto) -> int:
 
 
 def float_graph(core: onnx.ModelProto, gains: Gains) -> onnx.ModelProto:
-    """Build the exact graph. Its weights are stored at half precision, which halves the file."""
+    """Build the single-precision graph. Its weights are stored as float16, to halve the file."""
     model = copy.deepcopy(core)
     casts = []
     for weight in model.graph.initializer:
