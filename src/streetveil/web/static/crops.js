@@ -6,15 +6,18 @@ import { addressOf, runOptions } from "./workflow.js";
 
 export async function cropsPage() {
   const [grid, turner, actions] = [el("div"), el("div"), el("div", { className: "group last" })];
-  let run = "", page, start, busy, lastUnhidden = [];
+  let run = "", page, start, busy, lastUnhidden = [], turn = 0;
   const [picked, unhidden] = [new Set(), new Set()];
 
   async function load(first) {
+    const ours = ++turn;
     // Those un-hidden on this page leave the list, so the next page starts that much earlier.
     if (page && first > start && unhidden.size) {
       first -= page.matching - (await api(`crops${query({ run, start })}`)).matching;
     }
-    [page, start] = [await api(`crops${query({ run, start: Math.max(first, 0) })}`), Math.max(first, 0)];
+    const loaded = await api(`crops${query({ run, start: Math.max(first, 0) })}`);
+    if (ours !== turn) return;
+    [page, start] = [loaded, Math.max(first, 0)];
     picked.clear();
     unhidden.clear();
     fill(grid, page.rows.length

@@ -29,6 +29,8 @@ class Editor {
   side = "original";
   tool = matchMedia("(pointer: coarse)").matches ? "pan" : "hide";
   outlines = true;
+  /** Counts the requests for a frame, so that only the answer to the last is shown. */
+  #turn = 0;
 
   constructor(picture, tracks, claim) {
     Object.assign(this, { draft: new Draft(picture), heldBy: claim.heldBy, close: claim.stop });
@@ -90,13 +92,19 @@ class Editor {
   flip() { this.set({ side: this.side === "original" ? "published" : "original" }); }
 
   async goTo(wanted, track) {
-    const frame = (this.wanted = Math.min(Math.max(wanted || 0, 0), (this.picture.frames ?? 1) - 1));
-    if (this.timeline) this.timeline.frame = frame;
+    const [frame, turn] = [Math.min(Math.max(wanted || 0, 0), (this.picture.frames ?? 1) - 1), ++this.#turn];
+    this.timeline?.moveTo(frame);
     if (track) Object.assign(this, { track, selected: null });
-    const marks = await api(`files/${this.picture.key}/marks/${frame}`);
+    const marks = await api(`files/${this.picture.key}/marks/${frame}`).catch((error) => {
+      if (turn === this.#turn) this.timeline?.moveTo(this.frame);
+      throw error;
+    });
+    if (turn !== this.#turn) return;
     const selected = this.edit ? this.selected : marks.find((mark) => this.track && mark.track === this.track);
-    if (frame === this.wanted) this.set({ frame, marks, selected });
+    this.set({ frame, marks, selected });
   }
+
+  #refresh() { return this.goTo(this.timeline?.position); }
 
   isLarge({ bbox: [, , width, height] }) {
     const [across, down] = this.picture.size_wh;
@@ -221,7 +229,7 @@ class Editor {
     return this.#exclusively(async () => {
       if (this.draft.changes.some(({ scope }) => scope === "run") && !await this.#confirmRun()) return false;
       const { warning } = await this.#send(reviewed);
-      if (warning || !reviewed) return this.goTo(this.frame);
+      if (warning || !reviewed) return this.#refresh();
       await finish(this.picture, false);
       return true;
     });
@@ -267,7 +275,7 @@ class Editor {
     [this.conflict, this.selected] = [null, null];
     if (this.timeline) this.timeline.setTracks(this.picture.frames, await api(`files/${this.picture.key}/tracks`));
     this.viewer.forgetSeen();
-    await this.goTo(this.frame);
+    await this.#refresh();
   }
 
   #shapes() {

@@ -17,9 +17,12 @@ function cells(entry) {
 
 export async function logPage() {
   const list = el("div");
+  let turn = 0;
 
   async function load(start) {
+    const ours = ++turn;
     const { rows, page, has_more: hasMore } = await api(`log${query({ start })}`);
+    if (ours !== turn) return;
     fill(list,
       rows.length ? table(["Time", "Reviewer", "Scope", "Change", "For ticket"], rows.map(cells), "log") : el("p", { className: "empty" }, "Nobody has changed anything yet."),
       pager(start, page, start + rows.length + hasMore, load));

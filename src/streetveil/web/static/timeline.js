@@ -8,7 +8,10 @@ const SPACING = 0.01;
 const MAX_CANVAS_PX = 16_000;
 
 export class Timeline {
+  /** The frame that is shown. */
   frame = 0;
+  /** The frame that was last asked for, which may still be loading. Steps count from it. */
+  position = 0;
 
   /** `goTo` takes a frame and, if one was clicked, a track's id. */
   constructor(frames, tracks, goTo) {
@@ -22,10 +25,10 @@ export class Timeline {
       const slack = (SPACING * this.frames) / 2;
       goTo(frame, this.tracks.find((track) => track.lane === lane && track.start - slack <= frame && frame <= track.end + slack)?.id);
     };
-    const step = (by) => () => goTo(this.frame + by);
+    const step = (by) => () => goTo(this.position + by);
     const nextGap = () => {
       const gaps = this.#gaps();
-      if (gaps.length) goTo(gaps.find((frame) => frame > this.frame) ?? gaps[0]);
+      if (gaps.length) goTo(gaps.find((frame) => frame > this.position) ?? gaps[0]);
       else toast(this.selected ? "This track has no gap." : "No track has a gap.");
     };
     this.shortcuts = { arrowleft: step(-1), arrowright: step(1), "shift+arrowleft": step(-10), "shift+arrowright": step(10), g: nextGap };
@@ -54,11 +57,12 @@ export class Timeline {
     this.slider.max = frames - 1;
   }
 
+  moveTo(frame) { this.slider.value = this.position = frame; }
+
   show(frame, edits, trackId) {
     const selected = this.tracks.find((track) => track.id === trackId);
     const isNew = selected && selected !== this.selected;
     Object.assign(this, { frame, edits, selected });
-    this.slider.value = frame;
     this.count.value = `Frame ${frame}, of 0 to ${this.frames - 1}${selected ? ". A track is selected." : ""}`;
     this.#paint();
     if (isNew) this.lanes.scrollTop = selected.lane * LANE_PX - this.lanes.clientHeight / 2;
