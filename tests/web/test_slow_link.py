@@ -4,8 +4,8 @@ import pytest
 from media.clips import write_clip
 from playwright.sync_api import expect
 from support import box, needs, texture
-from web.browsing import draw, open_editor, sign_in
-from web.listeners import FACE, PLAIN, listener
+from web.browsing import draw, open_editor, publish, sign_in
+from web.listeners import FACE, PLAIN, key_of, listener, read_log
 
 pytestmark = needs("chromium")
 
@@ -84,3 +84,15 @@ def test_the_crops_are_those_of_the_run_that_was_chosen_last(job, review, page):
     wait_for_requests(page, held, 2)
     answer_last_first(page, held)
     expect(page.locator(".crops li")).to_have_count(1)
+
+
+def test_a_name_typed_while_the_page_loads_reaches_the_log(job, review, page):
+    held = hold(page, "**/api/classes")
+    sign_in(page, review, f"edit/{key_of('run/a.jpg')}/0")
+    page.get_by_label("Your name").fill("Early")
+    wait_for_requests(page, held, 1)
+    answer_last_first(page, held)
+    draw(page, PLAIN)
+    page.locator(".viewer canvas").focus()
+    publish(page)
+    assert {entry["reviewer"] for entry in read_log(review)} == {"Early"}

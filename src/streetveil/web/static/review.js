@@ -37,8 +37,11 @@ async function open() {
 }
 
 const reviewer = document.getElementById("reviewer");
-reviewer.value = localStorage.reviewer ?? "";
-reviewer.oninput = () => { localStorage.reviewer = reviewer.value; };
+const rememberName = () => { localStorage.reviewer = reviewer.value; };
+// A name may have been typed while this script was loading.
+reviewer.value ||= localStorage.reviewer ?? "";
+rememberName();
+reviewer.oninput = rememberName;
 window.onhashchange = guarded(open);
 window.onbeforeunload = (event) => { if (page?.unsaved?.()) event.preventDefault(); };
 window.onpagehide = releaseClaim;
