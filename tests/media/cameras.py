@@ -47,7 +47,7 @@ def rmc(second, lon_lat):
     return sentence(f"GPRMC,1000{second:02}.00,A,{north:.5f},N,0{east:.5f},E,18.0,0.0,010524,,,A")
 
 
-def with_camm(path, is_full):
+def with_camm(path, is_full, gyro_from_s=0.1):
     """Add a track as Mapillary's own tool writes it, of one of CAMM's two kinds of fix."""
     fixes = [(float(at), lat, lon, 500.0, None) for at, (lon, lat) in enumerate(LON_LAT)]
     full = [
@@ -55,7 +55,7 @@ def with_camm(path, is_full):
         for fix in fixes
     ]
     points = {"gps": full} if is_full else {"mini_gps": [geo.Point(*fix) for fix in fixes]}
-    turns = [telemetry.GyroscopeData(at / 4 + 0.1, 0.5, 0.25, 0.125) for at in range(8)]
+    turns = [telemetry.GyroscopeData(at / 4 + gyro_from_s, 0.5, 0.25, 0.125) for at in range(8)]
     info = camm_parser.CAMMInfo(**points, gyro=turns, make="Maker", model="Round")
     samples = camm_builder.camm_sample_generator2(info)
     return put(

@@ -310,3 +310,35 @@ def test_odd_transport_streams(job, tmp_path):
         "mute.ts": ["audio stream"],
         "padded.ts": [],
     }
+
+
+def blur_one(clip):
+    listed = coco(clip.parent.parent / "d.json", {clip.name: (192, 128)})
+    out = clip.parent.with_name("out")
+    assert not blur_files(clip.parent, out, detections=listed, machines=ONE).failures
+    return out
+
+
+def test_a_late_first_fix_is_kept_and_the_captions_before_it_are_reported(tmp_path):
+    fix = "[latitude: 48.1] [longitude: 11.5]"
+    cues = (
+        f"{at + 1}\n00:00:00,{50 * at:03} --> 00:00:00,{50 * at + 40:03}\n{line}\n\n"
+        for at, line in enumerate(["Searching"] * 15 + [fix])
+    )
+    out = blur_one(
+        record(tmp_path / "in/a.mkv", "-c:s srt", put(tmp_path / "s.srt", "".join(cues)))
+    )
+    assert b"Searching" not in (out / "a.mkv").read_bytes()
+    assert 'lat="48.1' in (out / "a.gpx").read_text()
+    assert record_of(out, "a.mkv")["removed"] == ["subtitles that are not plain positions"]
+
+
+def test_a_spliced_clip_keeps_readings_that_share_a_tick(tmp_path):
+    clip = record(tmp_path / "in/a.mp4", "-bf 0 -g 5 -an")
+    cameras.with_camm(cameras.with_edits(clip, [(0, 1200), (1200, 1200)]), True, gyro_from_s=0)
+    old, new = (
+        [(one["pts"], int(one["size"])) for one in probe(path, "packet=pts,size", "d")["packets"]]
+        for path in (clip, blur_one(clip) / "a.mp4")
+    )
+    assert old[:2] == [(0, 60), (0, 16)]
+    assert new == old

@@ -372,7 +372,7 @@ def test_nmea_with_one_fix_and_a_wrong_checksum(tmp_path):
 
 
 def test_a_photo_takes_the_row_that_shares_most_of_its_path_unless_two_do(tmp_path):
-    names = ("x/a/1.jpg", "y/a/1.jpg", "b/1.JPG", "c/2")
+    names = ("x/a/1.jpg", "y/a/1.jpg", "b/1.JPG", "c/2", "too long" * 40)
     index = FixIndex(tmp_path, [(name, Fix(at)) for at, name in enumerate(names)])
     paths = ("/d/y/a/1.jpg", "/d/a/1.jpg", "/d/b/1.jpg", "/d/1.jpg", "/d/2.png", "/d/3.jpg")
     fixes = (index.find(Photo("", path, CaptureTags)) for path in paths)
