@@ -59,3 +59,8 @@ def test_classes_double_clicks_going_back_and_skipping(job, review, page):
     late = {"blind": False, "labels": [], "correct": True}
     reply = review.put(f"/api/tiles/{first['id']}", json=late, headers={"X-Reviewer": "other"})
     assert reply.status_code == 409
+
+
+def test_a_mistyped_round_is_explained_in_plain_words(review, page):
+    sign_in(page, review, "label/one")
+    expect(page.get_by_text("There is no such page. Check its address.")).to_be_visible()

@@ -4,7 +4,7 @@ import pytest
 from media.clips import write_clip
 from playwright.sync_api import expect
 from support import box, needs, texture
-from web.browsing import draw, open_editor, publish, sign_in
+from web.browsing import button, draw, open_editor, press, publish, sign_in
 from web.listeners import FACE, PLAIN, key_of, listener, read_log
 
 pytestmark = needs("chromium")
@@ -96,3 +96,18 @@ def test_a_name_typed_while_the_page_loads_reaches_the_log(job, review, page):
     page.locator(".viewer canvas").focus()
     publish(page)
     assert {entry["reviewer"] for entry in read_log(review)} == {"Early"}
+
+
+def test_a_request_cannot_be_sent_into_the_address_while_the_page_loads(public, page):
+    held = hold(page, "**/public.js")
+    page.goto(f"{public.base_url}/", wait_until="commit")
+    page.get_by_text("Hide a house").click()
+    page.get_by_label("Latitude").fill("52.37")
+    page.get_by_label("Longitude").fill("4.9")
+    page.keyboard.press("Enter")
+    wait_for_requests(page, held, 1)
+    expect(button(page, "Send the request")).to_be_disabled()
+    answer_last_first(page, held)
+    press(page, "Send the request")
+    expect(page.locator("#receipt code")).to_be_visible()
+    assert "52.37" not in page.url

@@ -31,6 +31,7 @@ _STATUSES: dict[type[Exception], int] = {
     errors.LimitError: 413,
     errors.UsageError: 422,
 }
+_NO_SUCH_PAGE = "There is no such page. Check its address."
 _HEADERS = {
     "Cache-Control": "no-store",
     "Content-Security-Policy": "default-src 'self'; img-src 'self' data:; frame-ancestors 'none'",
@@ -101,6 +102,8 @@ def new_app(title: str, show_causes: bool = True, **options: Any) -> FastAPI:
     def explain_invalid(request: Request, error: Exception) -> Response:
         assert isinstance(error, RequestValidationError)
         first = error.errors()[0]
+        if first["loc"][0] == "path":
+            return error_response(request.scope, 422, _NO_SUCH_PAGE)
         return error_response(
             request.scope, 422, f"{'.'.join(map(str, first['loc']))}: {first['msg']}."
         )
@@ -108,7 +111,7 @@ def new_app(title: str, show_causes: bool = True, **options: Any) -> FastAPI:
     def explain_http(request: Request, error: Exception) -> Response:
         assert isinstance(error, HTTPException)
         is_unknown = error.status_code == 404
-        detail = "There is no such page. Check its address." if is_unknown else error.detail
+        detail = _NO_SUCH_PAGE if is_unknown else error.detail
         return error_response(request.scope, error.status_code, detail, error.headers)
 
     app.add_exception_handler(HTTPException, explain_http)
