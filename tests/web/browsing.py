@@ -1,5 +1,6 @@
 """Real Chromium, and what the tests do with it."""
 
+import pytest
 from playwright.sync_api import expect
 from web.listeners import TOKEN, key_of
 
@@ -73,3 +74,11 @@ def touch(page, *strokes):
     # Resting before the fingers lift stops the page from gliding on.
     page.wait_for_timeout(150)
     session.send("Input.dispatchTouchEvent", {"type": "touchEnd", "touchPoints": []})
+
+
+def wait_for_requests(page, held, count):
+    for _ in range(300):
+        if len(held) >= count:
+            return
+        page.wait_for_timeout(50)
+    pytest.fail(f"{len(held)} requests came, not {count}.")

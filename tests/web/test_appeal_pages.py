@@ -4,7 +4,7 @@ import pytest
 from media.clips import frames_of, write_clip
 from playwright.sync_api import expect
 from support import box, coco, detail_left, encoded, needs, put, record_of, texture
-from web.browsing import button, draw, on_screen, press, settled, sign_in, touch
+from web.browsing import button, draw, on_screen, press, settled, sign_in, touch, wait_for_requests
 from web.listeners import FACE, PLAIN, SIZES, WEAK, appeal, listener, read_log
 
 pytestmark = needs("chromium")
@@ -92,6 +92,7 @@ def test_the_reviewer_sees_what_a_house_would_take_and_moves_it(job, public, rev
     # The answer comes between the click on a field and the typing.
     page.get_by_label("Radius").click(click_count=3, position={"x": 12, "y": 12})
     expect(button(page, "Confirm")).to_be_disabled()
+    wait_for_requests(page, held, 1)
     held[0].continue_()
     expect(button(page, "Confirm")).to_be_enabled()
     page.keyboard.type("4.5", delay=100)

@@ -4,7 +4,7 @@ import pytest
 from media.clips import write_clip
 from playwright.sync_api import expect
 from support import box, needs, texture
-from web.browsing import button, draw, open_editor, press, publish, sign_in
+from web.browsing import button, draw, open_editor, press, publish, sign_in, wait_for_requests
 from web.listeners import FACE, PLAIN, key_of, listener, read_log
 
 pytestmark = needs("chromium")
@@ -15,14 +15,6 @@ def hold(page, pattern):
     held = []
     page.route(pattern, lambda route, _request: held.append(route))
     return held
-
-
-def wait_for_requests(page, held, count):
-    for _ in range(300):
-        if len(held) >= count:
-            return
-        page.wait_for_timeout(50)
-    pytest.fail(f"{len(held)} requests came, not {count}.")
 
 
 def answer_last_first(page, held):
