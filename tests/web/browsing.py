@@ -76,6 +76,13 @@ def touch(page, *strokes):
     session.send("Input.dispatchTouchEvent", {"type": "touchEnd", "touchPoints": []})
 
 
+def hold(page, pattern, times=None):
+    """Keep back the requests that match, until the test lets each go."""
+    held = []
+    page.route(pattern, lambda route, _request: held.append(route), times=times)
+    return held
+
+
 def wait_for_requests(page, held, count):
     for _ in range(300):
         if len(held) >= count:

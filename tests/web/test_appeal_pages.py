@@ -4,7 +4,17 @@ import pytest
 from media.clips import frames_of, write_clip
 from playwright.sync_api import expect
 from support import box, coco, detail_left, encoded, needs, put, record_of, texture
-from web.browsing import button, draw, on_screen, press, settled, sign_in, touch, wait_for_requests
+from web.browsing import (
+    button,
+    draw,
+    hold,
+    on_screen,
+    press,
+    settled,
+    sign_in,
+    touch,
+    wait_for_requests,
+)
 from web.listeners import FACE, PLAIN, SIZES, WEAK, appeal, listener, read_log
 
 pytestmark = needs("chromium")
@@ -85,8 +95,7 @@ def test_the_reviewer_sees_what_a_house_would_take_and_moves_it(job, public, rev
     expect(page.locator("circle.most")).to_have_count(2)
     plot = page.locator("figure svg")
     size = plot.bounding_box()
-    held = []
-    page.route("**/reach?*", lambda route, _request: held.append(route), times=1)
+    held = hold(page, "**/reach?*", times=1)
     plot.click(position={"x": size["width"] * 0.6, "y": size["height"] / 2})
     expect(page.get_by_label("Move east")).not_to_have_value("0")
     # The answer comes between the click on a field and the typing.

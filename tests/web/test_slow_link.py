@@ -4,17 +4,10 @@ import pytest
 from media.clips import write_clip
 from playwright.sync_api import expect
 from support import box, needs, texture
-from web.browsing import button, draw, open_editor, press, publish, sign_in, wait_for_requests
+from web.browsing import button, draw, hold, open_editor, press, publish, sign_in, wait_for_requests
 from web.listeners import FACE, PLAIN, key_of, listener, read_log
 
 pytestmark = needs("chromium")
-
-
-def hold(page, pattern):
-    """Keep back the requests that match, until the test lets each go."""
-    held = []
-    page.route(pattern, lambda route, _request: held.append(route))
-    return held
 
 
 def answer_last_first(page, held):

@@ -17,4 +17,15 @@ export async function api(path, method = "GET", body) {
   throw Object.assign(new Error(message), { status: reply.status });
 }
 
+/** Answers can come in any order. `start()` returns a check of whether that request is still the latest. */
+export function requestCounter() {
+  let count = 0;
+  return {
+    start() {
+      const ours = ++count;
+      return () => ours === count;
+    },
+  };
+}
+
 export const query = (values) => `?${new URLSearchParams(values)}`;

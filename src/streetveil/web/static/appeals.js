@@ -1,7 +1,7 @@
 // The list of appeals, oldest first, beside the one that is being decided.
 // Each kind of appeal has a view: { stage, controls(), ruling(), canConfirm(), isSeen(), keys }.
 
-import { api } from "./api.js";
+import { api, requestCounter } from "./api.js";
 import { blurView, hideView } from "./appeal_picture.js";
 import { standingView } from "./appeal_place.js";
 import { button, el, facts, fill, toast } from "./dom.js";
@@ -46,21 +46,22 @@ export async function appealsPage() {
     const text = "Nobody has appealed. The command streetveil appeals serves the public page.";
     return { node: el("div", { className: "sheet" }, el("h1", {}, "Appeals"), el("p", { className: "empty" }, text)) };
   }
-  let chosen, view, busy, turn = 0;
+  let chosen, view, busy;
+  const requests = requestCounter();
   const [list, panel, stage] = [el("div", { className: "list" }), el("aside", { "aria-label": "Details" }), el("div", { className: "stage" })];
   const keys = {};
 
   async function choose(appeal) {
-    const ours = ++turn;
+    const isLatest = requests.start();
     const made = await KINDS[appeal.kind].view(appeal, () => made === view && render()).catch((error) => absentView(appeal, error));
-    if (ours !== turn) return;
+    if (!isLatest()) return;
     [chosen, view, busy] = [appeal, made, true];
     for (const key of Object.keys(keys)) delete keys[key];
     Object.assign(keys, view.keys);
     fill(stage, view.stage);
     render();
     // The second half of a double click, or of a double Enter, must not rule on this one.
-    setTimeout(() => { if (ours === turn) { busy = false; render(); } }, READ_MS);
+    setTimeout(() => { if (isLatest()) { busy = false; render(); } }, READ_MS);
   }
 
   async function rule(status) {

@@ -1,22 +1,23 @@
 // A grid of all hidden objects, largest and least sure first, from which false ones are un-hidden.
 
-import { api, query } from "./api.js";
+import { api, query, requestCounter } from "./api.js";
 import { button, counted, el, field, fill, pager, percent, select, toast } from "./dom.js";
 import { addressOf, runOptions } from "./workflow.js";
 
 export async function cropsPage() {
   const [grid, turner, actions] = [el("div"), el("div"), el("div", { className: "group last" })];
-  let run = "", page, start, busy, lastUnhidden = [], turn = 0;
+  let run = "", page, start, busy, lastUnhidden = [];
+  const requests = requestCounter();
   const [picked, unhidden] = [new Set(), new Set()];
 
   async function load(first) {
-    const ours = ++turn;
+    const isLatest = requests.start();
     // Those un-hidden on this page leave the list, so the next page starts that much earlier.
     if (page && first > start && unhidden.size) {
       first -= page.matching - (await api(`crops${query({ run, start })}`)).matching;
     }
     const loaded = await api(`crops${query({ run, start: Math.max(first, 0) })}`);
-    if (ours !== turn) return;
+    if (!isLatest()) return;
     [page, start] = [loaded, Math.max(first, 0)];
     picked.clear();
     unhidden.clear();

@@ -1,6 +1,6 @@
 // The editor for one file: its regions and near misses, with the reviewer's edits on top.
 
-import { api } from "./api.js";
+import { api, requestCounter } from "./api.js";
 import { CLASS_NAMES } from "./classes.js";
 import { confirmed, counted, el, fill, guarded, toast } from "./dom.js";
 import { Draft, SCOPES } from "./draft.js";
@@ -29,8 +29,7 @@ class Editor {
   side = "original";
   tool = matchMedia("(pointer: coarse)").matches ? "pan" : "hide";
   outlines = true;
-  /** Counts the requests for a frame, so that only the answer to the last is shown. */
-  #turn = 0;
+  #frameRequests = requestCounter();
 
   constructor(picture, tracks, claim) {
     Object.assign(this, { draft: new Draft(picture), heldBy: claim.heldBy, close: claim.stop });
@@ -92,14 +91,15 @@ class Editor {
   flip() { this.set({ side: this.side === "original" ? "published" : "original" }); }
 
   async goTo(wanted, track) {
-    const [frame, turn] = [Math.min(Math.max(wanted || 0, 0), (this.picture.frames ?? 1) - 1), ++this.#turn];
+    const frame = Math.min(Math.max(wanted || 0, 0), (this.picture.frames ?? 1) - 1);
+    const isLatest = this.#frameRequests.start();
     this.timeline?.moveTo(frame);
     if (track) Object.assign(this, { track, selected: null });
     const marks = await api(`files/${this.picture.key}/marks/${frame}`).catch((error) => {
-      if (turn === this.#turn) this.timeline?.moveTo(this.frame);
+      if (isLatest()) this.timeline?.moveTo(this.frame);
       throw error;
     });
-    if (turn !== this.#turn) return;
+    if (!isLatest()) return;
     const selected = this.edit ? this.selected : marks.find((mark) => this.track && mark.track === this.track);
     this.set({ frame, marks, selected });
   }

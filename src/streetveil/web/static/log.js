@@ -1,6 +1,6 @@
 // What reviewers did, latest first, and the downloads.
 
-import { api, query } from "./api.js";
+import { api, query, requestCounter } from "./api.js";
 import { counted, el, fill, pager, table } from "./dom.js";
 
 const DOWNLOADS = { "log.csv": "This log", "appeals.csv": "Appeals", "edits.json": "Edits, for blur --edits" };
@@ -17,12 +17,12 @@ function cells(entry) {
 
 export async function logPage() {
   const list = el("div");
-  let turn = 0;
+  const requests = requestCounter();
 
   async function load(start) {
-    const ours = ++turn;
+    const isLatest = requests.start();
     const { rows, page, has_more: hasMore } = await api(`log${query({ start })}`);
-    if (ours !== turn) return;
+    if (!isLatest()) return;
     fill(list,
       rows.length ? table(["Time", "Reviewer", "Scope", "Change", "For ticket"], rows.map(cells), "log") : el("p", { className: "empty" }, "Nobody has changed anything yet."),
       pager(start, page, start + rows.length + hasMore, load));

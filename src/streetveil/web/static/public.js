@@ -48,7 +48,7 @@ async function load(wanted, frame = 0) {
 function onSubmit(id, handler) {
   const form = byId(id);
   const submit = form.querySelector("button:not([type=button])");
-  // Sent before this script has loaded, a form would file nothing, and would put its fields in the address.
+  // The page starts with it disabled: a form sent before this script loads would only put its fields in the address.
   submit.disabled = false;
   // The second half of a double click would file the request again.
   submit.onclick = (event) => event.detail < 2;

@@ -1,6 +1,6 @@
 // The files to review: withdrawn ones first, then the riskiest.
 
-import { api, query } from "./api.js";
+import { api, query, requestCounter } from "./api.js";
 import { button, capitalise, counted, el, field, fill, guarded, pager, percent, select, table } from "./dom.js";
 import { addressOf, filters, hideIfBroken, openNext, runOptions, undoFinish, undoFinishButton } from "./workflow.js";
 
@@ -11,12 +11,13 @@ const CONCERNS = {
 
 export async function queuePage() {
   const [progress, list] = [el("div", { className: "progress" }), el("div")];
-  let asked = 0;
+  const requests = requestCounter();
 
   async function refresh(changes) {
     Object.assign(filters, { start: 0 }, changes);
-    const [turn, queue] = [++asked, await api(`queue${query(filters)}`)];
-    if (turn !== asked) return;
+    const isLatest = requests.start();
+    const queue = await api(`queue${query(filters)}`);
+    if (!isLatest()) return;
     fill(progress,
       el("progress", { max: queue.files || 1, value: queue.reviewed, "aria-label": "Files reviewed" }),
       `${queue.reviewed.toLocaleString("en")} of ${counted(queue.files, "file")} reviewed`,
