@@ -18,10 +18,10 @@ from streetveil.candidates import Candidates
 from streetveil.decide.threshold import Canvas, apply_thresholds
 from streetveil.decide.tracking import FrameCandidates, track_objects
 from streetveil.detect.ensemble import load_ensemble
+from streetveil.detect.frame_search import search_frames
 from streetveil.detect.looks import ViewCounts
 from streetveil.evaluate.coverage import covers
 from streetveil.geometry.sphere import Geometry
-from streetveil.pipeline.frame_search import search_frames
 
 WIDTH, HEIGHT, FRAMES, FPS = 640, 448, 60, 25
 CANVAS = Canvas("clip", (WIDTH, HEIGHT), False)

@@ -19,6 +19,20 @@ settings.load_profile("quick")
 os.environ["NO_COLOR"] = "1"
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _shared_data_folder(tmp_path_factory):
+    """For fixtures that outlive a test. No test may touch the user's real data folder."""
+    os.environ["STREETVEIL_HOME"] = str(tmp_path_factory.mktemp("home"))
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path_factory, monkeypatch):
+    """The test's own data folder. Tests use the same pictures, so they would share their hides."""
+    folder = tmp_path_factory.mktemp("home")
+    monkeypatch.setenv("STREETVEIL_HOME", str(folder))
+    return folder
+
+
 @pytest.fixture
 def job(tmp_path):
     return Job.made(tmp_path)

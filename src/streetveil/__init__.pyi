@@ -13,9 +13,9 @@ from .pipeline.arrays import blur_array as blur_array
 from .pipeline.arrays import detect_array as detect_array
 from .pipeline.detection import DetectionSummary as DetectionSummary
 from .pipeline.detection import detect_files as detect_files
+from .pipeline.engines.machines import Machines as Machines
 from .pipeline.job import Rollout as Rollout
 from .pipeline.job import blur_files as blur_files
-from .pipeline.machines import Machines as Machines
 from .pipeline.summary import Failure as Failure
 from .pipeline.summary import Summary as Summary
 from .pipeline.tasks import Overrides as Overrides

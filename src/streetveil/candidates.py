@@ -7,6 +7,8 @@ from itertools import accumulate
 import numpy as np
 from numpy.typing import NDArray
 
+from streetveil.geometry.sphere import Sphere
+
 #: The corners of a convex shape on a panorama's sphere, in pixels. Its sides are great circles.
 Outline = tuple[tuple[float, float], ...]
 
@@ -75,3 +77,17 @@ def join_candidates(parts: Iterable[Candidates]) -> Candidates:
             for row, outline in part.outlines.items()
         },
     )
+
+
+@dataclass(frozen=True)
+class StreamInfo:
+    """One picture stream of a video. Its frames are numbered on from those of the stream before."""
+
+    size_wh: tuple[int, int]
+    sphere: Sphere | None
+    frames: int
+
+    @property
+    def wraps(self) -> bool:
+        """Whether it is a full panorama."""
+        return bool(self.sphere and self.sphere.wraps)

@@ -11,9 +11,9 @@ from streetveil.labelling.audit import (
     objects_needed,
     pictures_needed,
 )
-from streetveil.labelling.audit_report import build_audit_report
 from streetveil.labelling.recall import measure_labelling_recall
 from streetveil.labelling.tiling import Stratum, solve_probabilities
+from streetveil.reports.audit import build_audit_report
 from streetveil.workspace.rounds import Entry, Round
 from streetveil.workspace.tiles import Label, Proposal, Tile
 

@@ -14,10 +14,10 @@ from streetveil.media.formats import open_still, read_head_tags
 from streetveil.media.jpeg.splice import splice_fills
 from streetveil.media.tags.position import focal_px, read_capture_tags
 from streetveil.pipeline.picture import Picture
-from streetveil.pipeline.stopwatch import Stopwatch
 from streetveil.redact.paint import make_brush
 from streetveil.regions import Fill, Region
 from streetveil.settings import Settings
+from streetveil.stopwatch import Stopwatch
 
 ROUNDS = int(os.environ.get("FUZZ_ROUNDS", "300"))
 PIXELS = texture(56, 40)

@@ -30,8 +30,8 @@ from streetveil.decide.threshold import Canvas, apply_thresholds
 from streetveil.files.storage import parse_location
 from streetveil.media.formats import open_still
 from streetveil.pipeline.picture import Picture, find_exposed, predict_regions
-from streetveil.pipeline.stopwatch import Stopwatch
 from streetveil.redact.paint import make_brush, plan_fills
+from streetveil.stopwatch import Stopwatch
 from streetveil.verify.comparison import compare_still
 from streetveil.workspace.edits import EditSet, save_edit_sets
 from streetveil.workspace.folder import WorkFolder

@@ -9,8 +9,8 @@ from streetveil.cli.console import echo, plural, show_table
 from streetveil.cli.reporting import show_report
 from streetveil.evaluate.evaluation import Criteria
 from streetveil.labelling.audit import compute_audit, objects_needed, pictures_needed
-from streetveil.labelling.audit_report import build_audit_report
 from streetveil.labelling.sampling import DrawnRound, draw_audit
+from streetveil.reports.audit import build_audit_report
 from streetveil.review.delivery import Delivery
 from streetveil.workspace import rounds
 

@@ -12,9 +12,9 @@ from streetveil.cli.summary import show_summary
 from streetveil.files.documents import write_json
 from streetveil.files.storage import parse_location
 from streetveil.kinds import Kind
+from streetveil.pipeline.engines.machines import Machines
 from streetveil.pipeline.inputs import require_private
 from streetveil.pipeline.job import JobFiles, Rollout, run_job
-from streetveil.pipeline.machines import Machines
 from streetveil.pipeline.tasks import Overrides
 from streetveil.settings import Style, read_settings
 from streetveil.workspace.folder import WorkFolder
@@ -143,7 +143,7 @@ def blur(
     with progress_bar("Redacting") as progress:
         if preview:
             # Reports are slow to load, and a plain job does without them.
-            from streetveil.handover.preview import preview_files  # noqa: PLC0415
+            from streetveil.reports.preview import preview_files  # noqa: PLC0415
 
             tried = preview_files(inputs, out, settings, machines, files, progress)
             summary, folder, advice = (

@@ -10,7 +10,7 @@ from streetveil.cli.console import echo
 from streetveil.cli.reporting import show_report
 from streetveil.errors import UsageError
 from streetveil.files.storage import parse_location
-from streetveil.pipeline.machines import Machines
+from streetveil.pipeline.engines.machines import Machines
 from streetveil.reports.comparing import compare_files
 from streetveil.reports.comparison import build_comparison_report
 from streetveil.reports.crops import cut_crops

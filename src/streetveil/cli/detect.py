@@ -7,7 +7,7 @@ import typer
 from streetveil.cli import options
 from streetveil.cli.console import echo, plural, print_error, progress_bar
 from streetveil.pipeline.detection import detect_files
-from streetveil.pipeline.machines import Machines
+from streetveil.pipeline.engines.machines import Machines
 from streetveil.settings import read_settings
 
 

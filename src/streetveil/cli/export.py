@@ -8,7 +8,7 @@ import typer
 from streetveil.cli import options
 from streetveil.cli.console import echo
 from streetveil.errors import UsageError
-from streetveil.handover.regions import RegionFormat, export_regions
+from streetveil.reports.region_export import RegionFormat, export_regions
 from streetveil.review.delivery import Delivery
 from streetveil.review.exports import EXPORTS
 

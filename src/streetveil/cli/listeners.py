@@ -10,8 +10,8 @@ import typer
 from streetveil.cli import options
 from streetveil.cli.console import echo, print_error
 from streetveil.errors import UsageError, needs_extra
-from streetveil.pipeline.area_files import load_areas
-from streetveil.pipeline.machines import Machines
+from streetveil.media.area_files import load_areas
+from streetveil.pipeline.engines.machines import Machines
 from streetveil.pipeline.uploads import UploadService
 from streetveil.redact.paint import MEANS_WARNING
 from streetveil.review.delivery import Delivery
@@ -39,7 +39,8 @@ def serve(
 ) -> None:
     """Serve the blur over HTTP, in place of SGBlur behind a Panoramax server."""
     with needs_extra("web", "serve"):
-        from streetveil.web import blur_api, serving  # noqa: PLC0415 (an extra)
+        from streetveil.web import serving  # noqa: PLC0415 (an extra)
+        from streetveil.web.serve.app import Capacity, blur_app  # noqa: PLC0415
     machines, settings = (
         Machines(workers, device),
         read_settings(config, hide=hide, threshold=threshold),
@@ -55,8 +56,8 @@ def serve(
     )
     for warning in service.detector.list_warnings():
         print_error(warning, "warning")
-    capacity = blur_api.Capacity(machines.cores, queue, max_megabytes * 10**6)
-    app = blur_api.blur_app(service, capacity)
+    capacity = Capacity(machines.cores, queue, max_megabytes * 10**6)
+    app = blur_app(service, capacity)
     listener, url = serving.listen(host, port)
     echo(f"The blur API is at {url}")
     serving.run(app, listener)
@@ -74,14 +75,15 @@ def review(
 ) -> None:
     """Open the review pages: the editor, appeals, audits and labelling."""
     with needs_extra("web", "review"):
-        from streetveil.web import review, serving  # noqa: PLC0415 (an extra)
+        from streetveil.web import serving  # noqa: PLC0415 (an extra)
+        from streetveil.web.review.app import review_app  # noqa: PLC0415
     token = os.environ.get("STREETVEIL_TOKEN") or secrets.token_urlsafe(24)
     is_url_safe = token.isascii() and token.replace("-", "").replace("_", "").isalnum()
     if len(token) < _MIN_TOKEN_LENGTH or not is_url_safe:
         raise UsageError(f"STREETVEIL_TOKEN needs {_MIN_TOKEN_LENGTH} or more letters and digits.")
     delivery = Delivery.open(work, published, originals)
     warn = partial(print_error, prefix="warning")
-    app = review.review_app(delivery, token, [host, *(allow_host or ())], warn)
+    app = review_app(delivery, token, [host, *(allow_host or ())], warn)
     listener, url = serving.listen(host, port)
     echo(f"The review pages show originals. Open them at {url}/?token={token}")
     with delivery.work.keep_log():
@@ -105,10 +107,11 @@ def appeals(
 ) -> None:
     """Serve the public page on which anyone can have a place hidden."""
     with needs_extra("web", "appeals"):
-        from streetveil.web import public, serving  # noqa: PLC0415 (an extra)
+        from streetveil.web import serving  # noqa: PLC0415 (an extra)
+        from streetveil.web.appeals.app import public_app  # noqa: PLC0415
     limits = AppealLimits(per_client, per_hour, max_share, max(AppealLimits.open_share, max_share))
     delivery = Delivery.open(work, published)
-    app = public.public_app(delivery, limits)
+    app = public_app(delivery, limits)
     listener, url = serving.listen(host, port)
     echo(f"The public page is at {url}")
     with delivery.work.keep_log():

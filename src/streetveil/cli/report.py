@@ -8,9 +8,9 @@ import typer
 from streetveil.cli import options
 from streetveil.cli.console import echo, progress_bar
 from streetveil.cli.reporting import show_report
-from streetveil.handover.report import build_delivery_report, verify_delivery
+from streetveil.pipeline.engines.machines import Machines
 from streetveil.pipeline.inputs import require_private
-from streetveil.pipeline.machines import Machines
+from streetveil.reports.delivery import build_delivery_report, verify_delivery
 from streetveil.review.delivery import Delivery
 
 

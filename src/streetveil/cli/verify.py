@@ -7,8 +7,8 @@ import typer
 from streetveil.cli import options
 from streetveil.cli.console import echo, plural, print_error, progress_bar
 from streetveil.files.documents import write_json
+from streetveil.pipeline.engines.machines import Machines
 from streetveil.pipeline.inputs import require_private
-from streetveil.pipeline.machines import Machines
 from streetveil.verify.delivery import verify_files
 
 

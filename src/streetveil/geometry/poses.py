@@ -8,6 +8,9 @@ import numpy as np
 import scipy
 from numpy.typing import NDArray
 
+from streetveil.geometry.cameras import Lens
+from streetveil.geometry.sphere import Sphere
+
 # A level camera that faces north: its x is east, its y down, and its z north.
 _LEVEL = np.array([[1.0, 0, 0], [0, 0, 1], [0, -1, 0]])
 
@@ -63,3 +66,13 @@ class PoseError:
         """The standard deviation of the vertical offset between two views `apart_m` apart."""
         per_view = np.hypot(self.height_m, math.radians(self.tilt_deg) * range_m)
         return np.hypot(math.sqrt(2) * per_view, self.slope * apart_m)
+
+
+@dataclass(frozen=True)
+class Viewpoint:
+    """All that it takes to find a place in the world on a picture."""
+
+    lon_lat: tuple[float, float] | None
+    pose: Pose
+    error: PoseError
+    camera: Lens | Sphere

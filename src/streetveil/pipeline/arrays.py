@@ -20,12 +20,12 @@ from streetveil.detect.model import model_path
 from streetveil.errors import InputError, UsageError, wrap_os_errors
 from streetveil.files.storage import Location, parse_location
 from streetveil.geometry.sphere import Geometry
+from streetveil.media.area_files import load_areas
 from streetveil.media.fisheye import count_circles
 from streetveil.media.formats import open_still, read_still
 from streetveil.media.raster import Raster
 from streetveil.media.tags.gpano import find_geometry
 from streetveil.media.tags.xmp import Xmp
-from streetveil.pipeline.area_files import load_areas
 from streetveil.redact.paint import MEANS_WARNING, make_brush, plan_fills
 from streetveil.regions import Region
 from streetveil.settings import Settings

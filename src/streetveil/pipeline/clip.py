@@ -15,11 +15,11 @@ from streetveil.media.video.planes import Planes, as_planar, planar_format
 from streetveil.media.video.prefetch import prefetch
 from streetveil.media.video.reader import TIME_TOLERANCE_S, Clip, open_streams
 from streetveil.media.video.writer import choose_codec, choose_pixel_format, transcode
-from streetveil.pipeline.stopwatch import Stopwatch
 from streetveil.redact.paint import Brush, plan_fills
 from streetveil.redact.residue import is_exposed, predict_brightness
 from streetveil.regions import Paint, Region
 from streetveil.settings import Settings
+from streetveil.stopwatch import Stopwatch
 from streetveil.workspace.frames import FrameRegions
 from streetveil.workspace.records import Record
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from streetveil.candidates import Candidates
+from streetveil.detect.clip_search import ClipSearch
 from streetveil.detect.ensemble import Ensemble, ModelChoice
 from streetveil.detect.looks import ViewCounts
 from streetveil.errors import UnreachableError, UsageError, describe_error, wrap_os_errors
@@ -18,15 +19,14 @@ from streetveil.files.storage import Location, parse_location
 from streetveil.kinds import Kind
 from streetveil.media.formats import read_still
 from streetveil.media.video.reader import open_streams
-from streetveil.pipeline.clip_search import ClipSearch
+from streetveil.pipeline.engines.machines import Machines, Progress
 from streetveil.pipeline.engines.pool import Pool
+from streetveil.pipeline.engines.worker import CRASHED
 from streetveil.pipeline.inputs import Source, find_sources, parse_inputs
-from streetveil.pipeline.machines import Machines, Progress
 from streetveil.pipeline.picture import Picture
-from streetveil.pipeline.stopwatch import Stopwatch
 from streetveil.pipeline.summary import Failure
-from streetveil.pipeline.worker import CRASHED
 from streetveil.settings import Settings
+from streetveil.stopwatch import Stopwatch
 from streetveil.workspace.frames import read_frame_candidates, write_frame_candidates
 
 

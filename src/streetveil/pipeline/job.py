@@ -7,15 +7,17 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from streetveil.detect.ensemble import ModelChoice
+from streetveil.detect.supplied import Detections
 from streetveil.errors import InputError, UsageError, wrap_os_errors
 from streetveil.files.locks import output_lock
 from streetveil.files.one_file import OneFileFolder
 from streetveil.files.storage import LocalPath, Location, StoragePath, parse_location
 from streetveil.kinds import Kind
 from streetveil.logs import LOG
-from streetveil.pipeline.area_files import load_areas
+from streetveil.media.area_files import load_areas
 from streetveil.pipeline.earlier_decisions import read_decisions
 from streetveil.pipeline.engines.local import run_steps
+from streetveil.pipeline.engines.machines import Machines, Progress
 from streetveil.pipeline.engines.pool import Pool
 from streetveil.pipeline.engines.ray_session import connect_ray
 from streetveil.pipeline.inputs import (
@@ -28,11 +30,9 @@ from streetveil.pipeline.inputs import (
     parse_output,
 )
 from streetveil.pipeline.leftovers import find_leftovers, handle_leftovers
-from streetveil.pipeline.machines import Machines, Progress
 from streetveil.pipeline.runs import Planner, Step
 from streetveil.pipeline.summary import Summary, Tally
 from streetveil.pipeline.tasks import NO_OVERRIDES, Context, Outcome, Overrides, Task
-from streetveil.pipeline.user_files import Detections
 from streetveil.poses.sources import open_poses
 from streetveil.redact.paint import MEANS_WARNING
 from streetveil.settings import Settings
@@ -119,7 +119,9 @@ def run_job(
     _refuse_work_in_delivery(folder)
     chosen, areas = choose(sources) if choose else sources, load_areas(settings)
     given = (
-        Detections(Path(files.detections), settings.kinds, sources) if files.detections else None
+        Detections(Path(files.detections), settings.kinds, [s.own_name for s in sources])
+        if files.detections
+        else None
     )
     # Given detections need no model, but they have its thresholds.
     searching = settings.model_copy(update={"hide": Settings().hide}) if given else settings
@@ -130,7 +132,7 @@ def run_job(
     index, runs, hidden_places = decided.index, decided.runs, decided.history.hidden_places
 
     def make_task(source: Source) -> Task:
-        run, found = runs[source.run_key], given.look_up(source) if given else None
+        run, found = runs[source.run_key], given.look_up(source.own_name) if given else None
         return Task(
             source, found, index.look_up(source, run.id), run_id=run.id, is_known_run=run.is_known
         )

@@ -8,19 +8,19 @@ from pathlib import Path
 from typing import Any
 
 from streetveil.decide.edits import APPEAL_COLOUR, Edit, apply_edits
+from streetveil.detect.clip_search import ClipSearch
 from streetveil.errors import InputError
 from streetveil.files.storage import StoragePath
 from streetveil.media.formats import open_still, read_still
 from streetveil.media.video.reader import open_streams
 from streetveil.pipeline.clip import write_redacted
-from streetveil.pipeline.clip_search import ClipSearch
 from streetveil.pipeline.picture import Picture
 from streetveil.pipeline.publish import Redaction
 from streetveil.pipeline.recording import hash_file
-from streetveil.pipeline.stopwatch import Stopwatch
 from streetveil.redact.paint import Brush
 from streetveil.regions import Region
 from streetveil.settings import Settings
+from streetveil.stopwatch import Stopwatch
 from streetveil.workspace.folder import WorkFolder
 from streetveil.workspace.frames import FrameRegions
 from streetveil.workspace.records import Record

@@ -20,11 +20,11 @@ from streetveil.media.raster import Raster
 from streetveil.media.still import Still
 from streetveil.media.tags.gpano import find_geometry
 from streetveil.media.tags.position import focal_px
-from streetveil.pipeline.stopwatch import Stopwatch
 from streetveil.redact.paint import Brush, plan_fills
 from streetveil.redact.residue import Expectation, brightness, is_exposed, predict_brightness
 from streetveil.regions import Paint, Region
 from streetveil.settings import Settings
+from streetveil.stopwatch import Stopwatch
 from streetveil.workspace.records import SearchResult
 
 

@@ -8,9 +8,10 @@ from typing import Any
 
 from streetveil.decide.threshold import Canvas
 from streetveil.detect.ensemble import Ensemble
+from streetveil.detect.supplied import SuppliedCandidates
 from streetveil.errors import InputError
 from streetveil.files.storage import StoragePath, parse_location, size_from_stamp
-from streetveil.pipeline.tasks import Context, SuppliedCandidates, Task
+from streetveil.pipeline.tasks import Context, Task
 from streetveil.regions import Region
 from streetveil.watchdog import note_progress
 from streetveil.workspace.records import FileInfo, ModelName, Record

@@ -26,10 +26,10 @@ from streetveil.pipeline.recording import (
     require_listed,
     require_unchanged,
 )
-from streetveil.pipeline.stopwatch import Stopwatch
 from streetveil.pipeline.tasks import Context, Cost, Outcome, SearchedStill, Task
 from streetveil.redact.paint import make_brush
 from streetveil.regions import Region
+from streetveil.stopwatch import Stopwatch
 from streetveil.workspace.records import Record
 
 

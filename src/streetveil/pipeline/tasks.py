@@ -4,15 +4,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-import numpy as np
-from numpy.typing import NDArray
-
-from streetveil.candidates import Candidates
 from streetveil.decide.edits import Edit
 from streetveil.decide.hidden_places import HiddenPlace
 from streetveil.decide.threshold import Decision
 from streetveil.detect.ensemble import Ensemble
 from streetveil.detect.looks import ViewCounts
+from streetveil.detect.supplied import SuppliedCandidates
 from streetveil.files.storage import StoragePath
 from streetveil.fixed_areas import NO_AREAS, FixedAreas
 from streetveil.kinds import ClassThresholds
@@ -54,17 +51,6 @@ class Context:
     overrides: Overrides = field(default_factory=Overrides)
     listed_edits: frozenset[Edit] = frozenset()
     areas: FixedAreas = NO_AREAS
-
-
-@dataclass(frozen=True, eq=False)
-class SuppliedCandidates:
-    """A file's candidates from `--detections`. `size_wh` is None if that file does not list it."""
-
-    listed_in: str
-    size_wh: tuple[int, int] | None
-    found: Candidates
-    frames: NDArray[np.int64]
-    streams: int = 1
 
 
 @dataclass(frozen=True)

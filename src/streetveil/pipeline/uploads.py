@@ -10,11 +10,11 @@ from streetveil.fixed_areas import NO_AREAS, FixedAreas
 from streetveil.media.decoding import encode_jpeg
 from streetveil.media.formats import HEAD_BYTES, identify_medium, open_still
 from streetveil.media.jpeg.file import JpegFile
+from streetveil.pipeline.engines.worker import CRASHED
 from streetveil.pipeline.picture import Picture
-from streetveil.pipeline.stopwatch import Stopwatch
-from streetveil.pipeline.worker import CRASHED
 from streetveil.redact.paint import make_brush
 from streetveil.regions import Region
+from streetveil.stopwatch import Stopwatch
 
 _QUALITY = 95
 

@@ -14,14 +14,13 @@ from typing import Any
 from streetveil.decide.edits import Edit, apply_edits
 from streetveil.decide.threshold import Canvas
 from streetveil.decide.tracking import track_objects
+from streetveil.detect.clip_search import ClipSearch
 from streetveil.detect.looks import ViewCounts
 from streetveil.files.storage import StoragePath, parse_location
 from streetveil.media.video.reader import open_streams
 from streetveil.media.video.track import read_track
 from streetveil.media.video.writer import choose_codec
 from streetveil.pipeline.clip import write_redacted
-from streetveil.pipeline.clip_places import place_on_clip
-from streetveil.pipeline.clip_search import ClipSearch
 from streetveil.pipeline.drafts import publish_draft
 from streetveil.pipeline.publish import Redaction
 from streetveil.pipeline.recording import (
@@ -35,10 +34,11 @@ from streetveil.pipeline.recording import (
     require_listed,
     require_unchanged,
 )
-from streetveil.pipeline.stopwatch import Stopwatch
 from streetveil.pipeline.tasks import Context, Cost, Outcome, Task
+from streetveil.poses.clip_places import place_on_clip
 from streetveil.redact.paint import make_brush
 from streetveil.settings import Settings
+from streetveil.stopwatch import Stopwatch
 from streetveil.workspace.folder import WorkFolder
 from streetveil.workspace.frames import FrameRegions
 from streetveil.workspace.records import FileInfo, Record, SearchResult

@@ -25,7 +25,7 @@ from streetveil.files.coco import Coco, join_video_frames, read_coco
 from streetveil.files.storage import Location, parse_location
 from streetveil.kinds import Kind
 from streetveil.pipeline.detection import detect_files
-from streetveil.pipeline.machines import Machines
+from streetveil.pipeline.engines.machines import Machines
 from streetveil.reports.measuring import choose_thresholds, read_labels
 from streetveil.settings import Settings
 from streetveil.workspace.folder import WorkFolder

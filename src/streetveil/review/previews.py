@@ -4,8 +4,7 @@ import threading
 from functools import lru_cache
 
 from streetveil.errors import NotFoundError
-from streetveil.media.decoding import decode_upright, encode_jpeg, shrink
-from streetveil.reports.crops import cut_crop
+from streetveil.media.decoding import cut_crop, decode_upright, encode_jpeg, shrink
 from streetveil.review.crops import Crop, list_crops
 from streetveil.review.delivery import Delivery
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from streetveil.decide.edits import Xywh
 from streetveil.decide.hidden_places import MAX_RADIUS_M, MAX_RANGE_M, HiddenPlace
 from streetveil.errors import NotFoundError
-from streetveil.pipeline.places import Point, locate_place, project_place
+from streetveil.poses.places import Point, locate_place, project_place
 from streetveil.review.delivery import Delivery
 from streetveil.review.queue import QueuedFile
 

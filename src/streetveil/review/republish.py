@@ -11,10 +11,10 @@ from streetveil.pipeline.picture import Picture
 from streetveil.pipeline.publish import publish, withdraw, withdraw_copies
 from streetveil.pipeline.recording import hash_file
 from streetveil.pipeline.still import plan_still
-from streetveil.pipeline.stopwatch import Stopwatch
 from streetveil.pipeline.video import plan_video
 from streetveil.review.delivery import Delivery
 from streetveil.settings import Settings
+from streetveil.stopwatch import Stopwatch
 from streetveil.workspace.decisions import find_decisions
 from streetveil.workspace.edits import mark_files_stale, mark_fresh, read_stale
 from streetveil.workspace.records import Record

@@ -7,6 +7,7 @@ from typing import Any
 
 import av
 
+from streetveil.candidates import StreamInfo
 from streetveil.files.storage import StoragePath
 from streetveil.media.video.planes import Planes
 from streetveil.media.video.reader import TIME_TOLERANCE_S, Clip, open_streams
@@ -15,7 +16,7 @@ from streetveil.redact.paint import Brush, plan_fills
 from streetveil.regions import Region
 from streetveil.verify.comparison import CHANGED_AT, Fault, describe_exposed, find_changed_patch
 from streetveil.workspace.frames import FrameRegions
-from streetveil.workspace.records import Record, StreamInfo
+from streetveil.workspace.records import Record
 
 
 def compare_video(

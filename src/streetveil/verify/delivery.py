@@ -13,6 +13,7 @@ import numpy as np
 
 from streetveil.candidates import Candidates
 from streetveil.decide.threshold import passes_threshold
+from streetveil.detect.clip_search import ClipSearch
 from streetveil.detect.ensemble import Ensemble, ModelChoice
 from streetveil.detect.looks import ViewCounts
 from streetveil.errors import (
@@ -27,20 +28,19 @@ from streetveil.geometry import boxes
 from streetveil.kinds import Kind
 from streetveil.media.formats import read_still
 from streetveil.media.video.reader import open_streams
-from streetveil.pipeline.clip_search import ClipSearch
+from streetveil.pipeline.engines.machines import Machines, Progress
 from streetveil.pipeline.engines.pool import Pool
+from streetveil.pipeline.engines.worker import CRASHED
 from streetveil.pipeline.inputs import Source, find_sources, name_sources, parse_inputs
-from streetveil.pipeline.machines import Machines, Progress
 from streetveil.pipeline.overlay import find_missing_regions
 from streetveil.pipeline.picture import Picture
 from streetveil.pipeline.publish import INTERRUPTED
 from streetveil.pipeline.recording import hash_file
-from streetveil.pipeline.stopwatch import Stopwatch
 from streetveil.pipeline.summary import Failure
 from streetveil.pipeline.video import make_sidecars
-from streetveil.pipeline.worker import CRASHED
 from streetveil.regions import Region
 from streetveil.settings import Settings
+from streetveil.stopwatch import Stopwatch
 from streetveil.verify.clips import compare_video
 from streetveil.verify.comparison import Fault, compare_still
 from streetveil.workspace.decisions import find_decisions, find_hidden_places

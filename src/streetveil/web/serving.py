@@ -23,7 +23,7 @@ from streetveil import errors
 from streetveil.logs import LOG
 from streetveil.reports.document import Report
 
-STATIC = Path(__file__).with_name("static")
+_SHARED_PAGES = Path(__file__).with_name("pages")
 _STATUSES: dict[type[Exception], int] = {
     errors.NotFoundError: 404,
     errors.ConflictError: 409,
@@ -121,14 +121,15 @@ def new_app(title: str, show_causes: bool = True, **options: Any) -> FastAPI:
     return app
 
 
-def add_pages(app: FastAPI, files: Mapping[str, str]) -> None:
-    """Serve some static files, each at its route, and no others."""
+def add_pages(app: FastAPI, folder: Path) -> None:
+    """Serve a listener's own pages, the files that all listeners share, and no others."""
 
-    def sender(name: str) -> Callable[[], FileResponse]:
-        return lambda: FileResponse(STATIC / name)
+    def sender(file: Path) -> Callable[[], FileResponse]:
+        return lambda: FileResponse(file)
 
-    for route, name in files.items():
-        app.get(route, include_in_schema=False)(sender(name))
+    for file in (*_SHARED_PAGES.iterdir(), *folder.iterdir()):
+        route = "/" + file.name.removesuffix("index.html")
+        app.get(route, include_in_schema=False)(sender(file))
 
 
 def jpeg(data: bytes) -> Response:

@@ -9,7 +9,7 @@ from typing import Any, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict
 
-from streetveil.candidates import Candidates, Outline
+from streetveil.candidates import Candidates, Outline, StreamInfo
 from streetveil.decide.edits import Edit
 from streetveil.decide.hidden_places import HiddenPlace
 from streetveil.decide.threshold import Canvas
@@ -18,8 +18,7 @@ from streetveil.files.documents import require_version
 from streetveil.files.one_file import OneFileFolder
 from streetveil.files.storage import Location, StoragePath, parse_location
 from streetveil.fixed_areas import FixedAreas
-from streetveil.geometry.cameras import Lens
-from streetveil.geometry.poses import Pose, PoseError
+from streetveil.geometry.poses import Viewpoint
 from streetveil.geometry.sphere import Sphere
 from streetveil.kinds import MAIN_KINDS, ClassThresholds, Kind
 from streetveil.regions import Flag, Region
@@ -74,19 +73,6 @@ class ModelName(FrozenModel):
     terms: str = ""
 
 
-class StreamInfo(FrozenModel):
-    """One picture stream of a video. Its frames are numbered on from those of the stream before."""
-
-    size_wh: tuple[int, int]
-    sphere: Sphere | None
-    frames: int
-
-    @property
-    def wraps(self) -> bool:
-        """Whether it is a full panorama."""
-        return bool(self.sphere and self.sphere.wraps)
-
-
 class SearchResult(Document):
     """The detector's output for one file's content. A video's candidates are stored separately."""
 
@@ -117,15 +103,6 @@ class SearchResult(Document):
     def found(self) -> Candidates:
         """The candidates as arrays."""
         return Candidates.from_rows(self.candidates, self.outlines)
-
-
-class Viewpoint(FrozenModel):
-    """All that it takes to find a place in the world on a picture."""
-
-    lon_lat: tuple[float, float] | None
-    pose: Pose
-    error: PoseError
-    camera: Lens | Sphere
 
 
 class Placement(FrozenModel):

@@ -14,16 +14,16 @@ from streetveil.decide.matching import PosedView
 from streetveil.decide.threshold import Canvas
 from streetveil.geometry.cameras import Camera, Lens
 from streetveil.geometry.depth import ranges_from_points
-from streetveil.geometry.poses import Pose
+from streetveil.geometry.poses import Pose, Viewpoint
 from streetveil.geometry.sphere import Sphere
 from streetveil.pipeline.engines.pool import Pool
-from streetveil.pipeline.places import locate_place, project_place
+from streetveil.pipeline.engines.worker import fail_task, run_task
 from streetveil.pipeline.runs import Step
 from streetveil.pipeline.tasks import Context, Outcome, SearchedStill, Task
-from streetveil.pipeline.worker import fail_task, run_task
+from streetveil.poses.places import locate_place, project_place
 from streetveil.poses.sequences import PosedPhoto
 from streetveil.settings import Poses
-from streetveil.workspace.records import Placement, SearchResult, Viewpoint
+from streetveil.workspace.records import Placement, SearchResult
 
 Warn = Callable[[str], None]
 _StepResults = Iterable[tuple[Step, Outcome | SearchedStill | None]]

@@ -12,10 +12,10 @@ from streetveil.errors import StreetveilError, UnreachableError, UsageError
 from streetveil.logs import call_with_log, forward_log
 from streetveil.pipeline.engines import local
 from streetveil.pipeline.engines.pool import Pool
+from streetveil.pipeline.engines.worker import fail_task, run_task
 from streetveil.pipeline.runs import Step
 from streetveil.pipeline.summary import Tally
 from streetveil.pipeline.tasks import Context, Cost, Outcome
-from streetveil.pipeline.worker import fail_task, run_task
 
 # The most files in a Ray task, for files without neighbours and for searching a long sequence.
 _PART_FILES = 32

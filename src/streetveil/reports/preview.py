@@ -6,13 +6,13 @@ from itertools import islice, pairwise
 
 from streetveil.errors import wrap_os_errors
 from streetveil.files.storage import LocalPath, Location, parse_location
-from streetveil.handover.report import build_delivery_report, verify_delivery
+from streetveil.pipeline.engines.machines import Machines, Progress
 from streetveil.pipeline.inputs import Source
 from streetveil.pipeline.job import JobFiles, run_job
 from streetveil.pipeline.leftovers import prune_output
-from streetveil.pipeline.machines import Machines, Progress
 from streetveil.pipeline.summary import Summary
 from streetveil.pipeline.tasks import Overrides
+from streetveil.reports.delivery import build_delivery_report, verify_delivery
 from streetveil.review.delivery import Delivery
 from streetveil.settings import Settings
 from streetveil.workspace.folder import WorkFolder

@@ -9,7 +9,7 @@ from fastapi.responses import Response
 
 from streetveil.review import exports
 from streetveil.review.queue import Concern, Filter, Risk, State
-from streetveil.web.reviewer import (
+from streetveil.web.review.reviewer import (
     CurrentEditor,
     CurrentRecord,
     Reviewer,

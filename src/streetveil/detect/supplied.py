@@ -1,23 +1,34 @@
 """Candidates that the user supplies in a COCO file, sorted by the input that they are for."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from streetveil.candidates import Candidates
 from streetveil.errors import InputError
 from streetveil.files.coco import join_video_frames, normalise_file_name, read_coco
 from streetveil.kinds import MAIN_KINDS, Kind
-from streetveil.pipeline.inputs import Source
-from streetveil.pipeline.tasks import SuppliedCandidates
+
+
+@dataclass(frozen=True, eq=False)
+class SuppliedCandidates:
+    """A file's candidates from `--detections`. `size_wh` is None if that file does not list it."""
+
+    listed_in: str
+    size_wh: tuple[int, int] | None
+    found: Candidates
+    frames: NDArray[np.int64]
+    streams: int = 1
 
 
 class Detections:
     """A COCO file's boxes as candidates. One without a score counts as certain."""
 
-    def __init__(self, path: Path, kinds: Collection[Kind], sources: Sequence[Source]) -> None:
-        names = [normalise_file_name(source.own_name) for source in sources]
+    def __init__(self, path: Path, kinds: Collection[Kind], names: Sequence[str]) -> None:
+        names = [normalise_file_name(name) for name in names]
         self._coco = coco = join_video_frames(read_coco(path, {*MAIN_KINDS, *kinds}), names)
         if coco.other_classes and not len(coco.kind):
             raise InputError(
@@ -40,10 +51,10 @@ class Detections:
             f"{path}: boxes of class {name!r} are not redacted" for name in coco.other_classes
         ]
 
-    def look_up(self, source: Source) -> SuppliedCandidates:
+    def look_up(self, name: str) -> SuppliedCandidates:
         """Return the candidates of one input."""
         coco = self._coco
-        index = coco.index_by_name.get(normalise_file_name(source.own_name))
+        index = coco.index_by_name.get(normalise_file_name(name))
         rows = np.zeros(0, np.intp) if index is None else coco.rows_by_image[index]
         scores = np.nan_to_num(coco.score[rows], nan=1.0)
         found = Candidates(coco.xyxy[rows], scores, coco.kind[rows])

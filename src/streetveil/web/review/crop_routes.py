@@ -10,7 +10,7 @@ from pydantic import Field
 
 from streetveil.files.documents import Strict
 from streetveil.review.grid import Selection, rehide_crops, select_crops, unhide_crops
-from streetveil.web.reviewer import CurrentEditor, Reviewer, name_fields
+from streetveil.web.review.reviewer import CurrentEditor, Reviewer, name_fields
 from streetveil.web.serving import Name, Start, decode_url_key, jpeg
 from streetveil.workspace.edits import read_stale
 

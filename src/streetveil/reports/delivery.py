@@ -7,15 +7,15 @@ from typing import Any
 
 from streetveil.evaluate.evaluation import Criteria
 from streetveil.files.storage import parse_location
-from streetveil.handover.contact_sheet import make_contact_sheet
-from streetveil.handover.totals import MAX_LISTED, Totals, add_up
 from streetveil.kinds import MAIN_KINDS
-from streetveil.labelling import audit_report
 from streetveil.labelling.audit import compute_audit
+from streetveil.pipeline.engines.machines import Machines, Progress
 from streetveil.pipeline.inputs import Source, find_sources, name_sources
 from streetveil.pipeline.leftovers import PRUNED
-from streetveil.pipeline.machines import Machines, Progress
 from streetveil.regions import REASONS
+from streetveil.reports.audit import describe_misses, describe_verdict, list_warnings
+from streetveil.reports.contact_sheet import make_contact_sheet
+from streetveil.reports.delivery_totals import MAX_LISTED, Totals, add_up
 from streetveil.reports.document import Report, Section, Table, percent
 from streetveil.review.delivery import Delivery
 from streetveil.settings import Settings
@@ -197,14 +197,14 @@ def _audit_section(delivery: Delivery) -> tuple[Section, list[str]]:
                 compute_audit(round_, entries, Criteria()),
                 rounds.describe_round(delivery.store, round_),
             )
-            verdict = audit_report.describe_verdict(audit)
+            verdict = describe_verdict(audit)
             origin = (
                 f"Audit round {round_.id} was drawn on {about['Drawn']}, from files that were"
                 f" redacted by {about['Redacted by']}."
             )
-            text = [audit_report.describe_misses(audit), verdict, origin]
+            text = [describe_misses(audit), verdict, origin]
             return Section("What was missed", text, brief=True), [verdict] * (not audit.ok) + [
-                *audit_report.list_warnings(audit)
+                *list_warnings(audit)
             ]
     return Section("What was missed", [_NO_AUDIT]), [_NO_AUDIT]
 

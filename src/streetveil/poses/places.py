@@ -3,8 +3,8 @@
 from streetveil.decide.edits import Edit
 from streetveil.decide.hidden_places import HiddenPlace, project_hidden_place
 from streetveil.decide.threshold import Canvas
+from streetveil.geometry.poses import Viewpoint
 from streetveil.poses.geodesy import add_offset, offset_m
-from streetveil.workspace.records import Viewpoint
 
 Point = tuple[float, float]
 

@@ -13,7 +13,7 @@ from streetveil.files.documents import Strict, validate
 from streetveil.kinds import MAIN_KINDS
 from streetveil.review.marks import Mark, Track, list_marks, list_tracks, make_removals
 from streetveil.review.pyramids import Shape
-from streetveil.web.reviewer import CurrentEditor, CurrentRecord, Reviewer, name_fields
+from streetveil.web.review.reviewer import CurrentEditor, CurrentRecord, Reviewer, name_fields
 from streetveil.web.serving import Index, Name, jpeg, to_unicode
 from streetveil.workspace.edits import EditSet, Scope, read_stale
 from streetveil.workspace.records import Record

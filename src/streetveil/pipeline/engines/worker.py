@@ -9,8 +9,8 @@ from streetveil.pipeline.clashes import refuse_clash
 from streetveil.pipeline.publish import withdraw
 from streetveil.pipeline.recording import describe_task
 from streetveil.pipeline.still import process_still
-from streetveil.pipeline.stopwatch import Stopwatch
 from streetveil.pipeline.tasks import Context, Outcome, SearchedStill, Task
+from streetveil.stopwatch import Stopwatch
 from streetveil.workspace.records import Record
 
 # The job's totals need none of these, so the worker does not send them back.

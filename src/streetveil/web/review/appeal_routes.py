@@ -9,10 +9,10 @@ from fastapi import APIRouter, Query
 from streetveil.decide.hidden_places import HiddenPlace
 from streetveil.errors import UsageError
 from streetveil.files.documents import validate
-from streetveil.pipeline.places import move_place
+from streetveil.poses.places import move_place
 from streetveil.review.reach import measure_reach
 from streetveil.review.rulings import MarkedPlace, find_marked_place
-from streetveil.web.reviewer import CurrentEditor, Reviewer, name_fields
+from streetveil.web.review.reviewer import CurrentEditor, Reviewer, name_fields
 from streetveil.web.serving import to_unicode, url_key
 from streetveil.workspace.appeals import DEADLINE_S, Appeal, Ruling, find_appeal, read_appeals
 

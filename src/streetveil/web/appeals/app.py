@@ -3,6 +3,7 @@
 import ipaddress
 from contextlib import suppress
 from dataclasses import asdict, replace
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from fastapi import FastAPI, Query, Request
@@ -22,16 +23,6 @@ from streetveil.workspace.appeals import AppealLimits
 
 _MAX_BYTES = 1 << 16
 _Frame = Annotated[int, Field(ge=0, lt=2**31)]
-_SHARED = (
-    "style.css",
-    "api.js",
-    "dom.js",
-    "gestures.js",
-    "keys.js",
-    "squares.js",
-    "viewer.js",
-    "public.js",
-)
 
 
 class _AppealText(Strict):
@@ -72,7 +63,7 @@ def public_app(delivery: Delivery, limits: AppealLimits) -> FastAPI:
     paint_pending(delivery)
     app, pyramids = new_app("Streetveil appeals", show_causes=False), Pyramids(delivery)
     app.add_middleware(BodyLimit, max_bytes=_MAX_BYTES)
-    add_pages(app, {"/": "public.html"} | {f"/{name}": name for name in _SHARED})
+    add_pages(app, Path(__file__).with_name("pages"))
 
     @app.get("/api/picture")
     def picture(name: Annotated[str, Query(max_length=4096)]) -> dict[str, Any]:

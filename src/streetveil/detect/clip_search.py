@@ -4,18 +4,18 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
+from streetveil.candidates import StreamInfo
 from streetveil.decide.tracking import FrameCandidates
 from streetveil.detect.ensemble import Ensemble
+from streetveil.detect.frame_search import search_frames
 from streetveil.detect.looks import ViewCounts
 from streetveil.detect.motion import MotionMeter
+from streetveil.detect.supplied import SuppliedCandidates
 from streetveil.errors import InputError
 from streetveil.fixed_areas import NO_AREAS, FixedAreas
 from streetveil.media.video.reader import Clip
-from streetveil.pipeline.frame_search import search_frames
-from streetveil.pipeline.stopwatch import Stopwatch
-from streetveil.pipeline.tasks import SuppliedCandidates
 from streetveil.settings import Projection
-from streetveil.workspace.records import StreamInfo
+from streetveil.stopwatch import Stopwatch
 
 
 class ClipSearch:

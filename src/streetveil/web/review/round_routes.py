@@ -10,13 +10,13 @@ from pydantic import Field
 from streetveil.evaluate.evaluation import Criteria
 from streetveil.files.documents import Strict
 from streetveil.labelling.audit import compute_audit
-from streetveil.labelling.audit_report import build_audit_report
 from streetveil.labelling.exchange import proposed_labels
 from streetveil.labelling.misses import store_labels
 from streetveil.labelling.sampling import MAX_TILES, DrawnRound, draw_audit, mine_tiles
 from streetveil.logs import LOG
+from streetveil.reports.audit import build_audit_report
 from streetveil.review.pyramids import Shape
-from streetveil.web.reviewer import CurrentEditor, Reviewer
+from streetveil.web.review.reviewer import CurrentEditor, Reviewer
 from streetveil.web.serving import Index, report_response, to_unicode, url_key
 from streetveil.workspace import rounds
 from streetveil.workspace.rounds import Purpose, Round

@@ -3,14 +3,21 @@
 import threading
 from collections.abc import AsyncIterator, Callable, Collection
 from contextlib import asynccontextmanager
+from pathlib import Path
 
 from fastapi import FastAPI
 
 from streetveil.review.delivery import Delivery
 from streetveil.review.editor import Editor
-from streetveil.web import appeal_routes, crop_routes, editor_routes, queue_routes, round_routes
-from streetveil.web.guard import Guard
-from streetveil.web.serving import STATIC, BodyLimit, add_pages, new_app
+from streetveil.web.review import (
+    appeal_routes,
+    crop_routes,
+    editor_routes,
+    queue_routes,
+    round_routes,
+)
+from streetveil.web.review.guard import Guard
+from streetveil.web.serving import BodyLimit, add_pages, new_app
 
 _MAX_BYTES = 16 << 20
 
@@ -33,7 +40,7 @@ def review_app(
     app.state.editor = editor
     app.add_middleware(Guard, token=token, hosts=hosts)
     app.add_middleware(BodyLimit, max_bytes=_MAX_BYTES)
-    add_pages(app, {"/": "review.html"} | {f"/{file.name}": file.name for file in STATIC.iterdir()})
+    add_pages(app, Path(__file__).with_name("pages"))
     for routes in (queue_routes, editor_routes, crop_routes, appeal_routes, round_routes):
         app.include_router(routes.router, prefix="/api")
     return app

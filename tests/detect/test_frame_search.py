@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 
 from streetveil import demo, read_settings
+from streetveil.detect import frame_search
 from streetveil.detect.ensemble import load_ensemble
 from streetveil.detect.looks import ViewCounts
 from streetveil.geometry import boxes
 from streetveil.geometry.sphere import Geometry
-from streetveil.pipeline import frame_search
 
 X0, Y0, X1, Y1 = demo.FACE_XYXY
 HEAD = cv2.resize(

@@ -1,1 +1,0 @@
-"""What goes with a delivery: the report to sign, its final regions, and the preview."""

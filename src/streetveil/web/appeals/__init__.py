@@ -1,0 +1,1 @@
+"""The listener of `streetveil appeals`: the page for the public."""

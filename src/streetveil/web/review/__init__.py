@@ -1,0 +1,1 @@
+"""The listener of `streetveil review`: the pages for reviewers, which show originals."""

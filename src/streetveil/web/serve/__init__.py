@@ -1,0 +1,1 @@
+"""The listener of `streetveil serve`: the blur API."""
