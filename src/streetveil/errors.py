@@ -26,8 +26,18 @@ class ClashError(InputError):
     """An input would replace an output that is not its own. That output is left as it is."""
 
 
+class UnplacedError(InputError):
+    """A file may show a place that a standing request hides, and nothing can tell where."""
+
+
+class UnwritableError(InputError):
+    """A store cannot be written, though it is not damaged."""
+
+
 class WithdrawnError(InputError):
     """A published file could not be changed, and has been removed instead."""
+
+    REMEDY = "It is withdrawn until `streetveil blur` is run again."
 
 
 class UsageError(StreetveilError):
@@ -44,6 +54,10 @@ class NotFoundError(StreetveilError):
 
 class ConflictError(StreetveilError):
     """Someone else changed the same thing first."""
+
+
+class ReplacedError(ConflictError):
+    """The original that a decision was made on has been replaced."""
 
 
 class LimitError(StreetveilError):

@@ -59,7 +59,7 @@ class FixedAreas(BaseModel):
     @cached_property
     def digest(self) -> str | None:
         """A hash of all of it; None if there are no such areas."""
-        is_empty = not (self.mask or self.keep_mask or self.nadir_deg)
+        is_empty = not (self.mask or self.keep_mask or self.nadir_deg or self.logo)
         return (
             None if is_empty else hashlib.sha256(self.model_dump_json().encode()).hexdigest()[:32]
         )

@@ -1,5 +1,7 @@
 """Regions: what will be hidden and why. Fills and patches: what replaces them."""
 
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -93,3 +95,10 @@ REASONS = {
     "tracked": "filled in between video frames",
     "manual": "marked by people",
 }
+
+
+def count_regions(regions: Iterable[Region]) -> Counter[str]:
+    """Count the regions by reason, and the automatic ones also by label."""
+    listed = list(regions)
+    labels = Counter(region.label for region in listed if region.reason != "manual")
+    return Counter[str](region.reason for region in listed) + labels

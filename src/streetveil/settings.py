@@ -58,6 +58,20 @@ def _parse_classes(value: object) -> object:
     return tuple(kind.plural for kind in Kind if kind in kinds.values())
 
 
+def _parse_class_map(value: object) -> object:
+    """Turn "head=face, sign=drop", or a list of such pairs, into a table, and check its classes."""
+    if isinstance(value, str | list):
+        pairs = re.split("[,;]", value if isinstance(value, str) else ",".join(map(str, value)))
+        value = {pair.partition("=")[0]: pair.partition("=")[2] for pair in pairs if pair.strip()}
+    if not isinstance(value, dict):
+        return value
+    table = {str(name).strip(): str(target).strip().lower() for name, target in value.items()}
+    for name, target in table.items():
+        if target != "drop" and parse_kind(target) is None:
+            raise ValueError(f"give {name}=face, {name}=plate or {name}=drop")
+    return table
+
+
 def _path_to_text(value: object) -> object:
     return os.fspath(value) if isinstance(value, os.PathLike) else value
 
@@ -152,6 +166,8 @@ class Settings(Strict):
     nadir_logo: FilePath = None
     mask: FilePath = None
     keep_mask: FilePath = None
+    #: For a detections file: what each of its own classes is, or `drop` to leave that sharp.
+    class_map: Annotated[dict[str, str], BeforeValidator(_parse_class_map)] = {}  # noqa: RUF012
     projection: Projection = "auto"
     strip_metadata: bool = False
     area_budget: Annotated[float, Field(gt=0, le=1)] = 0.005
@@ -177,10 +193,6 @@ class Settings(Strict):
         padded = (*defaults, *(kind.info.threshold for kind in list(Kind)[len(defaults) :]))
         choices = ((getattr(self.thresholds, k.label), self.threshold, padded[k]) for k in Kind)
         return tuple(next(value for value in row if value is not None) for row in choices)
-
-    def cutoffs(self, defaults: tuple[float, float]) -> ClassThresholds:
-        """Return the thresholds of faces and plates. Kept for code that uses earlier releases."""
-        return self.resolve_thresholds(defaults)[:2]
 
     def with_thresholds(self, thresholds: Mapping[str, float]) -> "Settings":
         """Return a copy with a threshold for each class."""
@@ -221,3 +233,14 @@ def read_settings(path: Path | str | None = None, **changes: Any) -> Settings:
         return Settings.model_validate(values)
     except ValidationError as error:
         raise UsageError(describe_invalid_field(error)) from error
+
+
+def flatten_settings(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Turn the sections of a config into dotted keys, such as `video.quality`."""
+    flat: dict[str, Any] = {}
+    for name, value in values.items():
+        if isinstance(value, dict) and name != "class_map":
+            flat |= {f"{name}.{key}": inner for key, inner in value.items()}
+        else:
+            flat[name] = value
+    return flat

@@ -19,7 +19,7 @@ from streetveil import Machines, Settings, blur_files, verify_files
 from streetveil.decide.edits import Edit
 from streetveil.files.storage import LocalPath
 from streetveil.pipeline.engines.pool import Pool
-from streetveil.review.delivery import Delivery
+from streetveil.pipeline.delivery import Delivery
 from streetveil.review.editor import Editor
 from streetveil.review.intake import make_appeal, receive_appeal
 from streetveil.workspace.appeals import AppealLimits, Ruling

@@ -30,7 +30,7 @@ from streetveil.decide.edits import Edit
 from streetveil.files.storage import parse_location
 from streetveil.media.video.reader import open_clip
 from streetveil.pipeline import video
-from streetveil.review.delivery import Delivery
+from streetveil.pipeline.delivery import Delivery
 from streetveil.review.republish import paint_over, republish
 from streetveil.workspace.edits import EditSet, mark_stale, replace_edits
 

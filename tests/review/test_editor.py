@@ -26,7 +26,7 @@ from web.listeners import (
 )
 
 from streetveil import InputError, verify_files
-from streetveil.review.delivery import Delivery
+from streetveil.pipeline.delivery import Delivery
 from streetveil.review.republish import republish
 from streetveil.workspace.edits import mark_stale
 

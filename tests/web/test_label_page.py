@@ -5,7 +5,7 @@ from support import needs
 from web.browsing import button, draw, press, sign_in
 from web.listeners import read_log
 
-from streetveil.review.delivery import Delivery
+from streetveil.pipeline.delivery import Delivery
 from streetveil.workspace.rounds import read_entries
 
 pytestmark = needs("chromium")

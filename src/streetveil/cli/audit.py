@@ -8,10 +8,10 @@ from streetveil.cli import options
 from streetveil.cli.console import echo, plural, show_table
 from streetveil.cli.reporting import show_report
 from streetveil.evaluate.evaluation import Criteria
-from streetveil.labelling.audit import compute_audit, objects_needed, pictures_needed
+from streetveil.labelling.audit import judge_round, objects_needed, pictures_needed
 from streetveil.labelling.sampling import DrawnRound, draw_audit
+from streetveil.pipeline.delivery import Delivery
 from streetveil.reports.audit import build_audit_report
-from streetveil.review.delivery import Delivery
 from streetveil.workspace import rounds
 
 app = typer.Typer(
@@ -76,10 +76,11 @@ def report(
     html: options.Html = None,
 ) -> None:
     """Give the miss rate of each class and size, and check the worst against the limit."""
-    store = Delivery.open(work).store
+    delivery = Delivery.open(work)
+    store = delivery.store
     round_ = rounds.find_round(store, number, "audit")
     criteria = Criteria(limit, options.split_names(slices), require_all_cells)
-    audit = compute_audit(round_, rounds.read_entries(store, round_.id), criteria)
+    audit = judge_round(delivery, round_, criteria)
     about = rounds.describe_round(store, round_)
     page = build_audit_report(audit, about)
     show_report(page, audit.report | {"about": about, "warnings": page.warnings}, json, html)

@@ -10,11 +10,10 @@ from streetveil.cli.console import echo, progress_bar
 from streetveil.cli.options import FINDING, HIDING, VIDEO, class_threshold
 from streetveil.cli.summary import show_summary
 from streetveil.files.documents import write_json
-from streetveil.files.storage import parse_location
 from streetveil.kinds import Kind
 from streetveil.pipeline.engines.machines import Machines
-from streetveil.pipeline.inputs import require_private
-from streetveil.pipeline.job import JobFiles, Rollout, run_job
+from streetveil.pipeline.inputs import parse_published, require_private
+from streetveil.pipeline.job import Request, Rollout, run_job
 from streetveil.pipeline.tasks import Overrides
 from streetveil.settings import Style, read_settings
 from streetveil.workspace.folder import WorkFolder
@@ -48,6 +47,9 @@ def blur(
     prune: Annotated[
         bool, typer.Option("--prune", help="Remove outputs whose originals are gone.")
     ] = False,
+    reset: Annotated[
+        bool, typer.Option("--reset", help="Start from the defaults, not earlier jobs' settings.")
+    ] = False,
     hide: options.Hide = None,
     style: Annotated[
         Style | None, _option(HIDING, "soft (the default), mosaic, solid or means.", metavar="NAME")
@@ -76,6 +78,10 @@ def blur(
     detections: Annotated[
         Path | None, _option(FINDING, "Take the boxes from this COCO file, and run no detector.")
     ] = None,
+    class_map: Annotated[
+        list[str] | None,
+        _option(FINDING, "What that file's own classes are: head=face,sign=drop.", metavar="PAIRS"),
+    ] = None,
     projection: options.ProjectionOption = None,
     gate: options.Gate = None,
     device: options.DeviceOption = "cpu",
@@ -103,7 +109,7 @@ def blur(
         bool,
         _option(
             _RISKY,
-            "Drop earlier manual regions that neither the review pages nor --edits have now.",
+            "End the hides of earlier --edits files, and accept cropped or turned originals.",
             "--forget-hides",
         ),
     ] = False,
@@ -133,33 +139,32 @@ def blur(
     settings = read_settings(
         config, hide=hide, threshold=threshold, thresholds=by_class, style=style, nadir_deg=nadir,
         nadir_logo=nadir_logo, mask=mask, keep_mask=keep_mask, projection=projection,
+        class_map=class_map,
         strip_metadata=strip_metadata or None, gate=gate, association={"enabled": association},
         video={"audio": audio, "codec": codec, "quality": quality, "detect_every": detect_every},
     )  # fmt: skip
-    machines, files = (
-        Machines(workers, device, engine, address),
-        JobFiles(work, model, detections, poses, edits, key_file),
-    )
+    rollout = Rollout(candidate_model, candidate_share) if candidate_model else None
+    request = Request(
+        inputs, out, settings, Machines(workers, device, engine, address), work, model, detections,
+        poses, edits, key_file, rollout, Overrides(overwrite, forget_hides, allow_unplaced), prune,
+        reset,
+    )  # fmt: skip
     with progress_bar("Redacting") as progress:
         if preview:
             # Reports are slow to load, and a plain job does without them.
             from streetveil.reports.preview import preview_files  # noqa: PLC0415
 
-            tried = preview_files(inputs, out, settings, machines, files, progress)
-            summary, folder, advice = (
+            tried = preview_files(request, progress)
+            summary, out, advice = (
                 tried.summary,
                 tried.folder,
                 f"Open {tried.page} to see the sample.",
             )
         else:
-            rollout = Rollout(candidate_model, candidate_share) if candidate_model else None
-            overrides = Overrides(overwrite, forget_hides, allow_unplaced)
-            summary = run_job(
-                inputs, out, settings, machines, files, rollout, progress, overrides, prune
-            )
-            private = WorkFolder.beside(parse_location(out), work)
-            folder, advice = out, f"Keep {private} private: it points at what was hidden."
-    show_summary(summary, folder, settings)
+            summary = run_job(request, progress)
+            private = WorkFolder.for_output(parse_published(out), work)
+            advice = f"Keep {private} private: it points at what was hidden."
+    show_summary(summary, out)
     echo(advice)
     if json:
         write_json(json, summary.report)

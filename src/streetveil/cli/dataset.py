@@ -16,7 +16,7 @@ from streetveil.labelling.hard_positives import export_hard_positives
 from streetveil.labelling.sampling import mine_tiles
 from streetveil.labelling.split import Rules, split_labels
 from streetveil.labelling.split_check import find_leaks
-from streetveil.review.delivery import Delivery
+from streetveil.pipeline.delivery import Delivery
 from streetveil.workspace import rounds
 
 app = typer.Typer(help="Turn your own imagery into data to train on.", no_args_is_help=True)

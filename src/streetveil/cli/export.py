@@ -8,8 +8,8 @@ import typer
 from streetveil.cli import options
 from streetveil.cli.console import echo
 from streetveil.errors import UsageError
+from streetveil.pipeline.delivery import Delivery
 from streetveil.reports.region_export import RegionFormat, export_regions
-from streetveil.review.delivery import Delivery
 from streetveil.review.exports import EXPORTS
 
 
@@ -33,5 +33,5 @@ def export(
         echo(f"Wrote {export_regions(delivery, folder, cast('RegionFormat', format_))}.")
     if not formats:
         for name, write in EXPORTS.items():
-            (folder / name).write(write(delivery.work))
+            (folder / name).write(write(delivery))
         echo(f"Wrote {', '.join(EXPORTS)} to {out}.")

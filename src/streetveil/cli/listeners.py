@@ -11,10 +11,10 @@ from streetveil.cli import options
 from streetveil.cli.console import echo, print_error
 from streetveil.errors import UsageError, needs_extra
 from streetveil.media.area_files import load_areas
+from streetveil.pipeline.delivery import Delivery
 from streetveil.pipeline.engines.machines import Machines
 from streetveil.pipeline.uploads import UploadService
 from streetveil.redact.paint import MEANS_WARNING
-from streetveil.review.delivery import Delivery
 from streetveil.settings import read_settings
 from streetveil.workspace.appeals import AppealLimits
 from streetveil.workspace.folder import KEY_BYTES, read_key_file

@@ -19,7 +19,7 @@ from streetveil.startup import loading
 _PANELS = {
     "Redact": ("blur", "verify", "report", "serve", "demo"),
     "Measure": ("detect", "evaluate", "calibrate", "compare", "plan", "audit"),
-    "Review": ("review", "appeals", "export", "store", "plot"),
+    "Review": ("review", "appeals", "export", "store", "home", "plot"),
     "Improve": ("train", "dataset"),
 }
 # These commands are in listeners.py. Every other command has a module of its own name.

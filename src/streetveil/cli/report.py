@@ -8,10 +8,9 @@ import typer
 from streetveil.cli import options
 from streetveil.cli.console import echo, progress_bar
 from streetveil.cli.reporting import show_report
+from streetveil.pipeline.delivery import Delivery
 from streetveil.pipeline.engines.machines import Machines
-from streetveil.pipeline.inputs import require_private
 from streetveil.reports.delivery import build_delivery_report, verify_delivery
-from streetveil.review.delivery import Delivery
 
 
 def report(
@@ -23,7 +22,7 @@ def report(
 ) -> None:
     """Check a delivery, and write one page to look at and to sign."""
     delivery = Delivery.open(work, published, originals)
-    require_private(out, str(delivery.out))
+    delivery.require_private(out)
     with progress_bar("Checking") as progress:
         verdict = verify_delivery(delivery, Machines(workers), progress)
     page = build_delivery_report(delivery, verdict)

@@ -3,23 +3,26 @@
 from streetveil.cli.console import echo, plural, print_error
 from streetveil.pipeline.summary import Summary
 from streetveil.regions import REASONS
-from streetveil.settings import Settings
 
 _MAX_NAMED = 10
 
 
-def show_summary(summary: Summary, out: object, settings: Settings) -> None:
+def show_summary(summary: Summary, out: object) -> None:
     """Print a job's failures, warnings and totals."""
     for failure in summary.failures:
         print_error(f"{failure.location}: {failure.cause}")
     for warning in summary.warnings:
         print_error(warning, "warning")
-    report = summary.report
+    report, settings = summary.report, summary.settings
+    if report["taken"]:
+        echo(f"Took from the earlier job: {'; '.join(report['taken'])}. --reset forgets these.")
     unchanged = f" ({summary.unchanged:,} already up to date)" if summary.unchanged else ""
     echo(
         f"Wrote {plural(summary.published, 'redacted file')} to {out}{unchanged};"
         f" {len(summary.failures):,} failed, {summary.skipped:,} skipped."
     )
+    if updated := report["files"]["updated"]:
+        echo(f"Also brought {plural(updated, 'other file')} up to date with people's edits.")
     if names := report["skipped"][:_MAX_NAMED]:
         more = f", and {summary.skipped - len(names):,} more: see --json" * (
             summary.skipped > len(names)

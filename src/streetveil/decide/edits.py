@@ -14,6 +14,7 @@ from streetveil.decide.threshold import Canvas
 from streetveil.files.documents import Strict
 from streetveil.fixed_areas import KEPT_SHARE, NO_AREAS, FixedAreas
 from streetveil.geometry import boxes
+from streetveil.media.orientation import stored_rect, upright_size
 from streetveil.regions import Region
 
 #: What an appeal is painted with. A colour from the picture would let many tiny appeals draw it.
@@ -121,6 +122,20 @@ class Edit(Strict):
         """Tie a `keep` or `remove` to one original: it is right only for the picture reviewed."""
         spares = self.file is not None and not self.hides
         return self.model_copy(update={"sha256": sha256}) if spares and not self.sha256 else self
+
+    def turn(self, size_wh: tuple[int, int], old: int, new: int) -> Self:
+        """Move it from a picture of this size with one EXIF orientation, to that with another."""
+        stored_wh = upright_size(size_wh, old)
+
+        def turn_box(bbox: Xywh) -> Xywh:
+            x, y, width, height = bbox
+            stored = stored_rect((x, y, x + width, y + height), size_wh, old)
+            # Only the two quarter turns are not their own inverses.
+            return xywh_from_xyxy(stored_rect(stored, stored_wh, {6: 8, 8: 6}.get(new, new)))
+
+        keyframes = tuple(Keyframe(frame=k.frame, bbox=turn_box(k.bbox)) for k in self.keyframes)
+        moved = {"bbox": self.bbox and turn_box(self.bbox), "keyframes": keyframes}
+        return self.model_copy(update=moved | {"size": upright_size(stored_wh, new)})
 
     def box_on(self, canvas: Canvas, frame: int) -> boxes.Boxes | None:
         """Its corners on a frame, which is 0 for a still; None if it does not reach that frame."""

@@ -77,6 +77,17 @@ class Canvas:
         parts = [part for region in regions for part in region.pieces(self.size_wh, self.wraps)]
         return boxes.union_area(parts) / (self.size_wh[0] * self.size_wh[1])
 
+    def shares(self, regions: list[Region]) -> tuple[float, dict[str, float]]:
+        """The share that regions cover, and how much of it each reason adds to those before it."""
+        so_far = [region for region in regions if region.reason == "detected"]
+        share, added = self.share(so_far), {}
+        for reason in ("promoted", "reprojected", "tracked", "manual"):
+            if more := [region for region in regions if region.reason == reason]:
+                so_far += more
+                before, share = share, self.share(so_far)
+                added[reason] = share - before
+        return share, added
+
 
 @dataclass(frozen=True)
 class Decision:

@@ -1,16 +1,27 @@
 """Candidates that the user supplies in a COCO file, sorted by the input that they are for."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from streetveil.candidates import Candidates
 from streetveil.errors import InputError
-from streetveil.files.coco import join_video_frames, normalise_file_name, read_coco
-from streetveil.kinds import MAIN_KINDS, Kind
+from streetveil.files.coco import (
+    join_video_frames,
+    normalise_file_name,
+    parse_coco,
+    strip_separators,
+)
+from streetveil.files.documents import read_json
+from streetveil.kinds import MAIN_KINDS, parse_kind
+from streetveil.settings import Settings
+
+_DROP = "drop"
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,17 +34,31 @@ class SuppliedCandidates:
     frames: NDArray[np.int64]
     streams: int = 1
 
+    def require_size(self, size_wh: tuple[int, int]) -> None:
+        """Refuse a picture that is not listed at its size: the boxes would hide other places."""
+        if self.size_wh is None:
+            raise InputError(
+                f"{self.listed_in} does not list it. Run `streetveil detect` on it too."
+            )
+        if self.size_wh != size_wh:
+            message = "{} lists it at {} x {}, but upright it is {} x {}. Detect on this very file."
+            raise InputError(message.format(self.listed_in, *self.size_wh, *size_wh))
+
 
 class Detections:
     """A COCO file's boxes as candidates. One without a score counts as certain."""
 
-    def __init__(self, path: Path, kinds: Collection[Kind], names: Sequence[str]) -> None:
-        names = [normalise_file_name(name) for name in names]
-        self._coco = coco = join_video_frames(read_coco(path, {*MAIN_KINDS, *kinds}), names)
-        if coco.other_classes and not len(coco.kind):
+    def __init__(self, path: Path, settings: Settings, names: Sequence[str]) -> None:
+        kinds, raw = settings.kinds, _map_classes(read_json(path), settings.class_map)
+        coco = parse_coco(raw, str(path), {*MAIN_KINDS, *kinds})
+        self._coco = coco = join_video_frames(coco, [normalise_file_name(name) for name in names])
+        others = [name for name in coco.other_classes if name != _DROP]
+        unknown = [name for name in others if parse_kind(name) is None]
+        if named := unknown or others * (not len(coco.kind)):
             raise InputError(
-                f"{path}: its classes are {', '.join(coco.other_classes[:5])}, so it would hide "
-                "nothing. Name them face and plate."
+                f"{path}: the boxes of its classes {', '.join(named[:5])} would stay sharp. Say"
+                f" what each is, as in --class-map {named[0]}=face, or leave it sharp with"
+                f" --class-map {named[0]}={_DROP}."
             )
         # A centre and a width that are shares of the picture add up to 2 at most.
         if len(coco.xyxy) and coco.xyxy.max() <= 2:
@@ -47,9 +72,7 @@ class Detections:
                     f"{path}: it has no class {kind.label}, so no {kind.plural} would be hidden."
                     f" Write it with `streetveil detect --hide {kind.plural}`."
                 )
-        self.warnings = [
-            f"{path}: boxes of class {name!r} are not redacted" for name in coco.other_classes
-        ]
+        self.warnings = [f"{path}: boxes of class {name!r} are not redacted" for name in others]
 
     def look_up(self, name: str) -> SuppliedCandidates:
         """Return the candidates of one input."""
@@ -62,3 +85,12 @@ class Detections:
         streams = None if index is None else coco.images[index].attributes.get("streams")
         count = streams if isinstance(streams, int) else 1
         return SuppliedCandidates(coco.source, size_wh, found, coco.frame[rows], count)
+
+
+def _map_classes(raw: Any, class_map: Mapping[str, str]) -> Any:
+    """Rename the categories of a COCO document. One that is malformed is refused later."""
+    targets = {strip_separators(name): target for name, target in class_map.items()}
+    with suppress(AttributeError, KeyError, TypeError):
+        for category in raw["categories"]:
+            category["name"] = targets.get(strip_separators(category["name"]), category["name"])
+    return raw

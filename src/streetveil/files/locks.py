@@ -4,22 +4,24 @@ import hashlib
 import json
 import os
 import socket
-import sys
-import tempfile
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 
 import filelock
 import psutil
 
 from streetveil.errors import UnreachableError, UsageError
-from streetveil.files.storage import LocalPath, RemotePath, StoragePath
+from streetveil.files.one_file import OneFileFolder
+from streetveil.files.storage import LocalPath, StoragePath, parse_location
 
-_LEASE_S = 120
-_OUTPUT_LEASE = ".streetveil-lock.part"
+#: The lock in an output folder. It is a lease, since hosts that share a folder share no other lock.
+OUTPUT_LEASE = ".streetveil-lock.part"
+_LEASE_S, _WRITING_S = 120, 1
+# A lease in an output folder is public, so it does not give the machine's name.
+_HOST = hashlib.sha256(socket.gethostname().encode()).hexdigest()[:16]
 
 
 def short_lock(path: Path) -> AbstractContextManager[object]:
@@ -40,80 +42,87 @@ def job_lock(folder: StoragePath) -> Iterator[None]:
             raise busy from None
         with held:
             yield
-    elif isinstance(lock, RemotePath):
+    else:
         with _hold_lease(lock, busy):
             yield
 
 
-@contextmanager
-def output_lock(folder: StoragePath) -> Iterator[None]:
-    """Lock an output folder, or fail at once if a job with any work folder has locked it."""
+def output_lock(folder: StoragePath) -> AbstractContextManager[Callable[[], None]]:
+    """Lock an output folder, or fail at once if a job with any work folder has locked it.
+
+    The block gets a function that raises an error if the lock has been lost.
+    """
+    if isinstance(folder, OneFileFolder):
+        return nullcontext(lambda: None)
     busy = UsageError(f"{folder}: another job is writing to it. Wait for that to end.")
-    with ExitStack() as stack:
-        if isinstance(lease := folder / _OUTPUT_LEASE, RemotePath):
-            stack.enter_context(_hold_lease(lease, busy))
-        elif isinstance(folder, LocalPath):
-            try:
-                stack.enter_context(_lock_directory(folder))
-            except (BlockingIOError, filelock.Timeout):
-                raise busy from None
-        yield
+    return _hold_lease(folder / OUTPUT_LEASE, busy)
 
 
 @contextmanager
-def _lock_directory(folder: LocalPath) -> Iterator[None]:
-    """Lock a folder without putting a file into it, since all of it gets uploaded."""
-    if sys.platform == "win32":
-        name = f"streetveil-{hashlib.sha256(os.fsencode(folder.canonical().lower())).hexdigest()}"
-        with filelock.FileLock(Path(tempfile.gettempdir()) / name, timeout=0):
-            yield
-    else:
-        import fcntl  # noqa: PLC0415 (Windows has none)
-
-        folder.path.mkdir(parents=True, exist_ok=True)
-        descriptor = os.open(folder.path, os.O_RDONLY)
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            yield
-        finally:
-            os.close(descriptor)
-
-
-@contextmanager
-def _hold_lease(lock: RemotePath, busy: UsageError) -> Iterator[None]:
-    """Keep renewing a lease file that expires soon, because an object store has no locks."""
-    # A lease in an output folder is public, so it does not give the machine's name.
-    own_host = hashlib.sha256(socket.gethostname().encode()).hexdigest()[:16]
-
-    def encode_lease() -> bytes:
-        return json.dumps([own_host, os.getpid(), time.time() + _LEASE_S]).encode()
+def _hold_lease(lock: StoragePath, busy: UsageError) -> Iterator[Callable[[], None]]:
+    """Keep renewing a lease file that expires soon. A job that sleeps for longer can lose it."""
+    ours, released, lost = _take_lease(lock, busy), threading.Event(), threading.Event()
 
     def renew() -> None:
-        while not released.wait(_LEASE_S / 4):
+        nonlocal ours
+        while not released.wait(_LEASE_S / 4) and not lost.is_set():
             with suppress(OSError, UnreachableError):
-                lock.write(encode_lease())
+                if _read_lease(lock) not in (ours, None):
+                    lost.set()
+                else:
+                    lock.write(renewed := _encode_lease())
+                    ours = renewed
 
-    with suppress(FileNotFoundError):
-        lease = lock.read()
-        with suppress(ValueError, TypeError):
-            host, process, expires_s = json.loads(lease)
-            if expires_s > time.time() and (host != own_host or psutil.pid_exists(process)):
-                raise busy
-        lock.remove()
-    try:
-        lock.create(encode_lease())
-    except FileExistsError:
-        raise busy from None
-    released, renewer = threading.Event(), threading.Thread(target=renew, daemon=True)
+    def require_held() -> None:
+        if lost.is_set():
+            raise busy
+
+    renewer = threading.Thread(target=renew, daemon=True)
     renewer.start()
     try:
-        yield
+        yield require_held
     except UnreachableError:
-        released.set()
+        lost.set()
         raise
     finally:
-        reachable = not released.is_set()
         released.set()
         renewer.join()
-        if reachable:
+        if not lost.is_set():
             lock.remove()
+
+
+def _take_lease(lock: StoragePath, busy: UsageError) -> bytes:
+    """Write a lease, unless another job holds it, and return what was written."""
+    with suppress(FileExistsError):
+        lock.create(ours := _encode_lease())
+        return ours
+    theirs = _read_lease(lock)
+    try:
+        host, process, expires_s = json.loads(theirs or b"")
+        if expires_s > time.time() and (host != _HOST or psutil.pid_exists(process)):
+            raise busy
+    except (ValueError, TypeError):
+        time.sleep(_WRITING_S)
+    # Several jobs may find it expired. Only the one that gets a second lease may replace it.
+    second = parse_location(f"{lock}.part")
+    _take_lease(second, busy)
+    try:
+        if _read_lease(lock) != theirs:
+            raise busy
+        lock.remove()
+        lock.create(ours := _encode_lease())
+    except FileExistsError:
+        raise busy from None
+    finally:
+        second.remove()
+    return ours
+
+
+def _encode_lease() -> bytes:
+    return json.dumps([_HOST, os.getpid(), time.time() + _LEASE_S]).encode()
+
+
+def _read_lease(lock: StoragePath) -> bytes | None:
+    with suppress(FileNotFoundError):
+        return lock.read()
+    return None

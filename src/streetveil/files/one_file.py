@@ -56,3 +56,7 @@ class OneFileFolder(StoragePath):
     def remove(self) -> None:
         """Delete the file."""
         (self / self.name).remove()
+
+    def create(self, data: bytes) -> None:
+        """Write the file, or raise `FileExistsError` if it is there."""
+        (self / self.name).create(data)

@@ -62,6 +62,10 @@ class StoragePath(ABC):
     def remove(self) -> None:
         """Delete the file, if there is one."""
 
+    @abstractmethod
+    def create(self, data: bytes) -> None:
+        """Write the file, or raise `FileExistsError` if it is there."""
+
     def read(self, limit: int = -1) -> bytes:
         """Read the whole file, or its first `limit` bytes."""
         with self.open() as file:
@@ -71,6 +75,10 @@ class StoragePath(ABC):
         """Replace the file in one step."""
         with self.stage() as path:
             path.write_bytes(data)
+
+    def list_files(self) -> list[str]:
+        """List the names of the files that lie directly in this folder."""
+        return [name for name in self.walk() if "/" not in name]
 
     def list_partials(self) -> list["StoragePath"]:
         """List the temporary files below this folder: being written, or left by a killed job."""
@@ -157,6 +165,16 @@ class LocalPath(StoragePath):
         """Delete the file, if there is one."""
         with suppress(FileNotFoundError, NotADirectoryError):
             self.path.unlink()
+
+    def create(self, data: bytes) -> None:
+        """Write the file, or raise `FileExistsError` if it is there."""
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        self.path.touch(exist_ok=False)
+        try:
+            self.path.write_bytes(data)
+        except OSError:
+            self.remove()
+            raise
 
 
 @dataclass(frozen=True)

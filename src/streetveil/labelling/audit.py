@@ -20,7 +20,8 @@ from streetveil.files.coco import list_categories, parse_coco
 from streetveil.kinds import MAIN_KINDS
 from streetveil.labelling.recall import LabellingRecall, measure_labelling_recall, merge_labels
 from streetveil.labelling.tiling import Stratum, Weights
-from streetveil.workspace.rounds import Entry, Round
+from streetveil.pipeline.delivery import Delivery
+from streetveil.workspace.rounds import Entry, Round, hash_delivery, read_entries
 from streetveil.workspace.tiles import Label, Tile, label_corners
 
 FORMAT_VERSION = 1
@@ -66,6 +67,7 @@ class Audit:
     Attributes:
         failures: The cells that block a launch.
         is_census: Every tile of the delivery is labelled, so the rates are exact.
+        is_outdated: The delivery has other files or settings than when it was drawn.
     """
 
     round: int
@@ -77,11 +79,13 @@ class Audit:
     cells: list[Cell]
     failures: list[Cell]
     is_census: bool
+    is_outdated: bool = False
 
     @property
     def ok(self) -> bool:
         """Whether the launch criteria are met."""
-        return (self.is_census or bool(self.exposed.objects)) and not self.failures
+        has_labels = self.is_census or bool(self.exposed.objects)
+        return has_labels and not (self.failures or self.is_outdated)
 
     @property
     def report(self) -> dict[str, Any]:
@@ -124,6 +128,12 @@ def match_tile_labels(
     scene, kind = table[:, :2].T.astype(np.int64)
     kept = Predictions(scene, kind, table[:, 2:6], table[:, 6], scene >= 0, table[:, 7:])
     return layout, layout.truth.counted & ~coverage.find_covered(layout.scenes, layout.truth, kept)
+
+
+def judge_round(delivery: Delivery, round_: Round, criteria: Criteria) -> Audit:
+    """Compute an audit, and see whether it is still about the delivery as that is now."""
+    audit = compute_audit(round_, read_entries(delivery.store, round_.id), criteria)
+    return replace(audit, is_outdated=round_.digest != hash_delivery(delivery.records()))
 
 
 def compute_audit(round_: Round, entries: Sequence[Entry], criteria: Criteria) -> Audit:

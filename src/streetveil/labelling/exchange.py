@@ -24,7 +24,7 @@ from streetveil.labelling.misses import store_labels
 from streetveil.labelling.recall import measure_labelling_recall
 from streetveil.logs import LOG
 from streetveil.media.decoding import cut_out
-from streetveil.review.delivery import Delivery
+from streetveil.pipeline.delivery import Delivery
 from streetveil.workspace import rounds
 from streetveil.workspace.rounds import Entry, Round
 from streetveil.workspace.tiles import Label, LabelSource, Tile, label_corners

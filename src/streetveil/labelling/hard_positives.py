@@ -13,11 +13,11 @@ from streetveil.geometry import boxes
 from streetveil.kinds import MAIN_KINDS
 from streetveil.labelling.audit import match_tile_labels
 from streetveil.labelling.exchange import LABELS, Crop, write_set
-from streetveil.review.delivery import Delivery
+from streetveil.pipeline.delivery import Delivery
 from streetveil.workspace import rounds
 from streetveil.workspace.appeals import read_appeals
-from streetveil.workspace.edits import read_all_edits
 from streetveil.workspace.records import Record
+from streetveil.workspace.rows import EDITOR
 from streetveil.workspace.tiles import Label, LabelSource, label_corners
 
 _CONTEXT_PX = 256
@@ -57,9 +57,14 @@ def _find_reported_misses(delivery: Delivery) -> Iterator[_Miss]:
         edit = appeal.request.place
         if appeal.status == "confirmed" and isinstance(edit, Edit) and edit.action == "appeal":
             yield from _list_misses(edit, appeal.label, "appeal", appeal.object_box)
-    for edit in read_all_edits(delivery.store):
-        if edit.action == "hide":
-            yield from _list_misses(edit, edit.label, "drawn", None)
+    for record in delivery.records():
+        for row in (
+            row for row in record.hides if row.origin == EDITOR and row.edit and row.edit.file
+        ):
+            edit = row.edit_on(record.size_wh, record.orientation)
+            yield from _list_misses(
+                edit.model_copy(update={"file": record.name}), edit.label, "drawn", None
+            )
 
 
 def _list_misses(

@@ -8,9 +8,9 @@ import numpy as np
 from streetveil.decide.edits import Edit, Keyframe, xywh_from_xyxy
 from streetveil.evaluate.coverage import covers
 from streetveil.geometry import boxes
-from streetveil.review.delivery import Delivery
-from streetveil.review.republish import republish
-from streetveil.workspace.edits import add_file_edits
+from streetveil.pipeline.delivery import Delivery
+from streetveil.pipeline.outdated import Updater
+from streetveil.review.edits import change_file_edits
 from streetveil.workspace.rounds import add_labels, find_tile
 from streetveil.workspace.tiles import Label, Tile, label_corners
 
@@ -34,13 +34,14 @@ def store_labels(
         misses[tile.name] += _find_misses(delivery, tile, labels)
     # The hides go first, so that no crash leaves a known miss without one.
     for name, edits in misses.items():
-        add_file_edits(delivery.store, name, edits, reviewer)
+        if edits and (record := delivery.work.records.get(name)):
+            change_file_edits(delivery, record, reviewer, edits)
     add_labels(delivery.store, labelled, reviewer, correct)
-    return [warning for name in misses if (warning := republish(delivery, name))]
+    return list(filter(None, map(Updater(delivery, from_original=True).update, misses)))
 
 
 def _find_misses(delivery: Delivery, tile: Tile, labels: Sequence[Label]) -> Iterator[Edit]:
-    record, rects = delivery.work.record(tile.name), []
+    record, rects = delivery.work.records.get(tile.name), []
     if record and record.status == "published" and record.sha256 == tile.sha256:
         regions = delivery.frame(record, tile.frame or 0)[1].regions
         rects = [rect for region in regions for rect in region.rects]

@@ -23,8 +23,8 @@ from streetveil.labelling.tiling import (
     solve_probabilities,
     split_into_tiles,
 )
+from streetveil.pipeline.delivery import Delivery
 from streetveil.regions import Region
-from streetveil.review.delivery import Delivery
 from streetveil.workspace import rounds
 from streetveil.workspace.records import Record
 from streetveil.workspace.rounds import Purpose
@@ -102,6 +102,7 @@ def _draw_round(
                 if (record.name, site.frame, site.core) not in taken:
                     yield site
 
+    digest = rounds.hash_delivery(delivery.records())
     census = Counter(site.stratum for site in list_sites())
     if not census:
         raise InputError(f"{delivery.work}: no tile is left to draw. Blur more pictures.")
@@ -117,19 +118,11 @@ def _draw_round(
             reasons, shares = zip(*weights(site.stratum).items(), strict=True)
             why = reasons[rng.choice(len(shares), p=np.divide(shares, sum(shares)))]
             drawn.append(_make_tile(site, probabilities[site.stratum], why))
-            models.add(_describe_detector(site.record))
+            models.add(site.record.detector_label)
     lowest = min(probabilities.values())
-    number = rounds.add_round(delivery.store, purpose, drawn, lowest, sorted(models), rng)
+    number = rounds.add_round(delivery.store, purpose, drawn, lowest, sorted(models), digest, rng)
     by_reason = Counter(tile.why for tile in drawn)
     return DrawnRound(number, census.total(), dict(by_reason.most_common()))
-
-
-def _describe_detector(record: Record) -> str:
-    pairs = zip(record.thresholds, Kind, strict=False)
-    limits = " and ".join(
-        f"{threshold:g} for {kind.label}s" for threshold, kind in pairs if kind in MAIN_KINDS
-    )
-    return f"{record.model_label}, from {limits}"
 
 
 def _list_record_sites(delivery: Delivery, record: Record) -> Iterator[_TileSite]:

@@ -6,10 +6,10 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from streetveil.geometry.boxes import Rect
 from streetveil.regions import Fill, Paint, Patch
 
 T = TypeVar("T", bound=np.generic)
+N = TypeVar("N", int, float)
 
 # To become upright, a stored picture is transposed, then mirrored in x, then mirrored in y.
 _STEPS = {
@@ -43,7 +43,9 @@ def stored_from_upright(upright: NDArray[T], orientation: int) -> NDArray[T]:
     return mirrored.swapaxes(0, 1) if transposed else mirrored
 
 
-def stored_rect(upright: Rect, upright_wh: tuple[int, int], orientation: int) -> Rect:
+def stored_rect(
+    upright: tuple[N, N, N, N], upright_wh: tuple[int, int], orientation: int
+) -> tuple[N, N, N, N]:
     """Where a rectangle of the upright picture is stored."""
     transposed, mirror_x, mirror_y = _STEPS[orientation]
     (x0, y0, x1, y1), (width, height) = upright, upright_wh

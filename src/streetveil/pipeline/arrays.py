@@ -19,15 +19,18 @@ from streetveil.detect.ensemble import Ensemble, ModelChoice, list_choices, load
 from streetveil.detect.model import model_path
 from streetveil.errors import InputError, UsageError, wrap_os_errors
 from streetveil.files.storage import Location, parse_location
+from streetveil.fixed_areas import FixedAreas
 from streetveil.geometry.sphere import Geometry
 from streetveil.media.area_files import load_areas
 from streetveil.media.fisheye import count_circles
 from streetveil.media.formats import open_still, read_still
 from streetveil.media.raster import Raster
+from streetveil.media.still import Coding
 from streetveil.media.tags.gpano import find_geometry
 from streetveil.media.tags.xmp import Xmp
-from streetveil.redact.paint import MEANS_WARNING, make_brush, plan_fills
-from streetveil.regions import Region
+from streetveil.pipeline.picture import paint_picture
+from streetveil.redact.paint import MEANS_WARNING, make_brush
+from streetveil.regions import Paint, Region
 from streetveil.settings import Settings
 from streetveil.workspace.folder import KEY_BYTES
 
@@ -104,20 +107,30 @@ def blur_array(
     if candidates is None or isinstance(candidates, Candidates):
         ensemble = _get_ensemble(model, settings)
         found = ensemble.search(raster.rgb(), geometry) if candidates is None else candidates
-        regions = apply_thresholds(
-            canvas, found.of_kinds(settings.kinds), ensemble.thresholds, settings.dilation
-        )
-        regions, _ = areas.split_spared(canvas.size_wh, canvas.wraps, regions)
+        regions = choose_regions(canvas, found, ensemble, areas)
     else:
         regions = _make_regions(canvas, candidates, settings.dilation)
     brush = make_brush(settings.style, key or secrets.token_bytes(KEY_BYTES), regions)
     copy = replace(raster, samples=raster.samples.copy())
-    copy.fill(
-        plan_fills(raster, regions, brush.with_areas(areas, canvas.size_wh, sphere), canvas.wraps)
-    )
+
+    def fill(fills: list[Paint]) -> tuple[Raster, float]:
+        copy.fill(fills)
+        return copy, Coding().error_levels
+
+    brush = brush.with_areas(areas, canvas.size_wh, sphere)
+    paint_picture(lambda: raster, regions, brush, canvas.wraps, fill)
     result = _swap_red_and_blue(copy.samples) if bgr else copy.samples
     is_2d = pixels.ndim == 2 if isinstance(pixels, np.ndarray) else result.shape[2] == 1
     return Redacted(result[..., 0] if is_2d else result, tuple(regions), bgr)
+
+
+def choose_regions(
+    canvas: Canvas, found: Candidates, detector: Ensemble, areas: FixedAreas
+) -> list[Region]:
+    """Decide the regions of a picture that has no neighbours and no edits."""
+    wanted, dilation = found.of_kinds(detector.settings.kinds), detector.settings.dilation
+    automatic = apply_thresholds(canvas, wanted, detector.thresholds, dilation)
+    return areas.split_spared(canvas.size_wh, canvas.wraps, automatic)[0]
 
 
 def _make_regions(

@@ -1,166 +1,262 @@
-"""The second pass over a video: redacting its frames, and checking what was written."""
+"""A clip's way, from its input to its published file. A clip is a capture run of its own."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import hashlib
+import math
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
-from itertools import accumulate, islice, pairwise, zip_longest
-from pathlib import Path
+from itertools import islice, tee
+from pathlib import Path, PurePosixPath
 from typing import Any
 
-import av
-
+from streetveil.decide.edits import apply_edits
+from streetveil.decide.threshold import Canvas
+from streetveil.decide.tracking import track_objects
+from streetveil.detect.clip_search import ClipSearch
+from streetveil.detect.looks import ViewCounts
 from streetveil.errors import InputError
-from streetveil.files.storage import LocalPath, StoragePath
-from streetveil.geometry.boxes import Rect
-from streetveil.media.video.planes import Planes, as_planar, planar_format
-from streetveil.media.video.prefetch import prefetch
-from streetveil.media.video.reader import TIME_TOLERANCE_S, Clip, open_streams
-from streetveil.media.video.writer import choose_codec, choose_pixel_format, transcode
-from streetveil.redact.paint import Brush, plan_fills
-from streetveil.redact.residue import is_exposed, predict_brightness
-from streetveil.regions import Paint, Region
+from streetveil.files.checksums import hash_values
+from streetveil.files.storage import StoragePath, parse_location
+from streetveil.media.identity import identify_clip
+from streetveil.media.video.reader import open_clip, open_streams
+from streetveil.media.video.track import read_track
+from streetveil.media.video.writer import choose_codec
+from streetveil.pipeline.clip_writing import write_clip
+from streetveil.pipeline.originals import read_original
+from streetveil.pipeline.picture import Written
+from streetveil.pipeline.publish import Destination, keep_if_current, publish
+from streetveil.pipeline.tasks import Context, Cost, Outcome, Task
+from streetveil.poses.clip_places import place_on_clip
+from streetveil.poses.places import is_out_of_reach
+from streetveil.redact.paint import list_paint_inputs, make_brush
+from streetveil.regions import Region
 from streetveil.settings import Settings
 from streetveil.stopwatch import Stopwatch
+from streetveil.workspace.cache import Cache
+from streetveil.workspace.decisions import Decisions, decide_file
 from streetveil.workspace.frames import FrameRegions
-from streetveil.workspace.records import Record
+from streetveil.workspace.records import Record, SearchResult
+from streetveil.workspace.rows import FileRows
 
-_DIFFERS = (
-    "the redacted clip differs from it in size, frames or times. "
-    "Remux it first: ffmpeg -i FILE -c copy FILE.mp4"
-)
+_TRACKED_SUFFIXES = ("mp4", "mov", "m4v", "mkv", "webm", "insv", "3gp", "lrv")
+#: Reads each frame's time, and its regions before any edit.
+_Automatic = Callable[[], Iterator[tuple[float, list[Region]]]]
 
 
-def write_redacted(
-    original: StoragePath,
-    path: Path,
-    timeline: Callable[[], Iterable[FrameRegions]],
-    record: Record,
-    brushes: Sequence[Brush],
-    clock: Stopwatch,
-) -> dict[str, Any]:
-    """Write a clip with its regions hidden, then decode the result and check it.
+def process_clip(context: Context, task: Task, clock: Stopwatch) -> Outcome:
+    """Read, search, decide, paint, check and publish one clip.
 
-    Returns:
-        The fields of its record that say how it was written.
+    A task that was handed back has been read and searched already.
     """
-    settings, streams = Settings.model_validate(record.settings), record.all_streams
-    starts = list(accumulate((stream.frames for stream in streams), initial=0))
-    timelines = [partial(_slice_frames, timeline, span) for span in pairwise(starts)]
-    plans, latest = [own() for own in timelines], list(brushes)
+    to, draft, cost = context.destination, task.draft, Cost()
+    if draft is None:
+        with clock("read"):
+            draft = context.start_record(task, task.source.name, "published")
+            identify = partial(identify_clip, task.source.path)
+            draft, earlier = read_original(context, task, draft, identify)
+        draft, cost = _search(context, task, draft, earlier, clock)
 
-    def redact(number: int, frame: av.VideoFrame) -> None:
-        planned, wraps = next(plans[number], None), streams[number].wraps
-        if planned is None or abs(planned.time_s - frame.time) > TIME_TOLERANCE_S:
-            raise InputError("its frames are not those that were searched. Run the command again.")
-        with clock("redact"):
-            planes = Planes(frame, clips[number].frame_format.orientation)
-            latest[number] = latest[number].for_frame(
-                planes, planned.regions, planned.noise_seeds, wraps
-            )
-            planes.fill(plan_fills(planes, planned.regions, latest[number], wraps))
-
-    with clock("write"), open_streams(original, settings.video.first_s) as clips:
-        converted = transcode(clips, path, settings.video, not settings.strip_metadata, redact)
-        description = _describe_output(clips, settings, converted)
-    with (
-        clock("check"),
-        open_streams(original, settings.video.first_s) as before,
-        open_streams(LocalPath(path)) as after,
-    ):
-        sound_streams = len(before[0].audio) * settings.video.audio
-        if len(after) != len(before) or len(after[0].audio) != sound_streams:
-            raise InputError(_DIFFERS)
-        for old, new, stream, brush, own in zip(
-            before, after, streams, brushes, timelines, strict=True
-        ):
-            with prefetch(new.frames()) as frames:
-                _check_stream(old, new, frames, own, brush, stream.wraps, settings)
-    return description
-
-
-def _slice_frames(
-    timeline: Callable[[], Iterable[FrameRegions]], span: tuple[int, int]
-) -> Iterator[FrameRegions]:
-    return islice(timeline(), *span)
-
-
-def _check_stream(
-    old: Clip,
-    new: Clip,
-    frames: Iterator[av.VideoFrame],
-    timeline: Callable[[], Iterable[FrameRegions]],
-    brush: Brush,
-    wraps: bool,
-    settings: Settings,
-) -> None:
-    """Check a stream's times and regions. Without regions, the original need not be decoded."""
-    if old.frame_format.shown != new.frame_format.shown:
-        raise InputError(_DIFFERS)
-    has_regions = brush.fixed or any(planned.regions for planned in timeline())
-    originals = old.frames() if has_regions else iter(())
-    for number, (frame, planned) in enumerate(zip_longest(frames, timeline())):
-        if not (frame and planned) or abs(frame.time - planned.time_s) > TIME_TOLERANCE_S:
-            raise InputError(_DIFFERS)
-        if original := next(originals, None):
-            before, after = (read_planes(one, new) for one in (original, frame))
-            brush = brush.for_frame(before, planned.regions, planned.noise_seeds, wraps)
-            fills, regions = (
-                plan_fills(before, planned.regions, brush, wraps),
-                (*planned.regions, *brush.fixed),
-            )
-            if find_exposed_rects(before, after, regions, fills, wraps, settings.video.quality):
-                raise InputError(
-                    f"a region of frame {number} is not destroyed in the redacted clip. Lower"
-                    " --quality, and please report this as a bug."
-                )
-
-
-def _describe_output(
-    clips: Sequence[Clip], settings: Settings, converted: Sequence[str]
-) -> dict[str, Any]:
-    first = clips[0]
-    removed, notes = list(dict.fromkeys(first.removed)), []
-    if removed:
-        notes.append(f"dropped from video, where dashcams may keep GPS: {', '.join(removed)}")
-    for clip in clips:
-        codec, form = choose_codec(clip, settings.video), clip.frame_format
-        before, after = (
-            (clip.video.codec_context.name, form.pixel_format),
-            (codec, choose_pixel_format(clip, codec)),
+    with clock("decide"), to.work.lock(draft.name):
+        previous, rows = to.work.records.get(draft.name), context.find_rows(task, draft)
+        if rows is None or (previous and previous.decided_s > rows.read_s):
+            return Outcome(task.hand_back(draft, previous), "waiting", None, cost)
+        automatic = partial(_track_frames, to.work.cache, draft)
+        draft = _place_requests(draft, rows, automatic)
+        decisions = decide_file(draft, rows).require_placed(context.overrides.allow_unplaced)
+        record, is_written = _publish_clip(
+            to, previous, draft, decisions, automatic, context.key, clock
         )
-        notes += ["video in {} {} written as {} {}".format(*before, *after)] * (before != after)
-        lost = [*form.lost, *["field order"] * (bool(form.field_order) and codec != "h264")]
-        notes += [f"video written without its {feature}" for feature in lost]
-    notes += [f"sound in {codec} converted, since it could not be copied" for codec in converted]
-    notes += [f"only its first {first.first_s:g} s are written"] if first.first_s else []
-    removed += ["sound"] * (bool(first.audio) and not settings.video.audio)
-    removed += ["all tags and telemetry"] * settings.strip_metadata
-    kind = f"{first.muxer} {choose_codec(first, settings.video)}"
-    return {"format": kind, "removed": removed, "notes": list(dict.fromkeys(notes))}
+    return Outcome(task, "published" if is_written else "unchanged", record, cost)
 
 
-def read_planes(frame: av.VideoFrame, written: Clip) -> Planes:
-    """View a frame of a written stream, or of its original, as the planes that were painted."""
-    form = written.frame_format
-    return Planes(as_planar(frame, planar_format(form.pixel_format)), form.orientation)
+def rewrite_clip(
+    to: Destination, previous: Record, draft: Record, rows: FileRows, key: bytes
+) -> Record:
+    """Take a published clip through the last steps again. Its tracks come from its own regions."""
+
+    def automatic() -> Iterator[tuple[float, list[Region]]]:
+        return ((frame.time_s, frame.automatic) for frame in to.work.records.regions(previous))
+
+    draft = _place_requests(draft, rows, automatic)
+    decisions = decide_file(draft, rows).require_placed()
+    return _publish_clip(to, previous, draft, decisions, automatic, key, Stopwatch())[0]
 
 
-def encoder_error_levels(quality: int) -> float:
-    """How far compression alone can move a level. The step doubles with every six points of CRF."""
-    return float(max(12 * 2 ** ((quality - 17) / 12), 8))
+def _search(
+    context: Context, task: Task, draft: Record, earlier: Record | None, clock: Stopwatch
+) -> tuple[Record, Cost]:
+    """Store a clip's candidates, unless they are stored, and enter its shape in its draft."""
+    cache, given, settings = context.destination.work.cache, task.given, context.settings
+    detector, video, cost = context.choose_detector(draft.run), settings.video, Cost()
+    origin: object = (
+        detector.fingerprint + context.areas.search_digest,
+        video.detect_every,
+        video.full_search_every,
+    )
+    if given:
+        origin = (given.size_wh, given.found.rows(), given.frames.tolist(), settings.projection)
+    key = f"{draft.sha256}-{hash_values(origin, *filter(None, [video.first_s]))[:16]}"
+    if earlier and not given and context.reuses_boxes(earlier):
+        key, draft = earlier.candidates_key or "", draft.model_copy(update={"model": None})
+        if cache.result(key) is None:
+            raise InputError("the boxes that it was given are gone. Give --detections or --model.")
+    if (result := cache.result(key)) is None:
+        result = _search_frames(context, task, key, clock)
+        draft.require_unchanged()
+        cache.save_result(key, result)
+        searched_px = sum(one.frames * math.prod(one.size_wh) for one in result.streams)
+        searched_px = searched_px or (result.frames or 0) * math.prod(result.size_wh)
+        cost = Cost({}, result.effort, 0 if given else searched_px)
+    shape = {name: getattr(result, name) for name in ("size_wh", "sphere", "frames", "streams")}
+    more = {"wraps": result.canvas("").wraps, "was_posed": draft.lon_lat is not None}
+    return draft.model_copy(update={**shape, **more, "candidates_key": key}), cost
 
 
-def find_exposed_rects(
-    old: Planes,
-    new: Planes,
-    regions: Sequence[Region],
-    fills: Sequence[Paint],
-    wraps: bool,
-    quality: int,
-) -> list[Rect]:
-    """Find the parts of a frame's regions that its redacted copy does not hide."""
-    rects = [rect for region in regions for rect in region.pieces(old.size_wh, wraps)]
-    levels = encoder_error_levels(quality)
-    patches = predict_brightness(rects, [old.brightness(rect) for rect in rects], fills)
-    return [
-        patch.rect for patch in patches if is_exposed(patch, new.brightness(patch.rect), levels)
+def _search_frames(context: Context, task: Task, key: str, clock: Stopwatch) -> SearchResult:
+    settings, given, views = context.settings, task.given, ViewCounts()
+    with clock("decode"), open_streams(task.source.path, settings.video.first_s) as clips:
+        for clip in clips:
+            # Refuse an unusable codec, or a mask of another shape, before the slow search.
+            choose_codec(clip, settings.video)
+            geometry = clip.frame_format.geometry(settings.projection)
+            context.areas.regions(clip.frame_format.size_wh, geometry.sphere)
+        search = ClipSearch(clips, settings.projection)
+        if given:
+            given.require_size(search.size_wh)
+            frames = search.attach(given)
+        else:
+            detector = context.choose_detector(task.source.name)
+            frames = search.search(detector, views, clock, context.areas)
+        total = context.destination.work.cache.save_frames(key, frames)
+    streams = tuple(search.streams)
+    are_alike = len({(stream.size_wh, stream.sphere) for stream in streams}) == 1
+    return SearchResult(
+        size_wh=search.size_wh, sphere=streams[0].sphere if are_alike else None, frames=total,
+        effort=views, streams=streams * (len(streams) > 1),
+    )  # fmt: skip
+
+
+def _track_frames(cache: Cache, draft: Record) -> Iterator[tuple[float, list[Region]]]:
+    searched, settings = cache.frames(draft.candidates_key or ""), Settings(**draft.settings)
+    wanted = (replace(frame, found=frame.found.of_kinds(draft.kinds)) for frame in searched)
+    for at, stream in enumerate(draft.all_streams):
+        name = f"{draft.name}:{at}" if at else draft.name
+        canvas = Canvas(name, stream.size_wh, stream.wraps, stream.sphere)
+        frames, timed = tee(islice(wanted, stream.frames))
+        tracked = track_objects(canvas, frames, draft.thresholds, settings)
+        yield from ((frame.time_s, regions) for regions, frame in zip(tracked, timed, strict=True))
+
+
+def _place_requests(draft: Record, rows: FileRows, automatic: _Automatic) -> Record:
+    """Find, by a clip's own track, the standing requests that it may come near."""
+    assert draft.input is not None
+    assert draft.identity is not None
+    places = (row.place for row in rows.rows if row.place and draft.lon_lat)
+    near = [
+        one for one in places if not is_out_of_reach(one, draft.lon_lat, draft.identity.travel_m)
     ]
+    if not near:
+        return draft
+    original, settings = parse_location(draft.input.location), Settings(**draft.settings)
+    with open_clip(original) as clip:
+        circles = clip.frame_format.geometry(settings.projection).circles
+    has_one_view = not (draft.streams or circles or (draft.sphere and draft.sphere.eyes > 1))
+    times_s, track = [time_s for time_s, _ in automatic()], read_track(original).points
+    placed = place_on_clip(near, track, times_s, draft.canvas, settings.poses, has_one_view)
+    return draft.model_copy(update={"placed": dict(placed)})
+
+
+def _publish_clip(
+    to: Destination,
+    previous: Record | None,
+    draft: Record,
+    decisions: Decisions,
+    automatic: _Automatic,
+    key: bytes,
+    clock: Stopwatch,
+) -> tuple[Record, bool]:
+    """Apply the edits to every frame, and write the clip unless it is current. Say if it was."""
+    assert draft.input is not None
+    settings, original = Settings(**draft.settings), parse_location(draft.input.location)
+    areas, totals, edits = to.work.areas_of(draft), _Totals(draft.canvas), decisions.edits
+
+    def decide_frames() -> Iterator[FrameRegions]:
+        for number, (time_s, found) in enumerate(automatic()):
+            regions, spared = apply_edits(draft.canvas, found, edits, number, areas)
+            seeds = make_brush(settings.style, key, regions).seeds
+            yield totals.add(FrameRegions(time_s, regions, spared, dict(seeds)))
+
+    def write(path: Path) -> Written:
+        written = write_clip(original, path, read_frames, draft, to.work.brushes(draft), clock)
+        sidecars = {} if settings.strip_metadata else make_sidecars(original, draft.name)
+        draft.require_unchanged()
+        notes = [*written.notes, *areas.list_notes(draft.size_wh, draft.sphere)]
+        if draft.streams and settings.keep_mask:
+            notes.append("no keep mask, since it has several picture streams")
+        return replace(written, notes=notes, sidecars=sidecars)
+
+    with ExitStack() as staged:
+        read_frames = staged.enter_context(
+            to.work.records.stage_regions(draft.name, decide_frames())
+        )
+        video, fields = settings.video, totals.fields()
+        fields["rendering"] = hash_values(
+            draft.sha256, draft.wraps, settings.style, settings.strip_metadata,
+            (video.codec, video.quality, video.audio), totals.paint_hash.hexdigest(),
+            *draft.area_inputs,
+        )  # fmt: skip
+        automatic_share = fields["blurred_share"] - fields["added_share"].get("manual", 0)
+        fields["over_budget"] = settings.exceeds_budget(automatic_share)
+        record = decisions.enter(draft).model_copy(update=fields)
+        if current := keep_if_current(to, previous, record):
+            return current, False
+        return publish(to, previous, record, write, staged.close), True
+
+
+def make_sidecars(original: StoragePath, name: str) -> dict[str, bytes]:
+    """Make a clip's GPX, if it has a track. It is named after the clip."""
+    track, own = read_track(original), PurePosixPath(name)
+    if not track.points:
+        return {}
+    # A GoPro writes a small copy under the same name. Of such clips, the MP4 gets the plain one.
+    stem = str(original).removesuffix(PurePosixPath(str(original)).suffix)
+    rivals = (
+        f"{stem}.{case(suffix)}" for suffix in _TRACKED_SUFFIXES for case in (str.lower, str.upper)
+    )
+    first = next((rival for rival in rivals if parse_location(rival).stamp()), str(original))
+    is_plain = first.casefold() == str(original).casefold()
+    return {f"{own.with_suffix('') if is_plain else own}.gpx": track.to_gpx()}
+
+
+class _Totals:
+    """A record's totals over all frames, added up one frame at a time."""
+
+    def __init__(self, canvas: Canvas) -> None:
+        self.paint_hash = hashlib.sha256()
+        self._canvas, self._frames = canvas, 0
+        self._counts: Counter[str] = Counter()
+        self._shares: dict[str, float] = defaultdict(float)
+        self._present, self._spared = set[str](), set[str]()
+
+    def add(self, frame: FrameRegions) -> FrameRegions:
+        self._frames += 1
+        self.paint_hash.update(repr(list_paint_inputs(frame.regions, frame.noise_seeds)).encode())
+        # Reasons are counted on every frame, but a label only once for each track.
+        self._counts.update(region.reason for region in frame.regions)
+        new = (region for region in frame.regions if region.identity not in self._present)
+        self._counts.update(region.label for region in new if region.reason != "manual")
+        self._present = {region.identity for region in frame.regions}
+        spared = {region.identity for region in frame.spared}
+        self._counts += Counter(spared=len(spared - self._spared))
+        self._spared = spared
+        share, added = self._canvas.shares(frame.regions)
+        for reason, part in {"all": share, **added}.items():
+            self._shares[reason] += part
+        return frame
+
+    def fields(self) -> dict[str, Any]:
+        means = {reason: total / self._frames for reason, total in self._shares.items()}
+        share = means.pop("all", 0.0)
+        return {"blurred_share": share, "added_share": means, "counts": dict(self._counts)}

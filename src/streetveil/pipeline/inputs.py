@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 from streetveil.errors import InputError, UsageError
@@ -9,7 +10,12 @@ from streetveil.files.coco import normalise_file_name
 from streetveil.files.one_file import OneFileFolder
 from streetveil.files.storage import LocalPath, Location, StoragePath, find_root, parse_location
 from streetveil.media.formats import HEAD_BYTES, Medium, identify_medium, media_suffix
+from streetveil.workspace.folder import WorkFolder
+from streetveil.workspace.migrate import open_work_folder
 from streetveil.workspace.records import run_name
+
+#: An input folder, and the sub-folder of it that holds one capture run.
+RunKey = tuple[StoragePath, str]
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,12 +48,22 @@ class Source:
         return self.root / self.own_name
 
     @property
+    def file_name(self) -> str:
+        """Its name in its own folder."""
+        return self.own_name.rpartition("/")[2]
+
+    @property
+    def folder(self) -> StoragePath:
+        """The folder that the file lies in."""
+        return parse_location(str(self.path).replace(os.sep, "/").rpartition("/")[0] or "/")
+
+    @property
     def run(self) -> str:
         """The capture run of a still."""
         return run_name(self.name, str(self.path))
 
     @property
-    def run_key(self) -> tuple[StoragePath, str]:
+    def run_key(self) -> RunKey:
         """Its input folder and its sub-folder, which all files of one run share."""
         return self.root, self.name.rpartition("/")[0]
 
@@ -131,7 +147,24 @@ def _deduplicate(alike: list[Source]) -> list[Source]:
     return unique
 
 
-def check_layout(
+def list_job_sources(
+    inputs: Sequence[StoragePath], out: StoragePath, work: WorkFolder
+) -> list[Source]:
+    """List a job's input files, once its folders are known to be safe to use."""
+    _check_layout(inputs, out, work.root, not work.exists)
+    sources = name_sources(find_sources(inputs, ours=(out, work.root)), out)
+    _check_targets(sources, out)
+    _refuse_swapped(inputs, out)
+    _refuse_work_in_delivery(work)
+    if not any(source.may_be_media() for source in sources):
+        raise UsageError(
+            f"{', '.join(map(str, inputs[:3]))}: there is no picture or video to redact. Check the"
+            " path, and that its disk is plugged in."
+        )
+    return sources
+
+
+def _check_layout(
     inputs: Sequence[StoragePath], out: StoragePath, work: StoragePath, work_is_new: bool
 ) -> None:
     """Refuse folders that would mix originals, published files and private records."""
@@ -158,8 +191,8 @@ def check_layout(
 
 def parse_output(out: Location, inputs: Sequence[StoragePath]) -> StoragePath:
     """Parse an output folder. If `out` is named like a picture or video, it is the only output."""
-    path, suffix = parse_location(out), media_suffix(os.fspath(out))
-    if not suffix or path.is_folder() or os.fspath(out).endswith(("/", os.sep)):
+    path, suffix = parse_published(out), media_suffix(os.fspath(out))
+    if not isinstance(path, OneFileFolder):
         return path
     if len(inputs) > 1 or inputs[0].is_folder():
         raise UsageError(
@@ -167,7 +200,14 @@ def parse_output(out: Location, inputs: Sequence[StoragePath]) -> StoragePath:
         )
     if (own := media_suffix(str(inputs[0]))) and own != suffix:
         raise UsageError(f"{out}: a file keeps its format, so end this name as {inputs[0]} ends.")
-    return OneFileFolder.around(path)
+    return path
+
+
+def parse_published(out: Location) -> StoragePath:
+    """Parse an output, which is one file if it is named like a picture or video."""
+    path, text = parse_location(out), os.fspath(out)
+    is_folder = not media_suffix(text) or path.is_folder() or text.endswith(("/", os.sep))
+    return path if is_folder else OneFileFolder.around(path)
 
 
 def name_sources(sources: Sequence[Source], out: StoragePath) -> list[Source]:
@@ -183,7 +223,7 @@ def require_private(path: Location | None, out: Location) -> None:
         raise UsageError(f"{path} lies in the published folder. Choose a private one.")
 
 
-def check_targets(sources: Sequence[Source], out: StoragePath) -> None:
+def _check_targets(sources: Sequence[Source], out: StoragePath) -> None:
     """Refuse outputs that, through links, are the inputs themselves."""
     originals = {source.path.canonical() for source in sources}
     for source in sources:
@@ -192,3 +232,28 @@ def check_targets(sources: Sequence[Source], out: StoragePath) -> None:
                 f"{out / source.name} is linked to an input, which would be overwritten. "
                 "Choose another output folder."
             )
+
+
+def _refuse_swapped(inputs: Sequence[StoragePath], out: StoragePath) -> None:
+    """Refuse an earlier job's input and output swapped, which would overwrite its originals."""
+    for path in (path for path in inputs if isinstance(path, LocalPath)):
+        work = open_work_folder(path, None)
+        record = next((record for record in work.records if record.input), None)
+        original = record and parse_location(work.job_info().locate_original(record))
+        if record and original and original.canonical() == (out / record.name).canonical():
+            raise UsageError(
+                f"{out} holds the originals of {path}, which would be overwritten. "
+                "Give the originals as the input, and another output folder."
+            )
+
+
+def _refuse_work_in_delivery(work: WorkFolder) -> None:
+    """Refuse to make a work folder among the published files of another job."""
+    if isinstance(work.root, LocalPath) and not work.exists:
+        for parent in work.path.resolve().parents[:-1]:
+            with suppress(OSError):
+                if WorkFolder.for_output(LocalPath(parent)).exists:
+                    raise UsageError(
+                        f"{work} is private, and would lie among the redacted files in {parent}."
+                        " Give another --work."
+                    )

@@ -1,8 +1,8 @@
 """Reading, searching, redacting and checking one still picture."""
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
-from typing import Any
+from dataclasses import dataclass
+from functools import cached_property, partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,10 +12,12 @@ from streetveil.detect.ensemble import Ensemble
 from streetveil.detect.looks import ViewCounts
 from streetveil.detect.scope import SearchScope
 from streetveil.errors import InputError
+from streetveil.files.storage import parse_location
 from streetveil.fixed_areas import NO_AREAS, FixedAreas
 from streetveil.geometry.sphere import Geometry, guess_sphere
 from streetveil.media.fisheye import count_circles, has_insta360_trailer
-from streetveil.media.formats import open_still
+from streetveil.media.formats import open_still, read_still
+from streetveil.media.identity import Identity, identify_still
 from streetveil.media.raster import Raster
 from streetveil.media.still import Still
 from streetveil.media.tags.gpano import find_geometry
@@ -25,7 +27,57 @@ from streetveil.redact.residue import Expectation, brightness, is_exposed, predi
 from streetveil.regions import Paint, Region
 from streetveil.settings import Settings
 from streetveil.stopwatch import Stopwatch
-from streetveil.workspace.records import SearchResult
+from streetveil.workspace.records import Record, SearchResult
+
+_FAILED_CHECK = "the redacted file failed its check. Please report this as a bug."
+
+
+@dataclass(frozen=True)
+class Written:
+    """How a file was written.
+
+    Attributes:
+        removed: What was dropped from it.
+        sidecars: By name, the files to put beside it. None leaves those that are there.
+    """
+
+    format: str
+    removed: list[str]
+    notes: list[str]
+    bits: int | None = None
+    sidecars: dict[str, bytes] | None = None
+
+
+@dataclass(frozen=True)
+class Painted:
+    """A redacted still that has passed its check."""
+
+    data: bytes
+    written: Written
+
+
+def paint_picture(
+    upright: Callable[[], Raster],
+    regions: Sequence[Region],
+    brush: Brush,
+    wraps: bool,
+    apply: Callable[[list[Paint]], tuple[Raster, float] | None],
+) -> None:
+    """Destroy some regions, and check that nothing is left of them. All stills and arrays use this.
+
+    Args:
+        upright: Gives the pixels. They are not held on to, since `apply` may decode as many again.
+        regions: What to destroy, besides the brush's fixed regions.
+        brush: How to paint.
+        wraps: Whether it is a full panorama.
+        apply: Lays the fills down. It returns the upright pixels of the result, with the error in
+            levels that its compression may cause. Without any fills, it may return None.
+    """
+    fills = plan_fills(upright(), regions, brush, wraps)
+    expected = predict_regions(upright(), (*regions, *brush.fixed), fills, wraps)
+    result = apply(fills)
+    if find_exposed(expected, *result) if result else expected:
+        raise InputError(_FAILED_CHECK)
 
 
 class Picture:
@@ -33,6 +85,13 @@ class Picture:
 
     def __init__(self, read: Callable[[], bytes], settings: Settings, clock: Stopwatch) -> None:
         self._read, self.settings, self._clock = read, settings, clock
+
+    @classmethod
+    def of_original(cls, record: Record) -> "Picture":
+        """Open a record's input, with its settings."""
+        assert record.input is not None
+        read = partial(read_still, parse_location(record.input.location))
+        return cls(read, Settings(**record.settings), Stopwatch())
 
     @cached_property
     def data(self) -> bytes:
@@ -57,6 +116,10 @@ class Picture:
     def upright(self) -> Raster:
         """The same pixels, upright."""
         return self.stored.upright(self.still.tags.orientation)
+
+    def identify(self) -> Identity:
+        """Say which picture it is."""
+        return identify_still(self.still, self.stored)
 
     def find_geometry(self, rgb: NDArray[np.uint8] | None = None) -> Geometry:
         """Find how it shows the world: by its tags and shape, and by its pixels if given."""
@@ -88,36 +151,37 @@ class Picture:
             scope = SearchScope(covered=areas.list_covered(upright.size_wh, geometry.sphere))
             return self.describe(detector.search(rgb, geometry, effort, scope), geometry, effort)
 
-    def redact(
-        self, regions: Sequence[Region], brush: Brush, wraps: bool
-    ) -> tuple[bytes, dict[str, Any]]:
+    def redact(self, regions: Sequence[Region], brush: Brush, wraps: bool) -> Painted:
         """Encode the picture with its regions hidden, then read the result back and check it.
-
-        Returns:
-            The file, and the fields of its record that say how it was written.
 
         Raises:
             InputError: The file is damaged, or what was written fails the check.
         """
-        still, stripped = self.still, self.settings.strip_metadata
-        tags = still.tags.for_display() if stripped else still.tags
+        still, stripped, data = self.still, self.settings.strip_metadata, b""
+        tags, bits = still.tags.for_display() if stripped else still.tags, self.stored.bits
+
+        def write(fills: list[Paint]) -> tuple[Raster, float] | None:
+            nonlocal data
+            with self._clock("write"):
+                data = still.write(self.stored, fills, tags)
+            # The check decodes a second picture of the same size, so free this one first.
+            del self.stored
+            with self._clock("check"):
+                written = open_still(data)
+                has_tags = written.tags.exif.to_bytes() == tags.exif.to_bytes()
+                if written.size_wh != still.size_wh or written.removed or not has_tags:
+                    raise InputError(_FAILED_CHECK)
+                if not fills and written.coding.spread_px:
+                    # A JPEG with nothing to hide keeps its compressed data, which was decoded once.
+                    return None
+                stored = written.decode_brightness().with_bits(bits)
+                return stored.upright(written.tags.orientation), written.coding.error_levels
+
         with self._clock("redact"):
-            fills = plan_fills(self.upright, regions, brush, wraps)
-            expected = predict_regions(self.upright, (*regions, *brush.fixed), fills, wraps)
-        with self._clock("write"):
-            data, bits = still.write(self.stored, fills, tags), self.stored.bits
-        # The check decodes a second picture of the same size, so free this one first.
-        del self.stored
-        with self._clock("check"):
-            written = open_still(data)
-            same_size = written.size_wh == still.size_wh
-            same = same_size and written.tags.exif.to_bytes() == tags.exif.to_bytes()
-            if not same or written.removed or _has_exposed(written, expected, bits):
-                raise InputError("the redacted file failed its check. Please report this as a bug.")
-        removed = [*still.removed, *(["all tags but those for display"] if stripped else [])]
+            paint_picture(lambda: self.upright, regions, brush, wraps, write)
+        removed = dict.fromkeys([*still.removed, *["all tags but those for display"] * stripped])
         notes = [still.coding.note] if still.coding.note else []
-        removed = list(dict.fromkeys(removed))
-        return data, {"format": still.format, "removed": removed, "notes": notes, "bits": bits}
+        return Painted(data, Written(still.format, list(removed), notes, bits))
 
 
 def predict_regions(
@@ -139,11 +203,3 @@ def find_exposed(
         for patch in expected
         if is_exposed(patch, brightness(upright.crop(patch.rect).rgb()), error_levels)
     ]
-
-
-def _has_exposed(written: Still, expected: Sequence[Expectation], bits: int | None) -> bool:
-    if not expected and written.coding.spread_px:
-        # A JPEG with nothing to hide keeps its compressed data, which was already decoded once.
-        return False
-    upright = written.decode_brightness().with_bits(bits).upright(written.tags.orientation)
-    return bool(find_exposed(expected, upright, written.coding.error_levels))

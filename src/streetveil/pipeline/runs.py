@@ -1,22 +1,32 @@
-"""Capture runs: putting a folder's files in the order of their poses, where they have any."""
+"""Capture runs: knowing them again after a move, and ordering their files by their poses."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
-from itertools import groupby
+from functools import cache, partial
+from itertools import count, groupby
+from pathlib import Path
 
 from streetveil.errors import InputError
-from streetveil.files.storage import StoragePath
+from streetveil.files.checksums import hash_file
+from streetveil.files.storage import StoragePath, parse_location, size_from_stamp
 from streetveil.media.formats import open_still, read_head_tags, read_still
 from streetveil.media.tags.position import CaptureTags, read_capture_tags
-from streetveil.pipeline.inputs import Source
+from streetveil.pipeline.inputs import RunKey, Source
+from streetveil.pipeline.publish import Destination, withdraw
 from streetveil.pipeline.tasks import Task
 from streetveil.poses.fixes import Photo, PoseSource
 from streetveil.poses.sequences import PosedPhoto, build_sequences
+from streetveil.poses.sources import open_poses
 from streetveil.settings import Settings
+from streetveil.workspace.folder import WorkFolder
+from streetveil.workspace.job_info import JobInfo, RunInfo, pick_landmarks
+from streetveil.workspace.records import PRUNED, Record
+from streetveil.workspace.rows import FileRows
 
 _HEAD_BYTES = 1 << 18
-_MAX_NAMED = 10
+_MAX_NAMED, _MAX_LEFTOVERS, _FEW = 10, 20, 16
 
 
 @dataclass(frozen=True)
@@ -33,69 +43,177 @@ class Step:
         return (source.root, source.run, self.posed.sequence) if self.posed else None
 
 
+def identify_runs(
+    work: WorkFolder, sources: Sequence[Source], known: Mapping[str, RunInfo]
+) -> tuple[dict[RunKey, str], dict[str, RunInfo]]:
+    """Give each folder of `sources` the id of its run, and return all runs as they are now."""
+    groups = [list(group) for _, group in groupby(sources, lambda source: source.run_key)]
+    folders = [files[0].folder.canonical() for files in groups]
+    by_folder = {parse_location(run.folder).canonical(): run_id for run_id, run in known.items()}
+    absent = {by_folder[folder] for folder in by_folder.keys() - set(folders)}
+    by_landmark = defaultdict[str, list[str]](list)
+    for other in sorted(absent):
+        for name in known[other].landmarks:
+            by_landmark[name].append(other)
+    ids, runs = dict[RunKey, str](), dict(known)
+    for files, folder in zip(groups, folders, strict=True):
+        prefix, names = files[0].run_key[1], [file.file_name for file in files]
+        run_id = by_folder.get(folder) or _find_moved_run(work, files, known, by_landmark, absent)
+        if run_id and run_id in absent:
+            absent.remove(run_id)
+            _follow_move(runs, absent, known[run_id], folder, prefix)
+        numbered = (files[0].run + f" ({number})" * (number > 1) for number in count(1))
+        run_id = by_folder[folder] = run_id or next(name for name in numbered if name not in runs)
+        earlier = runs.get(run_id) or RunInfo(folder=folder, prefix=prefix)
+        # A job for a few files says little about the rest of their folder.
+        landmarks = max(pick_landmarks(names), earlier.landmarks * (len(names) < _FEW), key=len)
+        update = {"folder": folder, "prefix": prefix, "landmarks": landmarks}
+        ids[files[0].run_key], runs[run_id] = run_id, earlier.model_copy(update=update)
+    return ids, runs
+
+
+def _find_moved_run(
+    work: WorkFolder,
+    files: Sequence[Source],
+    known: Mapping[str, RunInfo],
+    by_landmark: Mapping[str, Sequence[str]],
+    absent: Collection[str],
+) -> str | None:
+    """Find the run that a new folder was renamed from, or is a whole copy of."""
+    matches = Counter[str]()
+    for file in files:
+        for run_id in (one for one in by_landmark.get(file.file_name, ()) if one in absent):
+            record = work.records.get(f"{known[run_id].prefix}/{file.file_name}".lstrip("/"))
+            with suppress(OSError):
+                if record and record.input and record.run_id == run_id:
+                    has_size = size_from_stamp(file.path.stamp()) == record.input.bytes
+                    matches[run_id] += has_size and hash_file(file.path).sha256 == record.sha256
+    for run_id, number in (+matches).most_common():
+        is_gone = not parse_location(known[run_id].folder).is_folder()
+        if is_gone or number > max(len(known[run_id].landmarks) / 2, len(files) > 1):
+            return run_id
+    return None
+
+
+def _follow_move(
+    runs: dict[str, RunInfo], absent: Iterable[str], old: RunInfo, folder: str, prefix: str
+) -> None:
+    """If a run's whole input folder was renamed, its other runs have moved with it."""
+    old_root, root = (path.removesuffix(prefix).rstrip("/") for path in (old.folder, folder))
+    if old.prefix == prefix and not parse_location(old_root or "/").is_folder():
+        for run_id in absent:
+            if f"{runs[run_id].folder}/".startswith(f"{old_root}/"):
+                moved = root + runs[run_id].folder.removeprefix(old_root)
+                runs[run_id] = runs[run_id].model_copy(update={"folder": moved})
+
+
+def handle_leftovers(
+    to: Destination,
+    inputs: Sequence[StoragePath],
+    sources: Sequence[Source],
+    info: JobInfo,
+    failed: Collection[str],
+    prune: bool,
+) -> str | None:
+    """Name the outputs of these input folders that have lost their originals, or `prune` them."""
+    folders = [path for path in inputs if path.is_folder()]
+
+    @cache
+    def is_input(location: str) -> bool:
+        return any(folder.contains(parse_location(location)) for folder in folders)
+
+    # An input that failed may be one of these originals under a new name.
+    sizes = {size_from_stamp(source.path.stamp()) for source in sources if source.name in failed}
+    others, names = set(to.out.walk()) - {source.name for source in sources} if folders else (), []
+    for record in filter(None, map(to.work.records.get, sorted(others))):
+        run, original = info.runs.get(record.run_id), record.input
+        if not (run and original and is_input(run.folder)) or original.bytes in sizes:
+            continue
+        if not (parse_location(original.location).stamp() and is_input(original.location)):
+            names.append(record.name)
+            if prune:
+                prune_output(to, record)
+    listed, more = ", ".join(names[:_MAX_LEFTOVERS]), len(names) - _MAX_LEFTOVERS
+    listed += f" and {more:,} more, which `verify` lists" * (more > 0 and not prune)
+    outcome = f"{len(names):,} removed" if prune else "Remove them with --prune"
+    return f"{to.out} had files whose originals are gone: {listed}. {outcome}." if names else None
+
+
+def prune_output(to: Destination, record: Record) -> None:
+    """Withdraw a file, so that it no longer counts as part of the delivery."""
+    with to.work.lock(record.name):
+        if (
+            cause := withdraw(to, to.work.records.get(record.name) or record, PRUNED).cause
+        ) != PRUNED:
+            raise InputError(f"{to.out / record.name}: {cause}")
+
+
 @dataclass(frozen=True)
 class Planner:
-    """Turns sources into steps. `poses` is None if none are wanted.
-
-    Attributes:
-        pose_file: Named in errors, if the user gave one.
-        with_singles: Whether a posed picture without neighbours still needs its pose.
-    """
+    """Turns sources into steps. `pose_file` is None if the poses are the photos' own tags."""
 
     settings: Settings
-    make_task: Callable[[Source], Task]
+    poses: PoseSource
+    pose_file: Path | None
     warn: Callable[[str], None]
-    poses: PoseSource | None
-    pose_file: object = None
-    with_singles: bool = False
 
-    def plan_steps(self, sources: Sequence[Source]) -> Iterator[Step]:
-        """Make a step for each source: run by run, and within a run sequence by sequence.
-
-        Raises:
-            InputError: Before any step is made, if a pose file has a pose for none of them.
-        """
-        folders = groupby(sources, lambda source: source.run_key)
-        runs = [list(run) for _, run in folders]
-        if self.poses and self.pose_file:
-            self._require_any_pose(self.poses, runs)
-        return (step for run in runs for step in self._plan_run(run))
-
-    def _require_any_pose(self, poses: PoseSource, runs: Sequence[Sequence[Source]]) -> None:
-        causes: list[str] = []
-        for run in runs:
-            located = poses.locate(_list_photos(run))
-            if any(located.fixes):
-                return
+    @classmethod
+    def open(
+        cls,
+        settings: Settings,
+        path: Path | None,
+        sources: Sequence[Source],
+        warn: Callable[[str], None],
+        is_given: bool,
+    ) -> "Planner":
+        """Read the poses. A file that has none for any source is an error if it `is_given` now."""
+        poses, causes = open_poses(path, settings.poses), list[str]()
+        for _, run in groupby(sources if path else (), lambda source: source.run_key):
+            if any((located := poses.locate(_list_photos(list(run)))).fixes):
+                return cls(settings, poses, path, warn)
             causes += located.warnings
-        no_match = "it names none of the inputs. Check its file names, which are relative to it"
-        cause = causes[0] if causes else no_match
-        raise InputError(f"{self.pose_file}: no photo gets a pose from it: {cause}.")
+        if is_given:
+            causes.append(
+                "it names none of the inputs. Check its file names, which are relative to it"
+            )
+            raise InputError(f"{path}: no photo gets a pose from it: {causes[0]}.")
+        return cls(settings, open_poses(None, settings.poses), None, warn)
 
-    def _plan_run(self, run: Sequence[Source]) -> Iterator[Step]:
-        posed_photos: list[PosedPhoto] = []
-        if self.poses and (len(run) > 1 or self.with_singles):
-            located = self.poses.locate(_list_photos(run))
-            posed_photos, warnings = build_sequences(located, self.settings, self.with_singles)
-            unposed = [source for source, fix in zip(run, located.fixes, strict=True) if not fix]
-            if self.pose_file and (names := [file.name for file in unposed if _is_still(file)]):
-                listed = ", ".join(names[:_MAX_NAMED]) + " and more" * (len(names) > _MAX_NAMED)
-                warnings.append(
-                    f"{len(names)} of its photos have no pose in {self.pose_file}, and are redacted"
-                    f" alone: {listed}"
-                )
-            if self.with_singles and any(map(_is_still, unposed)):
-                warnings.append("standing requests are not applied to its photos without a pose")
-            for warning in warnings:
-                self.warn(f"{run[0].run}: {warning}.")
-        used = {posed.photo for posed in posed_photos}
-        yield from (Step(self.make_task(source)) for at, source in enumerate(run) if at not in used)
-        for posed in posed_photos:
-            yield Step(replace(self.make_task(run[posed.photo]), search_only=True), posed)
+    def plan_steps(
+        self, sources: Sequence[Source], make_task: Callable[[Source], Task], requests: FileRows
+    ) -> Iterator[Step]:
+        """Make a step for each source: run by run, and within a run sequence by sequence."""
+        for _, group in groupby(sources, lambda source: source.run_key):
+            posed_photos = self._pose_run(run := list(group), requests)
+            used = {posed.photo for posed in posed_photos}
+            yield from (Step(make_task(source)) for at, source in enumerate(run) if at not in used)
+            for posed in posed_photos:
+                yield Step(replace(make_task(run[posed.photo]), awaits_neighbours=True), posed)
+
+    def _pose_run(self, run: Sequence[Source], requests: FileRows) -> list[PosedPhoto]:
+        # To locate a standing request, even a photo without neighbours needs its pose.
+        if not (requests.rows or (self.settings.association.enabled and len(run) > 1)):
+            return []
+        located = self.poses.locate(_list_photos(run))
+        posed_photos, warnings = build_sequences(located, self.settings, bool(requests.rows))
+        unposed = (source for source, fix in zip(run, located.fixes, strict=True) if not fix)
+        has_own = any(row.delivery == requests.delivery for row in requests.rows)
+        names = [file.name for file in unposed if (self.pose_file or has_own) and _is_still(file)]
+        if names and self.pose_file:
+            listed = ", ".join(names[:_MAX_NAMED]) + " and more" * (len(names) > _MAX_NAMED)
+            warnings.append(
+                f"{len(names)} of its photos have no pose in {self.pose_file}, and are redacted"
+                f" alone: {listed}"
+            )
+        if names and has_own:
+            warnings.append("standing requests are not applied to its photos without a pose")
+        for warning in warnings:
+            self.warn(f"{run[0].run}: {warning}.")
+        return posed_photos
 
 
 def _list_photos(run: Sequence[Source]) -> list[Photo]:
-    return [Photo(file.name, file.path.canonical(), partial(read_pose_tags, file)) for file in run]
+    return [Photo(file.name, file.path.canonical(), partial(_read_pose_tags, file)) for file in run]
 
 
 def _is_still(source: Source) -> bool:
@@ -105,7 +223,7 @@ def _is_still(source: Source) -> bool:
         return False
 
 
-def read_pose_tags(source: Source) -> CaptureTags:
+def _read_pose_tags(source: Source) -> CaptureTags:
     """Read a file's pose tags. An unreadable file gives empty tags, and fails later in the job."""
     try:
         tags = read_head_tags(source.path.read(_HEAD_BYTES))

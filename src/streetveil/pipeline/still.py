@@ -1,122 +1,123 @@
-"""One still in a worker: search it or load its candidates, decide its regions, and publish it."""
+"""A photo's way, from its input to its published file."""
 
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
-from streetveil.decide.edits import Edit, apply_edits
-from streetveil.decide.threshold import Decision, apply_thresholds
+from streetveil.candidates import Candidates
+from streetveil.decide.edits import apply_edits
+from streetveil.decide.threshold import apply_thresholds
+from streetveil.files.checksums import hash_values
 from streetveil.fixed_areas import FixedAreas
 from streetveil.media.formats import read_still
-from streetveil.pipeline.drafts import publish_draft
-from streetveil.pipeline.picture import Picture
-from streetveil.pipeline.publish import Redaction
-from streetveil.pipeline.recording import (
-    choose_detector,
-    count_regions,
-    describe_task,
-    hash_file,
-    hash_values,
-    list_area_inputs,
-    list_paint_inputs,
-    measure_shares,
-    require_listed,
-    require_unchanged,
-)
-from streetveil.pipeline.tasks import Context, Cost, Outcome, SearchedStill, Task
-from streetveil.redact.paint import make_brush
-from streetveil.regions import Region
+from streetveil.pipeline.originals import read_original
+from streetveil.pipeline.picture import Painted, Picture, Written
+from streetveil.pipeline.publish import Destination, keep_if_current, publish
+from streetveil.pipeline.tasks import Context, Cost, Outcome, Task
+from streetveil.redact.paint import list_paint_inputs, make_brush
+from streetveil.regions import count_regions
 from streetveil.stopwatch import Stopwatch
-from streetveil.workspace.records import Record
+from streetveil.workspace.decisions import Decisions, decide_file
+from streetveil.workspace.records import Record, SearchResult
 
 
-def process_still(context: Context, task: Task, clock: Stopwatch) -> Outcome | SearchedStill:
-    """Search a still and, unless it must wait for its neighbours, publish it."""
-    source, settings = task.source, context.settings
-    picture = Picture(partial(read_still, source.path), settings, clock)
-    searched = task.searched or _load_or_search(context, task, picture)
-    if task.search_only:
-        return searched
-    result = searched.result
-    canvas = result.canvas(source.name)
-    decision = task.decision or Decision(
-        apply_thresholds(canvas, result.found, searched.thresholds, settings.dilation)
-    )
-    draft = Record(
-        **describe_task(context, task, source.run),
-        status="published",
-        input=searched.input,
-        size_wh=canvas.size_wh,
-        wraps=canvas.wraps,
-        sphere=canvas.sphere,
-        candidates=result.candidates,
-        searches=decision.searches,
-        empty_searches=decision.empty_searches,
-        flags=decision.flags,
-        object_places_m=decision.object_places_m,
-        placement=task.placement,
-    )
-    plan = partial(plan_still, picture, decision.regions, context.key, context.areas)
-    with clock("publish"):
-        return publish_draft(context, task, draft, plan, searched.cost)
+def process_still(context: Context, task: Task, clock: Stopwatch) -> Outcome:
+    """Read, search, decide, paint, check and publish one still.
+
+    A task that was handed back has been read and searched already.
+    """
+    to, draft, result, cost = context.destination, task.draft, None, Cost()
+    picture = Picture(partial(read_still, task.source.path), context.settings, clock)
+    if draft is None:
+        draft = context.start_record(task, task.source.run, "published")
+        draft, earlier = read_original(context, task, draft, picture.identify, lambda: picture.data)
+        draft, result, cost = _search(context, task, draft, earlier, picture)
+
+    with clock("publish"), to.work.lock(draft.name):
+        previous, rows = to.work.records.get(draft.name), context.find_rows(task, draft)
+        if rows is None or (previous and previous.decided_s > rows.read_s):
+            return Outcome(task.hand_back(draft, previous), "waiting", None, cost, result)
+        decisions = decide_file(draft, rows).require_placed(context.overrides.allow_unplaced)
+        record = plan_still(draft, decisions, context.key, context.areas, picture)
+        if current := keep_if_current(to, previous, record):
+            return Outcome(task, "unchanged", current, cost)
+        painted = picture.redact(record.regions, to.work.brushes(record)[0], record.wraps)
+        record = publish(to, previous, record, partial(_save, painted, record, context.areas))
+    return Outcome(task, "published", record, cost)
 
 
-def _load_or_search(context: Context, task: Task, picture: Picture) -> SearchedStill:
-    work, source, cost = context.work, task.source, Cost()
-    previous = work.record(source.name)
-    original = hash_file(source.path, previous.input if previous else None, lambda: picture.data)
-    detector = choose_detector(context, source.run)
-    key = f"{original.sha256}-{detector.fingerprint}{context.areas.search_digest}"
+def rewrite_still(
+    to: Destination, previous: Record, draft: Record, decisions: Decisions, key: bytes
+) -> Record:
+    """Take a published still through the last steps again, after people have changed its edits."""
+    picture, areas = Picture.of_original(draft), to.work.areas_of(draft)
+    record = plan_still(draft, decisions, key, areas, picture)
+    if current := keep_if_current(to, previous, record):
+        return current
+    painted = picture.redact(record.regions, to.work.brushes(record)[0], record.wraps)
+    return publish(to, previous, record, partial(_save, painted, record, areas))
+
+
+def _search(
+    context: Context, task: Task, draft: Record, earlier: Record | None, picture: Picture
+) -> tuple[Record, SearchResult, Cost]:
+    """Find a still's candidates, and enter the regions that they give alone in its draft."""
+    cache, detector = context.destination.work.cache, context.choose_detector(draft.run)
+    key, cost = f"{draft.sha256}-{detector.fingerprint}{context.areas.search_digest}", Cost()
     if task.given:
         result = picture.describe(task.given.found)
-        require_listed(task.given, result.size_wh)
-    elif stored := work.search_result(key):
+        task.given.require_size(result.size_wh)
+    elif earlier and context.reuses_boxes(earlier):
+        result = picture.describe(Candidates.from_rows(earlier.candidates))
+        draft = draft.model_copy(update={"model": None})
+    elif stored := cache.result(key):
         result = stored
     else:
         result = picture.search(detector, context.areas)
-        require_unchanged(original)
-        work.save_search_result(key, result)
+        draft.require_unchanged()
+        cache.save_result(key, result)
         cost = Cost({}, result.effort, result.size_wh[0] * result.size_wh[1])
-    return SearchedStill(
-        original, result.of_kinds(context.settings.kinds), detector.thresholds, cost
+    result, canvas = result.of_kinds(context.settings.kinds), result.canvas(draft.name)
+    regions = apply_thresholds(canvas, result.found, draft.thresholds, context.settings.dilation)
+    fields = {"size_wh": canvas.size_wh, "wraps": canvas.wraps, "sphere": canvas.sphere}
+    draft = draft.model_copy(update=fields | {"candidates": result.candidates, "regions": regions})
+    if earlier and earlier.placement and not task.awaits_neighbours:
+        # Its neighbours or its pose are not part of this job, but what they showed is still there.
+        added = [one for one in earlier.automatic if one.reason != "detected"] * context.keeps_poses
+        draft = draft.model_copy(
+            update={"placement": earlier.placement, "regions": regions + added}
+        )
+    return draft, result, cost
+
+
+def plan_still(
+    draft: Record, decisions: Decisions, key: bytes, areas: FixedAreas, picture: Picture
+) -> Record:
+    """Say what a still should be: its automatic regions, changed by its edits, and their digest."""
+    settings, canvas = picture.settings, draft.canvas
+    regions, spared = apply_edits(canvas, draft.automatic, decisions.edits, areas=areas)
+    seeds, (share, added) = make_brush(settings.style, key, regions).seeds, canvas.shares(regions)
+    rendering = hash_values(
+        draft.sha256, canvas.wraps, settings.style, settings.strip_metadata,
+        list_paint_inputs(regions, seeds), *draft.area_inputs,
+    )  # fmt: skip
+    return decisions.enter(draft).model_copy(
+        update={
+            "regions": regions,
+            "spared": spared,
+            "noise_seeds": dict(seeds),
+            "rendering": rendering,
+            "counts": dict(count_regions(regions) + Counter(spared=len(spared))),
+            "blurred_share": share,
+            "added_share": added,
+            "over_budget": settings.exceeds_budget(share - added.get("manual", 0)),
+        }
     )
 
 
-@contextmanager
-def plan_still(
-    picture: Picture,
-    automatic: list[Region],
-    key: bytes,
-    areas: FixedAreas,
-    draft: Record,
-    edits: list[Edit],
-) -> Iterator[Redaction]:
-    """Plan the redaction of an original still: its automatic regions, changed by its edits."""
-    settings, canvas = picture.settings, draft.canvas
-    regions, spared = apply_edits(canvas, automatic, edits, areas=areas)
-    brush = make_brush(settings.style, key, regions).with_areas(areas, draft.size_wh, draft.sphere)
-    share, added = measure_shares(canvas, regions)
-
-    def write(path: Path) -> dict[str, Any]:
-        data, fields = picture.redact(regions, brush, canvas.wraps)
-        require_unchanged(draft.input)
-        path.write_bytes(data)
-        return fields | {"notes": fields["notes"] + areas.list_notes(draft.size_wh, draft.sphere)}
-
-    rendering = hash_values(
-        draft.sha256, canvas.wraps, settings.style, settings.strip_metadata,
-        list_paint_inputs(regions, brush.seeds), *list_area_inputs(draft),
-    )  # fmt: skip
-    fields = {
-        "regions": regions,
-        "spared": spared,
-        "noise_seeds": dict(brush.seeds),
-        "counts": dict(count_regions(regions) + Counter(spared=len(spared))),
-        "blurred_share": share,
-        "added_share": added,
-        "over_budget": settings.exceeds_budget(share - added.get("manual", 0)),
-    }
-    yield Redaction(rendering, fields, write)
+def _save(painted: Painted, record: Record, areas: FixedAreas, path: Path) -> Written:
+    record.require_unchanged()
+    path.write_bytes(painted.data)
+    notes = [*painted.written.notes, *areas.list_notes(record.size_wh, record.sphere)]
+    return replace(painted.written, notes=notes)

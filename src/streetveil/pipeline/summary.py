@@ -2,14 +2,16 @@
 
 from bisect import insort
 from collections import Counter, defaultdict
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from streetveil.detect.looks import ViewCounts
 from streetveil.kinds import Kind
 from streetveil.logs import LOG
-from streetveil.pipeline.tasks import Cost, Outcome
+from streetveil.pipeline.tasks import STAYS, Outcome
 from streetveil.regions import REASONS
+from streetveil.settings import Settings
+from streetveil.workspace.choices import JobChoices
 
 FORMAT_VERSION = 1
 #: With good poses, less than this share of the searches in neighbouring views find nothing.
@@ -39,6 +41,7 @@ class Summary:
         over_budget: How many of them have more blurred than the area budget.
         warnings: What did not stop the job, but should be read.
         report: All totals as plain values: the same as `report.json` in the work folder.
+        settings: Those that the job used, with what it took from earlier jobs.
     """
 
     published: int
@@ -51,6 +54,7 @@ class Summary:
     over_budget: int
     warnings: tuple[str, ...]
     report: dict[str, Any]
+    settings: Settings = field(default_factory=Settings)
 
     @property
     def ok(self) -> bool:
@@ -71,35 +75,54 @@ class Tally:
         self._seconds: dict[str, float] = defaultdict(float)
         self._searches: dict[str, Counter[str]] = defaultdict(Counter)
         self._effort = ViewCounts()
-        self._failures: list[Failure] = []
+        #: The files that failed. Those that are also `refused` hold another picture, or bad edits.
+        self.failed: dict[str, Failure] = {}
+        self.refused: set[str] = set()
+        #: How many inputs are done, and how many other files were brought up to date.
+        self.done = self.updated = 0
         self._over_budget: list[tuple[float, str]] = []
         self._skipped: list[str] = []
 
-    def warn(self, warning: str) -> None:
-        """Add a warning for the user, unless it was added before."""
-        self._warnings[warning] = None
+    def warn(self, warning: str | None) -> None:
+        """Add any warning for the user, unless it was added before."""
+        if warning:
+            self._warnings[warning] = None
 
-    def add_cost(self, cost: Cost) -> None:
-        """Add the time, views and pixels of some work."""
-        self._files["searched_px"] += cost.searched_px
-        self._files["searched"] += cost.searched_px > 0
-        self._effort.add(cost.effort)
-        for stage, seconds in cost.seconds.items():
-            self._seconds[stage] += seconds
+    def add_withdrawn(self, name: str, location: str, cause: str) -> None:
+        """Count a file that had to be taken out of the delivery."""
+        if earlier := self.failed.get(name):
+            location, cause = earlier.location, f"{earlier.cause.removesuffix(STAYS)} {cause}"
+        self.failed[name] = Failure(name, location, cause)
+
+    def add_ended(self, hides: int, others: int) -> None:
+        """Say how many lines of earlier edits files no longer apply."""
+        if hides:
+            self.warn(f"hides that this job's edits no longer have, and that now show: {hides:,}.")
+        if others:
+            self.warn(
+                "what an earlier --edits file left sharp is hidden again, since this job lacks"
+                f" those lines: {others:,} of them."
+            )
 
     def add(self, outcome: Outcome) -> None:
-        """Count one file."""
-        record = outcome.record
+        """Count the cost of some work, and the file if that is done."""
+        record, source, cost = outcome.record, outcome.task.source, outcome.cost
+        self._files.update(searched_px=cost.searched_px, searched=cost.searched_px > 0)
+        self._effort.add(cost.views)
+        for stage, seconds in cost.seconds.items():
+            self._seconds[stage] += seconds
+        if outcome.status == "searched":
+            return
         cause = f": {record.cause}" if record and record.cause else ""
-        LOG.info("%r %s%s", outcome.source.name, outcome.status, cause)
+        LOG.info("%r %s%s", source.name, outcome.status, cause)
+        self.done += 1
         self._files[outcome.status] += 1
-        self.add_cost(outcome.cost)
         if record is None:
-            self._skipped += [outcome.source.name] * (len(self._skipped) < _MAX_NAMED)
+            self._skipped += [source.name] * (len(self._skipped) < _MAX_NAMED)
             return
         if record.status == "failed":
-            location = str(outcome.source.path)
-            self._failures.append(Failure(record.name, location, record.cause or ""))
+            self.failed[record.name] = Failure(record.name, str(source.path), record.cause or "")
+            self.refused.update([record.name] * (outcome.status == "refused"))
             return
         searches = {"searches": record.searches, "empty_searches": record.empty_searches}
         self._counts.update(record.counts | searches | {"flags": len(record.flags)})
@@ -116,7 +139,7 @@ class Tally:
             insort(self._over_budget, (-record.automatic_share, record.name))
             del self._over_budget[_MAX_NAMED:]
 
-    def summary(self, wall_s: float, workers: int) -> Summary:
+    def summary(self, wall_s: float, workers: int, choices: JobChoices) -> Summary:
         """Return the totals so far."""
         files, counts, effort = self._files, self._counts, self._effort
         published = files["published"] + files["unchanged"]
@@ -130,7 +153,8 @@ class Tally:
                 "published": published,
                 "unchanged": files["unchanged"],
                 "skipped": files["skipped"],
-                "failed": files["failed"],
+                "failed": len(self.failed),
+                "updated": self.updated,
             },
             **{kind.plural: counts[kind.label] for kind in Kind},
             "regions": {reason: counts[reason] for reason in REASONS},
@@ -158,11 +182,13 @@ class Tally:
             "models": dict(self._models),
             "notes": dict(self._notes),
             "warnings": list(warnings),
-            "failures": [asdict(failure) for failure in self._failures],
+            "failures": [asdict(failure) for failure in self.failed.values()],
+            "taken": choices.describe_taken(),
         }
         return Summary(
-            published, files["unchanged"], files["skipped"], tuple(self._failures), counts["face"],
-            counts["plate"], share, files["over_budget"], warnings, report,
+            published, files["unchanged"], files["skipped"], tuple(self.failed.values()),
+            counts["face"], counts["plate"], share, files["over_budget"], warnings, report,
+            choices.settings,
         )  # fmt: skip
 
     def _list_pose_warnings(self) -> list[str]:

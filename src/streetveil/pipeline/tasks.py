@@ -1,22 +1,23 @@
 """What passes between a job and its workers."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from streetveil.decide.edits import Edit
-from streetveil.decide.hidden_places import HiddenPlace
-from streetveil.decide.threshold import Decision
 from streetveil.detect.ensemble import Ensemble
 from streetveil.detect.looks import ViewCounts
 from streetveil.detect.supplied import SuppliedCandidates
-from streetveil.files.storage import StoragePath
-from streetveil.fixed_areas import NO_AREAS, FixedAreas
-from streetveil.kinds import ClassThresholds
+from streetveil.files.checksums import hash_values
+from streetveil.fixed_areas import FixedAreas
 from streetveil.pipeline.inputs import Source
+from streetveil.pipeline.publish import Destination
 from streetveil.settings import Settings
-from streetveil.workspace.folder import WorkFolder
-from streetveil.workspace.records import FileInfo, Placement, Record, SearchResult
+from streetveil.workspace.ledger import LedgerIndex
+from streetveil.workspace.records import ModelName, Record, SearchResult
+from streetveil.workspace.rows import FileRows
+
+#: Ends the cause of a failure that has left a good output alone.
+STAYS = " Its earlier output stays."
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,7 @@ class Overrides:
 
     Attributes:
         overwrite: Replace outputs of another work folder, or of other originals with the same name.
-        forget_hides: Drop earlier jobs' hides that neither the store nor the edits file has now.
+        forget_hides: End the hides of earlier edits files, and accept cropped or turned originals.
         allow_unplaced: Publish files without a pose, though there are standing requests.
     """
 
@@ -35,22 +36,84 @@ class Overrides:
 
 
 @dataclass(frozen=True)
+class Task:
+    """The work to do on one input file.
+
+    A worker hands a task back, with its `draft` record, if it needs what only the job has: the
+    regions that neighbouring photos add, or rows of the ledger. It then gets the task again.
+
+    Attributes:
+        edits: The lines of the job's edits file that name this file or its run.
+        awaits_neighbours: It has a pose, and association has yet to decide its regions.
+    """
+
+    source: Source
+    run_id: str
+    given: SuppliedCandidates | None = None
+    edits: tuple[Edit, ...] = ()
+    awaits_neighbours: bool = False
+    draft: Record | None = None
+    rows: FileRows | None = None
+
+    def hand_back(self, draft: Record, previous: Record | None) -> "Task":
+        """Make the task that asks for rows no older than those of the `previous` record."""
+        read_s = previous.decided_s if previous else 0.0
+        return replace(self, draft=draft.model_copy(update={"decided_s": read_s}), rows=None)
+
+
+@dataclass(frozen=True)
 class Context:
-    """What all tasks of a job share. A `candidate` model takes `candidate_share` of the runs."""
+    """What all tasks of a job share.
+
+    Attributes:
+        trial_detector: A model that takes `trial_share` of the capture runs.
+        keeps_boxes: A file keeps the boxes that an earlier job was given for it.
+        keeps_poses: A file without a pose keeps what its neighbours added in an earlier job.
+    """
 
     settings: Settings
+    areas: FixedAreas
     detector: Ensemble
-    out: StoragePath
-    work: WorkFolder
+    destination: Destination
     key: bytes = field(repr=False)
-    candidate: Ensemble | None = None
-    candidate_share: float = 0.0
-    hidden_places: tuple[HiddenPlace, ...] = ()
-    edits_file: str | None = None
-    edits_by_content: Mapping[str, Sequence[Edit]] = field(default_factory=dict)
-    overrides: Overrides = field(default_factory=Overrides)
-    listed_edits: frozenset[Edit] = frozenset()
-    areas: FixedAreas = NO_AREAS
+    index: LedgerIndex
+    overrides: Overrides
+    trial_detector: Ensemble | None
+    trial_share: float
+    keeps_boxes: bool
+    keeps_poses: bool
+
+    def choose_detector(self, run: str) -> Ensemble:
+        """Choose a capture run's model. Raising the trial's share only adds runs to it."""
+        draw = int(hash_values("rollout", run)[:8], 16) / 2**32
+        trial = self.trial_detector
+        return trial if trial and draw < self.trial_share else self.detector
+
+    def start_record(self, task: Task, run: str, status: Literal["published", "failed"]) -> Record:
+        """Make a record with what the job asks for: the model and the settings."""
+        detector = self.choose_detector(run)
+        model = ModelName(name=detector.name, sha256=detector.checksum, terms=detector.terms)
+        return Record(
+            name=task.source.name,
+            run=run,
+            run_id=task.run_id,
+            status=status,
+            model=None if task.given else model,
+            settings=self.settings.model_dump(mode="json", exclude={"costs"}),
+            thresholds=detector.thresholds,
+            areas=self.areas.digest,
+        )
+
+    def reuses_boxes(self, earlier: Record) -> bool:
+        """Whether a file keeps the boxes that a detections file gave it, in place of a search."""
+        has_kinds = set(self.settings.kinds) <= set(earlier.kinds)
+        return self.keeps_boxes and earlier.model is None and has_kinds
+
+    def find_rows(self, task: Task, draft: Record) -> FileRows | None:
+        """Return a file's rows, or None if the task must go back to the job first."""
+        if task.rows or task.awaits_neighbours or task.edits or self.index.concerns(draft):
+            return task.rows
+        return self.index.requests
 
 
 @dataclass(frozen=True)
@@ -58,52 +121,21 @@ class Cost:
     """The CPU seconds by stage, the views and the pixels that some work took."""
 
     seconds: dict[str, float] = field(default_factory=dict)
-    effort: ViewCounts = field(default_factory=ViewCounts)
+    views: ViewCounts = field(default_factory=ViewCounts)
     searched_px: int = 0
 
 
 @dataclass(frozen=True)
-class Task:
-    """The work to do on one input file.
+class Outcome:
+    """How a task ended. One that is `waiting` is handed back, and `searched` has only a cost.
 
-    A still with posed neighbours is sent twice. First it is only searched (`search_only`). Then it
-    comes back with that result (`searched`) and the `decision` that association made.
+    Attributes:
+        record: It lacks its boxes, and is None unless the file was published or has failed.
+        result: For a still that awaits its neighbours, what its search found.
     """
 
-    source: Source
-    given: SuppliedCandidates | None = None
-    edits: tuple[Edit, ...] = ()
-    search_only: bool = False
-    searched: "SearchedStill | None" = None
-    decision: Decision | None = None
-    placement: Placement | None = None
-    run_id: str | None = None
-    #: Whether its folder holds an original that an earlier job has seen.
-    is_known_run: bool = False
-    #: Whether it is a video with a track of its own.
-    has_track: bool = False
-    #: By origin, each standing request that its pose could place, and the edits that hide it.
-    placed: Mapping[str, Sequence[Edit]] = field(default_factory=dict)
-
-
-@dataclass(frozen=True)
-class SearchedStill:
-    """A still's candidates, awaiting those of its neighbours."""
-
-    input: FileInfo
-    result: SearchResult
-    thresholds: ClassThresholds
-    cost: Cost
-
-
-@dataclass(frozen=True)
-class Outcome:
-    """How a task ended. `record` lacks its boxes, and is None for a skipped file."""
-
-    source: Source
-    status: Literal["published", "unchanged", "skipped", "failed"]
+    task: Task
+    status: Literal["published", "unchanged", "skipped", "failed", "refused", "waiting", "searched"]
     record: Record | None = None
     cost: Cost = field(default_factory=Cost)
-
-
-NO_OVERRIDES = Overrides()
+    result: SearchResult | None = None

@@ -3,13 +3,13 @@
 import math
 from dataclasses import dataclass, field, replace
 
-from streetveil.decide.threshold import apply_thresholds
 from streetveil.detect.ensemble import Ensemble
 from streetveil.errors import InputError, LimitError, StreetveilError, describe_error
 from streetveil.fixed_areas import NO_AREAS, FixedAreas
 from streetveil.media.decoding import encode_jpeg
 from streetveil.media.formats import HEAD_BYTES, identify_medium, open_still
 from streetveil.media.jpeg.file import JpegFile
+from streetveil.pipeline.arrays import choose_regions
 from streetveil.pipeline.engines.worker import CRASHED
 from streetveil.pipeline.picture import Picture
 from streetveil.redact.paint import make_brush
@@ -43,13 +43,11 @@ def redact_upload(service: UploadService, data: bytes) -> RedactedUpload | Stree
         jpeg, settings = _to_upright_jpeg(data, service.max_megapixels), service.detector.settings
         picture = Picture(lambda: jpeg, settings, Stopwatch())
         result = picture.search(service.detector)
-        canvas, thresholds = result.canvas(""), service.detector.thresholds
-        found = result.found.of_kinds(settings.kinds)
-        automatic = apply_thresholds(canvas, found, thresholds, settings.dilation)
-        regions, _ = service.areas.split_spared(canvas.size_wh, canvas.wraps, automatic)
+        canvas = result.canvas("")
+        regions = choose_regions(canvas, result.found, service.detector, service.areas)
         brush = make_brush(settings.style, service.key, regions)
         brush = brush.with_areas(service.areas, canvas.size_wh, canvas.sphere)
-        return RedactedUpload(picture.redact(regions, brush, canvas.wraps)[0], regions)
+        return RedactedUpload(picture.redact(regions, brush, canvas.wraps).data, regions)
     except Exception as error:
         return (LimitError if isinstance(error, LimitError) else InputError)(describe_error(error))
 

@@ -82,6 +82,14 @@ def make_brush(style: Style, key: bytes, regions: Sequence[Region]) -> Brush:
     return Brush(style, {region.identity: noise_seed(key, region.identity) for region in regions})
 
 
+def list_paint_inputs(regions: Sequence[Region], seeds: Mapping[str, str]) -> Sequence[object]:
+    """List all that the painting of some regions depends on, apart from the picture."""
+    return sorted(
+        (region.rect, seeds[region.identity], region.colour or (), *region.strips)
+        for region in regions
+    )
+
+
 def round_colour(rgb: NDArray[np.float64]) -> NDArray[np.float64]:
     """Round a colour to 16 levels a channel. This is all that `mosaic` keeps of a region."""
     return np.round(rgb / _COLOUR_STEP) * _COLOUR_STEP

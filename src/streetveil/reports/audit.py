@@ -35,6 +35,8 @@ def build_audit_report(audit: Audit, provenance: dict[str, str]) -> Report:
 def describe_misses(audit: Audit) -> str:
     """State the overall miss rate, and what it rests on."""
     exposed, limits = audit.exposed, "Association and tracking are not counted."
+    if audit.is_outdated:
+        return f"When it was drawn, {exposed.events:,} of {exposed.objects:,} labels were exposed."
     if audit.is_census:
         return (
             "This is a census: every tile of the delivery is labelled. The detector alone exposes"
@@ -70,6 +72,11 @@ def _describe_labelling(labelling: LabellingRecall) -> str:
 def describe_verdict(audit: Audit) -> str:
     """Say whether the launch criteria are met, and if not, why."""
     limit, failed = f"{audit.limit_per_1000:g}", "The launch criteria are not met"
+    if audit.is_outdated:
+        return (
+            "This audit is outdated: files, thresholds or the model have changed since it was"
+            " drawn, so it does not describe the delivery. Draw a new one."
+        )
     if audit.ok:
         basis = ", by a census" * audit.is_census
         return f"The launch criteria are met{basis}: every cell is within {limit} per 1,000."

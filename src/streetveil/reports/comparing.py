@@ -113,7 +113,7 @@ def _load_side(
     path = model_path(source)
     if not (path.is_dir() or path.name == CARD or path.suffix == ".onnx"):
         return read_detections(path, labels), None
-    if WorkFolder(parse_location(path)).job_info():
+    if WorkFolder(parse_location(path)).exists:
         raise UsageError(f"{source} is a work folder. Give a file from `streetveil detect`.")
     if images is None:
         raise UsageError(f"{source} is a model. Give the imagery to run it on with --images.")

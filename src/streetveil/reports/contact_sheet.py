@@ -8,12 +8,12 @@ import cv2
 import numpy as np
 
 from streetveil.errors import InputError, NotFoundError
+from streetveil.files.checksums import hash_file
 from streetveil.geometry.boxes import split_at_seam
 from streetveil.media.decoding import encode_jpeg, shrink
-from streetveil.pipeline.overlay import find_missing_regions
-from streetveil.pipeline.recording import hash_file
-from streetveil.review.delivery import Delivery
-from streetveil.workspace.decisions import find_decisions
+from streetveil.pipeline.delivery import Delivery
+from streetveil.pipeline.publish import lacks_regions
+from streetveil.workspace.decisions import decide_file
 from streetveil.workspace.records import Record
 
 PICTURES, _SIDE_PX = 12, 720
@@ -34,18 +34,15 @@ def _draw_each(delivery: Delivery, names: Iterable[str]) -> Iterator[tuple[str, 
 
 def _is_safe_to_show(delivery: Delivery, record: Record) -> bool:
     """Whether a file is the one that was checked, and lacks no place that a person hid since."""
-    path, edits = (
-        delivery.output_folder(record) / record.name,
-        find_decisions(delivery.work, record).edits,
-    )
-    is_own = record.output is not None and hash_file(path).sha256 == record.output.sha256
-    return is_own and not any(find_missing_regions(delivery.work, record, edits))
+    edits = decide_file(record, *delivery.ledger.read_for([record])).edits
+    is_own = record.output and hash_file(delivery.output(record)).sha256 == record.output.sha256
+    return bool(is_own) and not lacks_regions(delivery.work, record, edits)
 
 
 def _draw(delivery: Delivery, record: Record) -> tuple[str, bytes]:
-    frames = enumerate(frame for _, frame in delivery.work.frames(record))
+    frames = enumerate(delivery.work.records.regions(record))
     number, frame = max(frames, key=lambda pair: len(pair[1].regions))
-    path = delivery.output_folder(record) / record.name
+    path = delivery.output(record)
     rgb = shrink(delivery.decode(record, path, number, _SIDE_PX / max(record.size_wh)), _SIDE_PX)
     scale = rgb.shape[1] / record.size_wh[0]
     for region in frame.regions:

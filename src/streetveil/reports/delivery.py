@@ -3,28 +3,26 @@
 import json
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from typing import Any
 
 from streetveil.evaluate.evaluation import Criteria
 from streetveil.files.storage import parse_location
 from streetveil.kinds import MAIN_KINDS
-from streetveil.labelling.audit import compute_audit
+from streetveil.labelling.audit import judge_round
+from streetveil.pipeline.delivery import Delivery
 from streetveil.pipeline.engines.machines import Machines, Progress
 from streetveil.pipeline.inputs import Source, find_sources, name_sources
-from streetveil.pipeline.leftovers import PRUNED
 from streetveil.regions import REASONS
 from streetveil.reports.audit import describe_misses, describe_verdict, list_warnings
 from streetveil.reports.contact_sheet import make_contact_sheet
 from streetveil.reports.delivery_totals import MAX_LISTED, Totals, add_up
 from streetveil.reports.document import Report, Section, Table, percent
-from streetveil.review.delivery import Delivery
-from streetveil.settings import Settings
+from streetveil.settings import Settings, flatten_settings
 from streetveil.verify.delivery import Verdict, verify_sources
 from streetveil.workspace import rounds
 from streetveil.workspace.appeals import read_appeals
 from streetveil.workspace.log import count_events
-from streetveil.workspace.records import ModelName
-from streetveil.workspace.sign_offs import read_sign_offs
+from streetveil.workspace.records import PRUNED, ModelName
+from streetveil.workspace.sign_offs import find_sign_off, read_sign_offs
 
 _NO_AUDIT = (
     "There is no audit of this delivery, so how many faces and plates were missed is not known."
@@ -38,19 +36,17 @@ _DIGEST_COMMAND = (
 def verify_delivery(delivery: Delivery, machines: Machines, progress: Progress | None) -> Verdict:
     """Check a delivery against the originals on record, and all that the last job was given."""
     inputs = (
-        [delivery.originals]
-        if delivery.originals
-        else map(parse_location, delivery.work.require_job_info().inputs)
+        [delivery.originals] if delivery.originals else map(parse_location, delivery.info.inputs)
     )
     present = [path for path in inputs if path.is_folder() or path.stamp()]
     found = find_sources(present, ours=(delivery.out, delivery.work.root))
     sources = {source.name: source for source in name_sources(found, delivery.out)}
-    for record in delivery.work.records():
+    for record in delivery.work.records:
         if record.cause != PRUNED:
             sources[record.name] = (
                 delivery.source(record) if record.input else Source(record.name, delivery.out)
             )
-    return verify_sources(list(sources.values()), delivery.out, delivery.work, machines, progress)
+    return verify_sources(list(sources.values()), delivery, machines, progress)
 
 
 def build_delivery_report(delivery: Delivery, verdict: Verdict, is_preview: bool = False) -> Report:
@@ -194,7 +190,7 @@ def _audit_section(delivery: Delivery) -> tuple[Section, list[str]]:
         )
         if any(entry.assisted is not None for entry in entries):
             audit, about = (
-                compute_audit(round_, entries, Criteria()),
+                judge_round(delivery, round_, Criteria()),
                 rounds.describe_round(delivery.store, round_),
             )
             verdict = describe_verdict(audit)
@@ -234,15 +230,9 @@ def _check_section(verdict: Verdict) -> Section:
 
 def _people_section(delivery: Delivery, totals: Totals, open_appeals: int) -> Section:
     events, sign_offs = count_events(delivery.store), read_sign_offs(delivery.store)
-    current = (
-        (delivery.work.record(name), sha256)
-        for (name, sha256), done in sign_offs.items()
-        if not done.skipped
-    )
+    current = (find_sign_off(sign_offs, record) for record in delivery.records() if sign_offs)
     figures = {
-        "Files that a reviewer signed off": sum(
-            bool(record and record.output and record.sha256 == sha256) for record, sha256 in current
-        ),
+        "Files that a reviewer signed off": sum(bool(one and not one.skipped) for one in current),
         "Files with manual edits": totals.counts["edited"],
         "Changes that hid more": events["hide"],
         "Changes that may expose more": events["unhide"],
@@ -272,9 +262,9 @@ def _settings_section(totals: Totals) -> Section:
         f"{_describe_model(model)} Files: {count:,}."
         for model, count in totals.models.most_common(MAX_LISTED)
     ]
-    defaults, rows = _flatten(Settings().model_dump(mode="json")), []
+    defaults, rows = flatten_settings(Settings().model_dump(mode="json")), []
     for settings, count in totals.settings.most_common(_MAX_VARIANTS):
-        values = _flatten(json.loads(settings))
+        values = flatten_settings(json.loads(settings))
         shown = [
             name
             for name, value in values.items()
@@ -293,17 +283,6 @@ def _settings_section(totals: Totals) -> Section:
         " sets of settings are shown."
     )
     return Section("Model and settings", text, Table(["Files", "Settings"], rows, is_text=True))
-
-
-def _flatten(values: Mapping[str, Any]) -> dict[str, Any]:
-    flat: dict[str, Any] = {}
-    for name, value in values.items():
-        flat |= (
-            {f"{name}.{key}": inner for key, inner in value.items()}
-            if isinstance(value, dict)
-            else {name: value}
-        )
-    return flat
 
 
 def _describe_model(model: ModelName | None) -> str:

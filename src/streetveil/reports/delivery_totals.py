@@ -6,9 +6,8 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
 from streetveil.kinds import Kind
-from streetveil.pipeline.leftovers import PRUNED
-from streetveil.review.delivery import Delivery
-from streetveil.workspace.records import ModelName, Record
+from streetveil.pipeline.delivery import Delivery
+from streetveil.workspace.records import PRUNED, ModelName, Record
 
 MAX_LISTED = 40
 # More than the contact sheet shows, since some may have failed their check.
@@ -46,14 +45,11 @@ class Totals:
             counts = {"files": 1, "share": record.blurred_share, **record.counts}
             counts |= {
                 "over budget": record.over_budget,
-                "edited": bool(
-                    record.counts.get("manual") or (record.spared_count and record.edits)
-                ),
-                "spared": record.spared_count,
+                "edited": bool(record.edits),
                 "cut short": bool(record.frames and record.settings["video"].get("first_s")),
             }
             self._add_published(record)
-        run = self.runs.setdefault(record.folder, defaultdict(float))
+        run = self.runs.setdefault(record.run_id, defaultdict(float))
         for name, count in counts.items():
             self.counts[name] += count
             run[name] += count
@@ -74,7 +70,7 @@ class Totals:
 def add_up(delivery: Delivery) -> Totals:
     """Read every record, except those of files that were pruned."""
     totals = Totals()
-    for record in delivery.work.records():
+    for record in delivery.work.records:
         if record.cause != PRUNED:
             totals.add(record)
     return totals

@@ -15,6 +15,7 @@ from streetveil.kinds import ClassThresholds, Kind
 from streetveil.regions import Region
 from streetveil.settings import Settings
 from streetveil.workspace.folder import WorkFolder
+from streetveil.workspace.migrate import upgrade
 from streetveil.workspace.records import Record
 
 # Scene, kind, corners, score, whether it is kept, and its rectangle.
@@ -23,8 +24,9 @@ _COLUMNS = 12
 
 def published_records(work: WorkFolder) -> list[Record]:
     """The records of a work folder's published files."""
-    work.require_job_info()
-    return [record for record in work.records() if record.status == "published"]
+    upgrade(work)
+    work.job_info()
+    return [record for record in work.records if record.status == "published"]
 
 
 def images_of(records: Sequence[Record]) -> list[CocoImage]:
@@ -44,7 +46,7 @@ def read_predictions(
     kinds = select_kinds(labels, frozenset(Kind), work, only) if has_labels else tuple(Kind)
     records = [records[at] for at in pair_images(labels, images_of(records), work)]
     times_s = {
-        at: [frame.time_s for frame in work.frame_regions(record.name)]
+        at: [frame.time_s for frame in work.records.regions(record)]
         for at, record in enumerate(records)
         if record.frames
     }

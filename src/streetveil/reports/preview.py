@@ -1,21 +1,20 @@
 """Trying settings on a sample of the inputs, in a folder of its own."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import islice, pairwise
 
 from streetveil.errors import wrap_os_errors
-from streetveil.files.storage import LocalPath, Location, parse_location
+from streetveil.files.storage import LocalPath, parse_location
+from streetveil.pipeline.delivery import Delivery
 from streetveil.pipeline.engines.machines import Machines, Progress
-from streetveil.pipeline.inputs import Source
-from streetveil.pipeline.job import JobFiles, run_job
-from streetveil.pipeline.leftovers import prune_output
+from streetveil.pipeline.inputs import Source, parse_published
+from streetveil.pipeline.job import Request, run_job
+from streetveil.pipeline.publish import Destination
+from streetveil.pipeline.runs import prune_output
 from streetveil.pipeline.summary import Summary
 from streetveil.pipeline.tasks import Overrides
 from streetveil.reports.delivery import build_delivery_report, verify_delivery
-from streetveil.review.delivery import Delivery
-from streetveil.settings import Settings
-from streetveil.workspace.folder import WorkFolder
+from streetveil.workspace.migrate import open_work_folder
 
 _FILES, _CLIP_S = 8, 1.0
 
@@ -30,30 +29,31 @@ class Preview:
 
 
 @wrap_os_errors
-def preview_files(
-    inputs: Sequence[Location],
-    out: Location,
-    settings: Settings,
-    machines: Machines,
-    files: JobFiles,
-    progress: Progress | None = None,
-) -> Preview:
+def preview_files(request: Request, progress: Progress | None = None) -> Preview:
     """Redact a sample into `OUT.preview`, and write `OUT.preview.html`. `OUT` is not touched."""
-    target = parse_location(out)
-    beside = target if isinstance(target, LocalPath) else parse_location(files.work or "streetveil")
-    folder = f"{beside}.preview"
-    settings = settings.model_copy(
-        update={"video": settings.video.model_copy(update={"first_s": _CLIP_S})}
+    target, settings = parse_location(request.out), request.settings
+    is_local = isinstance(target, LocalPath)
+    folder = f"{target if is_local else parse_location(request.work or 'streetveil')}.preview"
+    real = (
+        open_work_folder(parse_published(request.out), request.work)
+        if is_local or request.work
+        else None
     )
-    # A preview is not for release, and must follow each change of settings or inputs.
-    overrides = Overrides(overwrite=True, forget_hides=True, allow_unplaced=True)
+    video = settings.video.model_copy(update={"first_s": _CLIP_S})
     _remove_last_sample(folder)
-    summary = run_job(
-        inputs, folder, settings, machines, replace(files, work=None), None, progress, overrides,
-        choose=_spread_sample,
-    )  # fmt: skip
+    # A preview is not for release, and must follow each change of settings or inputs.
+    trial = replace(
+        request,
+        out=folder,
+        work=None,
+        settings=settings.model_copy(update={"video": video}),
+        rollout=None,
+        overrides=Overrides(overwrite=True, forget_hides=True, allow_unplaced=True),
+        sample=(_spread_sample, real),
+    )
+    summary = run_job(trial, progress)
     delivery = Delivery.open(f"{folder}.work")
-    verdict = verify_delivery(delivery, Machines(machines.workers), None)
+    verdict = verify_delivery(delivery, Machines(request.machines.workers), None)
     parse_location(f"{folder}.html").write(build_delivery_report(delivery, verdict, True).html())
     return Preview(summary, folder, f"{folder}.html")
 
@@ -61,11 +61,11 @@ def preview_files(
 def _remove_last_sample(folder: str) -> None:
     """Remove what an earlier preview wrote. Its candidates stay, so the search is not repeated."""
     out = parse_location(folder)
-    work = WorkFolder.beside(out, None)
-    for record in list(work.records()):
+    work = open_work_folder(out, None)
+    for record in list(work.records):
         # Only a preview cuts clips short, so this leaves alone a real job of that name.
-        if record.status == "failed" or record.settings["video"].get("first_s"):
-            prune_output(out, work, record)
+        if record.output and record.settings["video"].get("first_s"):
+            prune_output(Destination(work, out), record)
 
 
 def _spread_sample(sources: list[Source]) -> list[Source]:

@@ -18,9 +18,9 @@ from streetveil.geometry.boxes import grow, split_at_seam
 from streetveil.kinds import Kind, parse_kind
 from streetveil.media.formats import open_still, read_still
 from streetveil.media.orientation import stored_from_upright
+from streetveil.pipeline.delivery import Delivery
 from streetveil.redact.soft import feather_px
 from streetveil.regions import Region
-from streetveil.review.delivery import Delivery
 from streetveil.workspace.records import Record
 
 RegionFormat = Literal["coco", "csv", "masks"]
@@ -38,10 +38,10 @@ def export_regions(delivery: Delivery, folder: StoragePath, format_: RegionForma
 
 def _list_regions(delivery: Delivery, record: Record) -> Iterator[tuple[int | None, Region]]:
     """Yield each region with its frame, which is None on a still."""
-    frames, areas = enumerate(delivery.work.frames(record)), delivery.work.areas(record)
+    frames, areas = enumerate(delivery.work.records.regions(record)), delivery.work.areas_of(record)
     for stream in record.all_streams:
         fixed = areas.regions(stream.size_wh, stream.sphere)
-        for number, (_, frame) in islice(frames, stream.frames):
+        for number, frame in islice(frames, stream.frames):
             for region in (*frame.regions, *fixed):
                 yield number if record.frames else None, region
 
@@ -128,9 +128,7 @@ def _write_masks(delivery: Delivery, folder: StoragePath) -> str:
                     grow(rect, margin_px), record.size_wh, record.wraps
                 ):
                     mask[y0:y1, x0:x1] = 0
-        orientation = open_still(
-            read_still(delivery.output_folder(record) / record.name)
-        ).tags.orientation
+        orientation = open_still(read_still(delivery.output(record))).tags.orientation
         png = cv2.imencode(".png", stored_from_upright(mask, orientation).copy())[1].tobytes()
         (folder / f"masks/{record.name}.png").write(png)
         odm_name = f"{PurePosixPath(record.name).with_suffix('')}_mask.png"

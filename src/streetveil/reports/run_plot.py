@@ -12,6 +12,7 @@ import numpy as np
 from streetveil.errors import UsageError
 from streetveil.reports.document import Report, Section
 from streetveil.reports.plots import COLOURS, open_axes
+from streetveil.reports.predictions import published_records
 from streetveil.workspace.folder import WorkFolder
 from streetveil.workspace.records import Placement
 
@@ -37,9 +38,8 @@ class _Sequence:
 
 def plot_runs(work: WorkFolder, run: str | None) -> Report:
     """Plot each of the first `MAX_SEQUENCES` sequences with poses, of all runs or of one."""
-    work.require_job_info()
     sequences: dict[str, _Sequence] = defaultdict(_Sequence)
-    for record in work.records():
+    for record in published_records(work):
         camera = record.placement
         if not camera or run not in (None, record.run):
             continue

@@ -4,8 +4,8 @@ import math
 from dataclasses import dataclass
 
 from streetveil.geometry.boxes import Rect
+from streetveil.pipeline.delivery import Delivery
 from streetveil.regions import Region
-from streetveil.review.delivery import Delivery
 from streetveil.review.marks import track_id
 from streetveil.workspace.records import Record
 
@@ -40,7 +40,7 @@ def list_crops(delivery: Delivery, record: Record) -> list[Crop]:
     """List the objects that are hidden in a file without any person's edit."""
     largest: dict[str, tuple[int, int, Region]] = {}
     scores: dict[str, float] = {}
-    for number, (_, frame) in enumerate(delivery.work.frames(record)):
+    for number, frame in enumerate(delivery.work.records.regions(record)):
         for region in frame.regions:
             if region.reason != "manual":
                 area_px = sum((x1 - x0) * (y1 - y0) for x0, y0, x1, y1 in region.rects)

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 
 from streetveil.files.tables import encode_csv
-from streetveil.pipeline.edit_files import export_edits
+from streetveil.pipeline.delivery import Delivery
 from streetveil.workspace.appeals import Appeal, read_appeals
-from streetveil.workspace.folder import WorkFolder
+from streetveil.workspace.edits_file import export_edits
 from streetveil.workspace.log import read_log
 
 
@@ -14,20 +14,20 @@ def _format_time(time_s: float) -> str:
     return datetime.fromtimestamp(time_s, UTC).isoformat(timespec="seconds")
 
 
-def _encode_log(work: WorkFolder) -> bytes:
+def _encode_log(delivery: Delivery) -> bytes:
     headings = ["time", "reviewer", "event", "file or run", "detail"]
     rows = [
         [_format_time(entry.time_s), entry.reviewer, entry.event, entry.name, entry.detail,
          entry.scope, entry.files, entry.ticket, entry.summary]
-        for entry in reversed(read_log(work.open_store()))
+        for entry in reversed(read_log(delivery.store))
     ]  # fmt: skip
     return encode_csv([[*headings, "scope", "files", "for ticket", "change"], *rows])
 
 
-def _encode_appeals(work: WorkFolder) -> bytes:
+def _encode_appeals(delivery: Delivery) -> bytes:
     asked = ["kind", "file", "place", "message", "contact"]
     headings = ["ticket", "received", *asked, "status", "by", "decided", "frame", "granted place"]
-    return encode_csv([headings, *map(_appeal_row, read_appeals(work.open_store()))])
+    return encode_csv([headings, *map(_appeal_row, read_appeals(delivery.store))])
 
 
 def _appeal_row(appeal: Appeal) -> list[object]:
@@ -41,8 +41,8 @@ def _appeal_row(appeal: Appeal) -> list[object]:
 
 
 #: Each export's encoder, by file name. The edits include appeals and standing requests.
-EXPORTS: dict[str, Callable[[WorkFolder], bytes]] = {
-    "edits.json": lambda work: export_edits(work).to_bytes(),
+EXPORTS: dict[str, Callable[[Delivery], bytes]] = {
+    "edits.json": lambda delivery: export_edits(delivery.work, delivery.ledger),
     "log.csv": _encode_log,
     "appeals.csv": _encode_appeals,
 }

@@ -2,17 +2,16 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from functools import cache, partial
+from functools import cache
 
 import numpy as np
 
-from streetveil.decide.edits import Edit
 from streetveil.errors import ConflictError, NotFoundError
+from streetveil.pipeline.delivery import Delivery
 from streetveil.review.crops import Crop, list_crops
-from streetveil.review.delivery import Delivery
+from streetveil.review.edits import change_file_edits
 from streetveil.review.marks import make_removals
 from streetveil.review.queue import QueuedFile
-from streetveil.workspace.edits import add_file_edits, change_file_edits
 
 #: The ids of some regions, by the name and checksum of their file.
 Selection = Mapping[tuple[str, str], Sequence[str]]
@@ -33,32 +32,19 @@ def select_crops(
     return crops, len(doubts)
 
 
-def unhide_crops(delivery: Delivery, selection: Selection, reviewer: str) -> None:
-    """Store the edits that un-hide some regions, and mark their files as stale.
+def set_crops_hidden(delivery: Delivery, selection: Selection, reviewer: str, hidden: bool) -> None:
+    """Store the edits that un-hide some regions, or delete those edits to have them `hidden` again.
 
     Raises:
         ConflictError: A file has changed since its crop was shown. Nothing is stored.
     """
-    for name, removals in _make_edits(delivery, selection).items():
-        add_file_edits(delivery.store, name, removals, reviewer)
-
-
-def rehide_crops(delivery: Delivery, selection: Selection, reviewer: str) -> None:
-    """Undo `unhide_crops`."""
-
-    def leave_out(removals: Sequence[Edit], edits: Sequence[Edit]) -> list[Edit]:
-        return [edit for edit in edits if edit not in removals]
-
-    for name, removals in _make_edits(delivery, selection).items():
-        change_file_edits(delivery.store, name, partial(leave_out, removals), reviewer)
-
-
-def _make_edits(delivery: Delivery, selection: Selection) -> dict[str, list[Edit]]:
-    edits = {}
+    planned = []
     for (name, sha256), tracks in selection.items():
-        record = delivery.record(name)
-        delivery.require_original(record, sha256)
-        edits[name] = list(make_removals(delivery, record, set(tracks)).values())
-        if len(edits[name]) < len(set(tracks)):
+        delivery.require_original(record := delivery.record(name), sha256)
+        planned.append(
+            (record, removals := [*make_removals(delivery, record, set(tracks)).values()])
+        )
+        if len(removals) < len(set(tracks)):
             raise ConflictError(f"{name}: a job has changed its regions. Load the page again.")
-    return edits
+    for record, removals in planned:
+        change_file_edits(delivery, record, reviewer, removals, removals if hidden else ())

@@ -1,15 +1,17 @@
 """Taking appeals from the public. Nothing here opens an original."""
 
+import secrets
 from contextlib import suppress
 from typing import Literal
 
 from streetveil.decide.edits import Edit, Keyframe, Xywh
-from streetveil.errors import InputError, UsageError
-from streetveil.review.delivery import Delivery
-from streetveil.review.republish import paint_over
+from streetveil.errors import InputError, UsageError, WithdrawnError
+from streetveil.pipeline.delivery import Delivery
+from streetveil.pipeline.outdated import Updater
 from streetveil.workspace.appeals import AppealLimits, AppealRequest, add_appeal
-from streetveil.workspace.edits import read_stale
+from streetveil.workspace.decisions import describe_picture
 from streetveil.workspace.records import Record
+from streetveil.workspace.rows import Row, appeal_origin
 
 
 def make_appeal(
@@ -48,14 +50,13 @@ def receive_appeal(
     delivery: Delivery, request: AppealRequest, client: str, limits: AppealLimits
 ) -> str:
     """Store an appeal and, if it asks to hide a place, hide that at once. Return its ticket."""
-    ticket = add_appeal(delivery.store, request, client, limits)
+    ticket, rows = secrets.token_hex(12), []
     if request.kind == "hide":
-        paint_over(delivery, request.name)
+        about = describe_picture(delivery.record(request.name), delivery.ledger.delivery)
+        rows = [Row(origin=appeal_origin(ticket), author="the public", edit=request.place, **about)]
+    add_appeal(delivery.ledger, ticket, request, rows, client, limits)
+    # A file that cannot be painted is withdrawn, which hides the place too.
+    with suppress(WithdrawnError):
+        if rows and (trouble := Updater(delivery, from_original=False).update(request.name)):
+            raise InputError(trouble)
     return ticket
-
-
-def paint_pending(delivery: Delivery) -> None:
-    """Paint the regions that were stored but, because of a crash, never painted."""
-    for name in read_stale(delivery.store):
-        with suppress(InputError):
-            paint_over(delivery, name)

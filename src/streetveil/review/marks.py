@@ -9,11 +9,11 @@ import numpy as np
 from streetveil.candidates import Candidates
 from streetveil.decide.edits import Edit, Keyframe, Xywh, apply_edits, xywh_from_xyxy
 from streetveil.decide.threshold import keep_plausible, passes_threshold
+from streetveil.files.checksums import hash_values
 from streetveil.geometry import boxes
 from streetveil.kinds import Kind
-from streetveil.pipeline.recording import hash_values
+from streetveil.pipeline.delivery import Delivery
 from streetveil.regions import Region
-from streetveil.review.delivery import Delivery
 from streetveil.workspace.frames import FrameRegions
 from streetveil.workspace.records import Record
 
@@ -96,7 +96,7 @@ def find_near_misses(record: Record, found: Candidates, frame: FrameRegions) -> 
 
 
 def _read_automatic_regions(delivery: Delivery, record: Record) -> Iterator[tuple[int, Region]]:
-    for number, (_, frame) in enumerate(delivery.work.frames(record)):
+    for number, frame in enumerate(delivery.work.records.regions(record)):
         yield from ((number, region) for region in frame.automatic)
 
 

@@ -5,8 +5,8 @@ from functools import lru_cache
 
 from streetveil.errors import NotFoundError
 from streetveil.media.decoding import cut_crop, decode_upright, encode_jpeg, shrink
+from streetveil.pipeline.delivery import Delivery
 from streetveil.review.crops import Crop, list_crops
-from streetveil.review.delivery import Delivery
 
 _THUMBNAIL_PX = 192
 _CROP_SOURCE_PX = 96
@@ -41,7 +41,7 @@ class Previews:
 
     def _make_thumbnail(self, name: str, _version: str | None) -> bytes:
         record = self._delivery.record(name)
-        path = self._delivery.output_folder(record) / name
+        path = self._delivery.output(record)
         rgb = decode_upright(path, scale=_THUMBNAIL_PX / max(record.size_wh))
         return encode_jpeg(shrink(rgb, _THUMBNAIL_PX))
 

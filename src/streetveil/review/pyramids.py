@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from streetveil.errors import NotFoundError
 from streetveil.files.storage import StoragePath
 from streetveil.media.decoding import encode_jpeg
-from streetveil.review.delivery import Delivery
+from streetveil.pipeline.delivery import Delivery
 from streetveil.workspace.records import Record
 
 SQUARE_PX = 512
@@ -57,7 +57,7 @@ class Pyramids:
     def published(self, name: str, frame: int, level: int, column: int, row: int) -> bytes:
         """Encode a square of a published file. Each level is half the size of the one before."""
         record = self._delivery.record(name)
-        path = self._delivery.output_folder(record) / name
+        path = self._delivery.output(record)
         levels = self._load_levels(record, frame, path, lambda: path)
         return _encode_square(levels, level, column, row)
 

@@ -2,19 +2,18 @@
 
 import threading
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-from streetveil.pipeline.leftovers import PRUNED
+from streetveil.pipeline.delivery import Delivery
 from streetveil.review.crops import list_crops
-from streetveil.review.delivery import Delivery
 from streetveil.review.marks import find_near_misses
-from streetveil.workspace.records import Record
-from streetveil.workspace.sign_offs import SignOff
+from streetveil.workspace.records import PRUNED, Record
+from streetveil.workspace.sign_offs import SignOffs, find_sign_off
 
 # The risk that each adds. For comparison, a near miss just under its threshold adds about 1.
 _FALLBACK_RISK, _FLAG_RISK, _OVER_BUDGET_RISK = 0.5, 1.0, 1.0
@@ -38,6 +37,7 @@ class Risk:
     name: str
     run: str
     sha256: str
+    picture: str
     risk: float = 0.0
     frame: int | None = None
     near_misses: int = 0
@@ -47,9 +47,9 @@ class Risk:
     blurred_share: float = 0.0
     withdrawn: str | None = None
 
-    def state(self, sign_offs: Mapping[tuple[str, str], SignOff]) -> State:
+    def state(self, sign_offs: SignOffs) -> State:
         """Where it stands. A withdrawn file needs attention, whoever signed it off."""
-        sign_off = None if self.withdrawn else sign_offs.get((self.name, self.sha256))
+        sign_off = None if self.withdrawn else find_sign_off(sign_offs, self)
         return "open" if sign_off is None else "skipped" if sign_off.skipped else "reviewed"
 
 
@@ -76,9 +76,7 @@ class Filter:
     text: str = ""
     run: str | None = None
 
-    def apply(
-        self, ranked: Iterable[Risk], sign_offs: Mapping[tuple[str, str], SignOff]
-    ) -> list[Risk]:
+    def apply(self, ranked: Iterable[Risk], sign_offs: SignOffs) -> list[Risk]:
         """Keep the files that pass."""
         return [
             risk
@@ -93,26 +91,26 @@ class Filter:
 def assess_risk(delivery: Delivery, record: Record) -> Risk:
     """Score how much a published file needs review."""
     worst = (0.0, 0, 0)
-    for number, (found, frame) in enumerate(delivery.work.frames(record)):
+    for number, (found, frame) in enumerate(delivery.work.frames(record, needs_cache=False)):
         weak = find_near_misses(record, found, frame)
         nearness = weak.score / np.array(record.thresholds)[weak.kind]
         worst = max(worst, (float((nearness**2).sum()), -number, len(weak)))
     (risk, minus_frame, count), fallbacks = worst, record.counts.get("reprojected", 0)
-    # The `over_budget` of release 0.1.0 counted people's own zones too.
-    over_budget = record.over_budget and record.automatic_share > record.settings["area_budget"]
     risk += _FALLBACK_RISK * fallbacks + _FLAG_RISK * len(record.flags)
-    risk += over_budget * (_OVER_BUDGET_RISK + _BLURRED_RISK * record.automatic_share)
+    risk += record.over_budget * (_OVER_BUDGET_RISK + _BLURRED_RISK * record.automatic_share)
     return Risk(
-        record.name, record.folder, record.sha256, risk,
+        record.name, record.run_id, record.sha256, record.picture, risk,
         -minus_frame if record.frames else None, count, fallbacks, len(record.flags),
-        over_budget, record.blurred_share,
+        record.over_budget, record.blurred_share,
     )  # fmt: skip
 
 
 def _summarise(delivery: Delivery, record: Record) -> QueuedFile:
     if record.status != "published":
         cause = record.cause or "it failed."
-        return QueuedFile(Risk(record.name, record.folder, record.sha256, withdrawn=cause))
+        return QueuedFile(
+            Risk(record.name, record.run_id, record.sha256, record.picture, withdrawn=cause)
+        )
     doubts = np.array([crop.doubt for crop in list_crops(delivery, record)], np.float32)
     view = record.placement.viewpoint if record.placement else None
     position = (view.lon_lat, view.pose.position_m[:2]) if view else None
@@ -149,13 +147,13 @@ class Queue:
 
     def _refresh(self) -> None:
         started_s = time.monotonic()
-        listed = list(self._delivery.work.list_records())
+        listed = [(file, file.stamp()) for file in self._delivery.work.records.list_files()]
         age_s = min(_AGE_FACTOR * (time.monotonic() - started_s), _MAX_AGE_S)
         known: dict[object, QueuedFile] = {}
-        for version, load in listed:
+        for version in listed:
             if version in self._known:
                 known[version] = self._known[version]
-            elif (record := load()) and record.cause != PRUNED:
+            elif (record := Record.load(version[0])) and record.cause != PRUNED:
                 known[version] = _summarise(self._delivery, record)
         self._known, self._due_s = known, time.monotonic() + age_s
         self._files = sorted(

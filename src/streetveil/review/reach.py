@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from streetveil.decide.edits import Xywh
 from streetveil.decide.hidden_places import MAX_RADIUS_M, MAX_RANGE_M, HiddenPlace
 from streetveil.errors import NotFoundError
-from streetveil.poses.places import Point, locate_place, project_place
-from streetveil.review.delivery import Delivery
+from streetveil.pipeline.delivery import Delivery
+from streetveil.poses.places import Point, find_in_photo, locate_place
 from streetveil.review.queue import QueuedFile
 
 _TRACK_RANGE_M = 2 * (MAX_RANGE_M + MAX_RADIUS_M)
@@ -43,7 +43,7 @@ class Reach:
 
 
 def measure_reach(delivery: Delivery, files: Sequence[QueuedFile], place: HiddenPlace) -> Reach:
-    """Project a place into each photo near it, as the next job would."""
+    """Project a place into each photo near it, as confirming it would."""
     track_m, photos, unplaced = [], [], 0
     for file in (file for file in files if not file.risk.withdrawn):
         offset = locate_place(place, *file.position) if file.position else None
@@ -61,9 +61,8 @@ def _project(
 ) -> list[ReachedPhoto]:
     record = delivery.record(name)
     viewpoint = record.placement.viewpoint if record.placement else None
-    edit = project_place(place, offset, record.canvas, viewpoint) if viewpoint else None
-    if edit is None:
+    if not (edits := find_in_photo(place, record.canvas, viewpoint) if viewpoint else None):
         return []
-    bbox = edit.first_bbox
+    bbox = edits[0].first_bbox
     share = bbox[2] * bbox[3] / math.prod(record.size_wh)
     return [ReachedPhoto(name, record.size_wh, (-offset[0], -offset[1]), bbox, share)]

@@ -1,16 +1,21 @@
-"""What a reviewer needs to see of an appeal, and the edits that grant one."""
+"""What a reviewer needs to see of an appeal, and the rows that carry out a ruling."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from streetveil.decide.edits import Edit, Xywh, apply_edits, xywh_from_xyxy
+from streetveil.decide.edits import Edit, Keyframe, Xywh, apply_edits, xywh_from_xyxy
+from streetveil.decide.hidden_places import HiddenPlace
 from streetveil.errors import InputError, UsageError
 from streetveil.geometry import boxes
-from streetveil.review.delivery import Delivery
+from streetveil.pipeline.delivery import Delivery
+from streetveil.review.edits import StoredEdits
 from streetveil.review.marks import Mark, make_removals, mark_regions, track_id
-from streetveil.workspace.appeals import Appeal, Ruling
+from streetveil.workspace.appeals import Appeal, Ruling, find_appeal, require_status, rule_on_appeal
+from streetveil.workspace.decisions import describe_picture
+from streetveil.workspace.log import LogEntry
 from streetveil.workspace.records import Record
+from streetveil.workspace.rows import Row, appeal_origin, in_force, place_subject
 
 
 @dataclass(frozen=True)
@@ -34,7 +39,9 @@ def find_marked_place(delivery: Delivery, record: Record, appeal: Appeal) -> Mar
     edit = appeal.request.place
     if not isinstance(edit, Edit):
         raise UsageError("A standing request is about a place in the world, on no one picture.")
-    scaled = (hide.scale_to(record.size_wh) for hide in record.hides or () if hide.edit == edit)
+    scaled = (
+        row.edit_on(record.size_wh, record.orientation) for row in record.hides if row.edit == edit
+    )
     edit = next(scaled, edit)
     first = edit.keyframes[0].frame if edit.keyframes else 0
     number = min(appeal.request.frame or first, (record.frames or 1) - 1)
@@ -48,7 +55,7 @@ def find_marked_place(delivery: Delivery, record: Record, appeal: Appeal) -> Mar
 
     if appeal.request.kind == "blur" and appeal.request.frame is None:
         # Nobody said at which moment, so take the first at which the box touches anything.
-        frames = enumerate((frame for _, frame in delivery.work.frames(record, number)), number)
+        frames = enumerate(delivery.work.records.regions(record, number), number)
         number = next(
             (at for at, frame in frames if any(map(is_touched, mark_regions(frame)))), number
         )
@@ -58,7 +65,77 @@ def find_marked_place(delivery: Delivery, record: Record, appeal: Appeal) -> Mar
     return MarkedPlace(number, xywh_from_xyxy(xyxy.tolist()), regions, others)
 
 
-def grant_complaint(delivery: Delivery, appeal: Appeal, ruling: Ruling) -> list[Edit]:
+def store_ruling(delivery: Delivery, ticket: str, ruling: Ruling, reviewer: str) -> Appeal:
+    """Decide an appeal, or change a decision. Raise `ConflictError` if another came first."""
+    with delivery.work.lock_ledger():
+        appeal, rows, entries = find_appeal(delivery.store, ticket), list[Row](), list[LogEntry]()
+        require_status(appeal, ruling.was)
+        if ruling.place and appeal.request.kind != "standing":
+            raise UsageError("Only a standing request has a place to adjust. Leave out `place`.")
+        record, is_confirmed = (
+            delivery.work.records.get(appeal.request.name),
+            ruling.status == "confirmed",
+        )
+        if appeal.request.kind != "blur":
+            rows = _plan_hides(delivery, appeal, ruling, record, reviewer)
+        elif record or is_confirmed:
+            granted = _grant_complaint(delivery, appeal, ruling) if is_confirmed else []
+            stored = StoredEdits(delivery, record or delivery.record(appeal.request.name))
+            # An earlier grant is known by its label, or by being the marked box itself.
+            others = [
+                one
+                for one in stored.file.edits
+                if one.label != appeal.edit_label and one != appeal.place
+            ]
+            new = replace(stored.file, edits=(*others, *granted))
+            rows, entries = stored.plan_change(new, reviewer, ticket=ticket)
+        rule_on_appeal(delivery.ledger, ticket, ruling, reviewer, rows, entries)
+    return appeal
+
+
+def _plan_hides(
+    delivery: Delivery, appeal: Appeal, ruling: Ruling, record: Record | None, reviewer: str
+) -> list[Row]:
+    """Make the rows for a ruling on a request to hide a place, in a picture or in the world."""
+    origin, own_id = appeal_origin(appeal.ticket), delivery.ledger.delivery
+    history, about = delivery.ledger.read_origin(origin), {"origin": origin, "author": reviewer}
+    active, wanted = in_force(history), ruling.place or appeal.place
+    if ruling.status == "rejected":
+        return [row.undo(own_id, reviewer) for row in active]
+    if isinstance(wanted, HiddenPlace):
+        rows = [row.undo(own_id, reviewer) for row in active if row.place != wanted]
+        new = Row(delivery=own_id, subject=place_subject(own_id, wanted), place=wanted, **about)
+        return rows + [new] * (len(rows) == len(active))
+    # It is hidden again on the picture that it was marked on, whatever has that name now.
+    first = next((row for row in history if row.edit == wanted), None)
+    rows = []
+    if not active and first:
+        drawn_on = first.model_dump(include={"subject", "size_wh", "orientation"})
+        rows.append(Row(delivery=own_id, edit=wanted, **drawn_on, **about))
+    if record and record.input:
+        about |= describe_picture(record, own_id)
+        rows += [Row(edit=wanted, **about)] * (not (active or first))
+        rows += [Row(edit=edit, **about) for edit in _outline(wanted, ruling.object_box, record)]
+    return rows
+
+
+def _outline(marked: Edit, object_box: Xywh | None, record: Record) -> list[Edit]:
+    """Make the edit for an object that a reviewer outlined, unless it lies in the public's mark."""
+    if object_box is None:
+        return []
+    (x, y, width, height), first = object_box, marked.keyframes[0].frame if marked.keyframes else 0
+    xyxy, mark = np.array([x, y, x + width, y + height]), marked.box_on(record.canvas, first)
+    if (
+        mark is not None
+        and boxes.shared_areas(xyxy, mark, record.canvas.wrap_px) >= width * height - 1
+    ):
+        return []
+    bbox = xywh_from_xyxy(boxes.dilate(xyxy).tolist())
+    keyframes = tuple(Keyframe(frame=one.frame, bbox=bbox) for one in marked.keyframes)
+    return [marked.model_copy(update={"bbox": None if keyframes else bbox, "keyframes": keyframes})]
+
+
+def _grant_complaint(delivery: Delivery, appeal: Appeal, ruling: Ruling) -> list[Edit]:
     """Make the edits that restore what a reviewer picked. Refuse them if nothing would change."""
     record, asked = delivery.record(appeal.request.name), appeal.request.place
     assert isinstance(asked, Edit)

@@ -9,8 +9,8 @@ import torch
 
 from streetveil.detect.detector import Detector
 from streetveil.errors import InputError
+from streetveil.files.checksums import hash_values
 from streetveil.files.storage import LocalPath
-from streetveil.pipeline.recording import hash_values
 from streetveil.train.corpus import TrainingSet
 from streetveil.train.sampling import measure_difficulty
 from streetveil.train.weights import read_state, write_state

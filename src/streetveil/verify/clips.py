@@ -11,7 +11,7 @@ from streetveil.candidates import StreamInfo
 from streetveil.files.storage import StoragePath
 from streetveil.media.video.planes import Planes
 from streetveil.media.video.reader import TIME_TOLERANCE_S, Clip, open_streams
-from streetveil.pipeline.clip import encoder_error_levels, find_exposed_rects, read_planes
+from streetveil.pipeline.clip_writing import encoder_error_levels, find_exposed_rects, read_planes
 from streetveil.redact.paint import Brush, plan_fills
 from streetveil.regions import Region
 from streetveil.verify.comparison import CHANGED_AT, Fault, describe_exposed, find_changed_patch

@@ -3,7 +3,7 @@
 import hashlib
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
 from importlib.metadata import version
@@ -23,29 +23,38 @@ from streetveil.errors import (
     describe_error,
     wrap_os_errors,
 )
-from streetveil.files.storage import Location, StoragePath, parse_location
+from streetveil.files.checksums import hash_file
+from streetveil.files.storage import Location, StoragePath
 from streetveil.geometry import boxes
 from streetveil.kinds import Kind
 from streetveil.media.formats import read_still
 from streetveil.media.video.reader import open_streams
+from streetveil.pipeline.clip import make_sidecars
+from streetveil.pipeline.delivery import Delivery
 from streetveil.pipeline.engines.machines import Machines, Progress
 from streetveil.pipeline.engines.pool import Pool
 from streetveil.pipeline.engines.worker import CRASHED
-from streetveil.pipeline.inputs import Source, find_sources, name_sources, parse_inputs
-from streetveil.pipeline.overlay import find_missing_regions
+from streetveil.pipeline.inputs import (
+    Source,
+    find_sources,
+    name_sources,
+    parse_inputs,
+    parse_published,
+)
 from streetveil.pipeline.picture import Picture
-from streetveil.pipeline.publish import INTERRUPTED
-from streetveil.pipeline.recording import hash_file
+from streetveil.pipeline.publish import lacks_regions
 from streetveil.pipeline.summary import Failure
-from streetveil.pipeline.video import make_sidecars
 from streetveil.regions import Region
 from streetveil.settings import Settings
 from streetveil.stopwatch import Stopwatch
 from streetveil.verify.clips import compare_video
 from streetveil.verify.comparison import Fault, compare_still
-from streetveil.workspace.decisions import find_decisions, find_hidden_places
+from streetveil.workspace.choices import list_unmet
+from streetveil.workspace.decisions import decide_file
 from streetveil.workspace.folder import WorkFolder
-from streetveil.workspace.records import Record
+from streetveil.workspace.ledger import LedgerIndex, hold_ledger
+from streetveil.workspace.migrate import open_work_folder
+from streetveil.workspace.records import INTERRUPTED, Record
 
 FORMAT_VERSION = 1
 # The detector also fires on a fill above shoulders, so a box this much covered counts as hidden.
@@ -86,7 +95,7 @@ class Verdict:
 
 
 @dataclass(frozen=True)
-class _Delivery:
+class _Context:
     out: StoragePath
     work: WorkFolder
     allow_means: bool
@@ -115,11 +124,14 @@ def verify_files(
     progress: Progress | None = None,
 ) -> Verdict:
     """Check a delivery, as `streetveil verify` does. Each argument is that command's option."""
-    machines, folder = machines or Machines(), WorkFolder.beside(parse_location(out), work)
-    target, inputs = folder.require_job_info().open_output(out), parse_inputs(originals)
+    machines, inputs, target = machines or Machines(), parse_inputs(originals), parse_published(out)
+    folder = open_work_folder(target, work)
+    folder.job_info()
     sources = name_sources(find_sources(inputs, ours=(target, folder.root)), target)
     rescanner = machines.detector(model, Settings(), len(sources)) if rescan else None
-    verdict = verify_sources(sources, target, folder, machines, progress, allow_means, rescanner)
+    with hold_ledger(folder, saves=False) as ledger:
+        delivery = Delivery(folder, ledger, out)
+        verdict = verify_sources(sources, delivery, machines, progress, allow_means, rescanner)
     if not (verdict.checked or verdict.withheld or verdict.findings):
         raise UsageError(
             f"{originals}: there is no picture or video to check. Give the folder that was blurred."
@@ -131,23 +143,25 @@ def verify_files(
 
 def verify_sources(
     sources: Sequence[Source],
-    target: StoragePath,
-    folder: WorkFolder,
+    delivery: Delivery,
     machines: Machines,
     progress: Progress | None = None,
     allow_means: bool = False,
     rescanner: Ensemble | None = None,
 ) -> Verdict:
     """Check an output folder against some originals."""
+    target, folder = delivery.out, delivery.work
     checked, withheld, findings, unmatched = 0, [], [], set(target.walk(with_loops=True))
     passed: dict[str, str] = {}
-    delivery = _Delivery(target, folder, allow_means, rescanner)
-    with folder.keep_log(), closing(Pool(delivery, machines.cores)) as pool:
+    context, index = _Context(target, folder, allow_means, rescanner), delivery.ledger.index()
+    with folder.keep_log(), closing(Pool(context, machines.cores)) as pool:
         results = pool.map(_check_file, sources, lambda *_: _FileResult([("unreadable", CRASHED)]))
         for done, (source, result) in enumerate(zip(sources, results, strict=True), 1):
             if isinstance(result, Failure):
                 withheld.append(result)
             elif result is not None:
+                if source.name in unmatched:
+                    result.faults.extend(_find_lags(delivery, index, source.name))
                 if not result.faults:
                     passed[source.name] = result.sha256
                     passed |= result.sidecars
@@ -177,11 +191,30 @@ def hash_listing(sha256_by_name: dict[str, str]) -> str:
     return digest.hexdigest()
 
 
-def _check_file(delivery: _Delivery, source: Source) -> _FileResult | Failure | None:
+def _find_lags(delivery: Delivery, index: LedgerIndex, name: str) -> Iterator[Fault]:
+    """Yield the ways in which a file lags behind the ledger, or behind its run's settings."""
+    work, again = delivery.work, "Run `streetveil blur` again"
+    if not (record := work.records.get(name)) or not record.output:
+        return
+    rows = delivery.ledger.read_for([record])[0] if index.concerns(record) else index.requests
+    decisions, run = decide_file(record, rows), delivery.info.runs.get(record.run_id)
+    # Whatever cannot be read here is a finding of the file's own check.
+    with suppress(InputError, OSError, ValueError):
+        if decisions.unplaced:
+            yield "pending", f"a standing request is newer than it. {again}"
+        elif lacks_regions(work, record, decisions.edits):
+            yield "pending", f"it lacks a place that a person hid. {again}"
+        elif decisions.outdates(record):
+            yield "outdated", f"its edits have changed since it was written. {again}"
+        if run and (unmet := list_unmet(run.choices, record.settings, work.areas_of(record))):
+            yield "outdated", f"its run has since been given another {', '.join(unmet)}. {again}"
+
+
+def _check_file(context: _Context, source: Source) -> _FileResult | Failure | None:
     """Check a file. Return a `Failure` if it is recorded as failed, and None if it is not media."""
-    output, faults = delivery.out / source.name, list[Fault]()
+    output, faults = context.out / source.name, list[Fault]()
     try:
-        record = delivery.work.record(source.name)
+        record = context.work.records.get(source.name)
         if record is None or record.cause == INTERRUPTED:
             fault = ("unaccounted", "no job has published it or listed it as failed")
             return _FileResult([fault]) if source.may_be_media() else None
@@ -189,7 +222,7 @@ def _check_file(delivery: _Delivery, source: Source) -> _FileResult | Failure | 
             return Failure(source.name, str(source.path), record.cause or "")
         if output.stamp() is None:
             return _FileResult([("missing", "it is recorded as published, but is not there")])
-        faults.extend(_find_faults(delivery, source.path, output, record))
+        faults.extend(_find_faults(context, source.path, output, record))
     except UnreachableError:
         raise
     except Exception as error:
@@ -198,47 +231,35 @@ def _check_file(delivery: _Delivery, source: Source) -> _FileResult | Failure | 
 
 
 def _find_faults(
-    delivery: _Delivery, original: StoragePath, output: StoragePath, record: Record
+    context: _Context, original: StoragePath, output: StoragePath, record: Record
 ) -> Iterator[Fault]:
     if not record.input or not record.output:
         raise InputError("its record is incomplete. Run `streetveil blur` again.")
-    if record.style == "means" and not delivery.allow_means:
+    if record.style == "means" and not context.allow_means:
         yield "weak", "it is in the style 'means', which can identify people. See --allow-means"
     if hash_file(original).sha256 != record.input.sha256:
         yield "original", "the original is not the one that was redacted"
     if hash_file(output).sha256 != record.output.sha256:
         yield "altered", "it is not the file that was published"
-    if any(
-        find_missing_regions(delivery.work, record, find_decisions(delivery.work, record).edits)
-    ):
-        yield "pending", "it lacks a place that a person hid. Run `streetveil blur` again"
-    places = (
-        {place.origin for place in find_hidden_places(delivery.work)} if record.was_posed else set()
-    )
-    if places - set(record.standing or ()):
-        yield "pending", "a standing request is newer than it. Run `streetveil blur` again"
-    brushes = delivery.work.brushes(record)
+    brushes = context.work.brushes(record)
     if record.frames is None:
         yield from compare_still(original, output, record, brushes[0])
     else:
-        timeline = delivery.work.frame_regions(record.name)
+        timeline = context.work.records.regions(record)
         yield from compare_video(original, output, record, brushes, timeline)
         if record.sidecars:
             expected = set(make_sidecars(original, record.name).values())
             for name in record.sidecars:
-                if (
-                    not (delivery.out / name).stamp()
-                    or (delivery.out / name).read() not in expected
-                ):
+                if not (context.out / name).stamp() or (context.out / name).read() not in expected:
                     yield "altered", f"its track, {name}, is missing or is not the original's"
-    if delivery.rescanner:
-        yield from _rescan_output(delivery, delivery.rescanner, output, record)
+    if context.rescanner:
+        yield from _rescan_output(context, context.rescanner, output, record)
 
 
 def _rescan_output(
-    delivery: _Delivery, detector: Ensemble, output: StoragePath, record: Record
+    context: _Context, detector: Ensemble, output: StoragePath, record: Record
 ) -> Iterator[Fault]:
-    fixed = [region for brush in delivery.work.brushes(record) for region in brush.fixed]
+    fixed = [region for brush in context.work.brushes(record) for region in brush.fixed]
     if record.frames is None:
         picture = Picture(lambda: read_still(output), detector.settings, Stopwatch())
         found = picture.search(detector).found
@@ -250,7 +271,7 @@ def _rescan_output(
         searched = ClipSearch(clips, detector.settings.projection).search(
             detector, ViewCounts(), Stopwatch()
         )
-        frames = zip(searched, delivery.work.frame_regions(record.name), strict=False)
+        frames = zip(searched, context.work.records.regions(record), strict=False)
         for number, (result, frame) in enumerate(frames):
             known = [*frame.regions, *frame.spared, *fixed]
             yield from _find_uncovered(result.found, known, detector, record, f" on frame {number}")

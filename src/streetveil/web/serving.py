@@ -5,7 +5,8 @@ import binascii
 import logging
 import os
 import socket
-from collections.abc import Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import AbstractContextManager, asynccontextmanager
 from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated, Any
@@ -27,6 +28,7 @@ _SHARED_PAGES = Path(__file__).with_name("pages")
 _STATUSES: dict[type[Exception], int] = {
     errors.NotFoundError: 404,
     errors.ConflictError: 409,
+    errors.ReplacedError: 409,
     errors.RateLimitError: 429,
     errors.LimitError: 413,
     errors.UsageError: 422,
@@ -119,6 +121,17 @@ def new_app(title: str, show_causes: bool = True, **options: Any) -> FastAPI:
         app.add_exception_handler(kind, explain)
     app.add_exception_handler(RequestValidationError, explain_invalid)
     return app
+
+
+def as_lifespan(block: AbstractContextManager[object]) -> Callable[[FastAPI], Any]:
+    """Keep a context open for as long as an app runs."""
+
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        with block:
+            yield
+
+    return lifespan
 
 
 def add_pages(app: FastAPI, folder: Path) -> None:

@@ -1,20 +1,21 @@
 """Appeals from the public, the limits on them, and reviewers' decisions."""
 
 import json
-import secrets
+import os
 import sqlite3
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Literal
 
 from streetveil.decide.edits import Edit, Xywh
 from streetveil.decide.hidden_places import HiddenPlace
 from streetveil.errors import ConflictError, LimitError, NotFoundError, RateLimitError
 from streetveil.kinds import ClassNameOrOther
-from streetveil.workspace.edits import mark_stale, read_edit_set, replace_edits
+from streetveil.workspace.ledger import Ledger
 from streetveil.workspace.log import LogEntry, add_log_entry
-from streetveil.workspace.store import Store, encode_name
+from streetveil.workspace.rows import Row
+from streetveil.workspace.store import Store
 
 #: `hide` acts at once. A `standing` request, and a complaint of too much `blur`, wait for review.
 AppealKind = Literal["hide", "standing", "blur"]
@@ -88,21 +89,28 @@ class Appeal:
         return f"appeal {self.ticket}"
 
 
-def add_appeal(store: Store, request: AppealRequest, client: str, limits: AppealLimits) -> str:
-    """Store an appeal and return its ticket. Raise `LimitError` if it exceeds the `limits`."""
+def add_appeal(
+    ledger: Ledger,
+    ticket: str,
+    request: AppealRequest,
+    rows: Sequence[Row],
+    client: str,
+    limits: AppealLimits,
+) -> None:
+    """Store an appeal with the rows that it adds. Raise `LimitError` if it exceeds the `limits`."""
     if request.share > limits.share:
         raise LimitError(
             f"The place is over {limits.share:.0%} of the picture. Mark only what identifies you."
         )
-    now_s, ticket, place = time.time(), secrets.token_hex(12), request.place
+    now_s, place = time.time(), request.place
     text = place.to_text() if isinstance(place, Edit) else place.model_dump_json()
-    with store.transaction() as database:
+    with ledger.transaction(rows) as database:
         query = "SELECT count(*), total(client = ?) FROM appeals WHERE time_s > ?"
         overall, own = database.execute(query, (client, now_s - _HOUR_S)).fetchone()
         if own >= limits.per_client_per_hour or overall >= limits.per_hour:
             raise RateLimitError("There have been too many requests. Try again in an hour.")
         query = "SELECT total(share) FROM appeals WHERE name = ? AND status = 'open'"
-        (open_share,) = database.execute(query, (encode_name(request.name),)).fetchone()
+        (open_share,) = database.execute(query, (os.fsencode(request.name),)).fetchone()
         if request.share and open_share + request.share > limits.open_share:
             raise RateLimitError(
                 "Too much of this picture awaits review. Try again tomorrow, when that is done."
@@ -113,11 +121,9 @@ def add_appeal(store: Store, request: AppealRequest, client: str, limits: Appeal
         database.execute(
             "INSERT INTO appeals (ticket, kind, status, time_s, client, name, request, share,"
             " message, contact, frame) VALUES (?, ?, 'open', ?, ?, ?, ?, ?, ?, ?, ?)",
-            (ticket, request.kind, now_s, client, encode_name(request.name), text, request.share,
+            (ticket, request.kind, now_s, client, os.fsencode(request.name), text, request.share,
              request.message, request.contact, request.frame),
         )  # fmt: skip
-        mark_stale(database, [request.name] * (request.kind == "hide"))
-    return ticket
 
 
 def _parse_appeal(row: sqlite3.Row) -> Appeal:
@@ -170,16 +176,21 @@ class Ruling:
 
 
 def rule_on_appeal(
-    store: Store, ticket: str, ruling: Ruling, reviewer: str, restoring: Sequence[Edit] = ()
+    ledger: Ledger,
+    ticket: str,
+    ruling: Ruling,
+    reviewer: str,
+    rows: Sequence[Row],
+    changes: Sequence[LogEntry],
 ) -> None:
-    """Decide an appeal, or change a decision. Raise `ConflictError` if another came first.
+    """Store a ruling with the rows that carry it out, and the log's entries for those.
 
-    `restoring` are the edits that grant a complaint of too much blur.
+    Raises:
+        ConflictError: Another ruling came first.
     """
-    with store.transaction() as database:
+    with ledger.transaction(rows) as database:
         appeal = _select_appeal(database, ticket)
         require_status(appeal, ruling.was)
-        request = appeal.request
         adjusted = (
             ruling.place if ruling.place and ruling.status == "confirmed" else appeal.adjusted
         )
@@ -189,21 +200,8 @@ def rule_on_appeal(
             (ruling.status, ruling.label, ruling.object_box and json.dumps(ruling.object_box),
              reviewer, time.time(), adjusted and adjusted.model_dump_json(), appeal.id),
         )  # fmt: skip
-        add_log_entry(database, _describe_ruling(appeal, _select_appeal(database, ticket)))
-        if isinstance(appeal.place, HiddenPlace):
-            if appeal.status == "confirmed":
-                # Jobs remember the places that they applied, so they must learn of its end.
-                row = (appeal.place.model_dump_json(),)
-                database.execute("INSERT OR IGNORE INTO deleted_places VALUES (?)", row)
-            return
-        if request.kind == "blur":
-            old = read_edit_set(database, "file", request.name)
-            # Release 0.1.0 granted it with the request's own box, as a zone to keep sharp.
-            others = [edit for edit in old.edits if edit != request.place]
-            others = [edit for edit in others if edit.label != appeal.edit_label]
-            new = replace(old, edits=(*others, *restoring))
-            replace_edits(database, new, reviewer, ticket=ticket)
-        mark_stale(database, [request.name])
+        for entry in (_describe_ruling(appeal, _select_appeal(database, ticket)), *changes):
+            add_log_entry(database, entry)
 
 
 def require_status(appeal: Appeal, expected: Status) -> None:

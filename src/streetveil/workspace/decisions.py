@@ -1,33 +1,15 @@
-"""Which decisions apply to a file. Publishing, `verify` and exports all ask here.
+"""What the ledger's rows mean for one file. Nothing here reads or writes anything."""
 
-A place that a person hid stays hidden until a person un-hides it. So a hide that was applied once
-is carried from job to job, by the file's name and by its content, even if its source is gone. A
-decision to leave something sharp is never carried.
-"""
-
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
-from functools import partial
-from typing import Any
+from typing import Any, Self
 
-from streetveil.decide.edits import Edit, Keyframe
+from streetveil.decide.edits import Edit
 from streetveil.decide.hidden_places import HiddenPlace
-from streetveil.errors import InputError
-from streetveil.workspace.folder import WorkFolder
-from streetveil.workspace.records import Hide, Record
-from streetveil.workspace.store import (
-    find_in_force,
-    read_file_edits,
-    read_hidden_places,
-    read_run_revision,
-    read_stale_names,
-    read_unhidden,
-)
-
-#: The origin of reviewers' edits and of appeals, and that of a hide with no source to check.
-STORE, OTHER = "store", "other"
+from streetveil.errors import UnplacedError
+from streetveil.files.checksums import hash_values
+from streetveil.workspace.records import Record
+from streetveil.workspace.rows import FileRows, Row, in_force, run_subject
 
 
 @dataclass(frozen=True)
@@ -35,131 +17,118 @@ class Decisions:
     """What people decided about one file.
 
     Attributes:
-        edits: What to apply.
-        fields: The fields of its record that carry them to the next job.
+        rows: Each row that applies, with its edit as it lies on this file.
+        unplaced: The standing requests that it may show, though nothing can tell where.
     """
 
-    edits: list[Edit]
-    hides: tuple[Hide, ...]
-    fields: dict[str, Any]
+    rows: tuple[tuple[Row, Edit], ...]
+    unplaced: tuple[str, ...]
+    read_s: float
+
+    @property
+    def edits(self) -> tuple[Edit, ...]:
+        """The edits to apply, each once."""
+        return tuple(dict.fromkeys(edit for _, edit in self.rows))
+
+    @property
+    def digest(self) -> str:
+        """A hash of the edits, which a record keeps as `edits_digest`."""
+        return hash_edits(self.edits)
+
+    def outdates(self, record: Record) -> bool:
+        """Whether a published file was made with other decisions, and must be written again."""
+        return self.digest != record.edits_digest or bool(self.unplaced)
+
+    def require_placed(self, is_allowed: bool = False) -> Self:
+        """Refuse a file that may show the place of a standing request, if none can tell where."""
+        if self.unplaced and not is_allowed:
+            raise UnplacedError(
+                "it may show a place that a standing request hides, and has no pose that can locate"
+                " that place. Give --poses, or --allow-unplaced if it was taken elsewhere."
+            )
+        return self
+
+    def enter(self, record: Record) -> Record:
+        """Note these decisions in a record."""
+        hides = tuple(row for row, _ in self.rows if row.hides)
+        placed = (row.origin for row in hides if row.is_projected)
+        standing = tuple(dict.fromkeys((*record.standing, *placed, *self.unplaced)))
+        fields = {"edits": self.edits, "edits_digest": self.digest, "decided_s": self.read_s}
+        return record.model_copy(update=fields | {"hides": hides, "standing": standing})
 
 
-@dataclass(frozen=True)
-class Renewal:
-    """What a job has read anew, which takes the place of earlier hides.
+def decide_file(record: Record, known: FileRows) -> Decisions:
+    """Say which edits apply to a file: those about its picture, and standing requests in view."""
+    projected, located, unplaced = list[Row](), set[str](), list[str]()
+    for row in known.rows:
+        if row.place is None:
+            continue
+        if (edits := _locate(row.place, record)) is not None:
+            located.add(row.place.origin)
+            about = describe_picture(record, known.delivery) | {"origin": row.place.origin}
+            projected += [row.repeat(edit=edit, place=None, **about) for edit in edits]
+        elif row.place.origin not in record.standing and _may_show(record, row, known.delivery):
+            unplaced.append(row.place.origin)
+    # Where the file's own pose places a request, earlier projections of it are not needed.
+    own = [row for row in known.rows if row.subject == record.picture and row.origin not in located]
+    # What is left sharp was judged one way up, and holds for no other.
+    own = [row for row in own if row.hides or row.orientation in (None, record.orientation)]
+    rows = ((row, row.edit_on(record.size_wh, record.orientation)) for row in (*own, *projected))
+    return Decisions(tuple(rows), tuple(unplaced), known.read_s)
 
-    Attributes:
-        origins: Earlier hides from these are dropped, unless they are `listed`.
-        listed: Every edit of the job's edits file, whichever file it names.
-        forgets: Drop the hides of any origin, but for those that are listed or in the store.
+
+def _locate(place: HiddenPlace, record: Record) -> list[Edit] | None:
+    """Find the edits that hide a place in a file; None if its position cannot tell."""
+    # Geodesy is slow to load, and most jobs have no standing request.
+    from streetveil.poses.places import find_in_photo, is_out_of_reach  # noqa: PLC0415
+
+    viewpoint, identity = record.placement and record.placement.viewpoint, record.identity
+    if viewpoint and (edits := find_in_photo(place, record.canvas, viewpoint)) is not None:
+        return edits
+    if identity and is_out_of_reach(place, identity.lon_lat, identity.travel_m):
+        return []
+    return record.placed.get(place.origin)
+
+
+def _may_show(record: Record, request: Row, delivery: str) -> bool:
+    """Whether to withhold a file in which a standing request cannot be located."""
+    if request.place and request.place.latitude is not None and record.lon_lat:
+        return True
+    # Without a position, only its own delivery's requests count, and only if a pose can be given.
+    return request.delivery == delivery and (record.was_posed or record.output is None)
+
+
+def inherit_rows(record: Record, rows: Collection[Row], delivery: str) -> list[Row]:
+    """Repeat for a picture the hides of its earlier versions and of its run, where it lacks them.
+
+    They then follow the picture wherever it goes. What is left sharp is inherited only from rows
+    about this very file, which are made for a picture that has not been identified yet.
     """
-
-    origins: frozenset[str] = frozenset()
-    listed: frozenset[Edit] = frozenset()
-    forgets: bool = False
-
-    def drops(self, hide: Hide, work: WorkFolder) -> bool:
-        """Whether an earlier hide is no longer carried."""
-        if hide.edit in self.listed or not (self.forgets or hide.origin in self.origins):
-            return False
-        return hide.origin != STORE or not work.query(partial(find_in_force, edit=hide.edit))
-
-
-NO_RENEWAL = Renewal()
+    present = {row.root for row in rows if row.subject == record.picture}
+    sources = {record.sha256: None, **record.same_view, run_subject(delivery, record.run_id): None}
+    active, inherited = in_force(rows), list[Row]()
+    for subject, orientation in sources.items():
+        for row in (row for row in active if row.subject == subject and row.root not in present):
+            if row.hides or subject == record.sha256:
+                about = describe_picture(record, delivery)
+                about |= {"size_wh": row.size_wh} if row.size_wh else {}
+                inherited.append(row.repeat(edit=row.edit_on(row.size_wh, orientation), **about))
+        present |= {row.root for row in inherited}
+    return inherited
 
 
-def find_decisions(work: WorkFolder, record: Record, renewal: Renewal = NO_RENEWAL) -> Decisions:
-    """Find the decisions that apply now to a stored record, or to a job's draft of a new one.
-
-    Args:
-        work: The work folder.
-        record: Its `edits` and `hides` are those that did not come from the store.
-        renewal: For a draft, what its job has read anew.
-    """
-    previous = work.record(record.name)
-    stored = work.query(partial(read_file_edits, name=record.name, run=record.folder))
-    if previous and (previous.sha256, previous.folder) == (record.sha256, record.folder):
-        joined_in = previous.run_revision
-    else:
-        joined_in = sum(work.query(partial(read_run_revision, run=record.folder)))
-    # A run's keep zone spares only the originals that were in the run when it was drawn.
-    keeps = [
-        edit for edit, added_in in stored if not edit.hides and (edit.file or added_in > joined_in)
-    ]
-    in_store = [edit for edit, _ in stored]
-    supplied = tuple(edit for edit in record.edits if edit not in in_store)
-    keeps += [edit for edit in supplied if not edit.hides]
-
-    earlier = [
-        *_read_hides(work, previous, in_store),
-        *(work.content_hides(record.input) if record.input else ()),
-    ]
-    # A reviewer drew a file's new edits on the picture that was published last.
-    drawn_wh = previous.size_wh if previous and previous.input else record.size_wh
-    hides = {
-        edit: Hide(edit=edit, origin=STORE, size_wh=drawn_wh) for edit in in_store if edit.hides
-    }
-    carried = [hide for hide in earlier if not renewal.drops(hide, work)]
-    others = [hide for hide in (*(record.hides or ()), *carried) if hide.edit not in hides]
-    can_be_unhidden = any(hide.origin.startswith((STORE, "place:")) for hide in others)
-    unhidden = set(work.query(read_unhidden)) if can_be_unhidden else set()
-    for hide in others:
-        if (hide.edit.identity if hide.origin == STORE else hide.origin) not in unhidden:
-            hides.setdefault(hide.edit, hide)
-    first_wh = {hide.edit: hide.size_wh for hide in earlier}
-    final = tuple(
-        hide.model_copy(update={"size_wh": first_wh.get(edit, hide.size_wh)})
-        for edit, hide in hides.items()
-    )
-    edits = [edit for edit in keeps if edit.sha256 in (None, record.sha256)]
-    edits += [hide.scale_to(record.size_wh) for hide in final]
-    fields = {"edits": supplied, "hides": final, "run_id": record.folder, "run_revision": joined_in}
-    return Decisions(edits, final, fields)
+def list_subjects(record: Record, delivery: str) -> list[str]:
+    """List the subjects whose rows can concern a file, apart from standing requests."""
+    return [record.picture, record.sha256, *record.same_view, run_subject(delivery, record.run_id)]
 
 
-def carry_hides(work: WorkFolder, record: Record) -> tuple[Hide, ...] | None:
-    """Find the hides that a failed record must keep: also those that were never painted."""
-    with suppress(InputError):
-        return find_decisions(work, record).hides if record.input else record.hides
-    return record.hides
+def describe_picture(record: Record, delivery: str) -> dict[str, Any]:
+    """The fields that tie a row to a file's picture, as it is shown now."""
+    shown = {"size_wh": record.size_wh, "orientation": record.orientation}
+    return {"delivery": delivery, "subject": record.picture, **shown}
 
 
-def find_hidden_places(work: WorkFolder, supplied: Sequence[HiddenPlace] = ()) -> list[HiddenPlace]:
-    """Find the standing requests in force: those confirmed, and those supplied but not rejected."""
-    unhidden = set(work.query(read_unhidden)) if supplied else set()
-    known = (place for place in supplied if place.origin not in unhidden)
-    return list(dict.fromkeys((*work.query(read_hidden_places), *known)))
-
-
-def remember_pending_hides(work: WorkFolder) -> None:
-    """Tie stored hides that are not yet painted to their originals, which may have new names."""
-    for record in map(work.record, work.query(read_stale_names)):
-        if record and record.input:
-            work.save_content_hides(record.input, find_decisions(work, record).hides)
-
-
-def _read_hides(work: WorkFolder, record: Record | None, in_store: Sequence[Edit]) -> list[Hide]:
-    """Read a record's hides. Those of release 0.1.0 are rebuilt from its edits and regions."""
-    if record is None or record.hides is not None:
-        return list(record.hides or ()) if record else []
-    edits = [edit for edit in record.edits if edit.hides]
-    if record.status == "published":
-        known = {edit.identity for edit in (*edits, *in_store)} | set(work.query(read_unhidden))
-        edits += _rebuild_edits(work, record, known)
-    return [Hide(edit=edit, origin=OTHER, size_wh=record.size_wh) for edit in edits if record.input]
-
-
-def _rebuild_edits(work: WorkFolder, record: Record, known: set[str]) -> Iterator[Edit]:
-    """Make an edit for each manual region whose own edit is lost."""
-    lost: dict[tuple[str, bool], list[Keyframe]] = defaultdict(list)
-    for number, (_, frame) in enumerate(work.frames(record)):
-        for region in frame.regions:
-            # A second # marks an automatic region that was painted over, not an edit's.
-            is_edit = region.reason == "manual" and region.identity.count("#") == 1
-            if is_edit and region.identity not in known:
-                x0, y0, x1, y1 = region.rect
-                keyframe = Keyframe(frame=number, bbox=(x0, y0, x1 - x0, y1 - y0))
-                lost[region.identity, bool(region.colour)].append(keyframe)
-    for (_, is_appeal), keyframes in lost.items():
-        place = {"keyframes": tuple(keyframes)} if record.frames else {"bbox": keyframes[0].bbox}
-        yield Edit(action="appeal" if is_appeal else "hide", file=record.name, **place)
+def hash_edits(edits: Iterable[Edit]) -> str:
+    """Hash some edits, in any order. Without any, the hash is empty."""
+    identities = sorted({edit.identity for edit in edits})
+    return hash_values(identities) if identities else ""

@@ -1,54 +1,38 @@
-"""The private work folder: the key, candidates, records, the review store and the log."""
+"""The private work folder, which leads to its records, its cache and its review store."""
 
-import glob
-import hashlib
 import io
 import json
 import logging
-import os
-import re
 import secrets
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, nullcontext
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import lru_cache
 from logging.handlers import RotatingFileHandler
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from streetveil.candidates import Candidates
-from streetveil.decide.tracking import FrameCandidates
 from streetveil.errors import InputError, StreetveilError, UsageError, describe_error
 from streetveil.files.documents import read_json, read_limited
 from streetveil.files.locks import job_lock, short_lock
+from streetveil.files.one_file import OneFileFolder
 from streetveil.files.storage import LocalPath, Location, StoragePath, parse_location
 from streetveil.fixed_areas import NO_AREAS, FixedAreas
 from streetveil.logs import log_to
 from streetveil.redact.paint import Brush
-from streetveil.workspace import frames as frame_io
-from streetveil.workspace.backup import restore_store
-from streetveil.workspace.frames import FrameRegions, count_lines
-from streetveil.workspace.records import (
-    ContentHides,
-    D,
-    FileInfo,
-    Hide,
-    History,
-    JobInfo,
-    Record,
-    RunFolder,
-    SearchResult,
-    StoredAreas,
-)
-from streetveil.workspace.store import Store, query_store
-
-T = TypeVar("T")
+from streetveil.workspace.cache import Cache
+from streetveil.workspace.frames import FrameRegions
+from streetveil.workspace.home import work_folder_for
+from streetveil.workspace.job_info import JobInfo
+from streetveil.workspace.record_files import RecordFiles, hash_name
+from streetveil.workspace.records import Record, StoredAreas
+from streetveil.workspace.store import Store
 
 KEY_BYTES = 32
 _MAX_KEY_BYTES = 16 << 20
-_MAX_NAME_BYTES = 230
 _MAX_LOG_BYTES = 10 << 20
-_STORE, _REPORT, _REGIONS = "review.sqlite", "report.json", ".regions.jsonl"
+_REPORT = "report.json"
 
 
 @dataclass(frozen=True)
@@ -61,13 +45,14 @@ class WorkFolder:
         return str(self.root)
 
     @classmethod
-    def beside(cls, out: StoragePath, work: Location | None) -> "WorkFolder":
-        """Choose the folder that the user named, or else `OUT.work`."""
+    def for_output(cls, out: StoragePath, work: Location | None = None) -> "WorkFolder":
+        """Choose the folder that the user named, or else `OUT.work`, or one in the data folder."""
         if work is not None:
             return cls(parse_location(work))
         if not isinstance(parse_location(str(out)), LocalPath):
             raise UsageError(f"{out} is remote, and its sibling may be public too. Give --work.")
-        return cls(parse_location(f"{out}.work"))
+        is_file = isinstance(out, OneFileFolder)
+        return cls(parse_location(work_folder_for(out) if is_file else f"{out}.work"))
 
     @property
     def path(self) -> Path:
@@ -75,6 +60,38 @@ class WorkFolder:
         if not isinstance(self.root, LocalPath):
             raise UsageError(f"{self.root}: this needs a local work folder. Copy it here first.")
         return self.root.path
+
+    @property
+    def exists(self) -> bool:
+        """Whether a job has used it."""
+        return (self.root / "job.json").stamp() is not None or (self.root / "records").is_folder()
+
+    @property
+    def records(self) -> RecordFiles:
+        """The account of each input."""
+        return RecordFiles(self.root)
+
+    @property
+    def cache(self) -> Cache:
+        """What the detector saw."""
+        return Cache(self.root / "candidates")
+
+    @property
+    def store_file(self) -> StoragePath:
+        """The review store, which holds the ledger."""
+        return self.root / "review.sqlite"
+
+    @property
+    def local_store(self) -> Path:
+        """The same, for what needs it on this machine."""
+        return self.path / "review.sqlite"
+
+    def copy_store(self, copy: Path) -> None:
+        """Copy the review store to this machine, if there is one."""
+        if self.store_file.stamp() and isinstance(self.root, LocalPath):
+            Store(self.local_store).copy_to(Store(copy))
+        elif self.store_file.stamp():
+            copy.write_bytes(self.store_file.read())
 
     @contextmanager
     def lock_for_job(self) -> Iterator[None]:
@@ -85,12 +102,17 @@ class WorkFolder:
         with job_lock(self.root):
             yield
 
-    @contextmanager
-    def lock_output(self, name: str) -> Iterator[None]:
-        """Keep a job and the review pages from writing one output at the same time."""
+    def lock(self, name: str) -> AbstractContextManager[object]:
+        """Keep jobs and servers from changing the output of one name at the same time."""
+        return self._lock(hash_name(name)[:3])
+
+    def lock_ledger(self) -> AbstractContextManager[object]:
+        """Keep others from changing decisions between reading rows and adding more."""
+        return self._lock("ledger")
+
+    def _lock(self, name: str) -> AbstractContextManager[object]:
         is_local = isinstance(self.root, LocalPath)
-        with short_lock(self.path / "locks" / _hash_name(name)[:3]) if is_local else nullcontext():
-            yield
+        return short_lock(self.path / "locks" / name) if is_local else nullcontext()
 
     def remove_partials(self, *folders: StoragePath) -> None:
         """Delete the temporary files that a killed job left below some folders."""
@@ -103,19 +125,28 @@ class WorkFolder:
         for file in partials:
             file.remove()
 
-    def job_info(self) -> JobInfo | None:
-        """Read what the latest job wrote about itself; None if there was none."""
-        return self._load(JobInfo, self.root / "job.json")
-
-    def require_job_info(self) -> JobInfo:
-        """Read the job info, and raise if there is none: for commands that need a finished job."""
-        if (info := self.job_info()) is None:
+    def job_info(self) -> JobInfo:
+        """Read what the delivery remembers. Raise an error if it is no work folder, or damaged."""
+        if info := _read_job_info(self.root, (file := self.root / "job.json").stamp()):
+            return info
+        if not self.exists:
             raise UsageError(f"{self.root}: not a work folder. Give the one that `blur` made.")
-        return info
+        raise InputError(
+            f"{file}: it is damaged, and held the delivery's settings. Restore it, or run"
+            " `streetveil blur` with --reset and every option that the delivery needs."
+        )
 
     def save_job_info(self, info: JobInfo) -> None:
-        """Replace what is stored about the latest job."""
-        (self.root / "job.json").write(info.to_bytes())
+        """Replace what the delivery remembers."""
+        (self.root / "job.json").write(info.to_relative(self.root.canonical()).to_bytes())
+
+    def delivery_id(self) -> str:
+        """Read the id by which the ledger knows this delivery, which is made on first use."""
+        if (file := self.root / "id").stamp() is None:
+            file.write(secrets.token_hex(8).encode())
+        if not (text := file.read().strip()).isalnum():
+            raise InputError(f"{file}: it is damaged. Put in its id, from `streetveil home`.")
+        return text.decode()
 
     def key(self, key_file: Location | None = None) -> bytes:
         """Read the user's key, or else this folder's own, which is made on first use."""
@@ -130,161 +161,45 @@ class WorkFolder:
             raise InputError(f"{file}: the key is damaged. Delete it, and a new one is made.")
         return key
 
-    def record(self, name: str) -> Record | None:
-        """Read the record of an input, if it has one."""
-        return self._load(Record, self._record_file(name, ".json"))
+    def areas(self, digest: str | None) -> FixedAreas:
+        """Read stored masks and a nadir."""
+        return _read_areas(self.root / f"areas/{digest}.json") if digest else NO_AREAS
 
-    def save_record(self, record: Record) -> None:
-        """Replace an input's record."""
-        self._record_file(record.name, ".json").write(record.to_bytes())
-
-    def records(self) -> Iterator[Record]:
-        """Read every record, in order of name."""
-        return filter(None, (load() for _, load in self.list_records()))
-
-    def list_records(self) -> Iterator[tuple[object, Callable[[], Record | None]]]:
-        """List for each record a value that changes whenever it does, and a function to read it."""
-        folder = self.root / "records"
-        files = (folder / name for name in sorted(folder.walk()) if name.endswith(".json"))
-        return (((file, file.stamp()), partial(self._load, Record, file)) for file in files)
-
-    def has_record(self, name: str) -> bool:
-        """Whether an input has a record, even a damaged one."""
-        return self._record_file(name, ".json").stamp() is not None
-
-    def query(self, query: Callable[[Any], list[T]]) -> list[T]:
-        """Run one of the queries of `store.py`. Without a store, the result is empty."""
-        return query_store(self.root / _STORE, query)
-
-    def content_hides(self, original: FileInfo) -> tuple[Hide, ...]:
-        """Read the hides that were applied to this content, under any name."""
-        stored = self._load(ContentHides, self._hides_file(original))
-        return stored.hides if stored else ()
-
-    def save_content_hides(self, original: FileInfo, hides: tuple[Hide, ...]) -> None:
-        """Store the hides of some content, if they have changed."""
-        if hides != self.content_hides(original):
-            self._hides_file(original).write(ContentHides(hides=hides).to_bytes())
-
-    def areas(self, record: Record) -> FixedAreas:
+    def areas_of(self, record: Record) -> FixedAreas:
         """Read the masks and nadir that a file was made with."""
-        areas = _read_areas(self.root / f"areas/{record.areas}.json") if record.areas else NO_AREAS
+        areas = self.areas(record.areas)
         # A keep mask is for one camera's view, and may not spare the same place in another's.
         return areas.model_copy(update={"keep_mask": None}) if record.streams else areas
 
-    def save_areas(self, areas: FixedAreas) -> None:
-        """Store a job's masks and nadir, if it has any."""
+    def save_areas(self, areas: FixedAreas) -> str | None:
+        """Store masks and a nadir, if there are any, and return their digest."""
         if areas.digest:
             (self.root / f"areas/{areas.digest}.json").write(StoredAreas(areas=areas).to_bytes())
+        return areas.digest
 
     def brushes(self, record: Record) -> list[Brush]:
         """Make the brush that paints each of a file's streams again, which needs no key."""
-        brush, areas = Brush(record.style, record.noise_seeds), self.areas(record)
+        brush, areas = Brush(record.style, record.noise_seeds), self.areas_of(record)
         return [
             brush.with_areas(areas, stream.size_wh, stream.sphere) for stream in record.all_streams
         ]
 
-    def index_by_content(self, record: Record) -> None:
-        """Index a record by its content, for `find_twins`."""
-        file = self._names_folder(record) / _hash_name(record.name)[:16]
-        if file.stamp() is None:
-            file.write(os.fsencode(record.name))
+    def frames(
+        self, record: Record, start: int = 0, needs_cache: bool = True
+    ) -> Iterator[tuple[Candidates, FrameRegions]]:
+        """Read the candidates and regions of a still, or of each frame of a clip from `start` on.
 
-    def find_twins(self, record: Record) -> list[str]:
-        """Find the other published files whose originals have the same content."""
-        folder = self._names_folder(record)
-        files = (folder / name for name in folder.walk() if not name.startswith("."))
-        names = {os.fsdecode(file.read()) for file in files} - {record.name}
-        twins = filter(None, map(self.record, sorted(names)))
-        return [twin.name for twin in twins if twin.output and twin.sha256 == record.sha256]
-
-    def list_hidden_sizes(self) -> set[int]:
-        """List the sizes, in bytes, of the originals that have hides. Others need no hashing."""
-        sizes = (name.partition("-")[0] for name in (self.root / "hides").walk())
-        return {int(size) for size in sizes if size.isdecimal()}
-
-    def history(self) -> History:
-        """Read what earlier jobs met. A folder of release 0.1.0 has that only in its records."""
-        if stored := self._load(History, self.root / "history.json"):
-            return stored
-        runs = {
-            record.folder: RunFolder(
-                location=record.input.location.replace(os.sep, "/").rpartition("/")[0],
-                prefix=record.name.rpartition("/")[0],
-            )
-            for record in self.records()
-            if record.input
-        }
-        return History(runs=runs)
-
-    def save_history(self, history: History) -> None:
-        """Replace what is stored about earlier jobs."""
-        (self.root / "history.json").write(history.to_bytes())
-
-    def list_siblings(self) -> list["WorkFolder"]:
-        """List the other work folders in the same local folder that have a review store."""
-        if not isinstance(self.root, LocalPath):
-            return []
-        # Unlike pathlib's, this glob passes over the folders of other users.
-        stores = glob.glob(f"*/{_STORE}", root_dir=self.path.parent)  # noqa: PTH207
-        folders = (
-            WorkFolder(LocalPath((self.path.parent / name).parent)) for name in sorted(stores)
-        )
-        return [folder for folder in folders if folder.root.canonical() != self.root.canonical()]
-
-    def restore_store(self, backup: Path, overwrite: bool) -> None:
-        """Replace the review store with a backup."""
-        restore_store(self.path / _STORE, backup, overwrite)
-
-    def open_store(self) -> Store:
-        """Open the review store for writing, which needs a local folder."""
-        return Store.open(self.path / _STORE)
-
-    def search_result(self, key: str) -> SearchResult | None:
-        """Read a stored search, if complete. The key identifies the content, model and settings."""
-        result = self._load(SearchResult, self._cache_file(key, ".json"))
-        if result and result.frames and result.frames != count_lines(self._cache_file(key)):
-            return None
-        return result
-
-    def save_search_result(self, key: str, result: SearchResult) -> None:
-        """Store a search. For a video, call `save_frame_candidates` first."""
-        self._cache_file(key, ".json").write(result.to_bytes())
-
-    def frame_candidates(self, key: str, start: int = 0) -> Iterator[FrameCandidates]:
-        """Read the candidates of each frame of a video, from `start` on."""
-        return frame_io.read_frame_candidates(self._cache_file(key), start)
-
-    def save_frame_candidates(self, key: str, frames: Iterable[FrameCandidates]) -> int:
-        """Store the candidates of a video, and count its frames."""
-        with self._cache_file(key).stage() as path:
-            return frame_io.write_frame_candidates(path, frames)
-
-    def frame_regions(self, name: str, start: int = 0) -> Iterator[FrameRegions]:
-        """Read the regions of each frame of a published video, from `start` on."""
-        return frame_io.read_frame_regions(self._record_file(name, _REGIONS), start)
-
-    @contextmanager
-    def stage_frame_regions(
-        self, name: str, frames: Iterable[FrameRegions]
-    ) -> Iterator[Callable[[], Iterator[FrameRegions]]]:
-        """Write a video's new regions, and yield a function that reads them.
-
-        They replace the old ones only when the block ends, so that a killed job never leaves
-        regions on record that the published video lacks.
+        If a clip's candidates have been deleted, it has none, unless the caller `needs_cache`.
         """
-        with self._record_file(name, _REGIONS).stage() as path:
-            frame_io.write_frame_regions(path, frames)
-            yield partial(frame_io.read_frame_regions, LocalPath(path))
-
-    def frames(self, record: Record, start: int = 0) -> Iterator[tuple[Candidates, FrameRegions]]:
-        """Read the candidates and regions of a still, or of each video frame from `start` on."""
-        if record.candidates_key is None:
-            still = FrameRegions(0.0, record.regions, record.spared, record.noise_seeds)
-            return iter([(Candidates.from_rows(record.candidates), still)])
-        searched = self.frame_candidates(record.candidates_key, start)
-        found = (frame.found.of_kinds(record.kinds) for frame in searched)
-        return zip(found, self.frame_regions(record.name, start), strict=True)
+        regions, key = self.records.regions(record, start), record.candidates_key
+        if key and self.cache.has_frames(key):
+            found = (frame.found.of_kinds(record.kinds) for frame in self.cache.frames(key, start))
+            return zip(found, regions, strict=True)
+        if key and needs_cache:
+            raise InputError(
+                f"{record.name}: its candidates are gone. Run `streetveil blur` again."
+            )
+        return ((Candidates.from_rows(record.candidates), frame) for frame in regions)
 
     def report(self) -> Any:
         """Read the totals of the latest job."""
@@ -316,37 +231,20 @@ class WorkFolder:
                 if text.tell():
                     file.write(text.getvalue().encode(errors="replace"))
 
-    def _names_folder(self, record: Record) -> StoragePath:
-        return self.root / f"names/{record.sha256[:2]}/{record.sha256}"
 
-    def _hides_file(self, original: FileInfo) -> StoragePath:
-        return self.root / f"hides/{original.bytes}-{original.sha256}.json"
-
-    def _cache_file(self, key: str, suffix: str = ".jsonl") -> StoragePath:
-        return self.root / f"candidates/{key[:2]}/{key}{suffix}"
-
-    def _record_file(self, name: str, suffix: str) -> StoragePath:
-        folder, _, leaf = f"records/{name}".rpartition("/")
-        # Otherwise the record of `a.jpg` would be in the way of those of a folder `a.jpg.json`.
-        escaped = re.sub(r"(?i)[^/]*\.jsonl?(?=/|$)", lambda part: _hash_name(part[0]), folder)
-        # Release 0.1.0 did not escape them.
-        folder = folder if escaped == folder or (self.root / folder).is_folder() else escaped
-        short = leaf if len(os.fsencode(leaf)) <= _MAX_NAME_BYTES else _hash_name(leaf)
-        return self.root / f"{folder}/{short}{suffix}"
-
-    @staticmethod
-    def _load(kind: type[D], file: StoragePath) -> D | None:
-        try:
-            return kind.from_bytes(file.read(), file)
-        except (FileNotFoundError, NotADirectoryError):
-            return None
+@lru_cache(maxsize=1)
+def _read_job_info(root: StoragePath, _stamp: str | None) -> JobInfo | None:
+    info = JobInfo.load(root / "job.json")
+    return info and info.to_absolute(root.canonical())
 
 
 @lru_cache(maxsize=4)
 def _read_areas(file: StoragePath) -> FixedAreas:
-    if stored := file.stamp() and StoredAreas.from_bytes(file.read(), file):
+    if stored := StoredAreas.load(file):
         return stored.areas
-    raise InputError(f"{file}: its masks are missing or damaged. Run `streetveil blur` again.")
+    raise InputError(
+        f"{file}: its masks are missing or damaged. Run `streetveil blur` with them again."
+    )
 
 
 def read_key_file(path: Path) -> bytes:
@@ -361,7 +259,3 @@ def read_key_file(path: Path) -> bytes:
             f"Make one with: head -c {KEY_BYTES} /dev/urandom > FILE"
         )
     return key
-
-
-def _hash_name(name: str) -> str:
-    return hashlib.sha256(os.fsencode(name)).hexdigest()

@@ -6,7 +6,7 @@ import time
 from collections import Counter
 from dataclasses import asdict, dataclass, field
 
-from streetveil.workspace.store import Store, encode_name
+from streetveil.workspace.store import Store
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class LogEntry:
 
 def add_log_entry(database: sqlite3.Connection, entry: LogEntry) -> None:
     """Add to the log, in the same transaction as the change that is logged."""
-    row = asdict(entry) | {"name": encode_name(entry.name)}
+    row = asdict(entry) | {"name": os.fsencode(entry.name)}
     database.execute(f"INSERT INTO log ({', '.join(row)}) VALUES (:{', :'.join(row)})", row)
 
 

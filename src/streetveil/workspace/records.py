@@ -5,27 +5,31 @@ import os
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import PurePosixPath
-from typing import Any, Literal, TypeVar
+from typing import Any, ClassVar, Literal, Self
 
 from pydantic import BaseModel, ConfigDict
 
 from streetveil.candidates import Candidates, Outline, StreamInfo
 from streetveil.decide.edits import Edit
-from streetveil.decide.hidden_places import HiddenPlace
 from streetveil.decide.threshold import Canvas
 from streetveil.detect.looks import ViewCounts
+from streetveil.errors import InputError
+from streetveil.files.checksums import FileInfo, hash_values
 from streetveil.files.documents import require_version
-from streetveil.files.one_file import OneFileFolder
-from streetveil.files.storage import Location, StoragePath, parse_location
+from streetveil.files.storage import StoragePath, parse_location
 from streetveil.fixed_areas import FixedAreas
 from streetveil.geometry.poses import Viewpoint
 from streetveil.geometry.sphere import Sphere
 from streetveil.kinds import MAIN_KINDS, ClassThresholds, Kind
+from streetveil.media.identity import Identity
 from streetveil.regions import Flag, Region
 from streetveil.settings import Style
+from streetveil.workspace.rows import Row
 
-FORMAT_VERSION = 1
-D = TypeVar("D", bound="Document")
+#: The cause in the record of a file that `--prune` removed.
+PRUNED = "its original is gone."
+#: The cause in a record that was saved just before its file first got its name.
+INTERRUPTED = "its job was stopped. Run the command again."
 
 CandidateRow = tuple[float, float, float, float, float, int]
 
@@ -39,30 +43,23 @@ class FrozenModel(BaseModel):
 class Document(FrozenModel):
     """A versioned document of the work folder."""
 
-    format_version: int = FORMAT_VERSION
+    FORMAT: ClassVar[int] = 1
+
+    format_version: int = FORMAT
 
     def to_bytes(self) -> bytes:
         """Encode it as ASCII JSON, whose escapes can hold file names that are not Unicode."""
         return json.dumps(self.model_dump(), separators=(",", ":")).encode()
 
     @classmethod
-    def from_bytes(cls: type[D], data: bytes, source: object) -> D | None:
-        """Parse a document. A damaged one gives None, since every document can be made again."""
-        with suppress(ValueError, RecursionError):
-            raw = json.loads(data)
+    def load(cls, file: StoragePath) -> Self | None:
+        """Read a document. Return None if it is missing or damaged."""
+        with suppress(FileNotFoundError, NotADirectoryError, ValueError, RecursionError):
+            raw = json.loads(file.read())
             if isinstance(raw, dict) and "format_version" in raw:
-                require_version(raw, FORMAT_VERSION, source)
+                require_version(raw, cls.FORMAT, file)
                 return cls.model_validate(raw)
         return None
-
-
-class FileInfo(FrozenModel):
-    """A file's checksum, and the `StoragePath.stamp` that it had when that was taken."""
-
-    location: str
-    sha256: str
-    bytes: int
-    stamp: str
 
 
 class ModelName(FrozenModel):
@@ -85,8 +82,6 @@ class SearchResult(Document):
     frames: int | None = None
     effort: ViewCounts = ViewCounts()
     streams: tuple[StreamInfo, ...] = ()
-    circles: int = 0
-    has_track: bool = False
 
     def canvas(self, name: str) -> Canvas:
         """The picture's name and geometry, for the `decide` stage."""
@@ -116,50 +111,10 @@ class Placement(FrozenModel):
     viewpoint: Viewpoint | None = None
 
 
-class Hide(FrozenModel):
-    """A place that a person hid, as it was applied to a file.
-
-    Attributes:
-        origin: `store`, `edits:` and the path of an edits file, a `HiddenPlace.origin`, or `other`.
-        size_wh: The size of the picture that it was first applied to.
-    """
-
-    edit: Edit
-    origin: str
-    size_wh: tuple[int, int]
-
-    def scale_to(self, size_wh: tuple[int, int]) -> Edit:
-        """Return its edit for a copy of the picture, which may have another size."""
-        is_scaled = self.edit.size or size_wh == self.size_wh
-        return self.edit if is_scaled else self.edit.model_copy(update={"size": self.size_wh})
-
-
-class ContentHides(Document):
-    """The hides of an original, stored by its content so that they follow it to any name."""
-
-    hides: tuple[Hide, ...]
-
-
 class StoredAreas(Document):
     """The masks and nadir of a job, kept so that its files can be checked and made again."""
 
     areas: FixedAreas
-
-
-class RunFolder(FrozenModel):
-    """Where a capture run's originals last were, and the sub-folder of its outputs."""
-
-    location: str
-    prefix: str
-
-
-class History(Document):
-    """What the jobs of a work folder have met: runs by id, standing requests, and edits."""
-
-    runs: dict[str, RunFolder] = {}
-    hidden_places: tuple[HiddenPlace, ...] = ()
-    #: The identities of the edits from files that have named an input.
-    applied_edits: tuple[str, ...] = ()
 
 
 class Record(Document):
@@ -167,10 +122,16 @@ class Record(Document):
 
     name: str
     run: str
+    run_id: str = ""
     status: Literal["published", "failed"]
     cause: str | None = None
     input: FileInfo | None = None
     output: FileInfo | None = None
+    identity: Identity | None = None
+    #: Earlier pictures under this name that show the same view, each with its orientation then.
+    same_view: dict[str, int | None] = {}
+    #: The checksums of the files that this work folder wrote under this name, and may replace.
+    written: tuple[str, ...] = ()
     format: str | None = None
     size_wh: tuple[int, int] = (0, 0)
     wraps: bool = False
@@ -182,6 +143,10 @@ class Record(Document):
     spared: list[Region] = []
     edits: tuple[Edit, ...] = ()
     noise_seeds: dict[str, str] = {}
+    edits_digest: str = ""
+    #: When the rows that it was painted with were read. Older rows never replace those.
+    decided_s: float = 0.0
+    #: A hash of all that the output's bytes depend on. It is empty once it has been painted over.
     rendering: str = ""
     counts: dict[str, int] = {}
     blurred_share: float = 0.0
@@ -197,11 +162,10 @@ class Record(Document):
     object_places_m: dict[str, tuple[float, float]] = {}
     frames: int | None = None
     candidates_key: str | None = None
-    run_id: str | None = None
-    run_revision: int = 0
-    # Records of release 0.1.0 have neither `hides` nor `standing`.
-    hides: tuple[Hide, ...] | None = None
-    standing: tuple[str, ...] | None = None
+    hides: tuple[Row, ...] = ()
+    standing: tuple[str, ...] = ()
+    #: For a clip, the edits that hide each standing request that its track comes near.
+    placed: dict[str, list[Edit]] = {}
     was_posed: bool = False
     outputs: tuple[str, ...] = ()
     replacements: int = 0
@@ -221,11 +185,7 @@ class Record(Document):
     @property
     def all_streams(self) -> tuple[StreamInfo, ...]:
         """Its picture streams, however many it has. A still counts as one, of one frame."""
-        # Records of release 0.1.0 have no sphere.
-        sphere = self.sphere or (Sphere(self.size_wh) if self.wraps else None)
-        return self.streams or (
-            StreamInfo(size_wh=self.size_wh, sphere=sphere, frames=self.frames or 1),
-        )
+        return self.streams or (StreamInfo(self.size_wh, self.sphere, self.frames or 1),)
 
     @property
     def sha256(self) -> str:
@@ -233,9 +193,24 @@ class Record(Document):
         return self.input.sha256 if self.input else ""
 
     @property
-    def folder(self) -> str:
-        """The id of its folder's run. Edits for that run also apply to a video in the folder."""
-        return self.run_id or run_name(self.name, self.input.location if self.input else self.name)
+    def picture(self) -> str:
+        """The checksum of its pixels, or of its input until a job has identified that."""
+        return self.identity.pixels_sha256 if self.identity else self.sha256
+
+    @property
+    def orientation(self) -> int | None:
+        """How its tags turn its pixels upright."""
+        return self.identity.orientation if self.identity else None
+
+    @property
+    def lon_lat(self) -> tuple[float, float] | None:
+        """Where its own tags or track say that it was taken."""
+        return self.identity.lon_lat if self.identity else None
+
+    @property
+    def automatic(self) -> list[Region]:
+        """A still's regions as they were before any edit."""
+        return [*(region for region in self.regions if region.reason != "manual"), *self.spared]
 
     @property
     def automatic_share(self) -> float:
@@ -243,22 +218,32 @@ class Record(Document):
         return self.blurred_share - self.added_share.get("manual", 0)
 
     @property
-    def spared_count(self) -> int:
-        """How many finds an edit or a keep mask left sharp. On video, a track counts once."""
-        # Records of release 0.1.0 have no such count.
-        return self.counts.get("spared", len(self.spared))
+    def detector_digest(self) -> str:
+        """A hash of all that an audit judges in this file: what the detector alone hides in it."""
+        limits = [self.thresholds[kind] for kind in MAIN_KINDS if kind in self.kinds]
+        found = [row for row in self.candidates if row[5] in MAIN_KINDS] or self.candidates_key
+        return hash_values(self.sha256, found, limits, self.settings["dilation"])
 
     @property
-    def has_had_pose(self) -> bool:
-        """Whether any job had a pose for it. Release 0.1.0 shows that only by `placement`."""
-        return self.was_posed or self.placement is not None
+    def detector_label(self) -> str:
+        """Its model and thresholds, for people to read."""
+        limits = (f"{self.thresholds[kind]:g} for {kind.label}s" for kind in MAIN_KINDS)
+        return f"{self.model_label}, from {' and '.join(limits)}"
 
     @property
-    def locations(self) -> tuple[str, ...]:
-        """Every path that it has been published to."""
-        return tuple(
-            dict.fromkeys((*self.outputs, *([self.output.location] if self.output else ())))
-        )
+    def area_inputs(self) -> list[object]:
+        """All that the painting of its masks and nadir depends on."""
+        return [self.areas, self.sphere] if self.areas else []
+
+    @property
+    def projected_rows(self) -> list[Row]:
+        """Its hides that come from standing requests."""
+        return [row for row in self.hides if row.is_projected]
+
+    def require_unchanged(self) -> None:
+        """Refuse an input that has changed since it was hashed: its regions would be wrong."""
+        if not self.input or parse_location(self.input.location).stamp() != self.input.stamp:
+            raise InputError("it changed while it was being redacted. Run the command again.")
 
     @property
     def model_label(self) -> str:
@@ -276,21 +261,6 @@ class Record(Document):
         """The style that it was painted in."""
         style: Style = self.settings["style"]
         return style
-
-
-class JobInfo(Document):
-    """Where the latest job of a work folder wrote, and which key it used."""
-
-    out: str
-    key_file: str | None = None
-    edits_file: str | None = None
-    inputs: tuple[str, ...] = ()
-    is_one_file: bool = False
-
-    def open_output(self, moved_to: Location | None = None) -> StoragePath:
-        """The output folder, where the job wrote it or where it has moved to."""
-        path = parse_location(moved_to or self.out)
-        return OneFileFolder.around(path) if self.is_one_file and not path.is_folder() else path
 
 
 def run_name(name: str, location: str) -> str:

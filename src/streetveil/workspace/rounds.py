@@ -11,7 +11,9 @@ from typing import Literal
 import numpy as np
 
 from streetveil.errors import ConflictError, NotFoundError
+from streetveil.files.checksums import hash_values
 from streetveil.workspace.log import LogEntry, add_log_entry
+from streetveil.workspace.records import Record
 from streetveil.workspace.store import Store
 from streetveil.workspace.tiles import Label, Tile
 
@@ -28,6 +30,7 @@ class Round:
     Attributes:
         least_probability: The lowest chance that any tile had, whether it was drawn or not.
         models: The models and thresholds that its files were redacted with when it was drawn.
+        digest: The `hash_delivery` of the files that it was drawn from.
     """
 
     id: int
@@ -37,6 +40,7 @@ class Round:
     jobs: int
     done: int
     models: tuple[str, ...] = ()
+    digest: str = ""
 
 
 @dataclass(frozen=True)
@@ -50,17 +54,24 @@ class Entry:
     blind: tuple[Label, ...] | None
 
 
+def hash_delivery(records: Iterable[Record]) -> str:
+    """Hash what an audit judges in the published files. With another hash, it is outdated."""
+    published = (record for record in records if record.status == "published")
+    return hash_values(sorted(record.detector_digest for record in published))
+
+
 def add_round(
     store: Store,
     purpose: Purpose,
     tiles: Sequence[Tile],
     least_probability: float,
     models: Sequence[str],
+    digest: str,
     rng: np.random.Generator,
 ) -> int:
     """Store a round in random order, so that whatever part of it gets done is a fair sample."""
     order = rng.permutation(len(tiles))
-    plan = {"least_probability": least_probability, "models": list(models)}
+    plan = {"least_probability": least_probability, "models": list(models), "digest": digest}
     blind = set(rng.permutation(len(tiles))[: int(np.ceil(BLIND_SHARE * len(tiles)))].tolist())
     with store.transaction() as database:
         row = (purpose, time.time(), json.dumps(plan))
@@ -87,7 +98,8 @@ def _parse_round(row: sqlite3.Row) -> Round:
     number, purpose, time_s, text, jobs, done = row
     plan = json.loads(text)
     models = tuple(plan.get("models", ()))
-    return Round(number, purpose, time_s, plan["least_probability"], int(jobs), done, models)
+    least, digest = plan["least_probability"], plan.get("digest", "")
+    return Round(number, purpose, time_s, least, int(jobs), done, models, digest)
 
 
 def describe_round(store: Store, round_: Round) -> dict[str, str]:

@@ -2,12 +2,14 @@
 
 import os
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from typing import Protocol
 
 from streetveil.errors import ConflictError
 from streetveil.workspace.log import LogEntry, add_log_entry
-from streetveil.workspace.store import Store, encode_name
+from streetveil.workspace.records import Record
+from streetveil.workspace.store import Store
 
 CLAIM_S = 10 * 60
 
@@ -20,33 +22,51 @@ class SignOff:
     skipped: bool = False
 
 
-def add_sign_off(store: Store, name: str, sha256: str, sign_off: SignOff) -> None:
-    """Take a file off the queue, for as long as its original stays the same."""
-    row = (encode_name(name), sha256, sign_off.reviewer, time.time(), sign_off.skipped)
+#: The sign-offs by `Record.picture`, so each follows its picture to any name.
+SignOffs = Mapping[str, SignOff]
+
+
+def add_sign_off(store: Store, record: Record, sign_off: SignOff) -> None:
+    """Take a file off the queue, for as long as its picture stays the same."""
+    row = (record.picture, sign_off.reviewer, time.time(), sign_off.skipped)
     event, verb = ("skip", "Skipped") if sign_off.skipped else ("sign-off", "Signed off")
+    earlier = find_sign_off(read_sign_offs(store), record) if sign_off.skipped else None
+    if earlier and not earlier.skipped:
+        raise ConflictError(
+            f"{record.name}: {earlier.reviewer} has signed it off, so it cannot be skipped."
+        )
     with store.transaction() as database:
-        query = "SELECT reviewer FROM reviewed WHERE name = ? AND sha256 = ? AND NOT skipped"
-        if sign_off.skipped and (signed := database.execute(query, row[:2]).fetchone()):
-            raise ConflictError(f"{name}: {signed[0]} has signed it off, so it cannot be skipped.")
-        database.execute("REPLACE INTO reviewed VALUES (?, ?, ?, ?, ?)", row)
-        add_log_entry(database, LogEntry(sign_off.reviewer, event, name, f"{verb} it.", sha256))
+        database.execute("REPLACE INTO sign_offs VALUES (?, ?, ?, ?)", row)
+        entry = LogEntry(sign_off.reviewer, event, record.name, f"{verb} it.", record.sha256)
+        add_log_entry(database, entry)
 
 
-def remove_sign_off(store: Store, name: str, reviewer: str) -> None:
+def remove_sign_off(store: Store, record: Record, reviewer: str) -> None:
     """Put a file back on the queue."""
     with store.transaction() as database:
-        if database.execute("DELETE FROM reviewed WHERE name = ?", (encode_name(name),)).rowcount:
-            add_log_entry(database, LogEntry(reviewer, "reopen", name, "Put it back on the queue."))
+        query = "DELETE FROM sign_offs WHERE picture IN (?, ?)"
+        if database.execute(query, (record.picture, record.sha256)).rowcount:
+            entry = LogEntry(reviewer, "reopen", record.name, "Put it back on the queue.")
+            add_log_entry(database, entry)
 
 
-def read_sign_offs(store: Store) -> dict[tuple[str, str], SignOff]:
-    """Read the sign-offs, keyed by each file's name and checksum."""
+def read_sign_offs(store: Store) -> SignOffs:
+    """Read all sign-offs."""
     with store.connect() as database:
-        rows = database.execute("SELECT name, sha256, reviewer, skipped FROM reviewed")
-        return {
-            (os.fsdecode(name), sha256): SignOff(reviewer, bool(skipped))
-            for name, sha256, reviewer, skipped in rows
-        }
+        rows = database.execute("SELECT picture, reviewer, skipped FROM sign_offs")
+        return {picture: SignOff(reviewer, bool(skipped)) for picture, reviewer, skipped in rows}
+
+
+class _File(Protocol):
+    @property
+    def picture(self) -> str: ...
+    @property
+    def sha256(self) -> str: ...
+
+
+def find_sign_off(sign_offs: SignOffs, file: _File) -> SignOff | None:
+    """Find a file's sign-off, which may be from before its picture was identified."""
+    return sign_offs.get(file.picture) or sign_offs.get(file.sha256)
 
 
 def claim_first(store: Store, names: Iterable[str], session: str, reviewer: str) -> str | None:
@@ -58,7 +78,7 @@ def claim_first(store: Store, names: Iterable[str], session: str, reviewer: str)
     with store.transaction() as database:
         database.execute("DELETE FROM claims WHERE session = ? OR expires_s < ?", (session, now_s))
         for name in names:
-            row = (encode_name(name), session, reviewer, now_s + CLAIM_S)
+            row = (os.fsencode(name), session, reviewer, now_s + CLAIM_S)
             if database.execute("INSERT OR IGNORE INTO claims VALUES (?, ?, ?, ?)", row).rowcount:
                 return name
     return None

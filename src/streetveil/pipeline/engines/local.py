@@ -9,9 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from streetveil.decide.association import Associator
-from streetveil.decide.edits import Edit
 from streetveil.decide.matching import PosedView
-from streetveil.decide.threshold import Canvas
+from streetveil.decide.threshold import Decision
 from streetveil.geometry.cameras import Camera, Lens
 from streetveil.geometry.depth import ranges_from_points
 from streetveil.geometry.poses import Pose, Viewpoint
@@ -19,14 +18,13 @@ from streetveil.geometry.sphere import Sphere
 from streetveil.pipeline.engines.pool import Pool
 from streetveil.pipeline.engines.worker import fail_task, run_task
 from streetveil.pipeline.runs import Step
-from streetveil.pipeline.tasks import Context, Outcome, SearchedStill, Task
-from streetveil.poses.places import locate_place, project_place
+from streetveil.pipeline.tasks import Context, Outcome, Task
 from streetveil.poses.sequences import PosedPhoto
 from streetveil.settings import Poses
-from streetveil.workspace.records import Placement, SearchResult
+from streetveil.workspace.records import Placement, Record, SearchResult
 
 Warn = Callable[[str], None]
-_StepResults = Iterable[tuple[Step, Outcome | SearchedStill | None]]
+
 
 # By EXIF orientation, the quarter turns clockwise that make a picture upright.
 _QUARTER_TURNS = {1: 0, 6: 1, 3: 2, 8: 3}
@@ -35,10 +33,13 @@ _QUARTER_TURNS = {1: 0, 6: 1, 3: 2, 8: 3}
 def run_steps(
     context: Context, pool: Pool[Context], steps: Iterable[Step], warn: Warn
 ) -> Iterator[Outcome]:
-    """Yield each step's outcome as it is published. Steps are read only as workers become free."""
+    """Yield each step's outcomes as they come. Steps are read only as workers become free."""
     steps, sent = tee(steps)
     searched = zip(steps, pool.map(run_task, (step.task for step in sent), fail_task), strict=True)
-    decided, resent = tee(_decide_steps(context, searched, warn))
+    sequences = (group for _, group in groupby(searched, lambda pair: pair[0].sequence))
+    decided, resent = tee(
+        item for one in sequences for item in _decide_sequence(context, one, warn)
+    )
     tasks = (item if isinstance(item, Task) else None for item in resent)
     for item, result in zip(decided, pool.map(run_task, tasks, fail_task), strict=True):
         outcome = result or item
@@ -46,41 +47,37 @@ def run_steps(
         yield outcome
 
 
-def _decide_steps(context: Context, searched: _StepResults, warn: Warn) -> Iterator[Task | Outcome]:
-    for _, sequence in groupby(searched, lambda pair: pair[0].sequence):
-        yield from _decide_sequence(context, sequence, warn)
-
-
 def _decide_sequence(
-    context: Context, searched: _StepResults, warn: Warn
+    context: Context, searched: Iterable[tuple[Step, Outcome | None]], warn: Warn
 ) -> Iterator[Task | Outcome]:
+    """Yield the outcomes that are final, and each posed photo's task once its regions are known."""
     associator, waiting = Associator(context.settings), deque[Task]()
-    for step, result in searched:
-        if isinstance(result, Outcome):
-            yield result
+    for step, outcome in searched:
+        assert outcome is not None
+        if not (step.posed and outcome.result and outcome.task.draft):
+            yield replace(outcome, result=None)
             continue
-        assert result is not None
-        assert step.posed is not None
-        task = replace(step.task, searched=result, search_only=False)
-        view = _make_view(task, result, step.posed, context.settings.poses)
+        yield Outcome(step.task, "searched", cost=outcome.cost)
+        task, draft = replace(outcome.task, awaits_neighbours=False), outcome.task.draft
+        view = _make_view(draft, outcome.result, step.posed, context.settings.poses)
         if view is None:
             warn(
                 f"{task.source.run}: its photos have poses but no focal length, so each is redacted"
-                " alone, and without any standing request. Give focal_px, or set"
-                " poses.field_of_view_deg."
+                " alone. Give focal_px, or set poses.field_of_view_deg."
             )
             yield task
             continue
-        viewpoint = Viewpoint(
-            lon_lat=step.posed.fix.lon_lat, pose=view.pose, error=view.error, camera=view.camera
-        )
-        placed = dict(_project_places(context, view.canvas, viewpoint, task.source.run, warn))
-        placement = _make_placement(task, step.posed, viewpoint)
-        waiting.append(replace(task, placed=placed, placement=placement))
-        for decision in associator.add(view):
-            yield replace(waiting.popleft(), decision=decision)
-    for decision in associator.finish():
-        yield replace(waiting.popleft(), decision=decision)
+        assert isinstance(view.camera, Lens | Sphere)
+        viewpoint = Viewpoint(step.posed.fix.lon_lat, view.pose, view.error, view.camera)
+        placed = {"placement": _make_placement(task, step.posed, viewpoint), "was_posed": True}
+        waiting.append(replace(task, draft=draft.model_copy(update=placed)))
+        yield from (_enter(waiting.popleft(), decision) for decision in associator.add(view))
+    yield from (_enter(waiting.popleft(), decision) for decision in associator.finish())
+
+
+def _enter(task: Task, decision: Decision) -> Task:
+    assert task.draft is not None
+    return replace(task, draft=task.draft.model_copy(update=vars(decision)))
 
 
 def _make_placement(task: Task, posed: PosedPhoto, viewpoint: Viewpoint) -> Placement:
@@ -94,9 +91,9 @@ def _make_placement(task: Task, posed: PosedPhoto, viewpoint: Viewpoint) -> Plac
 
 
 def _make_view(
-    task: Task, still: SearchedStill, posed: PosedPhoto, settings: Poses
+    draft: Record, result: SearchResult, posed: PosedPhoto, settings: Poses
 ) -> PosedView | None:
-    result, depth = still.result, posed.fix.depth
+    depth = posed.fix.depth
     camera_and_pose = _choose_camera(result, posed, settings)
     if camera_and_pose is None:
         return None
@@ -104,9 +101,15 @@ def _make_view(
     ranges = np.load(depth, mmap_mode="r") if isinstance(depth, Path) else None
     if isinstance(depth, np.ndarray):
         ranges = ranges_from_points(depth, pose, camera, result.size_wh)
-    canvas = result.canvas(task.source.name)
     return PosedView(
-        canvas, posed.time_s, pose, posed.error, camera, result.found, still.thresholds, ranges
+        draft.canvas,
+        posed.time_s,
+        pose,
+        posed.error,
+        camera,
+        result.found,
+        draft.thresholds,
+        ranges,
     )
 
 
@@ -141,17 +144,3 @@ def _choose_camera(
         if result.focal_px
         else None
     )
-
-
-def _project_places(
-    context: Context, canvas: Canvas, viewpoint: Viewpoint, run: str, warn: Warn
-) -> Iterator[tuple[str, list[Edit]]]:
-    for place in context.hidden_places:
-        if offset := locate_place(place, viewpoint.lon_lat, viewpoint.pose.position_m[:2]):
-            edit = project_place(place, offset, canvas, viewpoint)
-            yield place.origin, [edit] if edit else []
-        else:
-            warn(
-                f"{run}: a standing request is not applied, since only one of it and the poses has"
-                " a longitude and latitude. Use the photos' GPS, or set poses.crs."
-            )

@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import groupby, islice
+from itertools import chain, groupby, islice
 from typing import Any
 
 import ray
@@ -14,8 +14,7 @@ from streetveil.pipeline.engines import local
 from streetveil.pipeline.engines.pool import Pool
 from streetveil.pipeline.engines.worker import fail_task, run_task
 from streetveil.pipeline.runs import Step
-from streetveil.pipeline.summary import Tally
-from streetveil.pipeline.tasks import Context, Cost, Outcome
+from streetveil.pipeline.tasks import Context, Outcome
 
 # The most files in a Ray task, for files without neighbours and for searching a long sequence.
 _PART_FILES = 32
@@ -32,19 +31,19 @@ def _get_pool(job: str, context: Context) -> Pool[Context]:
     return _pools.setdefault(job, Pool(context, 1))
 
 
-def _search(job: str, context: Context, steps: Sequence[Step]) -> list[Cost]:
+def _search(job: str, context: Context, steps: Sequence[Step]) -> list[Outcome]:
     """Store some steps' candidates in the work folder, where their shard will find them."""
     results = _get_pool(job, context).map(run_task, (step.task for step in steps), fail_task)
-    return [result.cost for result in results if result]
+    return [Outcome(result.task, "searched", cost=result.cost) for result in results if result]
 
 
 def _publish(
-    job: str, context: Context, steps: Sequence[Step], *searched: list[Cost]
-) -> tuple[tuple[list[Outcome], list[str], list[Cost]], str]:
+    job: str, context: Context, steps: Sequence[Step], *searched: list[Outcome]
+) -> tuple[tuple[list[Outcome], list[str]], str]:
     warnings: dict[str, None] = {}
     outcomes = local.run_steps(context, _get_pool(job, context), steps, warnings.setdefault)
-    done, log = call_with_log(list[Outcome], outcomes)
-    return (done, list(warnings), [cost for part in searched for cost in part]), log
+    done, log = call_with_log(list[Outcome], chain(*searched, outcomes))
+    return (done, list(warnings)), log
 
 
 def _split_shards(steps: Iterable[Step], part_files: int) -> Iterator[list[Step]]:
@@ -53,34 +52,38 @@ def _split_shards(steps: Iterable[Step], part_files: int) -> Iterator[list[Step]
             yield shard
 
 
-def run_on_ray(
-    context: Context, steps: Iterable[Step], count: int, tally: Tally
-) -> Iterator[Outcome]:
-    """Yield the outcomes of `count` steps, shard by shard, with bounded work in flight."""
-    gpus = 0.25 if context.detector.device == "cuda" else 0
-    if gpus:
-        _wait_for_gpu(gpus)
-    part_files = min(math.ceil(count / (4 * _count_cores())), _PART_FILES)
-    resources = {"num_cpus": 1, "num_gpus": gpus}
-    options = {**resources, "max_retries": _RETRIES, "scheduling_strategy": "SPREAD"}
-    search, publish = (ray.remote(function).options(**options) for function in (_search, _publish))
-    job, shared = os.urandom(8).hex(), ray.put(context)
-    searching: list[Any] = []
-    publishing: list[Any] = []
-    for shard in _split_shards(steps, part_files):
-        # Twice as many tasks as cores wait, and so ask an autoscaling cluster to grow.
-        parts, cores = [], _count_cores()
-        if len(shard) > part_files and shard[0].task.given is None:
-            for at in range(0, len(shard), part_files):
-                if len(searching) >= 2 * cores:
-                    searching = ray.wait(searching)[1]
-                parts.append(search.remote(job, shared, shard[at : at + part_files]))
-                searching.append(parts[-1])
-        publishing.append(publish.remote(job, shared, shard, *parts))
-        while len(publishing) > 2 * cores:
-            yield from _collect_shard(publishing, tally)
-    while publishing:
-        yield from _collect_shard(publishing, tally)
+class RayEngine:
+    """Runs one job's steps on a Ray that has been joined."""
+
+    def __init__(self, context: Context, warn: local.Warn) -> None:
+        gpus = 0.25 if context.detector.device == "cuda" else 0
+        if gpus:
+            _wait_for_gpu(gpus)
+        resources = {"num_cpus": 1, "num_gpus": gpus}
+        options = {**resources, "max_retries": _RETRIES, "scheduling_strategy": "SPREAD"}
+        self._search, self._publish = (
+            ray.remote(f).options(**options) for f in (_search, _publish)
+        )
+        self._job, self._warn = (os.urandom(8).hex(), ray.put(context)), warn
+
+    def run(self, steps: Iterable[Step], count: int) -> Iterator[Outcome]:
+        """Yield the outcomes of `count` steps, shard by shard, with bounded work in flight."""
+        part_files = min(math.ceil(count / (4 * _count_cores())), _PART_FILES)
+        searching, publishing = list[Any](), list[Any]()
+        for shard in _split_shards(steps, part_files):
+            # Twice as many tasks as cores wait, and so ask an autoscaling cluster to grow.
+            parts, cores = [], _count_cores()
+            if len(shard) > part_files and shard[0].task.given is None:
+                for at in range(0, len(shard), part_files):
+                    if len(searching) >= 2 * cores:
+                        searching = ray.wait(searching)[1]
+                    parts.append(self._search.remote(*self._job, shard[at : at + part_files]))
+                    searching.append(parts[-1])
+            publishing.append(self._publish.remote(*self._job, shard, *parts))
+            while len(publishing) > 2 * cores:
+                yield from _collect_shard(publishing, self._warn)
+        while publishing:
+            yield from _collect_shard(publishing, self._warn)
 
 
 def _count_cores() -> int:
@@ -104,10 +107,10 @@ def _wait_for_gpu(share: float) -> None:
         )
 
 
-def _collect_shard(publishing: list[Any], tally: Tally) -> list[Outcome]:
+def _collect_shard(publishing: list[Any], warn: local.Warn) -> list[Outcome]:
     (ready,), publishing[:] = ray.wait(publishing)
     try:
-        done, warnings, costs = forward_log(*ray.get(ready))
+        done, warnings = forward_log(*ray.get(ready))
     except ray.exceptions.RayError as error:
         if isinstance(cause := getattr(error, "cause", None), StreetveilError):
             raise cause from None
@@ -116,7 +119,5 @@ def _collect_shard(publishing: list[Any], tally: Tally) -> list[Outcome]:
             "every node has Streetveil and enough memory, then run the command again."
         ) from error
     for warning in warnings:
-        tally.warn(warning)
-    for cost in costs:
-        tally.add_cost(cost)
+        warn(warning)
     return list(done)

@@ -14,10 +14,21 @@ from pydantic import Field
 from streetveil.decide.edits import Xywh
 from streetveil.decide.hidden_places import HiddenPlace
 from streetveil.files.documents import Strict
-from streetveil.review.delivery import Delivery
-from streetveil.review.intake import make_appeal, paint_pending, receive_appeal
+from streetveil.logs import LOG
+from streetveil.pipeline.delivery import Delivery
+from streetveil.pipeline.outdated import Updater
+from streetveil.review.intake import make_appeal, receive_appeal
 from streetveil.review.pyramids import Pyramids, Shape
-from streetveil.web.serving import BodyLimit, Index, Name, add_pages, jpeg, new_app, url_key
+from streetveil.web.serving import (
+    BodyLimit,
+    Index,
+    Name,
+    add_pages,
+    as_lifespan,
+    jpeg,
+    new_app,
+    url_key,
+)
 from streetveil.workspace import appeals
 from streetveil.workspace.appeals import AppealLimits
 
@@ -60,8 +71,9 @@ def _identify_client(request: Request) -> str:
 
 def public_app(delivery: Delivery, limits: AppealLimits) -> FastAPI:
     """Build the public page and its API."""
-    paint_pending(delivery)
-    app, pyramids = new_app("Streetveil appeals", show_causes=False), Pyramids(delivery)
+    lifespan = as_lifespan(Updater(delivery, from_original=False).in_background(LOG.warning))
+    app = new_app("Streetveil appeals", show_causes=False, lifespan=lifespan)
+    pyramids = Pyramids(delivery)
     app.add_middleware(BodyLimit, max_bytes=_MAX_BYTES)
     add_pages(app, Path(__file__).with_name("pages"))
 

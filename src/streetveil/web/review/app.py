@@ -1,13 +1,11 @@
 """The reviewers' listener."""
 
-import threading
-from collections.abc import AsyncIterator, Callable, Collection
-from contextlib import asynccontextmanager
+from collections.abc import Callable, Collection
 from pathlib import Path
 
 from fastapi import FastAPI
 
-from streetveil.review.delivery import Delivery
+from streetveil.pipeline.delivery import Delivery
 from streetveil.review.editor import Editor
 from streetveil.web.review import (
     appeal_routes,
@@ -17,7 +15,7 @@ from streetveil.web.review import (
     round_routes,
 )
 from streetveil.web.review.guard import Guard
-from streetveil.web.serving import BodyLimit, add_pages, new_app
+from streetveil.web.serving import BodyLimit, add_pages, as_lifespan, new_app
 
 _MAX_BYTES = 16 << 20
 
@@ -26,16 +24,8 @@ def review_app(
     delivery: Delivery, token: str, hosts: Collection[str], warn: Callable[[str], None]
 ) -> FastAPI:
     """Build the review pages and their API."""
-    editor, stop = Editor(delivery), threading.Event()
-
-    @asynccontextmanager
-    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        thread = threading.Thread(target=editor.republish_stale, args=(stop, warn), daemon=True)
-        thread.start()
-        yield
-        stop.set()
-        thread.join()
-
+    editor = Editor(delivery)
+    lifespan = as_lifespan(editor.updater.in_background(warn))
     app = new_app("Streetveil review", lifespan=lifespan)
     app.state.editor = editor
     app.add_middleware(Guard, token=token, hosts=hosts)

@@ -9,10 +9,9 @@ from fastapi.responses import Response
 from pydantic import Field
 
 from streetveil.files.documents import Strict
-from streetveil.review.grid import Selection, rehide_crops, select_crops, unhide_crops
+from streetveil.review.grid import Selection, select_crops, set_crops_hidden
 from streetveil.web.review.reviewer import CurrentEditor, Reviewer, name_fields
 from streetveil.web.serving import Name, Start, decode_url_key, jpeg
-from streetveil.workspace.edits import read_stale
 
 router = APIRouter()
 _PAGE = 48
@@ -42,7 +41,7 @@ def crops(editor: CurrentEditor, run: str = "", start: Start = 0) -> dict[str, A
     files = [file for file in editor.queue.files() if not run or file.risk.run == wanted]
     page, total = select_crops(editor.delivery, files, start, _PAGE)
     rows = [asdict(crop) | name_fields(crop.name, wanted) for crop in page]
-    stale = len(read_stale(editor.delivery.store))
+    stale = len(editor.updater.list_outdated())
     return {"rows": rows, "page": _PAGE, "matching": total, "stale": stale}
 
 
@@ -55,10 +54,10 @@ def crop(editor: CurrentEditor, name: Name, track: str) -> Response:
 @router.post("/crops/unhide", status_code=202)
 def unhide(editor: CurrentEditor, body: _Crops, reviewer: Reviewer) -> None:
     """Un-hide some objects. Their files are redacted again in the background."""
-    unhide_crops(editor.delivery, body.selection, reviewer)
+    set_crops_hidden(editor.delivery, body.selection, reviewer, False)
 
 
 @router.post("/crops/hide", status_code=202)
 def hide_again(editor: CurrentEditor, body: _Crops, reviewer: Reviewer) -> None:
     """Undo that."""
-    rehide_crops(editor.delivery, body.selection, reviewer)
+    set_crops_hidden(editor.delivery, body.selection, reviewer, True)

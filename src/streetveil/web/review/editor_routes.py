@@ -11,11 +11,11 @@ from streetveil.decide.edits import Edit, Keyframe
 from streetveil.errors import UsageError
 from streetveil.files.documents import Strict, validate
 from streetveil.kinds import MAIN_KINDS
+from streetveil.review.edits import EditSet, Scope, StoredEdits
 from streetveil.review.marks import Mark, Track, list_marks, list_tracks, make_removals
 from streetveil.review.pyramids import Shape
 from streetveil.web.review.reviewer import CurrentEditor, CurrentRecord, Reviewer, name_fields
 from streetveil.web.serving import Index, Name, jpeg, to_unicode
-from streetveil.workspace.edits import EditSet, Scope, read_stale
 from streetveil.workspace.records import Record
 
 router = APIRouter()
@@ -47,13 +47,13 @@ def sheet(editor: CurrentEditor, record: CurrentRecord) -> dict[str, Any]:
         edits = [edit.model_dump(exclude_defaults=True, exclude=implied) for edit in edit_set.edits]
         sets[edit_set.scope] = {"revision": edit_set.revision, "edits": edits}
     facts = {"sha256": record.sha256, "sets": sets}
-    return asdict(Shape.of(record)) | name_fields(record.name, record.folder) | facts
+    return asdict(Shape.of(record)) | name_fields(record.name, record.run_id) | facts
 
 
 @router.get("/files/{key}/run")
 def run(editor: CurrentEditor, record: CurrentRecord) -> dict[str, int]:
     """How many published files its run has. Just after a start, counting them takes a while."""
-    return {"files": len(editor.queue.list_run(record.folder))}
+    return {"files": len(editor.queue.list_run(record.run_id))}
 
 
 @router.put("/files/{key}")
@@ -64,12 +64,12 @@ def save(
     sets = [_parse_edit_set(record, scope, sent) for scope, sent in body.sets.items()]
     warning = editor.save(record, sets, reviewer, body.reviewed)
     saved = sheet(editor, editor.delivery.record(record.name))
-    pending = len(read_stale(editor.delivery.store))
+    pending = len(editor.updater.list_outdated())
     return saved | {"warning": warning and to_unicode(warning), "pending": pending}
 
 
 def _parse_edit_set(record: Record, scope: Scope, sent: _Edits) -> EditSet:
-    name = record.name if scope == "file" else record.folder
+    name = record.name if scope == "file" else record.run_id
     edits = validate(list[Edit], [fields | {scope: name} for fields in sent.edits], "the edits")
     if any(edit.action == "appeal" for edit in edits):
         raise UsageError("An appeal comes from the public page. Use the action hide.")
@@ -79,7 +79,7 @@ def _parse_edit_set(record: Record, scope: Scope, sent: _Edits) -> EditSet:
 @router.get("/files/{key}/marks/{frame}")
 def marks(editor: CurrentEditor, record: CurrentRecord, frame: Index) -> list[Mark]:
     """The regions, near misses and flags of a frame."""
-    own = [edit for edit_set in editor.edit_sets(record) for edit in edit_set.edits]
+    own = StoredEdits(editor.delivery, record).applied
     return list_marks(editor.delivery, record, frame, own)
 
 

@@ -19,7 +19,6 @@ from streetveil.web.review.reviewer import (
 )
 from streetveil.web.serving import Name, Start, decode_url_key, jpeg, to_unicode, url_key
 from streetveil.workspace import sign_offs
-from streetveil.workspace.edits import read_stale
 from streetveil.workspace.log import read_log
 from streetveil.workspace.sign_offs import SignOff
 
@@ -51,7 +50,8 @@ def queue(editor: CurrentEditor, wanted: WantedFiles, start: Start = 0) -> dict[
     listed, rows = wanted.apply(ranked, signed), []
     for risk in listed[start : start + _PAGE]:
         state = risk.state(signed)
-        reviewer = None if state == "open" else signed[risk.name, risk.sha256].reviewer
+        sign_off = None if state == "open" else sign_offs.find_sign_off(signed, risk)
+        reviewer = sign_off and sign_off.reviewer
         more = {"state": state, "reviewer": reviewer, "claimed_by": claims.get(risk.name)}
         rows.append(_describe_row(risk) | more)
     states = Counter(risk.state(signed) for risk in ranked if not risk.withdrawn)
@@ -63,8 +63,8 @@ def queue(editor: CurrentEditor, wanted: WantedFiles, start: Start = 0) -> dict[
         "reviewed": states["reviewed"],
         "skipped": states["skipped"],
         "withdrawn": len(ranked) - states.total(),
-        "stale": len(read_stale(store)),
-        "troubles": [to_unicode(warning) for warning in list(editor.troubles.values())[:3]],
+        "stale": len(editor.updater.list_outdated()),
+        "troubles": [to_unicode(warning) for warning in list(editor.updater.troubles.values())[:3]],
     }
 
 
@@ -103,15 +103,13 @@ def release(editor: CurrentEditor, session: Session) -> None:
 @router.post("/files/{key}/skip", status_code=204)
 def skip(editor: CurrentEditor, record: CurrentRecord, reviewer: Reviewer) -> None:
     """Set a file aside. It does not count as reviewed."""
-    sign_offs.add_sign_off(
-        editor.delivery.store, record.name, record.sha256, SignOff(reviewer, True)
-    )
+    sign_offs.add_sign_off(editor.delivery.store, record, SignOff(reviewer, True))
 
 
 @router.delete("/files/{key}/sign-off", status_code=204)
 def reopen(editor: CurrentEditor, record: CurrentRecord, reviewer: Reviewer) -> None:
     """Undo a sign-off or a skip."""
-    sign_offs.remove_sign_off(editor.delivery.store, record.name, reviewer)
+    sign_offs.remove_sign_off(editor.delivery.store, record, reviewer)
 
 
 @router.get("/files/{key}/thumbnail")
@@ -131,4 +129,4 @@ def log(editor: CurrentEditor, start: Start = 0) -> dict[str, Any]:
 @router.get("/exports/{name}")
 def export(editor: CurrentEditor, name: _ExportName) -> Response:
     """The edits for `blur --edits`, the log, or the appeals."""
-    return download(exports.EXPORTS[name](editor.delivery.work), name)
+    return download(exports.EXPORTS[name](editor.delivery), name)

@@ -9,7 +9,7 @@ from pydantic import Field
 
 from streetveil.evaluate.evaluation import Criteria
 from streetveil.files.documents import Strict
-from streetveil.labelling.audit import compute_audit
+from streetveil.labelling.audit import judge_round
 from streetveil.labelling.exchange import proposed_labels
 from streetveil.labelling.misses import store_labels
 from streetveil.labelling.sampling import MAX_TILES, DrawnRound, draw_audit, mine_tiles
@@ -88,5 +88,5 @@ def report(editor: CurrentEditor, number: Index) -> Response:
     """An audit's report."""
     store = editor.delivery.store
     round_ = rounds.find_round(store, number, "audit")
-    audit = compute_audit(round_, rounds.read_entries(store, number), Criteria())
+    audit = judge_round(editor.delivery, round_, Criteria())
     return report_response(build_audit_report(audit, rounds.describe_round(store, round_)))

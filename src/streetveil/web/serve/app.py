@@ -2,8 +2,8 @@
 
 import json
 import secrets
-from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager, closing
+from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from typing import Annotated, Any
 
@@ -23,7 +23,7 @@ from streetveil.pipeline.uploads import (
     redact_upload,
 )
 from streetveil.regions import Region
-from streetveil.web.serving import BodyLimit, error_response, new_app
+from streetveil.web.serving import BodyLimit, as_lifespan, error_response, new_app
 
 _READ_AHEAD = 8
 _UPLOAD_S = 120
@@ -60,12 +60,7 @@ def blur_app(service: UploadService, capacity: Capacity) -> FastAPI:
     reading = anyio.Semaphore(capacity.workers + _READ_AHEAD)
     model = {"name": service.detector.name, "version": service.detector.checksum[:12]}
 
-    @asynccontextmanager
-    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        with closing(pool):
-            yield
-
-    app = new_app("Streetveil blur API", lifespan=lifespan)
+    app = new_app("Streetveil blur API", lifespan=as_lifespan(closing(pool)))
     app.add_middleware(BodyLimit, max_bytes=capacity.max_bytes)
 
     @app.get("/")

@@ -1,0 +1,161 @@
+"""Finding out which picture an input holds, and whether it may take the place of an output."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from contextlib import suppress
+from functools import lru_cache
+
+from streetveil.errors import ClashError, InputError
+from streetveil.files.checksums import FileInfo, hash_file
+from streetveil.files.storage import StoragePath, size_from_stamp
+from streetveil.geometry.boxes import Rect
+from streetveil.media.identity import Identity, identify_file
+from streetveil.pipeline.tasks import STAYS, Context, Task
+from streetveil.workspace.records import Record
+
+
+def read_original(
+    context: Context,
+    task: Task,
+    draft: Record,
+    identify: Callable[[], Identity],
+    read: Callable[[], bytes] | None = None,
+) -> tuple[Record, Record | None]:
+    """Enter in a draft record which picture its input holds, and what that inherits.
+
+    Returns:
+        The draft, and the file's previous record if that is of the very same pixels.
+
+    Raises:
+        ClashError: Publishing it would destroy an output that is not its own.
+    """
+    previous = context.destination.work.records.get(draft.name)
+    file = hash_file(task.source.path, previous.input if previous else None, read)
+    if not context.overrides.overwrite:
+        _require_own_output(context, draft.name, previous, file)
+    is_same_file = previous is not None and previous.sha256 == file.sha256
+    identity = (previous.identity if previous and is_same_file else None) or identify()
+    draft = draft.model_copy(update={"input": file, "identity": identity})
+    if previous is None or previous.input is None:
+        return draft, None
+    has_same_pixels, same_view = is_same_file or previous.picture == draft.picture, {}
+    if not has_same_pixels:
+        if not _shows_same_view(context, task, previous, draft):
+            return draft, None
+        same_view = {previous.picture: previous.orientation}
+    inherited = ("output", "hides", "edits", "standing", "was_posed", "decided_s")
+    fields = {name: getattr(previous, name) for name in inherited}
+    draft = draft.model_copy(update=fields | {"same_view": previous.same_view | same_view})
+    is_shown_alike = previous.orientation in (None, identity.orientation)
+    return draft, previous if has_same_pixels and is_shown_alike else None
+
+
+def _require_own_output(
+    context: Context, name: str, previous: Record | None, original: FileInfo
+) -> None:
+    """Refuse an output that someone else wrote. One that is sharp or damaged is no loss."""
+    work, target = context.destination.work, context.destination.out / name
+    if target.stamp() is None:
+        return
+    if previous and hash_file(target, previous.output).sha256 in previous.written:
+        return
+    # A server may have been writing it just now.
+    with work.lock(name):
+        sha256, previous = hash_file(target).sha256, work.records.get(name)
+    if previous is None and work.records.file(name).stamp():
+        return
+    if previous and (sha256 in (*previous.written, original.sha256) or _is_damaged(target)):
+        return
+    raise ClashError(
+        f"{target} was not written with the work folder {work}, and may hide places that this job"
+        " does not know of. Give the --work that wrote it, choose another output folder, or give"
+        " --overwrite."
+    )
+
+
+def _is_damaged(file: StoragePath) -> bool:
+    with suppress(InputError):
+        identify_file(file)
+        return False
+    return True
+
+
+def _shows_same_view(context: Context, task: Task, previous: Record, draft: Record) -> bool:
+    """Compare other pixels under a known name with the output. Refuse them if it must stay."""
+    overrides, has_hides = context.overrides, context.index.has_hides(previous)
+    if _is_renumbered(context, task, previous, draft):
+        return False
+    published = next(iter(context.destination.list_copies(previous)), None)
+    times_s = [one.identity.captured_s if one.identity else None for one in (previous, draft)]
+    apart_s = None if times_s[0] is None or times_s[1] is None else abs(times_s[0] - times_s[1])
+    likeness = "moved"
+    if published and previous.output:
+        is_other_shot = apart_s is not None and apart_s >= 1
+        likeness = "other" if is_other_shot else _compare(context, previous, published, task)
+    if likeness == "same":
+        return True
+    if has_hides and overrides.forget_hides:
+        return False
+    if likeness == "other" and not (apart_s is not None and apart_s < 1):
+        if overrides.overwrite:
+            return False
+        assert previous.input is not None
+        raise ClashError(
+            f"{published} is another picture of the same name, made from {previous.input.location}."
+            " Choose another output and work folder, or put the two sets into sub-folders of one"
+            " input. To replace it, give --overwrite."
+        )
+    if has_hides:
+        raise ClashError(
+            "a person hid a place on it, and this original cannot be shown to be the same view, so"
+            f" that place cannot be found.{STAYS * bool(published)} Put the earlier original"
+            " back. Or run with --forget-hides, and hide the place again in `streetveil review`."
+        )
+    return False
+
+
+def _compare(context: Context, previous: Record, published: StoragePath, task: Task) -> str:
+    """Compare a still, or the first, middle and last frames of a clip, with what was published."""
+    from streetveil.media.decoding import decode_upright  # noqa: PLC0415 (slow to load)
+    from streetveil.media.likeness import compare_views  # noqa: PLC0415
+
+    work, last, results = context.destination.work, previous.all_streams[0].frames - 1, []
+    for number in dict.fromkeys((0, last // 2, last)):
+        regions = (*next(work.records.regions(previous, number)).regions,)
+        painted: list[Rect] = [
+            piece
+            for region in (*regions, *work.brushes(previous)[0].fixed)
+            for piece in region.pieces(previous.size_wh, previous.wraps)
+        ]
+        try:
+            old, new = (decode_upright(file, number) for file in (published, task.source.path))
+            results.append(compare_views(old, painted, new))
+        except InputError:
+            results.append("other")
+    return "other" if results[0] == "other" else "same" if set(results) == {"same"} else "moved"
+
+
+def _is_renumbered(context: Context, task: Task, previous: Record, draft: Record) -> bool:
+    """Whether the run's files have only changed names, so that no picture loses its output."""
+    records = context.destination.work.records
+    names = {*records.list_names(draft.picture), *records.list_names(draft.sha256)} - {draft.name}
+    if any(other.run_id == draft.run_id for other in filter(None, map(records.get, names))):
+        return True
+    assert previous.input is not None
+    alike = _list_by_size(task.source.folder, context.index.requests.read_s)[previous.input.bytes]
+    return any(_hash_once(file, file.stamp()) == previous.sha256 for file in alike)
+
+
+@lru_cache(maxsize=1)
+def _list_by_size(folder: StoragePath, _job: float) -> dict[int, list[StoragePath]]:
+    files = defaultdict(list)
+    for name in folder.list_files():
+        files[size_from_stamp((folder / name).stamp())].append(folder / name)
+    return files
+
+
+@lru_cache(maxsize=1 << 16)
+def _hash_once(file: StoragePath, _stamp: str | None) -> str | None:
+    with suppress(OSError):
+        return hash_file(file).sha256
+    return None

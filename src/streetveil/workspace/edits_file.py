@@ -1,0 +1,205 @@
+"""Edits files: turning their lines into rows of the ledger, and exporting rows as such a file."""
+
+import json
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from pathlib import Path
+
+from streetveil.decide.edits import Edit, Sha256
+from streetveil.decide.hidden_places import HiddenPlace
+from streetveil.errors import InputError
+from streetveil.files.checksums import hash_values
+from streetveil.files.coco import normalise_file_name
+from streetveil.files.documents import Strict, read_json, require_version, validate
+from streetveil.files.storage import parse_location
+from streetveil.workspace.appeals import read_appeals
+from streetveil.workspace.decisions import decide_file, describe_picture
+from streetveil.workspace.folder import WorkFolder
+from streetveil.workspace.job_info import relative_path
+from streetveil.workspace.ledger import Ledger
+from streetveil.workspace.records import Record
+from streetveil.workspace.rows import Row, appeal_origin, in_force, place_subject, run_subject
+
+EDITS_VERSION = 3
+
+
+class _Line(Edit):
+    #: The checksums of the originals that it follows, whatever their names.
+    originals: tuple[Sha256, ...] | None = None
+
+
+class EditsFile(Strict):
+    """An edits file.
+
+    Attributes:
+        rows: By `Edit.identity` or `HiddenPlace.origin`, the ids of the rows that were exported.
+        undone: The ids of the rows that had ended.
+    """
+
+    format_version: int = EDITS_VERSION
+    edits: list[_Line]
+    standing_requests: list[HiddenPlace] = []  # noqa: RUF012 (pydantic copies it)
+    rows: dict[str, list[str]] = {}  # noqa: RUF012
+    undone: list[str] = []  # noqa: RUF012
+
+
+def read_edits(path: Path) -> EditsFile:
+    """Read an edits file of any format."""
+    raw = read_json(path)
+    require_version(raw, EDITS_VERSION, path)
+    return validate(EditsFile, raw, path)
+
+
+def export_edits(work: WorkFolder, ledger: Ledger) -> bytes:
+    """Write the decisions about a delivery's files, tied to their originals' content."""
+    originals, ids = defaultdict[Edit, list[str]](list), defaultdict[str, set[str]](set)
+    for record, rows in ledger.read_each(record for record in work.records if record.input):
+        decisions = decide_file(record, rows)
+        for edit in decisions.edits:
+            originals[edit].append(record.sha256)
+        for row, edit in decisions.rows:
+            # A zone or a standing request ends for all of its pictures at once.
+            ids[edit.identity].add(row.root if edit.run or row.is_projected else row.id)
+    places = {row.place: row for row in ledger.read_requests() if row.place}
+    ids |= {place.origin: {row.root} for place, row in places.items()}
+    document = {
+        "format_version": EDITS_VERSION,
+        "edits": [
+            edit.model_dump(exclude_defaults=True) | {"originals": checksums}
+            for edit, checksums in originals.items()
+        ],
+        "standing_requests": [place.model_dump(exclude_none=True) for place in places],
+        "rows": {key: sorted(own) for key, own in ids.items()},
+        "undone": ledger.read_ended(),
+    }
+    return json.dumps(document, indent=1).encode()
+
+
+def edits_origin(work: str, delivery: str, path: str) -> str:
+    """The origin of an edits file's rows, which stays the same when the delivery is moved."""
+    return f"edits:{hash_values(delivery, relative_path(path, work))[:16]}"
+
+
+class GivenEdits:
+    """The lines of a job's edits file, which may have none, by what they are for."""
+
+    def __init__(self, path: Path | None) -> None:
+        self.path, self.file = path, read_edits(path) if path else EditsFile(edits=[])
+        self.by_name: dict[tuple[bool, str], list[Edit]] = defaultdict(list)
+        self.by_content: dict[str, list[Edit]] = defaultdict(list)
+        self.listed: set[Edit | HiddenPlace] = set(self.file.standing_requests)
+        for line in self.file.edits:
+            self.listed.add(edit := Edit(**{k: v for k, v in line if k != "originals"}))
+            for sha256 in line.originals or ():
+                self.by_content[sha256].append(edit)
+            if line.originals is None:
+                name = normalise_file_name(edit.file or edit.run or "")
+                self.by_name[edit.run is not None, name].append(edit)
+
+    def look_up(self, files: Iterable[str], runs: Iterable[str]) -> tuple[Edit, ...]:
+        """Return the edits that name any of some files or runs."""
+        keys = [(False, name) for name in files] + [(True, name) for name in runs]
+        found = (self.by_name.get((is_run, normalise_file_name(name)), ()) for is_run, name in keys)
+        return tuple(dict.fromkeys(edit for edits in found for edit in edits))
+
+    def require_known(self, used: Collection[Edit], is_known: Callable[[str], bool]) -> None:
+        """Refuse an edit that has never named an input: the file that was meant would be sharp."""
+        for (_, name), edits in self.by_name.items():
+            if edits[0] not in used and not is_known(name):
+                raise InputError(
+                    f"{self.path}: the edit {edits[0].to_text()[:300]} is for no input. Give a"
+                    " file's path below the input folder, or a run's folder."
+                )
+
+    def require_effect(self, edits: Iterable[Edit], record: Record) -> None:
+        """Refuse a file on which an edit misses, since the place that was meant would be sharp."""
+        for edit in edits:
+            # A run's keyframes are meant for its clips.
+            if edit.run is not None and edit.keyframes and not record.frames:
+                continue
+            cause = edit.explain_no_effect(record.canvas, record.frames or 1)
+            if edit.hides and edit.file and edit.sha256 not in (None, record.sha256):
+                cause = "was made on another original, by its sha256"
+            if cause:
+                text = edit.to_text()[:300]
+                raise InputError(f"the edit {text} in {self.path} {cause}. Correct it.")
+
+
+class EditsMerger:
+    """Brings the ledger into line with a job's edits file.
+
+    A new line becomes a row. A hide ends when its line is gone from the same file, or from any file
+    if the job `forgets`. What a line left sharp is hidden again by any job that lacks the line.
+    """
+
+    def __init__(self, given: GivenEdits, work: WorkFolder, ledger: Ledger, forgets: bool) -> None:
+        self._given, self._ledger, self._forgets = given, ledger, forgets
+        path = parse_location(given.path).canonical() if given.path else ""
+        self._origin = edits_origin(work.root.canonical(), ledger.delivery, path)
+        self._ended = set(ledger.read_ended() if given.path else ())
+        appeals = read_appeals(ledger.store) if forgets else ()
+        self._appeals = {appeal_origin(appeal.ticket) for appeal in appeals}
+        #: How many rows were ended: True counts the hides, and False the others.
+        self.counts = Counter[bool]()
+
+    def merge_shared(self, zones_by_run: dict[str, Sequence[Edit]]) -> None:
+        """Merge what is about no one file: un-hidings, standing requests and the runs' zones."""
+        ledger, delivery = self._ledger, self._ledger.delivery
+        about = {"delivery": delivery, "origin": self._origin}
+        rows = [
+            Row(id=hash_values("undo", key), subject="", undoes=key, **about)
+            for key in set(self._given.file.undone) - self._ended
+        ]
+        self._ended.update(self._given.file.undone)
+        own = [row for row in ledger.read_requests() if row.delivery == delivery]
+        rows += self._end_unlisted(own if self._forgets else [])
+        for place in set(self._given.file.standing_requests) - {row.place for row in own}:
+            rows += self._make_rows(
+                place.origin, place=place, subject=place_subject(delivery, place)
+            )
+        zones = {run_subject(delivery, run): edits for run, edits in zones_by_run.items()}
+        active = in_force(ledger.read(zones))
+        present = {(row.subject, row.edit) for row in active}
+        rows += self._end_unlisted(active)
+        rows += [
+            Row(subject=subject, edit=edit, **about)
+            for subject, edits in zones.items()
+            for edit in edits
+            if edit.hides and (subject, edit) not in present
+        ]
+        ledger.add(rows)
+
+    def merge_files(self, files: Sequence[tuple[Record, Sequence[Edit]]], adds_only: bool) -> None:
+        """Merge the edits that name each of some files, and those for its content.
+
+        With `adds_only`, nothing that is hidden comes to show.
+        """
+        rows, seen = list[Row](), set[tuple[str, Edit | None]]()
+        known = self._ledger.read_for([record for record, _ in files])
+        for (record, named), file_rows in zip(files, known, strict=True):
+            active = [row for row in file_rows.rows if row.edit]
+            rows += self._end_unlisted([] if adds_only else active)
+            seen.update((record.picture, row.edit) for row in active)
+            for edit in (*named, *self._given.by_content.get(record.sha256, ())):
+                spares = not adds_only and edit.sha256 in (None, record.sha256)
+                if (edit.hides or spares) and (record.picture, edit) not in seen:
+                    seen.add((record.picture, edit))
+                    about = describe_picture(record, self._ledger.delivery)
+                    rows += self._make_rows(edit.identity, edit=edit, **about)
+        self._ledger.add(rows)
+
+    def _make_rows(self, key: str, **fields: object) -> list[Row]:
+        """Make a line's row. One that was exported repeats its first row, and ends with that."""
+        fields |= {"delivery": self._ledger.delivery, "origin": self._origin}
+        parents: Sequence[str | None] = self._given.file.rows.get(key) or [None]
+        return [Row(parent=parent, **fields) for parent in parents if parent not in self._ended]
+
+    def _end_unlisted(self, rows: Iterable[Row]) -> Iterator[Row]:
+        for row in rows:
+            is_line, is_own = row.origin.startswith("edits:"), row.delivery == self._ledger.delivery
+            is_lost = row.origin.startswith("appeal:") and row.origin not in self._appeals
+            is_forgotten = self._forgets and is_own and (is_line or is_lost)
+            ends = is_forgotten or row.origin == self._origin or (is_line and not row.hides)
+            if ends and (row.edit or row.place) not in self._given.listed:
+                self.counts[row.hides] += 1
+                yield row.undo(self._ledger.delivery)

@@ -1,0 +1,395 @@
+"""Turning a work folder of release 0.1 into today's, once. No other code knows the older formats.
+
+There, a hide could lie in the store's tables `edits` and `appeals`, in a record, or in `hides/`.
+Each becomes a row whose id is a hash, so that a migration can be repeated after a crash, and so
+that an old backup merges with the folder that it was taken from.
+"""
+
+import glob
+import json
+import os
+import posixpath
+import shutil
+import tempfile
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from streetveil.decide.edits import Edit, Keyframe, xywh_from_xyxy
+from streetveil.decide.hidden_places import HiddenPlace
+from streetveil.errors import InputError
+from streetveil.files.checksums import hash_file, hash_values
+from streetveil.files.one_file import OneFileFolder
+from streetveil.files.storage import LocalPath, Location, StoragePath, parse_location
+from streetveil.geometry.sphere import Sphere
+from streetveil.media.identity import identify_file
+from streetveil.settings import Settings
+from streetveil.workspace import rounds
+from streetveil.workspace.choices import list_choices
+from streetveil.workspace.decisions import decide_file
+from streetveil.workspace.edits_file import edits_origin
+from streetveil.workspace.folder import WorkFolder
+from streetveil.workspace.job_info import JobInfo, RunInfo, pick_landmarks
+from streetveil.workspace.ledger import Ledger
+from streetveil.workspace.records import Record, run_name
+from streetveil.workspace.rows import EDITOR, Row, appeal_origin, place_subject, run_subject
+from streetveil.workspace.store import Store
+
+_Json = dict[str, Any]
+#: The origin of a hide whose source is not known. `--forget-hides` can end it.
+_EARLIER = "edits:earlier"
+
+
+def open_work_folder(out: StoragePath, work: Location | None, for_job: bool = False) -> WorkFolder:
+    """Find an output's work folder, and bring it up to date."""
+    folder, beside = WorkFolder.for_output(out, work), WorkFolder(parse_location(f"{out}.work"))
+    if work is None and isinstance(out, OneFileFolder) and beside.exists and not folder.exists:
+        # It lay beside the one file, where it may be public.
+        upgrade(beside)
+        if not for_job:
+            return beside
+        folder.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        shutil.move(beside.path, folder.path)
+    upgrade(folder)
+    if for_job and isinstance(folder.root, LocalPath):
+        # Neighbouring work folders shared their hides, which they now do through the data folder.
+        for name in glob.glob("*/review.sqlite", root_dir=folder.path.parent):  # noqa: PTH207
+            neighbour = WorkFolder(LocalPath((folder.path.parent / name).parent))
+            if _read_json(neighbour.root / "job.json").get("format_version") == 1:
+                upgrade(neighbour)
+    return folder
+
+
+def upgrade(work: WorkFolder) -> None:
+    """Migrate a work folder, unless it is of today's format or none at all."""
+    if _read_json(work.root / "job.json").get("format_version") != 1:
+        return
+    with work.lock_ledger(), tempfile.TemporaryDirectory(prefix="streetveil-") as scratch:
+        if (job := _read_json(work.root / "job.json")).get("format_version") != 1:
+            return
+        if work.store_file.stamp() and not (kept := work.root / "review-0.1.sqlite").stamp():
+            work.copy_store(Path(scratch) / "first")
+            kept.write((Path(scratch) / "first").read_bytes())
+        if (kept := work.root / "review-0.1.sqlite").stamp():
+            (Path(scratch) / "old").write_bytes(kept.read())
+        old = _OldDecisions(work, Store(Path(scratch) / "old"), _guess_location(work, job))
+        store = old.convert_store(Path(scratch) / "new")
+        ledger, info = Ledger.open(work, copy=store.path), _convert_job(work, job, old)
+        ledger.add([*old.list_shared_rows(), *old.list_content_rows()])
+        for file in work.records.list_files():
+            _convert_record(work, ledger, old, info, file)
+        _enter_audit_digests(work, store)
+        work.store_file.write(store.path.read_bytes())
+        work.save_job_info(info)
+    for name in ("history.json", "review-0.1.sqlite", *(f"hides/{n}" for n in old.content_files)):
+        (work.root / name).remove()
+
+
+def upgrade_backup(work: WorkFolder, backup: Store) -> None:
+    """Migrate a copy of a backup. Its runs' keep zones lapse: it cannot say whom they spare."""
+    if backup.read_format() < Store.FORMAT:
+        old = _OldDecisions(work, backup, work.root.canonical())
+        store = old.convert_store(backup.path.with_name("converted"))
+        own = (old.list_rows(record, {"run_revision": float("inf")}) for record in work.records)
+        rows = [*old.list_shared_rows(), *(row for rows in own for row in rows)]
+        Ledger(old.delivery, store, None, False).add(rows)
+        store.path.replace(backup.path)
+
+
+class _OldDecisions:
+    """The decisions in a store of format 1 to 3, and in the files beside it."""
+
+    def __init__(self, work: WorkFolder, store: Store, location: str) -> None:
+        self.work, self.location, self.delivery = work, location, work.delivery_id()
+        self.history = _read_json(work.root / "history.json")
+        self.content_files = list((work.root / "hides").walk())
+        self.tables: dict[str, list[_Json]] = defaultdict(list)
+        store.read_format()
+        with store.connect() as database:
+            for (table,) in database.execute("SELECT name FROM sqlite_master WHERE type = 'table'"):
+                self.tables[table] = [*map(dict, database.execute(f'SELECT * FROM "{table}"'))]
+        self.stale = {os.fsdecode(row["name"]) for row in self.tables["stale"]}
+        #: By scope and name: each edit, its origin, and the revision that added it.
+        self.edits: dict[tuple[str, str], list[tuple[Edit, str, int]]] = defaultdict(list)
+        self.places: dict[HiddenPlace, str] = {}
+        deleted = [
+            row["detail"][8:] for row in self.tables["log"] if row["detail"][:9] == "deleted {"
+        ]
+        deleted += [row["edit"] for row in self.tables["deleted_edits"]]
+        self.ended = {(Edit.from_text(text).identity, EDITOR) for text in deleted}
+        for row in self.tables["edits"]:
+            self._add_edit(row["scope"], row["name"], row["edit"], EDITOR, row.get("added_in", 1))
+            self.ended.discard((Edit.from_text(row["edit"]).identity, EDITOR))
+        ended_places = [row["place"] for row in self.tables["deleted_places"]]
+        for row in self.tables["appeals"]:
+            origin, text = appeal_origin(row["ticket"]), row.get("adjusted") or row["request"]
+            if row["kind"] == "hide":
+                self._add_edit("file", row["name"], text, origin, 0)
+                self.ended |= (
+                    {(Edit.from_text(text).identity, origin)} if _is_rejected(row) else set()
+                )
+            elif row["kind"] == "standing" and row["status"] == "confirmed":
+                self.places[HiddenPlace.model_validate_json(text)] = origin
+            ended_places += [text] * (row["kind"] == "standing" and _is_rejected(row))
+        gone = {*map(HiddenPlace.model_validate_json, ended_places)} - self.places.keys()
+        self.ended |= {(place.origin, "place") for place in gone}
+        for place in map(HiddenPlace.model_validate, self.history.get("hidden_places", ())):
+            self.places.setdefault(place, _EARLIER)
+        self.origins: dict[Edit, list[str]] = defaultdict(list)
+        for edit, origin, _ in (entry for entries in self.edits.values() for entry in entries):
+            self.origins[edit].append(origin)
+
+    def _add_edit(self, scope: str, name: bytes, text: str, origin: str, revision: int) -> None:
+        self.edits[scope, os.fsdecode(name)].append((Edit.from_text(text), origin, revision))
+
+    def convert_store(self, path: Path) -> Store:
+        """Make a store of today's format with all but the ledger."""
+        store = Store.open(path)
+        sign_offs = [
+            {"picture": row["sha256"], "reviewer": row["reviewer"], "time_s": row["time_s"]}
+            | {"skipped": row.get("skipped", 0)}
+            for row in self.tables["reviewed"]
+        ]
+        copied = {n: self.tables[n] for n in ("log", "appeals", "rounds", "tiles", "labellings")}
+        with store.transaction() as database:
+            for table, rows in (copied | {"sign_offs": sign_offs}).items():
+                for row in rows:
+                    query = f"REPLACE INTO {table} ({', '.join(row)}) VALUES (:{', :'.join(row)})"
+                    database.execute(query, row)
+        return store
+
+    def list_shared_rows(self) -> Iterator[Row]:
+        """Make the rows of un-hidings, standing requests and runs' zones."""
+        for key in self.ended:
+            root = hash_values(self.delivery, *key)
+            yield self._make_row(("undo", root), _EARLIER, "", undoes=root)
+        for place, origin in self.places.items():
+            subject = place_subject(self.delivery, place)
+            yield self._make_row((place.origin, "place"), origin, subject, place=place)
+        for (scope, name), entries in self.edits.items():
+            for edit, origin, _ in entries if scope == "run" else ():
+                subject = run_subject(self.delivery, name)
+                yield self._make_row((edit.identity, origin), origin, subject, edit=edit)
+
+    def list_content_rows(self) -> Iterator[Row]:
+        """Make the rows of the hides that were kept by an original's checksum."""
+        for name in self.content_files:
+            for hide in _read_json(self.work.root / f"hides/{name}").get("hides", ()):
+                yield from self._convert_hide(hide, Path(name).stem.partition("-")[2])
+
+    def list_rows(self, record: Record, raw: _Json) -> list[Row]:
+        """Make the rows about one file. `raw` is its old record."""
+        if not record.input:
+            return []
+        hides = [*(raw.get("hides") or ())]
+        supplied = [Edit(**edit) for edit in raw.get("edits", ())]
+        if "hides" not in raw and "edits" in raw:
+            supplied += self._rebuild_lost_edits(record, supplied)
+        supplied = [edit for edit in supplied if not (edit.hides and "hides" in raw)]
+        hides += [
+            {"edit": edit, "origin": self._guess_origin(edit), "size_wh": record.size_wh}
+            for edit in supplied
+        ]
+        # The first row with an id is the one that counts, and these know the size it was drawn on.
+        rows = [row for hide in hides for row in self._convert_hide(hide, record.sha256)]
+        for key in (("file", record.name), ("run", record.run_id)):
+            for edit, origin, revision in self.edits.get(key, ()):
+                # A run's keep zone spares only the files that were there when it was drawn.
+                if edit.hides or edit.file or revision > raw.get("run_revision", 0):
+                    rows.append(self._repeat(edit, origin, record.sha256, record.size_wh))
+        return [
+            row
+            for row in rows
+            if row.edit and (row.hides or row.edit.sha256 in (None, row.subject))
+        ]
+
+    def _guess_origin(self, edit: Edit) -> str:
+        is_projected = edit.label == "standing request" and len(self.places) == 1
+        return next(iter(self.places)).origin if is_projected else "other"
+
+    def _convert_hide(self, hide: _Json, sha256: str) -> list[Row]:
+        edit, origin = Edit.model_validate(hide["edit"]), hide["origin"]
+        if origin == "store":
+            lost = appeal_origin(edit.identity) if edit.action == "appeal" else EDITOR
+            origins = self.origins.get(edit) or [lost]
+        elif origin.startswith("edits:"):
+            origins = [edits_origin(self.location, self.delivery, origin.removeprefix("edits:"))]
+        else:
+            origins = [origin if origin.startswith("place:") else _EARLIER]
+        return [self._repeat(edit, one, sha256, tuple(hide["size_wh"])) for one in origins]
+
+    def _rebuild_lost_edits(self, record: Record, supplied: list[Edit]) -> Iterator[Edit]:
+        """The first records had no hides. Make an edit for each manual region whose own is lost."""
+        known = {edit.identity for edit in (*supplied, *self.origins)} | {k for k, _ in self.ended}
+        lost: dict[tuple[str, bool], list[Keyframe]] = defaultdict(list)
+        frames = self.work.records.regions(record) if record.output else ()
+        for number, frame in enumerate(frames):
+            for region in frame.regions:
+                # An automatic region that was painted over has its own identity after `manual#`.
+                is_edit = region.reason == "manual" and region.identity.count("#") == 1
+                if is_edit and region.identity not in known:
+                    keyframe = Keyframe(frame=number, bbox=xywh_from_xyxy(region.rect))
+                    lost[region.identity, bool(region.colour)].append(keyframe)
+        for (_, is_appeal), keyframes in lost.items():
+            place = (
+                {"keyframes": tuple(keyframes)} if record.frames else {"bbox": keyframes[0].bbox}
+            )
+            yield Edit(action="appeal" if is_appeal else "hide", file=record.name, **place)
+
+    def _repeat(self, edit: Edit, origin: str, sha256: str, size_wh: tuple[int, ...]) -> Row:
+        key = (origin, "place") if origin.startswith("place:") else (edit.identity, origin)
+        return self._make_row(key, origin, sha256, edit=edit, size_wh=size_wh).repeat()
+
+    def _make_row(self, key: tuple[str, str], origin: str, subject: str, **fields: Any) -> Row:
+        id_ = hash_values(self.delivery, *key)
+        return Row(
+            id=id_, time_s=0, delivery=self.delivery, origin=origin, subject=subject, **fields
+        )
+
+
+def _is_rejected(appeal: _Json) -> bool:
+    return bool(appeal["status"] == "rejected")
+
+
+def _read_json(file: StoragePath) -> _Json:
+    with suppress(OSError, ValueError):
+        if isinstance(raw := json.loads(file.read()), dict):
+            return raw
+    return {}
+
+
+def _parse_record(raw: _Json) -> Record | None:
+    """Read an old record, with the fields that it lacks filled in and its hides left out."""
+    with suppress(ValueError, KeyError):
+        location = raw["input"]["location"] if raw.get("input") else raw["name"]
+        kept = {key: value for key, value in raw.items() if value is not None and key != "hides"}
+        record = Record(**{"run_id": run_name(raw["name"], location), **kept})
+        return record.model_copy(
+            update={
+                "sphere": record.sphere or (Sphere(record.size_wh) if record.wraps else None),
+                "counts": ({"spared": len(record.spared)} if record.spared else {}) | record.counts,
+                "was_posed": record.was_posed or record.placement is not None,
+                "over_budget": record.over_budget
+                and record.automatic_share > record.settings["area_budget"],
+            }
+        )
+    return None
+
+
+def _list_records(work: WorkFolder) -> Iterator[Record]:
+    return filter(None, (_parse_record(_read_json(file)) for file in work.records.list_files()))
+
+
+def _guess_location(work: WorkFolder, job: _Json) -> str:
+    """Find where a work folder was made, since it may have been copied or moved with its output."""
+    now, out = work.root.canonical(), parse_location(job["out"]).canonical()
+    (parent, name), sibling = posixpath.split(out), posixpath.dirname(now)
+    guesses = {now.removesuffix(".work"): f"{out}.work"} if now.endswith(".work") else {}
+    guesses.setdefault(f"{sibling}/{name}", f"{parent}/{posixpath.basename(now)}")
+    for record in _list_records(work):
+        for folder, location in guesses.items():
+            file = parse_location(folder if job.get("is_one_file") else f"{folder}/{record.name}")
+            if record.output and file.stamp() and hash_file(file).sha256 == record.output.sha256:
+                return location
+    return now
+
+
+def _convert_job(work: WorkFolder, job: _Json, old: _OldDecisions) -> JobInfo:
+    """Work out the folders, runs and choices of a delivery from its records."""
+    outputs, names = {job["out"]: None}, defaultdict[str, list[str]](list)
+    runs = {
+        run_id: RunInfo(folder=run["location"] or "/", prefix=run["prefix"])
+        for run_id, run in old.history.get("runs", {}).items()
+    }
+    latest, converted = dict[str, Any](), dict[str, dict[str, Any]]()
+    for record in _list_records(work):
+        outputs |= {path[: -len(record.name) - 1]: None for path in record.outputs}
+        if not (record.input and record.output):
+            continue
+        folder, _, name = record.input.location.replace(os.sep, "/").rpartition("/")
+        run = RunInfo(folder=folder or "/", prefix=record.name.rpartition("/")[0])
+        run, key = runs.get(record.run_id, run), hash_values(record.settings, record.areas)
+        if key not in converted:
+            # The content filter was once on by default, which was nobody's choice.
+            values = Settings(**record.settings | {"gate": False}).model_dump(exclude_defaults=True)
+            converted[key] = list_choices(work, Settings(**values), work.areas(record.areas))
+        model = record.model.name.removeprefix("streetveil-") if record.model else ""
+        choices = converted[key] | ({"--model": [model]} if model in ("fast", "large") else {})
+        runs[record.run_id] = run.model_copy(update={"choices": run.choices | choices})
+        names[record.run_id].append(name)
+        latest |= choices
+    for run_id, own in names.items():
+        runs[run_id] = runs[run_id].model_copy(update={"landmarks": pick_landmarks(own)})
+    is_one_file = job.get("is_one_file", False)
+    info = JobInfo(
+        outputs=(job["out"],) if is_one_file else tuple(outputs),
+        is_one_file=is_one_file,
+        inputs=job.get("inputs", ()),
+        choices=latest | ({"--key-file": [job["key_file"]]} if job.get("key_file") else {}),
+        runs=runs,
+    )
+    return info.to_relative(old.location).to_absolute(work.root.canonical())
+
+
+def _convert_record(
+    work: WorkFolder, ledger: Ledger, old: _OldDecisions, info: JobInfo, file: StoragePath
+) -> None:
+    raw = _read_json(file)
+    if "edits_digest" in raw:
+        # A migration that was stopped has done this one, and its record has its rows.
+        ledger.read_for([Record(**raw)])
+        raw = raw | {"hides": [], "edits": [e for e in raw["edits"] if not Edit(**e).hides]}
+    if (record := _parse_record(raw)) is None:
+        return
+    if str(moved := work.records.file(record.name)) != str(file):
+        # Folders whose names end in `.json` were not yet spelt as their hashes.
+        if (regions := parse_location(f"{str(file)[:-5]}.regions.jsonl")).stamp():
+            work.records.file(record.name, ".regions.jsonl").write(regions.read())
+        moved.write(file.read())
+        file.remove()
+    copies = (out / record.name for out in (info.open_outputs() if info.outputs else ()))
+    written = [hash_file(copy, record.output).sha256 for copy in copies if _is_copy(copy, record)]
+    fields: _Json = {"written": (*written, *([record.output.sha256] if record.output else ()))}
+    # The first records did not say which standing requests they had been checked against.
+    fields |= {} if "standing" in raw else {"standing": tuple(p.origin for p in old.places)}
+    if rows := old.list_rows(record, raw):
+        ledger.add(rows)
+        with suppress(InputError, OSError):
+            original = parse_location(info.locate_original(record))
+            if hash_file(original, record.input).sha256 == record.sha256:
+                fields["identity"] = identify_file(original)
+    record = record.model_copy(update=fields)
+    if record.output and (rows or old.places):
+        decisions = decide_file(record, *ledger.read_for([record]))
+        painted = {one.identity for frame in work.records.regions(record) for one in frame.regions}
+        lacks = any(
+            edit.hides and edit.identity not in painted
+            for edit in decisions.edits
+            if not edit.explain_no_effect(record.canvas, record.frames or 1)
+        )
+        digest = "outdated" if lacks or record.name in old.stale else decisions.digest
+        changes = {"edits_digest": digest, "standing": record.standing}
+        record = decisions.enter(record).model_copy(update=changes)
+    work.records.save(record)
+    if record.input:
+        work.records.index(record)
+
+
+def _is_copy(file: StoragePath, record: Record) -> bool:
+    """Whether a file may be ours though the record has another checksum: an earlier output's."""
+    return (len(record.outputs) > 1 or not record.output) and bool(record.outputs and file.stamp())
+
+
+def _enter_audit_digests(work: WorkFolder, store: Store) -> None:
+    """Count an audit as current if its files, and the models that it names, are still the same."""
+    for round_ in rounds.read_rounds(store):
+        published = [(r.sha256, r.detector_label) for r in work.records if r.status == "published"]
+        originals = {sha256 for sha256, _ in published}
+        drawn = {entry.tile.sha256 for entry in rounds.read_entries(store, round_.id)}
+        has_files = drawn == originals if round_.least_probability >= 1 else drawn <= originals
+        if has_files and set(round_.models) <= {label for _, label in published}:
+            query = "UPDATE rounds SET plan = json_set(plan, '$.digest', ?) WHERE id = ?"
+            with store.transaction() as database:
+                database.execute(query, (rounds.hash_delivery(work.records), round_.id))
