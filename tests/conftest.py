@@ -1,6 +1,16 @@
 import os
-import shutil
 
+# Libraries read these on import. The tests already use every core, so more threads only compete.
+os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", NUMBA_NUM_THREADS="1")
+os.environ["OPENCV_FOR_THREADS_NUM"] = "1"
+os.environ["NO_COLOR"] = "1"
+# Without bytecode on disk, every process compiles every module that it imports.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+
+import shutil
+import sys
+
+import forks
 import pytest
 from hypothesis import HealthCheck, settings
 from playwright.sync_api import sync_playwright
@@ -16,7 +26,20 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("quick")
-os.environ["NO_COLOR"] = "1"
+
+
+def pytest_addoption(parser):
+    parser.addoption("--cold", action="store_true", help="Start no process as a fork.")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _fork_server(request):
+    if sys.platform == "linux" and not request.config.getoption("--cold"):
+        forks.enable()
+
+
+def pytest_runtest_setup(item):
+    forks.begin_test(item.nodeid)
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -10,6 +10,7 @@ import time
 from pathlib import Path
 
 import cv2
+import forks
 import numpy as np
 import pytest
 from PIL import Image
@@ -29,11 +30,20 @@ def needs(program):
     return pytest.mark.skipif(not shutil.which(program), reason=f"{program} is not installed")
 
 
-def streetveil(*arguments, status=0, **options):
+def start(*arguments, **options):
+    """Start the installed command, with `cold` or the options of `subprocess.Popen`."""
+    return forks.popen([COMMAND, *map(str, arguments)], **options)
+
+
+def streetveil(*arguments, status=0, input=None, timeout=None, **options):  # noqa: A002
     """Run the installed command, and require an exit status and no traceback."""
-    done = subprocess.run(
-        [COMMAND, *map(str, arguments)], capture_output=True, text=True, check=False, **options
-    )
+    pipes = dict.fromkeys(["stdout", "stderr"] + ["stdin"] * (input is not None), subprocess.PIPE)
+    with start(*arguments, text=True, **pipes, **options) as process:
+        try:
+            printed = process.communicate(input, timeout)
+        finally:
+            process.kill()
+    done = subprocess.CompletedProcess(process.args, process.returncode, *printed)
     assert done.returncode == status, done.stdout + done.stderr
     assert "Traceback" not in done.stderr
     return done

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import httpx
 import numpy as np
-from support import COMMAND, box, coco, detail_left, encoded, pixels_of, put, texture
+from support import box, coco, detail_left, encoded, pixels_of, put, start, texture
 
 from streetveil import Machines, blur_files, read_settings
 
@@ -78,10 +78,9 @@ class Job:
 @contextmanager
 def listener(*arguments, **options):
     """The process, and a client for it. It must end without having printed a traceback."""
-    command = [COMMAND, *map(str, arguments), "--port", "0"]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
     environment = os.environ | {"STREETVEIL_TOKEN": TOKEN} | options.pop("env", {})
-    with subprocess.Popen(command, env=environment, **pipes, **options) as server:
+    with start(*arguments, "--port", 0, env=environment, **pipes, **options) as server:
         try:
             line = server.stdout.readline()
             url = re.search(r"http://127\.0\.0\.1:\d+", line)

@@ -29,7 +29,7 @@ FACE, PLATE, SIGN = (
 @pytest.fixture(scope="module")
 def service():
     limits = ("--workers", 1, "--queue", 1, "--max-megabytes", 4, "--max-megapixels", 4)
-    with listener("serve", *limits) as both:
+    with listener("serve", *limits, cold=True) as both:
         yield both
 
 
