@@ -16,6 +16,7 @@ import pickle
 import pkgutil
 import re
 import runpy
+import signal
 import socket
 import subprocess
 import sys
@@ -65,7 +66,8 @@ class _Server:
     def fork(self, arguments, environment, folder, files, is_command=False):
         """Run Python with these arguments. `files` maps the child's descriptors to ours."""
         folder = Path(folder or ".").resolve(strict=True)
-        request = (arguments, dict(environment), folder, list(files), is_command)
+        blocked = signal.pthread_sigmask(signal.SIG_BLOCK, ())
+        request = (arguments, dict(environment), folder, list(files), blocked, is_command)
         with self._lock:
             if not self._line:
                 self._launch()
@@ -134,6 +136,8 @@ def enable(line=None):
 def _preload():
     gc.disable()
     before = dict(os.environ)
+    # A fork's descriptors get its caller's numbers, so what a library keeps open must lie above.
+    reserved = [os.dup(0) for _ in range(MAX_FILES)]
     modules = pkgutil.walk_packages(import_module("streetveil").__path__, "streetveil.")
     for name in [*(one.name for one in modules), *ALSO_PRELOADED]:
         if not any(part in name for part in NOT_PRELOADED):
@@ -143,6 +147,8 @@ def _preload():
     # Numba does this before it runs any function, even one from its cache.
     import_module("numba.core.registry").cpu_target.target_context.refresh()
     _set_by_imports.update(os.environ.items() - before.items())
+    for one in reserved:
+        os.close(one)
     gc.freeze()
     gc.enable()
 
@@ -174,7 +180,7 @@ def _serve(line):
 
 def _become(request, files):
     """Take on what a new process would have been given, and return its arguments."""
-    arguments, environment, folder, numbers, is_command = request
+    arguments, environment, folder, numbers, blocked, is_command = request
     if is_command:
         # Its workers must be its own children, so it needs a server of its own.
         ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
@@ -194,6 +200,7 @@ def _become(request, files):
     os.environ.clear()
     os.environ.update(environment | _set_by_imports)
     os.chdir(folder)
+    signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
     multiprocessing.process.ORIGINAL_DIR = str(folder)
     import_module("numpy.random").seed()
     return arguments
