@@ -18,7 +18,7 @@ import pytest
 from PIL import Image
 from PIL.PngImagePlugin import PngInfo
 from pipeline.mapper import NO_LIMITS, without_workers
-from streetveil.cli.app import app
+from streetveil.cli import store
 from streetveil.pipeline.delivery import Delivery
 from support import box, coco, detail_left, encoded, files_in, pixels_of, put, texture
 from typer.testing import CliRunner
@@ -347,7 +347,7 @@ class World:
         self.tickets, self.backup, self.is_behind = {}, None, True
 
     def store(self, *arguments):
-        done = CliRunner().invoke(app, ["store", *map(str, arguments)], catch_exceptions=False)
+        done = CliRunner().invoke(store.app, [*map(str, arguments)], catch_exceptions=False)
         assert done.exit_code == 0, done.output
 
     def back_up(self):
