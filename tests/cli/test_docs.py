@@ -5,7 +5,7 @@ from operator import attrgetter
 from support import ROOT, put, streetveil
 
 from streetveil import Settings, demo, read_settings
-from streetveil.pipeline.edit_files import read_edits
+from streetveil.workspace.edits_file import read_edits
 
 DOCS = ROOT / "docs"
 

@@ -15,13 +15,13 @@ from media.clips import write_clip
 from media.samples import segment
 from PIL import Image, ImageOps
 from PIL.ExifTags import GPS, IFD, Base
-from streetveil.pipeline.delivery import Delivery
 from support import box, coco, detail_left, encoded, pixels_of, put, streetveil, texture
 from web.listeners import FACE, PLAIN, listener
 
 from streetveil import Machines, Settings, blur_files, verify_files
 from streetveil.decide.edits import Edit
 from streetveil.decide.hidden_places import HiddenPlace
+from streetveil.pipeline.delivery import Delivery
 from streetveil.pipeline.engines.pool import Pool
 from streetveil.review.editor import Editor
 from streetveil.review.intake import make_appeal, receive_appeal

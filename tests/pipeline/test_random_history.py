@@ -18,14 +18,14 @@ import pytest
 from PIL import Image
 from PIL.PngImagePlugin import PngInfo
 from pipeline.mapper import NO_LIMITS, without_workers
-from streetveil.cli import store
-from streetveil.pipeline.delivery import Delivery
 from support import box, coco, detail_left, encoded, files_in, pixels_of, put, texture
 from typer.testing import CliRunner
 
 from streetveil import Machines, Settings, StreetveilError, blur_files, verify_files
+from streetveil.cli import store
 from streetveil.decide.edits import Edit
 from streetveil.files.storage import LocalPath
+from streetveil.pipeline.delivery import Delivery
 from streetveil.review.editor import Editor
 from streetveil.review.intake import make_appeal, receive_appeal
 from streetveil.workspace.appeals import Ruling

@@ -106,7 +106,7 @@ def test_two_jobs_cannot_share_a_work_folder(tmp_path):
 def test_a_job_spares_the_file_that_a_reviewer_is_saving(tmp_path):
     out, work = parse_location(tmp_path / "out"), WorkFolder(parse_location(tmp_path / "out.work"))
     put(tmp_path / "out/.streetveil-0123456789abcdef.part", b"left by a killed job")
-    with ThreadPoolExecutor() as job, work.lock_output("a.jpg"), (out / "a.jpg").stage() as path:
+    with ThreadPoolExecutor() as job, work.lock("a.jpg"), (out / "a.jpg").stage() as path:
         path.write_bytes(b"edited")
         sweeping = job.submit(work.remove_partials, out)
         assert not wait([sweeping], 0.3).done

@@ -29,10 +29,9 @@ from streetveil import Machines, blur_files, demo, read_settings, verify_files
 from streetveil.decide.edits import Edit
 from streetveil.files.storage import parse_location
 from streetveil.media.video.reader import open_clip
-from streetveil.pipeline import video
 from streetveil.pipeline.delivery import Delivery
-from streetveil.review.republish import paint_over, republish
-from streetveil.workspace.edits import EditSet, mark_stale, replace_edits
+from streetveil.pipeline.outdated import update_file
+from streetveil.review.edits import change_file_edits
 
 pytestmark = needs("ffprobe")
 ONE = Machines(workers=1)
@@ -99,13 +98,11 @@ def test_a_clip_that_is_stopped_while_it_is_written_still_lacks_its_edit(tmp_pat
     blur_files(clip.parent, tmp_path / "out", detections=listed, machines=ONE)
     delivery, place = Delivery.open(tmp_path / "out"), (200, 20, 60, 60)
     edits = (Edit(action="hide", file="a.mp4", bbox=place),)
-    with delivery.store.transaction() as database:
-        replace_edits(database, EditSet("file", "a.mp4", 0, edits), "")
-        mark_stale(database, ["a.mp4"])
+    change_file_edits(delivery, delivery.record("a.mp4"), "", edits)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(video, "write_redacted", Mock(side_effect=KeyboardInterrupt))
-        republish(delivery, "a.mp4")
-    paint_over(delivery, "a.mp4")
+        patch.setattr("streetveil.pipeline.clip.write_clip", Mock(side_effect=KeyboardInterrupt))
+        update_file(delivery, "a.mp4")
+    update_file(delivery, "a.mp4", from_original=False)
     assert detail_left(frames_of(clip)[0], frames_of(tmp_path / "out/a.mp4")[0], place) < 0.15
 
 

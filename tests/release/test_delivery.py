@@ -244,8 +244,8 @@ def test_the_hides_of_the_release_survive_the_loss_of_its_store(tmp_path):
         work = WorkFolder(parse_location(survey.work))
         return {
             (record.name, number, region.rect)
-            for record in work.records()
-            for number, (_, frame) in enumerate(work.frames(record))
+            for record in work.records
+            for number, frame in enumerate(work.records.regions(record))
             for region in frame.regions
             if region.reason == "manual"
         }

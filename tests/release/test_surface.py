@@ -8,7 +8,13 @@ from release.survey import FIXTURES, Survey
 from support import put, streetveil
 from web.listeners import listener
 
-RELEASED = json.loads((FIXTURES / "surface.json").read_text())
+# No doc ever showed these, and CHANGELOG.md says what to use instead.
+REMOVED = ("python / Settings / .cutoffs",)
+RELEASED = {
+    path: facts
+    for path, facts in json.loads((FIXTURES / "surface.json").read_text()).items()
+    if not path.startswith(REMOVED)
+}
 
 
 def test_nothing_public_is_gone_moved_or_newly_required(tmp_path):

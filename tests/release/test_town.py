@@ -89,7 +89,9 @@ def test_it_opens_whole_and_reviewing_goes_on(town):
         assert sorted(one["action"] for one in edits("yard.jpg")) == ["hide", "remove"]
         assert sorted(one["action"] for one in edits("run/a.jpg", "run")) == ["hide", "keep"]
         assert "keep" not in [one["action"] for one in edits("lane/a.jpg", "run")]
-        assert [one["bbox"] for one in edits("gate.jpg")] == [[180, 180, 60, 60]]
+        assert [(one["bbox"], one["size"]) for one in edits("gate.jpg")] == [
+            ([120, 120, 40, 40], [320, 240])
+        ]
         (round_,) = http.get("/api/rounds").json()
         assert (round_["purpose"], round_["jobs"], round_["done"]) == ("audit", 18, 18)
         for name in ("log.csv", "appeals.csv"):

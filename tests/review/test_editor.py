@@ -26,9 +26,10 @@ from web.listeners import (
 )
 
 from streetveil import InputError, verify_files
+from streetveil.decide.edits import Edit
 from streetveil.pipeline.delivery import Delivery
-from streetveil.review.republish import republish
-from streetveil.workspace.edits import mark_stale
+from streetveil.pipeline.outdated import update_file
+from streetveil.review.edits import change_file_edits
 
 A, B = "run/a.jpg", "run/b.png"
 
@@ -138,12 +139,11 @@ def test_without_its_original_a_spared_face_can_be_hidden_again(job, review):
 
 def test_a_file_whose_record_is_damaged_before_its_edit_is_painted_is_withdrawn(job):
     delivery = Delivery.open(job.out)
-    with delivery.store.transaction() as database:
-        mark_stale(database, [A])
+    change_file_edits(delivery, delivery.record(A), "", [Edit(action="hide", file=A, bbox=PLAIN)])
     for record in (job.work / "records").rglob("*.json"):
         record.write_text("{")
     with pytest.raises(InputError, match="withdrawn"):
-        republish(delivery, A)
+        update_file(delivery, A)
     assert not (job.out / A).exists()
 
 

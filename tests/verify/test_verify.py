@@ -29,11 +29,12 @@ from streetveil.decide.edits import Edit
 from streetveil.decide.threshold import Canvas, apply_thresholds
 from streetveil.files.storage import parse_location
 from streetveil.media.formats import open_still
+from streetveil.pipeline.delivery import Delivery
 from streetveil.pipeline.picture import Picture, find_exposed, predict_regions
 from streetveil.redact.paint import make_brush, plan_fills
+from streetveil.review.edits import change_file_edits
 from streetveil.stopwatch import Stopwatch
 from streetveil.verify.comparison import compare_still
-from streetveil.workspace.edits import EditSet, save_edit_sets
 from streetveil.workspace.folder import WorkFolder
 
 BOXES = [(30, 30, 60, 70), (200, 120, 12, 14), (300, 200, 40, 60)]
@@ -69,7 +70,7 @@ def delivery(honest, tmp_path):
 
 def record_and_brush(root, name):
     work = WorkFolder(parse_location(root / "out.work"))
-    return work.record(name), *work.brushes(work.record(name))
+    return work.records.get(name), *work.brushes(work.records.get(name))
 
 
 def kinds_of_fault(root, name):
@@ -120,7 +121,7 @@ def test_one_region_left_sharp_shows_in_the_pixels(delivery, name, left_out):
     record, brush = record_and_brush(delivery, name)
     others = [region for at, region in enumerate(record.regions) if at != left_out]
     picture = Picture((delivery / "in" / name).read_bytes, Settings(), Stopwatch())
-    put(delivery / "out" / name, picture.redact(others, brush, wraps=False)[0])
+    put(delivery / "out" / name, picture.redact(others, brush, wraps=False).data)
     assert "exposed" in kinds_of_fault(delivery, name)
 
 
@@ -191,8 +192,10 @@ def test_the_check_raises_no_false_alarm_at_any_quality(quality):
             np.hstack([low, low + rng.uniform(1, 8, (12, 2)) ** 2]), np.ones(12), np.zeros(12, int)
         )
         regions = apply_thresholds(Canvas("a", (320, 240), False), found, (0.5, 0.5), 0.15)
-        written, _ = Picture(lambda data=data: data, Settings(), Stopwatch()).redact(
-            regions, make_brush("mosaic", b"k", regions), False
+        written = (
+            Picture(lambda data=data: data, Settings(), Stopwatch())
+            .redact(regions, make_brush("mosaic", b"k", regions), False)
+            .data
         )
         assert written != data
 
@@ -294,8 +297,8 @@ def test_every_real_file_is_published_with_its_tags_and_nothing_hidden(tmp_path)
 
 def test_a_stored_hide_that_is_not_in_the_file_fails(job):
     edit = Edit(action="hide", file="run/a.jpg", bbox=(120, 160, 48, 40))
-    store = WorkFolder(parse_location(job.work)).open_store()
-    save_edit_sets(store, [EditSet("file", "run/a.jpg", 0, (edit,))], [], "first")
+    opened = Delivery.open(job.work)
+    change_file_edits(opened, opened.record("run/a.jpg"), "first", [edit])
     assert "pending: run/a.jpg" in streetveil("verify", job.root / "in", job.out, status=1).stderr
     job.blur()
     streetveil("verify", job.root / "in", job.out)

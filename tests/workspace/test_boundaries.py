@@ -7,6 +7,8 @@ from media.clips import write_clip
 from support import box, coco, encoded, put, streetveil, texture
 from web.listeners import FACE, PLAIN, hide, listener, save
 
+from streetveil.files.locks import OUTPUT_LEASE
+
 # Each event goes into a file with the product's functions that were on the stack.
 SPY = """
 import json, os, sys
@@ -57,7 +59,9 @@ def test_only_publish_writes_outputs_and_only_workspace_touches_the_work_folder(
     allowed = ("streetveil.workspace.", "logging.")
     assert [stack for stack in in_work if not any(f.startswith(allowed) for f in stack)] == []
     changes = [
-        (event, stack) for event, path, writes, stack in events if writes and f"{out}/" in path
+        (event, stack)
+        for event, path, writes, stack in events
+        if writes and f"{out}/" in path and not path.endswith(OUTPUT_LEASE)
     ]
     assert sum(event == "os.rename" for event, _ in changes) >= 6
     for event, stack in changes:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from streetveil.geometry.boxes import Rect
 
-#: `same`: everything is in the same place, at any size. `moved`: it is cropped, turned or shifted.
+#: `same`: all is in the same place, at any size. `moved`: it is cropped, turned or mirrored.
 Likeness = Literal["same", "moved", "other"]
 _Grey = NDArray[Any]
 
@@ -39,11 +39,17 @@ def compare_views(
     shape = _fit(old.shape, _MATCHED_PX)
     old, intact = _resize(old, shape), _resize(intact, shape)
     new = _resize(new, _fit(new.shape, _MATCHED_PX))
+    is_moved = any(_lies_on(old, intact, one) for one in (new, cv2.flip(new, 1)))
+    return "moved" if is_moved else "other"
+
+
+def _lies_on(old: _Grey, intact: _Grey, new: _Grey) -> bool:
+    """Whether some turn, scale and shift lays a good part of one picture exactly on another."""
     if (new_from_old := _match_features(old, new, intact)) is None:
-        return "other"
+        return False
     old, intact = (cv2.warpAffine(one, new_from_old, new.shape[::-1]) for one in (old, intact))
-    overlaps = intact.mean() / 255 >= _MIN_OVERLAP
-    return "moved" if overlaps and _measure_agreement(old, new, intact) >= _MOVED_SHARE else "other"
+    overlaps = bool(intact.mean() / 255 >= _MIN_OVERLAP)
+    return overlaps and _measure_agreement(old, new, intact) >= _MOVED_SHARE
 
 
 def _fit(shape: tuple[int, ...], side_px: int) -> tuple[int, ...]:
