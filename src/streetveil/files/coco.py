@@ -119,13 +119,8 @@ def make_annotation(image_id: int, kind: int, xyxy: Sequence[float]) -> dict[str
     x0, y0, x1, y1 = (float(edge) for edge in xyxy)
     bbox = [round(value, 2) for value in (x0, y0, x1 - x0, y1 - y0)]
     ids = {"image_id": image_id, "category_id": int(kind) + 1}
-    return {
-        **ids,
-        "bbox": bbox,
-        "area": round(bbox[2] * bbox[3], 2),
-        "iscrowd": 0,
-        "segmentation": [],
-    }
+    area = round(bbox[2] * bbox[3], 2)
+    return ids | {"bbox": bbox, "area": area, "iscrowd": 0, "segmentation": []}
 
 
 def normalise_file_name(file_name: str) -> str:
@@ -179,9 +174,8 @@ def parse_coco(raw: Any, source: str, wanted: Collection[Kind] = MAIN_KINDS) -> 
     _require_distinct(source, "category id", [str(entry["id"]) for entry in document["categories"]])
     index_by_id = {str(image["id"]): index for index, image in enumerate(document["images"])}
     names = {str(entry["id"]): entry["name"] for entry in document["categories"]}
-    kinds = {
-        key: kind for key, name in names.items() if (kind := parse_kind(name, wanted)) is not None
-    }
+    parsed = {key: parse_kind(name, wanted) for key, name in names.items()}
+    kinds = {key: kind for key, kind in parsed.items() if kind is not None}
 
     boxes, others = [], set()
     for number, box in enumerate(document["annotations"]):
@@ -197,6 +191,7 @@ def parse_coco(raw: Any, source: str, wanted: Collection[Kind] = MAIN_KINDS) -> 
             others.add(names[category])
 
     xywh = np.array([_read_bbox(box) for box in boxes], np.float64).reshape(-1, 4)
+    frames = (box.get("frame") for box in boxes)
     tracks: dict[str, int] = {}
     return Coco(
         source=source,
@@ -210,7 +205,7 @@ def parse_coco(raw: Any, source: str, wanted: Collection[Kind] = MAIN_KINDS) -> 
         xyxy=np.hstack([xywh[:, :2], xywh[:, :2] + xywh[:, 2:]]).round(8),
         score=np.array([_read_score(box) for box in boxes], np.float64),
         ignored=np.array([_is_crowd(box) for box in boxes], np.bool_),
-        frame=np.array([_or_default(box.get("frame"), -1) for box in boxes], np.int64),
+        frame=np.array([-1 if frame is None else frame for frame in frames], np.int64),
         track=np.array([_assign_track_index(box, tracks) for box in boxes], np.int64),
         attributes=tuple(box.get("attributes") or _NO_ATTRIBUTES for box in boxes),
     )
@@ -253,10 +248,6 @@ def _read_score(box: _Annotation) -> float | None:
     # CVAT writes the score among the attributes, and some detectors call it `confidence`.
     score = (box.get("attributes") or _NO_ATTRIBUTES).get("score", box.get("confidence"))
     return score if isinstance(score, int | float) and 0 <= score <= 1 else None
-
-
-def _or_default(value: int | None, default: int) -> int:
-    return default if value is None else value
 
 
 def _assign_track_index(box: _Annotation, tracks: dict[str, int]) -> int:

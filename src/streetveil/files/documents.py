@@ -39,6 +39,12 @@ class Strict(BaseModel):
         return value.strip().lower() if get_origin(annotation) is Literal else value
 
 
+class Lenient(BaseModel):
+    """Part of another program's document. Unknown keys are ignored, but numbers must be finite."""
+
+    model_config = ConfigDict(allow_inf_nan=False)
+
+
 def read_limited(path: Path, max_bytes: int) -> bytes:
     """Return a file's bytes, refusing one that is larger than `max_bytes`."""
     try:
