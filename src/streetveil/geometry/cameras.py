@@ -3,13 +3,14 @@
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal, Protocol
+from typing import Literal
 
 import numpy as np
 from numpy.polynomial import Polynomial
 from numpy.typing import NDArray
 
 from streetveil.geometry.boxes import Boxes
+from streetveil.geometry.sphere import Sphere
 
 _MAX_PINHOLE_RAD = math.radians(82)
 _MAX_FISHEYE_RAD = math.radians(135)
@@ -18,19 +19,6 @@ _UNDISTORT_STEPS = 12
 Vector = tuple[float, float]
 #: How a ray's angle gives its radius. `fov`, `division` and `eucm` are COLMAP's, `dual` OpenSfM's.
 LensShape = Literal["fov", "division", "eucm", "dual"]
-
-
-class Camera(Protocol):
-    """A `Lens` or a `Sphere`."""
-
-    def rays_from_pixels(self, xy: NDArray[np.float64]) -> NDArray[np.float64]:
-        """Unit rays, ... x 3."""
-
-    def pixels_from_rays(self, rays: NDArray[np.float64]) -> NDArray[np.float64]:
-        """Points, ... x 2, for rays of any length. NaN for a ray that the camera cannot see."""
-
-    def boxes_around(self, outlines: NDArray[np.float64]) -> Boxes:
-        """N x 4 boxes that hold N outlines of P rays each."""
 
 
 @dataclass(frozen=True)
@@ -84,9 +72,8 @@ class Lens:
     def rotate_clockwise(self) -> "Lens":
         """Return the camera for its picture rotated 90° clockwise."""
         (width, height), (x, y) = self.size_wh, self.centre_xy
-        tangential, first, second = (
-            (-down, right) for right, down in (self.tangential, *self.prism)
-        )
+        terms = (self.tangential, *self.prism)
+        tangential, first, second = ((-down, right) for right, down in terms)
         return replace(
             self, size_wh=(height, width), focal_xy=self.focal_xy[::-1], centre_xy=(height - y, x),
             tangential=tangential, prism=(first, second),
@@ -100,9 +87,8 @@ class Lens:
         if self.shape == "division":
             return np.asarray(2 * sin / (cos + np.sqrt(cos**2 - 4 * terms[0] * sin**2)))
         if self.shape == "eucm":
-            return np.asarray(
-                sin / (terms[0] * np.sqrt(terms[1] * sin**2 + cos**2) + (1 - terms[0]) * cos)
-            )
+            distance = np.sqrt(terms[1] * sin**2 + cos**2)
+            return np.asarray(sin / (terms[0] * distance + (1 - terms[0]) * cos))
         if self.shape == "dual":
             return np.asarray(terms[0] * sin / cos + (1 - terms[0]) * angles)
         return angles if self.fisheye else np.tan(angles)
@@ -117,10 +103,8 @@ class Lens:
         angles = np.linspace(0, _MAX_FISHEYE_RAD if is_wide else _MAX_PINHOLE_RAD, 4096)
         with np.errstate(all="ignore"):
             ideal = self._project(angles)
-            factor, divisor = (
-                Polynomial((1, *terms))(ideal**2) for terms in (self.radial, self.divisor)
-            )
-            radii = ideal * factor / divisor
+            factor, divisor = Polynomial((1, *self.radial)), Polynomial((1, *self.divisor))
+            radii = ideal * factor(ideal**2) / divisor(ideal**2)
             growing = int(np.argmin(np.append(np.diff(radii) > 0, False))) + 1
         return np.stack([angles, ideal, radii])[:, :growing]
 
@@ -141,19 +125,15 @@ class Lens:
         offset = seen = (xy - self.centre_xy) / self.focal_xy
         for _ in range(_UNDISTORT_STEPS * (any(self.tangential) or bool(np.any(self.prism)))):
             offset = seen - self._shift(offset)
-        radius, (angles, _, radii) = (
-            np.linalg.norm(offset, axis=-1, keepdims=True),
-            self._radius_table,
-        )
+        angles, _, radii = self._radius_table
+        radius = np.linalg.norm(offset, axis=-1, keepdims=True)
         angle = np.interp(radius, radii, angles)
         return np.concatenate([offset / radius.clip(1e-12) * np.sin(angle), np.cos(angle)], axis=-1)
 
     def pixels_from_rays(self, rays: NDArray[np.float64]) -> NDArray[np.float64]:
         """Points, ... x 2, for rays of any length. NaN for a ray that the lens cannot see."""
-        off_axis, (angles, _, radii) = (
-            np.linalg.norm(rays[..., :2], axis=-1, keepdims=True),
-            self._radius_table,
-        )
+        angles, _, radii = self._radius_table
+        off_axis = np.linalg.norm(rays[..., :2], axis=-1, keepdims=True)
         radius = np.interp(np.arctan2(off_axis, rays[..., 2:]), angles, radii, right=np.nan)
         offset = rays[..., :2] / off_axis.clip(1e-12) * radius
         return np.asarray((offset + self._shift(offset)) * self.focal_xy + self.centre_xy)
@@ -162,3 +142,7 @@ class Lens:
         """N x 4 boxes that hold N outlines of P rays each. NaN if part of one is not seen."""
         xy = self.pixels_from_rays(outlines)
         return np.hstack([xy.min(1), xy.max(1)])
+
+
+#: Both kinds have `rays_from_pixels`, `pixels_from_rays` and `boxes_around`.
+Camera = Lens | Sphere

@@ -29,7 +29,7 @@ def look_at(ahead: NDArray[np.float64], right: NDArray[np.float64]) -> NDArray[n
 
 
 def _cross(first: NDArray[np.float64], second: NDArray[np.float64]) -> NDArray[np.float64]:
-    """NumPy's own takes ten times as long for a single pair."""
+    """The cross product. For a single pair of vectors, `np.cross` takes ten times as long."""
     (a, b, c), (x, y, z) = first.tolist(), second.tolist()
     return np.array([b * z - c * y, c * x - a * z, a * y - b * x])
 

@@ -8,8 +8,7 @@ import numpy as np
 import scipy
 from numpy.typing import NDArray
 
-from streetveil.geometry.cameras import Lens
-from streetveil.geometry.sphere import Sphere
+from streetveil.geometry.cameras import Camera
 
 # A level camera that faces north: its x is east, its y down, and its z north.
 _LEVEL = np.array([[1.0, 0, 0], [0, 0, 1], [0, -1, 0]])
@@ -75,4 +74,4 @@ class Viewpoint:
     lon_lat: tuple[float, float] | None
     pose: Pose
     error: PoseError
-    camera: Lens | Sphere
+    camera: Camera
