@@ -11,7 +11,7 @@ import scipy
 
 from streetveil.errors import InputError
 from streetveil.files.documents import read_limited
-from streetveil.geometry.cameras import Lens, LensShape
+from streetveil.geometry.cameras import Camera, Lens, LensShape
 from streetveil.geometry.sphere import Sphere
 from streetveil.poses.reconstructions import Reconstruction, Shot
 
@@ -53,9 +53,7 @@ def find_models(path: Path) -> list[Path]:
     if not path.is_dir():
         return [path]
     for pattern in ("", "sparse/", "sparse/*/", "*/"):
-        files = (
-            file for suffix in ("txt", "bin") for file in path.glob(f"{pattern}images.{suffix}")
-        )
+        files = [*path.glob(f"{pattern}images.txt"), *path.glob(f"{pattern}images.bin")]
         if folders := sorted({file.parent for file in files}):
             return folders
     raise InputError(
@@ -86,7 +84,7 @@ def _wrap_parse_errors(source: object) -> Iterator[None]:
         raise InputError(message) from error
 
 
-def _make_lens(model: str, width: int, height: int, values: Sequence[float]) -> Lens | Sphere:
+def _make_lens(model: str, width: int, height: int, values: Sequence[float]) -> Camera:
     name = model.upper()
     if name not in _MODELS:
         raise ValueError(f"camera model {model[:40]} is not supported")
@@ -106,7 +104,7 @@ def _make_lens(model: str, width: int, height: int, values: Sequence[float]) -> 
     )  # fmt: skip
 
 
-def _make_shot(name: str, values: Sequence[float], lens: Lens | Sphere) -> Shot:
+def _make_shot(name: str, values: Sequence[float], lens: Camera) -> Shot:
     if not np.isfinite(values).all():
         raise ValueError("a pose is not finite")
     rotation = scipy.spatial.transform.Rotation.from_quat(values[:4], scalar_first=True)
@@ -122,14 +120,14 @@ def _read_lines(path: Path) -> Iterator[tuple[str, list[str]]]:
             yield f"{path}, line {number}", line.split(maxsplit=20)
 
 
-def _read_text_cameras(path: Path) -> Iterator[tuple[int, Lens | Sphere]]:
+def _read_text_cameras(path: Path) -> Iterator[tuple[int, Camera]]:
     for source, words in _read_lines(path):
         with _wrap_parse_errors(source):
             id_, model, width, height = int(words[0]), words[1], int(words[2]), int(words[3])
             yield id_, _make_lens(model, width, height, [*map(float, words[4:])])
 
 
-def _read_text_shots(path: Path, lenses: dict[int, Lens | Sphere]) -> Iterator[Shot]:
+def _read_text_shots(path: Path, lenses: dict[int, Camera]) -> Iterator[Shot]:
     after_shot = False
     for source, words in _read_lines(path):
         # A line of keypoints follows each image, but may be empty, and editors drop empty lines.
@@ -166,7 +164,7 @@ class _Cursor:
         self.take(f"{self.take('Q')[0] * item_bytes}x")
 
 
-def _read_binary_cameras(path: Path) -> Iterator[tuple[int, Lens | Sphere]]:
+def _read_binary_cameras(path: Path) -> Iterator[tuple[int, Camera]]:
     cursor = _Cursor(path)
     with _wrap_parse_errors(path):
         for _ in range(cursor.take("Q")[0]):
@@ -175,7 +173,7 @@ def _read_binary_cameras(path: Path) -> Iterator[tuple[int, Lens | Sphere]]:
             yield id_, _make_lens(model, width, height, cursor.take(f"{len(_MODELS[model])}d"))
 
 
-def _read_binary_shots(path: Path, lenses: dict[int, Lens | Sphere]) -> Iterator[Shot]:
+def _read_binary_shots(path: Path, lenses: dict[int, Camera]) -> Iterator[Shot]:
     cursor = _Cursor(path)
     with _wrap_parse_errors(path):
         for _ in range(cursor.take("Q")[0]):

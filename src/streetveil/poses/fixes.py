@@ -10,9 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streetveil.files.coco import normalise_file_name
-from streetveil.geometry.cameras import Lens
+from streetveil.geometry.cameras import Camera
 from streetveil.geometry.poses import PoseError
-from streetveil.geometry.sphere import Sphere
 from streetveil.media.tags.position import CaptureTags
 
 _MAX_PARTS = 32
@@ -36,7 +35,7 @@ class Fix:
     heading_deg: float | None = None
     pitch_deg: float = 0.0
     roll_deg: float = 0.0
-    lens: Lens | Sphere | None = None
+    lens: Camera | None = None
     pinhole_px: tuple[float, float | None, float | None] | None = None
     depth: Path | NDArray[np.float64] | None = None
     frame: int = 0

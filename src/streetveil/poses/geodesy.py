@@ -19,10 +19,7 @@ def offsets_from_m(
     origin: tuple[float, float], lon_lat: NDArray[np.float64]
 ) -> NDArray[np.float64]:
     """N x 2 metres east and north of a point, for points near it."""
-    starts = np.broadcast_to(origin, lon_lat.shape).T.tolist()
-    azimuth_deg, _, length_m = map(np.array, _EARTH.inv(*starts, *lon_lat.T.tolist()))
-    azimuth = np.radians(azimuth_deg)
-    return np.asarray(np.column_stack([np.sin(azimuth), np.cos(azimuth)]) * length_m[:, None])
+    return _measure_steps_m(np.broadcast_to(origin, lon_lat.shape), lon_lat)
 
 
 def add_offset(start: tuple[float, float], east_m: float, north_m: float) -> tuple[float, float]:
@@ -39,7 +36,10 @@ def distance_m(start: tuple[float, float], end: tuple[float, float]) -> float:
 
 def accumulate_offsets_m(lon_lat: NDArray[np.float64]) -> NDArray[np.float64]:
     """N x 2 metres east and north of the first point, summed step by step to keep true north."""
-    starts, ends = lon_lat[:-1].T.tolist(), lon_lat[1:].T.tolist()
-    azimuth_deg, _, length_m = map(np.array, _EARTH.inv(*starts, *ends))
-    steps = np.column_stack([np.sin(np.radians(azimuth_deg)), np.cos(np.radians(azimuth_deg))])
-    return np.vstack([[0.0, 0.0], np.cumsum(steps * length_m[:, None], axis=0)])
+    return np.vstack([[0.0, 0.0], np.cumsum(_measure_steps_m(lon_lat[:-1], lon_lat[1:]), axis=0)])
+
+
+def _measure_steps_m(starts: NDArray[np.float64], ends: NDArray[np.float64]) -> NDArray[np.float64]:
+    azimuth_deg, _, length_m = map(np.array, _EARTH.inv(*starts.T.tolist(), *ends.T.tolist()))
+    azimuth = np.radians(azimuth_deg)
+    return np.asarray(np.column_stack([np.sin(azimuth), np.cos(azimuth)]) * length_m[:, None])

@@ -5,10 +5,10 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import BeforeValidator, Field
 
 from streetveil.errors import InputError
-from streetveil.files.documents import validate
+from streetveil.files.documents import Lenient, validate
 from streetveil.poses.fixes import Fix, FixIndex, Photo, RunFixes
 from streetveil.poses.tagged import CONSUMER_GPS
 
@@ -18,23 +18,20 @@ def _parse_capture_time(text: object) -> float:
     return time.replace(tzinfo=UTC).timestamp()
 
 
-class _Heading(BaseModel):
-    model_config = ConfigDict(allow_inf_nan=False)
+_Time = Annotated[float | None, BeforeValidator(_parse_capture_time)]
 
+
+class _Heading(Lenient):
     true_deg: Annotated[float | None, Field(alias="TrueHeading")] = None
 
 
-class _Description(BaseModel):
+class _Description(Lenient):
     """A file that the tool could not place, or a video, has no position."""
-
-    model_config = ConfigDict(allow_inf_nan=False)
 
     filename: str
     latitude: Annotated[float | None, Field(alias="MAPLatitude", ge=-90, le=90)] = None
     longitude: Annotated[float | None, Field(alias="MAPLongitude", ge=-180, le=180)] = None
-    time_s: Annotated[
-        float | None, Field(alias="MAPCaptureTime"), BeforeValidator(_parse_capture_time)
-    ] = None
+    time_s: Annotated[_Time, Field(alias="MAPCaptureTime")] = None
     heading: Annotated[_Heading | None, Field(alias="MAPCompassHeading")] = None
 
 
@@ -49,19 +46,12 @@ class DescribedPoses:
     """The photos of one such file."""
 
     def __init__(self, path: Path, raw: Any) -> None:
-        named = [
-            (
-                entry.filename,
-                Fix(
-                    entry.time_s,
-                    (0, 0, 0),
-                    (entry.longitude, entry.latitude),
-                    entry.heading.true_deg if entry.heading else None,
-                ),
-            )
-            for entry in validate(list[_Description], raw, path)
-            if entry.longitude is not None and entry.latitude is not None
-        ]
+        named = []
+        for entry in validate(list[_Description], raw, path):
+            if entry.longitude is not None and entry.latitude is not None:
+                lon_lat = entry.longitude, entry.latitude
+                heading_deg = entry.heading.true_deg if entry.heading else None
+                named.append((entry.filename, Fix(entry.time_s, (0, 0, 0), lon_lat, heading_deg)))
         if not named:
             raise InputError(
                 f"{path}: no photo in it has a position. Run mapillary_tools process again."

@@ -2,41 +2,27 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 import numpy as np
 import scipy
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
 from streetveil.errors import InputError
-from streetveil.files.documents import validate
-from streetveil.geometry.cameras import Lens
+from streetveil.files.documents import Lenient, validate
+from streetveil.geometry.cameras import Camera, Lens
 from streetveil.geometry.sphere import Sphere
 from streetveil.poses.reconstructions import Reconstruction, Shot
 
 _Number = Annotated[float, Field(ge=-1e12, le=1e12)]
 _Vector = tuple[_Number, _Number, _Number]
-_PANORAMAS = ("spherical", "equirectangular")
+_Pinhole = Literal["perspective", "simple_radial", "radial", "brown"]
+_Fisheye = Literal["fisheye", "fisheye_opencv", "fisheye62", "fisheye624"]
+_Panorama = Literal["spherical", "equirectangular"]
 
 
-class _FiniteModel(BaseModel):
-    model_config = ConfigDict(allow_inf_nan=False)
-
-
-class _Camera(_FiniteModel):
-    projection_type: Literal[
-        "perspective",
-        "simple_radial",
-        "radial",
-        "brown",
-        "fisheye",
-        "fisheye_opencv",
-        "fisheye62",
-        "fisheye624",
-        "dual",
-        "spherical",
-        "equirectangular",
-    ] = "perspective"
+class _Camera(Lenient):
+    projection_type: Literal[_Pinhole, _Fisheye, "dual", _Panorama] = "perspective"
     width: Annotated[int, Field(gt=0, le=1e6)]
     height: Annotated[int, Field(gt=0, le=1e6)]
     focal: _Number = 0
@@ -59,7 +45,7 @@ class _Camera(_FiniteModel):
     transition: _Number = 0.5
 
 
-class _Shot(_FiniteModel):
+class _Shot(Lenient):
     rotation: _Vector
     translation: _Vector
     camera: str
@@ -67,14 +53,14 @@ class _Shot(_FiniteModel):
     gps_position: Any = None
 
 
-class _Point(_FiniteModel):
+class _Point(Lenient):
     coordinates: _Vector
 
 
-class _Model(_FiniteModel):
+class _Model(Lenient):
     cameras: dict[str, _Camera]
     shots: dict[str, _Shot]
-    points: dict[str, _Point] = {}
+    points: dict[str, _Point] = Field(default_factory=dict)
 
 
 def read_opensfm(path: Path, raw: Any) -> list[Reconstruction]:
@@ -97,8 +83,8 @@ def read_opensfm(path: Path, raw: Any) -> list[Reconstruction]:
     return models
 
 
-def _make_lens(path: Path, name: str, camera: _Camera) -> Lens | Sphere:
-    if camera.projection_type in _PANORAMAS:
+def _make_lens(path: Path, name: str, camera: _Camera) -> Camera:
+    if camera.projection_type in get_args(_Panorama):
         return Sphere((camera.width, camera.height))
     unit_px = max(camera.width, camera.height)
     focal_x, focal_y = camera.focal_x or camera.focal, camera.focal_y or camera.focal
@@ -107,7 +93,7 @@ def _make_lens(path: Path, name: str, camera: _Camera) -> Lens | Sphere:
         raise InputError(f"{path}: camera {name} has no focal length. Export it again.")
     centre_xy = (camera.width / 2 + camera.c_x * unit_px, camera.height / 2 + camera.c_y * unit_px)
     radial = (camera.k1, camera.k2, camera.k3, camera.k4, camera.k5, camera.k6)
-    fisheye = "fisheye" in camera.projection_type
+    fisheye = camera.projection_type in get_args(_Fisheye)
     lens = Lens(
         (camera.width, camera.height), focal_xy, centre_xy, radial, fisheye,
         tangential=(camera.p2, camera.p1), prism=((camera.s0, camera.s2), (camera.s1, camera.s3)),

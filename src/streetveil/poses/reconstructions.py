@@ -8,9 +8,8 @@ import numpy as np
 import scipy
 from numpy.typing import NDArray
 
-from streetveil.geometry.cameras import Lens
+from streetveil.geometry.cameras import Camera
 from streetveil.geometry.poses import Pose, PoseError
-from streetveil.geometry.sphere import Sphere
 from streetveil.poses.fixes import Fix, FixIndex, Photo, RunFixes, spread_equal_times
 from streetveil.poses.geodesy import distance_m
 from streetveil.settings import Poses
@@ -26,7 +25,7 @@ class Shot:
     name: str
     rotation: "scipy.spatial.transform.Rotation"
     translation: NDArray[np.float64]
-    lens: Lens | Sphere
+    lens: Camera
     time_s: float | None = None
 
 

@@ -52,10 +52,9 @@ def build_sequences(
         fixes = {at: replace(fix, time_s=time_s) for (at, fix), time_s in pairs}
     elif fixes:
         fixes = {at: replace(fix, time_s=at * _ASSUMED_INTERVAL_S) for at, fix in fixes.items()}
-        warnings += [
-            "the poses have no times, or all the same, so the photos are taken in order of name, a"
-            " second apart"
-        ] * (len(fixes) > 1)
+        if len(fixes) > 1:
+            cause = "the poses have no times, or all the same"
+            warnings.append(f"{cause}, so the photos are taken in order of name, a second apart")
     for frame in sorted({fix.frame for fix in fixes.values()}):
         order = [at for at, fix in fixes.items() if fix.frame == frame]
         order.sort(key=lambda at: fixes[at].time_s or 0)
@@ -107,13 +106,13 @@ def _pose_photos(
     warnings: list[str],
 ) -> list[PosedPhoto]:
     times_s = np.array([fix.time_s for fix in fixes], np.float64)
-    given = np.array([fix.heading_deg for fix in fixes], np.float64)
+    recorded = np.array([fix.heading_deg for fix in fixes], np.float64)
     travel = travel_deg(positions[:, :2])
-    headings = np.where(np.isnan(given), travel, given) + settings.poses.heading_offset_deg
+    headings = np.where(np.isnan(recorded), travel, recorded) + settings.poses.heading_offset_deg
     if np.isnan(headings).any():
         warnings.append("the photos have no heading and do not move, so each is redacted alone")
         return []
-    if not np.isnan(given).any():
+    if not np.isnan(recorded).any():
         warnings += _check_headings(headings, travel)
     error = _estimate_error(fixes, times_s, positions, headings, min_error, settings)
     posed = []

@@ -81,7 +81,7 @@ class TablePoses:
         error = _WITH_DEPTH if has_depth else _WITHOUT_DEPTH
         for photo, fix in zip(photos, fixes, strict=True):
             if fix and fix.lon_lat:
-                if self._is_swapped(fix.lon_lat, photo.tags().lon_lat):
+                if _is_swapped(fix.lon_lat, photo.tags().lon_lat):
                     cause = "has longitude and latitude swapped, by the photos' own GPS"
                     return RunFixes([None] * len(photos), error, (f"{self._path} {cause}",))
                 break
@@ -94,23 +94,19 @@ class TablePoses:
             return RunFixes(fixes, error, (warning,))
         return RunFixes(fixes, error)
 
-    @staticmethod
-    def _is_swapped(lon_lat: tuple[float, float], tagged: tuple[float, float] | None) -> bool:
-        if tagged is None or abs(lon_lat[0]) > 90:
-            return False
-        return distance_m(lon_lat[::-1], tagged) < _FAR_FROM_TAGS_M < distance_m(lon_lat, tagged)
+
+def _is_swapped(lon_lat: tuple[float, float], tagged: tuple[float, float] | None) -> bool:
+    if tagged is None or abs(lon_lat[0]) > 90:
+        return False
+    return distance_m(lon_lat[::-1], tagged) < _FAR_FROM_TAGS_M < distance_m(lon_lat, tagged)
 
 
 def _lacks_position(row: Row) -> bool:
     """Whether a row is from a moment without a fix: empty, or at zero degrees."""
-    texts = {
-        name: row.cells.get(name, "").casefold()
-        for name in ("east_m", "north_m", "longitude", "latitude")
-    }
-    given = {name: text for name, text in texts.items() if text not in _NO_VALUE}
-    return all(
-        name in ("longitude", "latitude") and not text.strip("0.,") for name, text in given.items()
-    )
+    metres = (row.cells.get(name, "").casefold() for name in ("east_m", "north_m"))
+    degrees = (row.cells.get(name, "").casefold() for name in ("longitude", "latitude"))
+    lacks_metres = all(text in _NO_VALUE for text in metres)
+    return lacks_metres and all(text in _NO_VALUE or not text.strip("0.,") for text in degrees)
 
 
 def _look_like_degrees(positions: Sequence[tuple[float, float]]) -> bool:

@@ -82,11 +82,8 @@ class TrackPoses:
             if a and a.lon_lat and b.lon_lat
         ]
         if apart_m and np.median(apart_m) > _CLOCK_WARNING_M:
-            warning = (
-                f"the track puts the photos {np.median(apart_m):.0f} m from their own GPS: check"
-                " poses.clock_offset_s"
-            )
-            return RunFixes(fixes, CONSUMER_GPS, (warning,))
+            cause = f"the track puts the photos {np.median(apart_m):.0f} m from their own GPS"
+            return RunFixes(fixes, CONSUMER_GPS, (f"{cause}: check poses.clock_offset_s",))
         return RunFixes(fixes, CONSUMER_GPS)
 
     def _place_on_track(self, fix: Fix) -> Fix | None:
@@ -121,9 +118,8 @@ def read_gpx(path: Path) -> list[_Row]:
 
 def read_nmea(path: Path) -> list[_Row]:
     """Read the fixes of an NMEA log."""
-    points = nmea.read_points(
-        read_limited(path, _MAX_TRACK_BYTES).decode("latin-1").replace("\0", "")
-    )
+    text = read_limited(path, _MAX_TRACK_BYTES).decode("latin-1")
+    points = nmea.read_points(text.replace("\0", ""))
     if not points or points[0].utc_s is None:
         raise InputError(f"{path}: it has no valid fix with a date. Log the sentence RMC or ZDA.")
     return [(point.time_s, point.longitude, point.latitude) for point in points]
