@@ -88,7 +88,6 @@ def _read_logo(path: Path) -> str:
     rgb, alpha = _read_rgba(path)
     if alpha is not None and not alpha.any():
         raise UsageError(f"{path}: it is transparent all over. Give a logo that can be seen.")
-    bgra = np.dstack(
-        [rgb[..., ::-1], np.full(rgb.shape[:2], 255, np.uint8) if alpha is None else alpha]
-    )
+    cover = np.full(rgb.shape[:2], 255, np.uint8) if alpha is None else alpha
+    bgra = np.dstack([rgb[..., ::-1], cover])
     return base64.b64encode(cv2.imencode(".png", shrink(bgra, _MAX_LOGO_PX))[1].tobytes()).decode()

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 _SIDE_PX, _BLACK_LEVEL = 64, 20
-# In radii: from where on a corner is black, and a ring that is inside the picture.
+# In radii of a circle: everything beyond `_CORNER` is black, and `_RING` lies inside the picture.
 _CORNER, _RING = 1.15, (0.75, 0.9)
 _INSTA360_TRAILER = b"8db42d694ccc418790edff439fe026bf"
 
@@ -22,10 +22,8 @@ def count_circles(rgb: NDArray[np.uint8]) -> int:
     radius = np.hypot(x, y)
     ring = (radius > _RING[0]) & (radius < _RING[1])
     # A panorama with black bands has dark corners too, but is as dark between them.
-    is_round = (
-        is_lit[ring & (np.abs(y) > np.abs(x))].mean() > 0.5
-        and is_lit[ring & (np.abs(y) > 0.75)].mean() > 0.3
-    )
+    upper_and_lower, ends = ring & (np.abs(y) > np.abs(x)), ring & (np.abs(y) > 0.75)
+    is_round = is_lit[upper_and_lower].mean() > 0.5 and is_lit[ends].mean() > 0.3
     return count if is_round and is_lit[radius > _CORNER].mean() < 0.03 else 0
 
 

@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 
 from streetveil.errors import InputError, needs_extra
-from streetveil.media.limits import damaged_error, require_size
+from streetveil.media.limits import damaged_error, require_size, wrap_decoder_errors
 from streetveil.media.orientation import stored_from_upright, upright_size
 from streetveil.media.raster import Raster
 from streetveil.media.still import Coding, Still
 from streetveil.media.tags import Tags, read_icc
 from streetveil.media.tags.exif import read_exif
 from streetveil.media.tags.xmp import read_xmp
+from streetveil.media.video.boxes import parse_header
 from streetveil.regions import Paint
 
 with needs_extra("heic", "HEIC", InputError):
@@ -40,10 +41,8 @@ class HeicFile(Still):
 
     def __init__(self, data: bytes) -> None:
         self.removed = _list_extra_boxes(data)
-        try:
+        with wrap_decoder_errors(*_ERRORS):
             file = pillow_heif.open_heif(io.BytesIO(data), convert_hdr_to_8bit=False)
-        except _ERRORS as error:
-            raise damaged_error(str(error).strip()) from error
         if len(file) > 1:
             raise InputError("a HEIC of several pictures is not supported. Export them one by one.")
         self._image, info = file[0], file.info
@@ -60,10 +59,8 @@ class HeicFile(Still):
 
     def decode(self) -> Raster:
         """Decode every pixel, turned back from upright by the EXIF orientation."""
-        try:
+        with wrap_decoder_errors(*_ERRORS):
             upright = np.asarray(self._image)
-        except _ERRORS as error:
-            raise damaged_error(str(error).strip()) from error
         if upright.shape[1::-1] != self.size_wh:
             raise damaged_error("its picture is not of the size that its header gives")
         # The file states its depth, and the library stretches that to 16 bits.
@@ -92,8 +89,7 @@ def _list_extra_boxes(data: bytes) -> list[str]:
     """Name the boxes that are not part of the picture, such as a motion photo's video."""
     found, at, kinds = list[str](), 0, set[bytes]()
     while at < len(data) and len(kinds) + len(found) < 64:
-        size, kind = int.from_bytes(data[at : at + 4]), data[at + 4 : at + 8]
-        size = int.from_bytes(data[at + 8 : at + 16]) if size == 1 else size or len(data) - at
+        kind, _, size = parse_header(data[at : at + 16], len(data) - at)
         if kind in _BOXES and at + size > len(data):
             raise damaged_error("a box is incomplete")
         if kind not in _BOXES or kind in kinds:

@@ -1,5 +1,8 @@
 """Size limits, checked from a file's header alone. They are well above any camera's output."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from streetveil.errors import InputError
 
 MAX_PIXELS = 500_000_000
@@ -24,3 +27,14 @@ def require_size(width: int, height: int) -> None:
 def damaged_error(cause: object) -> InputError:
     """The error for a file that is cut short or corrupt."""
     return InputError(f"damaged or cut short ({cause}). Copy or export it again from its source.")
+
+
+@contextmanager
+def wrap_decoder_errors(*kinds: type[Exception]) -> Iterator[None]:
+    """Report some kinds of error from a decoding library as a damaged file."""
+    try:
+        yield
+    except InputError:
+        raise
+    except kinds as error:
+        raise damaged_error(str(error).strip()) from error

@@ -63,7 +63,5 @@ def stored_paint(paint: Paint, upright_wh: tuple[int, int], orientation: int) ->
     rect = stored_rect(paint.rect, upright_wh, orientation)
     if isinstance(paint, Fill):
         return replace(paint, rect=rect)
-    rgb, cover = (
-        stored_from_upright(part, orientation).copy() for part in (paint.rgb, paint.cover)
-    )
-    return Patch(rect, rgb, cover, paint.opacity)
+    rgb = stored_from_upright(paint.rgb, orientation).copy()
+    return Patch(rect, rgb, stored_from_upright(paint.cover, orientation).copy(), paint.opacity)

@@ -59,7 +59,7 @@ def _resample(
     columns: NDArray[np.int64],
     rows: NDArray[np.int64],
 ) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
-    """A sample takes the largest cover of its pixels: if one is hidden, it holds part of that."""
+    """Give each sample the largest cover of its pixels, since it holds part of every one."""
     levels = np.empty((len(rows), len(columns)), np.float32)
     shares = np.empty_like(levels)
     for row in range(len(rows)):
@@ -70,8 +70,6 @@ def _resample(
                     for channel in range(3):
                         total += weights[channel] * rgb[y, x, channel]
                     count, most = count + 1, max(most, cover[y, x])
-            levels[row, column], shares[row, column] = (
-                total / max(count, 1) + weights[3],
-                most / 255,
-            )
+            levels[row, column] = total / max(count, 1) + weights[3]
+            shares[row, column] = most / 255
     return levels, shares

@@ -8,7 +8,8 @@ import imagecodecs
 import numpy as np
 
 from streetveil.errors import InputError
-from streetveil.media.limits import MAX_METADATA_BYTES, MAX_PARTS, damaged_error, require_size
+from streetveil.media import limits
+from streetveil.media.limits import damaged_error, require_size, wrap_decoder_errors
 from streetveil.media.raster import Raster
 from streetveil.media.still import Coding, Still
 from streetveil.media.tags import Tags, read_icc
@@ -99,10 +100,8 @@ class PngFile(Still):
 
     def decode(self) -> Raster:
         """Decode every pixel. A palette is looked up, and a transparent colour becomes alpha."""
-        try:
+        with wrap_decoder_errors(imagecodecs.PngError, ValueError):
             return Raster.of(imagecodecs.png_decode(_join_chunks(self._picture)))
-        except (imagecodecs.PngError, ValueError) as error:
-            raise damaged_error(error) from error
 
     def _write(self, stored: Raster, fills: Sequence[Paint], tags: Tags) -> bytes:
         stored.fill(fills)
@@ -125,7 +124,7 @@ class PngFile(Still):
 
 def _read_chunks(data: bytes, removed: list[str]) -> Iterator[Chunk]:
     at = len(_SIGNATURE)
-    for number in range(MAX_PARTS):
+    for number in range(limits.MAX_PARTS):
         end = at + 8 + int.from_bytes(data[at : at + 4])
         kind, body = data[at + 4 : at + 8], data[at + 8 : end]
         if end + 4 > len(data) or (kind == b"IEND" and not number):
@@ -156,7 +155,8 @@ def _encode_raw_iptc(resources: bytes) -> bytes:
 
 def _inflate(data: bytes) -> bytes:
     inflater = zlib.decompressobj()
-    inflated = inflater.decompress(data, min(MAX_METADATA_BYTES, 100 * len(data) + (1 << 16)))
+    most_bytes = min(limits.MAX_METADATA_BYTES, 100 * len(data) + (1 << 16))
+    inflated = inflater.decompress(data, most_bytes)
     if not inflater.eof:
         raise ValueError("too long, or cut short")
     return inflated

@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streetveil.geometry.boxes import Rect
-from streetveil.media.depth import bits_in_use
 from streetveil.media.orientation import upright_from_stored
 from streetveil.media.patches import RGB_CORNERS, convert_patch
 from streetveil.regions import Fill, Paint
@@ -18,6 +17,11 @@ Colours = Literal["grey", "rgb", "cmyk"]
 LUMA = np.array([0.299, 0.587, 0.114])
 _CHANNELS = {"grey": 1, "rgb": 3, "cmyk": 4}
 _STRIP_ROWS = 256
+_DEPTHS = (8, 10, 12, 14)
+# A saturated patch has one level, however large it is. Even the smallest face has more levels.
+_STRAY_LEVELS = 16
+# A drawing also has few levels, but they cover more than this share of the picture.
+_STRAY_SHARE = 0.25
 
 
 def ycc_from_rgb(rgb: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -54,7 +58,7 @@ class Raster:
     def measure_depth(self) -> "Raster":
         """Return it with `bits` measured, except in CMYK, where low levels mean a pale picture."""
         colours = self.samples[..., : _CHANNELS[self.colours]]
-        return self if self.colours == "cmyk" else self.with_bits(bits_in_use(colours))
+        return self if self.colours == "cmyk" else self.with_bits(_count_bits_in_use(colours))
 
     def with_bits(self, bits: int | None) -> "Raster":
         """Return the same samples with `bits` set. None means that all bits are used."""
@@ -139,3 +143,27 @@ class Raster:
             "cmyk": np.column_stack([1 - light, np.zeros(len(rgb))]),
         }[self.colours]
         return np.asarray(shares * ((1 << self.bits) - 1 if self.bits else self.white))
+
+
+def _count_bits_in_use(colours: NDArray[Any]) -> int | None:
+    """Find the lowest common bit depth that holds a picture, ignoring hot and saturated pixels.
+
+    `colours` is height x width x channels, without alpha. Return None if it needs all its bits.
+    A percentile would not work: it would mistake one lit face in a night scene for hot pixels.
+    """
+    if colours.dtype != np.uint16 or min(colours.shape[:2]) < 3:
+        return None
+    counts = np.zeros(1 << 16, np.int64)
+    for top in range(0, len(colours) - 2, _STRIP_ROWS):
+        strip = colours[top : top + _STRIP_ROWS + 2]
+        brightest = np.maximum.reduce(list(np.moveaxis(strip, 2, 0)))
+        # The median drops single pixels, rows and columns, except along the border.
+        filtered = cv2.medianBlur(brightest, 3)[1:-1, 1:-1]
+        counts += np.bincount(filtered.ravel(), minlength=len(counts))
+        if np.count_nonzero(counts[1 << _DEPTHS[-1] :]) > _STRAY_LEVELS:
+            return None
+    for bits in _DEPTHS:
+        above = counts[1 << bits :]
+        if np.count_nonzero(above) <= _STRAY_LEVELS and above.sum() <= _STRAY_SHARE * counts.sum():
+            return bits
+    return None

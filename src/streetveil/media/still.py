@@ -48,9 +48,8 @@ class Still(ABC):
     def write(self, stored: Raster, fills: Sequence[Paint], tags: Tags) -> bytes:
         """Encode a new file with upright `fills` painted and only `tags`. May change `stored`."""
         size_wh, orientation = self.size_wh, self.tags.orientation
-        return self._write(
-            stored, [stored_paint(fill, size_wh, orientation) for fill in fills], tags
-        )
+        turned = [stored_paint(fill, size_wh, orientation) for fill in fills]
+        return self._write(stored, turned, tags)
 
     @abstractmethod
     def decode(self) -> Raster:

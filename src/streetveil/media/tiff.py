@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
+import cv2
 import numpy as np
 import tifffile
 from numpy.typing import NDArray
@@ -14,15 +15,19 @@ from PIL.ExifTags import Base as Tag
 from tifffile import COMPRESSION, PHOTOMETRIC
 
 from streetveil.errors import InputError
-from streetveil.media.limits import MAX_STILL_BYTES, damaged_error, require_size
+from streetveil.media.limits import (
+    MAX_STILL_BYTES,
+    damaged_error,
+    require_size,
+    wrap_decoder_errors,
+)
 from streetveil.media.raster import Colours, Raster
 from streetveil.media.still import Coding, Still
 from streetveil.media.tags import Tags, ifd, read_icc
 from streetveil.media.tags.exif import Exif, read_exif
-from streetveil.media.tags.ifd import BYTE, LONG, SHORT, UNDEFINED, Entry, Reader
+from streetveil.media.tags.ifd import BYTE, LONG, SHORT, UNDEFINED, Entry, Order, Reader
 from streetveil.media.tags.iptc import read_iptc
 from streetveil.media.tags.xmp import read_xmp
-from streetveil.media.tiff_mask import MASK, append_mask, close_holes
 from streetveil.regions import Paint
 
 # Otherwise tifffile prints warnings about defects that we either repair or report as an error.
@@ -40,7 +45,7 @@ _COLOURS: dict[int, Colours] = {
     PHOTOMETRIC.SEPARATED: "cmyk",
 }
 _WRITE_AS = {"grey": PHOTOMETRIC.MINISBLACK, "rgb": PHOTOMETRIC.RGB, "cmyk": PHOTOMETRIC.SEPARATED}
-_PREVIEW = 1  # In NewSubfileType.
+_PREVIEW, _MASK = 1, 4  # The flags of NewSubfileType.
 _MAX_PREVIEWS = 64
 _NO_DATA = 42113
 _STRIP_BYTES = 1 << 20
@@ -55,7 +60,7 @@ class TiffFile(Still):
     def __init__(self, data: bytes) -> None:
         self.removed = []
         self._mask_page: int | None = None
-        try:
+        with wrap_decoder_errors(Exception):  # A malformed value can make tifffile raise any error.
             entries = self._read_single_page(Reader(data))
             self._pages = tifffile.TiffFile(io.BytesIO(data)).pages
             self._page = page = self._pages.first
@@ -63,10 +68,6 @@ class TiffFile(Still):
             require_size(*self.stored_wh)
             self._colours = self._check_colours()
             self._check_extent(len(data))
-        except InputError:
-            raise
-        except Exception as error:  # A malformed value can make tifffile raise any error.
-            raise damaged_error(error) from error
         embedded = {tag: bytes(entry.value) for tag in _EMBEDDED if (entry := entries.get(tag))}
         self.tags = Tags(
             read_exif(data, self.removed, own=_LAYOUT | _EMBEDDED),
@@ -91,7 +92,7 @@ class TiffFile(Still):
             if not following:
                 return first
             entries, following = reader.directory(following)
-            if read_flags(entries) == MASK and self._mask_page is None:
+            if read_flags(entries) == _MASK and self._mask_page is None:
                 self._mask_page = page
                 continue
             # EXIF marks a thumbnail by an offset to a JPEG.
@@ -124,7 +125,7 @@ class TiffFile(Still):
     def decode(self) -> Raster:
         """Decode every pixel, with black at 0. Other depths are scaled up to 8 or 16 bits."""
         page = self._page
-        try:
+        with wrap_decoder_errors(Exception):  # Each codec has errors of its own.
             planes = page.asarray(squeeze=False, maxworkers=1)[:, 0]
             samples = np.concatenate(list(planes), axis=2) if len(planes) > 1 else planes[0]
             if page.photometric == PHOTOMETRIC.PALETTE:
@@ -134,8 +135,6 @@ class TiffFile(Still):
                 dtype = np.uint8 if page.bitspersample < 8 else np.uint16
                 levels = np.linspace(0, np.iinfo(dtype).max, 1 << page.bitspersample).round()
                 samples = levels.astype(dtype)[samples.astype(np.uint16)]
-        except Exception as error:  # Each codec has errors of its own.
-            raise damaged_error(error) from error
         if page.photometric == PHOTOMETRIC.MINISWHITE:
             samples[..., 0] = ~samples[..., 0]
         raster = Raster(samples, self._colours)
@@ -176,21 +175,18 @@ class TiffFile(Still):
         if before is None:
             return tiff
         # A fill may cover pixels without data, or happen to have their value. So add a mask.
-        valid = close_holes(before, fills)
-        is_implied = self._mask_page is None and bool(
-            (valid == self._find_valid(stored, tags)).all()
-        )
-        return tiff if is_implied else append_mask(tiff, order, valid)
+        valid = _close_holes(before, fills)
+        if self._mask_page is None and (valid == self._find_valid(stored, tags)).all():
+            return tiff
+        return _append_mask(tiff, order, valid)
 
     def _find_valid(self, stored: Raster, tags: Tags) -> NDArray[np.bool_] | None:
         """Find the pixels that hold data; None if the file does not say."""
         if self._mask_page is not None:
-            try:
+            with wrap_decoder_errors(Exception):
                 page = self._pages[self._mask_page]
                 if page.shape == stored.samples.shape[:2]:
                     return np.asarray(page.asarray(maxworkers=1) != 0)
-            except Exception as error:  # Each codec has errors of its own.
-                raise damaged_error(error) from error
             raise damaged_error("its mask has another size")
         with suppress(ValueError):
             return np.asarray((stored.samples != float(Exif.text(tags.exif.main, _NO_DATA))).any(2))
@@ -202,3 +198,37 @@ def _encode_strip(samples: NDArray[Any], order: str, deflate: bool) -> bytes:
         samples = np.diff(samples, axis=1, prepend=np.zeros_like(samples[:, :1]))
     data = samples.astype(samples.dtype.newbyteorder(order)).tobytes()  # type: ignore[arg-type]
     return zlib.compress(data, 4) if deflate else data
+
+
+def _close_holes(valid: NDArray[np.bool_], paints: Sequence[Paint]) -> NDArray[np.bool_]:
+    """Mark what is painted as valid, since a mask could draw it. The outer margin stays."""
+    if not paints:
+        return valid
+    marked = np.pad(valid, 1).astype(np.uint8)
+    cv2.floodFill(marked, np.zeros((len(marked) + 2, marked.shape[1] + 2), np.uint8), (0, 0), (2,))
+    closed, is_margin = valid.copy(), marked[1:-1, 1:-1] == 2
+    for x0, y0, x1, y1 in (paint.rect for paint in paints):
+        closed[y0:y1, x0:x1] = ~is_margin[y0:y1, x0:x1]
+    return closed
+
+
+def _append_mask(tiff: bytes, order: Order, valid: NDArray[np.bool_]) -> bytes:
+    """Add a mask page as GDAL writes it."""
+    strip = zlib.compress(np.packbits(valid, axis=1).tobytes())
+
+    def describe(offset: int) -> ifd.Directory:
+        numbers = {
+            Tag.NewSubfileType: (LONG, _MASK),
+            Tag.ImageWidth: (LONG, valid.shape[1]),
+            Tag.ImageLength: (LONG, len(valid)),
+            Tag.BitsPerSample: (SHORT, 1),
+            Tag.Compression: (SHORT, COMPRESSION.ADOBE_DEFLATE),
+            Tag.PhotometricInterpretation: (SHORT, PHOTOMETRIC.MASK),
+            Tag.StripOffsets: (LONG, offset),
+            Tag.SamplesPerPixel: (SHORT, 1),
+            Tag.RowsPerStrip: (LONG, len(valid)),
+            Tag.StripByteCounts: (LONG, len(strip)),
+        }
+        return {int(tag): Entry.of(order, *value) for tag, value in numbers.items()}
+
+    return ifd.append_page(tiff, order, describe, strip)

@@ -7,7 +7,7 @@ import imagecodecs
 import numpy as np
 
 from streetveil.errors import InputError
-from streetveil.media.limits import MAX_PARTS, damaged_error, require_size
+from streetveil.media.limits import MAX_PARTS, damaged_error, require_size, wrap_decoder_errors
 from streetveil.media.raster import Raster
 from streetveil.media.still import Coding, Still
 from streetveil.media.tags import Tags, read_icc
@@ -60,10 +60,8 @@ class WebpFile(Still):
 
     def decode(self) -> Raster:
         """Decode every pixel, as RGB with alpha if it has any."""
-        try:
+        with wrap_decoder_errors(imagecodecs.WebpError, ValueError):
             return Raster.of(imagecodecs.webp_decode(self._join_chunks(self._picture, Tags())))
-        except (imagecodecs.WebpError, ValueError) as error:
-            raise damaged_error(error) from error
 
     def _write(self, stored: Raster, fills: Sequence[Paint], tags: Tags) -> bytes:
         if not fills:

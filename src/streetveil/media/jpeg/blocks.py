@@ -75,12 +75,8 @@ def _convert_paint(
     x1 = frame.grid_wh[0] * width if x1 >= frame.size_wh[0] else x1
     y1 = frame.grid_wh[1] * height if y1 >= frame.size_wh[1] else y1
     # Rounded outward: a colour sample that is partly inside holds part of the original.
-    span = (
-        x0 * across // width,
-        y0 * down // height,
-        -(-x1 * across // width),
-        -(-y1 * down // height),
-    )
+    right, bottom = -(-x1 * across // width), -(-y1 * down // height)
+    span = (x0 * across // width, y0 * down // height, right, bottom)
     if isinstance(paint, Fill):
         level = corners[0] + (corners[1:] - corners[0]) @ paint.rgb / 255
         return span, np.full((1, 1), level, np.float32), _WHOLE

@@ -16,7 +16,7 @@ from streetveil.media.jpeg import segments
 from streetveil.media.jpeg.frame import ZIGZAG, read_frame
 from streetveil.media.jpeg.metadata import metadata_segments, read_metadata
 from streetveil.media.jpeg.splice import splice_fills
-from streetveil.media.limits import damaged_error
+from streetveil.media.limits import damaged_error, wrap_decoder_errors
 from streetveil.media.patches import RGB_CORNERS
 from streetveil.media.raster import LUMA, Colours, Raster, ycc_from_rgb
 from streetveil.media.still import Coding, Still
@@ -91,10 +91,8 @@ class JpegFile(Still):
         `splice_fills` checks every block first, since Pillow would pad a cut file with grey.
         """
         self.frame = read_frame(splice_fills(self.frame, [], self._convert_colours(RGB_CORNERS)))
-        try:
+        with wrap_decoder_errors(OSError, SyntaxError):
             samples = np.array(JpegImagePlugin.JpegImageFile(io.BytesIO(self._join_without_tags())))
-        except (OSError, SyntaxError) as error:
-            raise damaged_error(error) from error
         return ~samples if colours == "cmyk" else samples.reshape(*samples.shape[:2], -1)
 
     def _write(self, stored: Raster, fills: Sequence[Paint], tags: Tags) -> bytes:

@@ -68,10 +68,9 @@ def _measure_samsung_trailer(data: bytes) -> int:
     directory = data[-directory_bytes:-8] if data.endswith(b"SEFT") else b""
     if not directory.startswith(b"SEFH"):
         return 0
-    offsets = (directory[at : at + 4] for at in range(16, len(directory) - 7, 12))
-    size = directory_bytes + max(
-        (int.from_bytes(offset, "little") for offset in offsets), default=0
-    )
+    entries = range(16, len(directory) - 7, 12)
+    offsets = (int.from_bytes(directory[at : at + 4], "little") for at in entries)
+    size = directory_bytes + max(offsets, default=0)
     return size if size < len(data) else 0
 
 

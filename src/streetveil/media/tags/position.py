@@ -67,9 +67,8 @@ def _parse_finite(value: str | float) -> float | None:
 def _sexagesimal(parts: list[float]) -> float | None:
     """Add up degrees or hours, minutes and seconds. Cameras write an unused part as 0/0."""
     used = parts[:1] + [0 if math.isnan(part) else part for part in parts[1:3]]
-    total = (
-        _parse_finite(sum(abs(part) / 60**at for at, part in enumerate(used))) if parts else None
-    )
+    size = sum(abs(part) / 60**at for at, part in enumerate(used))
+    total = _parse_finite(size) if parts else None
     return total and math.copysign(total, min(used))
 
 

@@ -156,9 +156,7 @@ def _serialise(element: Element, depth: int) -> str:
     if depth > _MAX_DEPTH:
         raise _NotAllowedError
     name = _prefix_name(element.tag)
-    attributes = "".join(
-        f" {_prefix_name(key)}={quoteattr(value)}" for key, value in element.items()
-    )
+    attributes = "".join(f" {_prefix_name(key)}={quoteattr(text)}" for key, text in element.items())
     children = "".join(_serialise(child, depth + 1) for child in element)
     text = escape(element.text or "", {"\r": "&#13;"})
     return f"<{name}{attributes}>{children or text}</{name}>"

@@ -38,4 +38,5 @@ def read_points(sample: bytes, time_s: float, start_utc_s: float | None) -> Iter
             clock_s, fix, latitude, longitude, altitude_m = struct.unpack_from("<diddf", body)
             is_unix = clock_s > (start_utc_s - _GPS_EPOCH_S / 2 if start_utc_s else _MIN_UNIX_S)
             utc_s = clock_s + _GPS_EPOCH_S * (not is_unix) if clock_s else None
-            yield from [TrackPoint(time_s, longitude, latitude, altitude_m, utc_s)] * (fix > 0)
+            if fix > 0:
+                yield TrackPoint(time_s, longitude, latitude, altitude_m, utc_s)

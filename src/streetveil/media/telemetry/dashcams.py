@@ -29,15 +29,11 @@ _NOVATEK_BEFORE, _NOVATEK_AFTER, NOVATEK_BYTES = 24, 20, 128
 
 def is_gps_subtitle(text: bytes) -> bool:
     """Whether a subtitle is short, plain text with a position, or with a receiver's lack of one."""
-    if (
-        _NOT_TEXT.search(text.decode(errors="replace"))
-        or not is_harmless(text)
-        or _ENCODED.search(text)
-    ):
+    is_text = not _NOT_TEXT.search(text.decode(errors="replace"))
+    if not is_text or not is_harmless(text) or _ENCODED.search(text):
         return False
-    return any(
-        form.search(text.decode("latin-1")) for form in (nmea.SENTENCE, _NAMED, _PAIR, _SIDES)
-    )
+    forms = (nmea.SENTENCE, _NAMED, _PAIR, _SIDES)
+    return any(form.search(text.decode("latin-1")) for form in forms)
 
 
 def read_subtitle(data: bytes, time_s: float) -> Iterator[TrackPoint]:
@@ -86,9 +82,8 @@ def read_novatek(blocks: Iterable[bytes]) -> Iterator[TrackPoint]:
         match = _NOVATEK_FIX.search(block, 12 + _NOVATEK_BEFORE)
         with suppress(ValueError, OverflowError, struct.error):
             if match and re.fullmatch(b"A[NS][EW]", match[0]):
-                hour, minute, second, year, month, day, latitude, longitude = struct.unpack_from(
-                    "<6I4x2f", block, match.start() - _NOVATEK_BEFORE
-                )
+                fields = struct.unpack_from("<6I4x2f", block, match.start() - _NOVATEK_BEFORE)
+                hour, minute, second, year, month, day, latitude, longitude = fields
                 utc = datetime(2000 + year % 2000, month, day, hour, minute, second, tzinfo=UTC)
                 _, north, east = map(chr, match[0])
                 place = degrees_from_minutes(longitude, east), degrees_from_minutes(latitude, north)

@@ -19,12 +19,13 @@ def _split_entries(data: bytes) -> Iterator[tuple[bytes, bytes, bytes]]:
         at += 8 + (size * count + 3) // 4 * 4
 
 
+def _find(data: bytes, wanted: bytes) -> Iterator[bytes]:
+    return (body for key, _, body in _split_entries(data) if key == wanted)
+
+
 def read_points(sample: bytes, time_s: float, duration_s: float) -> list[TrackPoint]:
     """Read a sample's fixes, which are spread evenly over its duration."""
-    devices = (body for key, _, body in _split_entries(sample) if key == b"DEVC")
-    streams = (
-        body for device in devices for key, _, body in _split_entries(device) if key == b"STRM"
-    )
+    streams = (stream for device in _find(sample, b"DEVC") for stream in _find(device, b"STRM"))
     points: dict[bool, list[TrackPoint]] = {}
     for stream in streams:
         entries = {key: (kind, body) for key, kind, body in _split_entries(stream)}
@@ -42,11 +43,8 @@ def _read_stream(
 ) -> Iterator[TrackPoint]:
     """Newer cameras write GPS9, with a time and a fix in each row. GPS5 has one of each for all."""
     is_timed = b"GPS9" in entries
-    rows = list(
-        struct.iter_unpack(
-            ">7i2H" if is_timed else ">5i", entries[b"GPS9" if is_timed else b"GPS5"][1]
-        )
-    )
+    key, layout = (b"GPS9", ">7i2H") if is_timed else (b"GPS5", ">5i")
+    rows = list(struct.iter_unpack(layout, entries[key][1]))
     scales = _read_numbers(*entries[b"SCAL"]) * 9
     for at, row in enumerate(rows):
         values = [value / scale for value, scale in zip(row, scales, strict=False)]
@@ -55,9 +53,7 @@ def _read_stream(
             fix, utc_s = row[8], _YEAR_2000_S + values[5] * _DAY_S + values[6]
         else:
             start = datetime.strptime(entries[b"GPSU"][1].decode(), "%y%m%d%H%M%S.%f")
-            fix, utc_s = (
-                _read_numbers(*entries[b"GPSF"])[0],
-                start.replace(tzinfo=UTC).timestamp() + since_s,
-            )
+            fix = _read_numbers(*entries[b"GPSF"])[0]
+            utc_s = start.replace(tzinfo=UTC).timestamp() + since_s
         if fix:
             yield TrackPoint(time_s + since_s, values[1], values[0], values[2], utc_s)

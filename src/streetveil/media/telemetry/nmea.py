@@ -60,11 +60,9 @@ def _read_date(kind: str, fields: list[str]) -> float | None:
     """Read a sentence's date and time, if it has both. A receiver without a fix guesses them."""
     with suppress(ValueError, IndexError):
         if kind == "ZDA" or (kind == "RMC" and fields[2].upper() == "A"):
-            text, form = (
-                (fields[9], "%d%m%y") if kind == "RMC" else ("".join(fields[2:5]), "%d%m%Y")
-            )
-            day = datetime.strptime(text, form).replace(tzinfo=UTC)
-            return day.timestamp() + _read_time_of_day_s(fields[1])
+            text = fields[9] if kind == "RMC" else "".join(fields[2:5])
+            day = datetime.strptime(text, "%d%m%y" if kind == "RMC" else "%d%m%Y")
+            return day.replace(tzinfo=UTC).timestamp() + _read_time_of_day_s(fields[1])
     return None
 
 
@@ -79,8 +77,6 @@ def _read_fix(
         return None
     if north.upper() not in ("N", "S") or east.upper() not in ("E", "W"):
         return None
-    place = (
-        degrees_from_minutes(float(longitude), east),
-        degrees_from_minutes(float(latitude), north),
-    )
-    return TrackPoint(time_s, *place, float(altitude) if altitude else None, utc_s)
+    lon = degrees_from_minutes(float(longitude), east)
+    lat = degrees_from_minutes(float(latitude), north)
+    return TrackPoint(time_s, lon, lat, float(altitude) if altitude else None, utc_s)

@@ -35,20 +35,27 @@ class Box:
             if child.kind == path[0]:
                 yield from child.find(*path[1:]) if path[1:] else [child]
 
+    def list_children(self, *path: bytes) -> list["Box"]:
+        """List the boxes inside those that `find` yields."""
+        return [child for box in self.find(*path) for child in box.children]
+
     def to_bytes(self) -> bytes:
         """Serialise it with all that it holds."""
         content = b"".join([self.body, *(child.to_bytes() for child in self.children), self.rest])
         return struct.pack(">I4s", 8 + len(content), self.kind) + content
 
 
+def parse_header(header: bytes, bytes_left: int) -> tuple[bytes, int, int]:
+    """Return a box's kind, the size of its header, and its whole size, from its first 16 bytes."""
+    size, kind = int.from_bytes(header[:4]), header[4:8]
+    return (kind, 16, int.from_bytes(header[8:16])) if size == 1 else (kind, 8, size or bytes_left)
+
+
 def list_boxes(file: BinaryIO, at: int, end: int) -> Iterator[tuple[bytes, int, int, int]]:
     """Yield the kind, start, start of content and end of each box, up to one that does not fit."""
     for _ in range(MAX_PARTS):
         file.seek(at)
-        header = file.read(16)
-        size, kind = int.from_bytes(header[:4]), header[4:8]
-        header_bytes = 16 if size == 1 else 8
-        size = int.from_bytes(header[8:]) if size == 1 else size or end - at
+        kind, header_bytes, size = parse_header(file.read(16), end - at)
         if size < header_bytes or at + size > end:
             return
         yield kind, at, at + header_bytes, at + size

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import BinaryIO, Literal
 
 from streetveil.media.limits import MAX_PARTS, damaged_error
+from streetveil.media.video.boxes import parse_header
 from streetveil.media.video.extras import Extras, read_extras
 
 Muxer = Literal["mp4", "mov", "matroska", "webm", "avi", "mpegts", "m2ts"]
@@ -57,12 +58,8 @@ def _list_packet_ids(file: BinaryIO, start: int, packet_bytes: int) -> set[int]:
         begins, has_payload, has_field = packet[1] & 0x40, packet[3] & 0x10, packet[3] & 0x20
         payload = packet[5 + packet[4] :] if has_field else packet[4:]
         id_ = int.from_bytes(packet[1:3]) & 0x1FFF
-        if (
-            begins
-            and has_payload
-            and 0x20 <= id_ < 0x1FFF
-            and not payload.startswith(_PROGRAMME_MAP)
-        ):
+        is_stream = 0x20 <= id_ < 0x1FFF and not payload.startswith(_PROGRAMME_MAP)
+        if begins and has_payload and is_stream:
             ids.add(id_)
     return ids
 
@@ -113,9 +110,7 @@ def _list_extra_boxes(file: BinaryIO, at: int, end: int, depth: int) -> Iterator
             return
         file.seek(at)
         header = file.read(24)
-        size, kind = int.from_bytes(header[:4]), header[4:8]
-        body = 16 if size == 1 else 8
-        size = int.from_bytes(header[8:16]) if size == 1 else size or end - at
+        kind, body, size = parse_header(header, end - at)
         fragmented |= kind == b"moof"
         if fragmented and not any(kind):
             raise damaged_error("a fragment is blank")

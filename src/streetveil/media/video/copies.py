@@ -20,11 +20,8 @@ class StreamCopy:
 
     def __init__(self, out: OutputContainer, stream: Any, clip: Clip) -> None:
         self._out, self._graph = out, None
-        self._stream: Any = (
-            None
-            if stream.type == "audio" and clip.extras.is_spliced
-            else _add_copy(out, stream, clip)
-        )
+        must_convert = stream.type == "audio" and clip.extras.is_spliced
+        self._stream: Any = None if must_convert else _add_copy(out, stream, clip)
         self.is_converted = self._stream is None
         if self._stream is None:
             self._stream, self._graph = _add_converted(out, stream)
@@ -72,9 +69,8 @@ def _add_copy(out: OutputContainer, stream: Any, clip: Clip) -> Any:
     except ValueError as error:
         if stream.type == "audio":
             return None
-        raise InputError(
-            f"its telemetry cannot be copied ({error}). Use --strip-metadata."
-        ) from error
+        cause = f"its telemetry cannot be copied ({error})"
+        raise InputError(f"{cause}. Use --strip-metadata.") from error
     if stream.index in clip.adpcm_bit_rates:
         copy.codec_context.bit_rate = clip.adpcm_bit_rates[stream.index]
     return copy

@@ -9,7 +9,7 @@ import av
 from streetveil.media.limits import damaged_error
 from streetveil.media.video.container import Muxer
 
-# After a cut, so many packets may refer to frames from before it.
+# Up to this many packets after a cut may refer to frames from before it.
 _LEADING_PACKETS = 32
 
 
@@ -35,11 +35,8 @@ class FrameDecoder:
         self._since_cut = 0 if packet.is_discard else self._since_cut + 1
         if self._muxer == "avi" and packet.dts is not None:
             self._ticks.append(packet.dts)
-        frames = [
-            frame
-            for frame in self._try_decode(packet)
-            if not (frame.is_corrupt and self._is_leading(frame.pts))
-        ]
+        decoded = self._try_decode(packet)
+        frames = [one for one in decoded if not (one.is_corrupt and self._is_leading(one.pts))]
         for frame in frames:
             if frame.is_corrupt:
                 raise damaged_error("a frame is corrupt")

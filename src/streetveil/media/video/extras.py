@@ -73,17 +73,14 @@ def read_extras(file: BinaryIO) -> Extras:
 
 
 def _read_movie(file: BinaryIO, movie: Box, extras: Extras) -> None:
-    listed = [
-        box for data in movie.find(b"udta") for box in data.children if box.kind in _USER_DATA
-    ]
+    listed = [box for box in movie.list_children(b"udta") if box.kind in _USER_DATA]
     extras.user_data = list({box.kind: box for box in listed if is_harmless(box.body)}.values())
     extras.whole |= set(_USER_DATA) if len(listed) == len(extras.user_data) else set()
     for index, track in enumerate(movie.find(b"trak")):
         entries = [entry for table in track.find(*_SAMPLE_ENTRIES) for entry in table.children[:1]]
         inner = (box for entry in entries for box in entry.children)
-        extras.display[index] = [
-            box for box in inner if _DISPLAY_BYTES.get(box.kind) == len(box.body)
-        ]
+        display = [box for box in inner if _DISPLAY_BYTES.get(box.kind) == len(box.body)]
+        extras.display[index] = display
         extras.camm |= {index for entry in entries if entry.kind == b"camm"}
         extras.is_spliced |= any(_count_parts(box.body) > 1 for box in track.find(b"edts", b"elst"))
     for table in list(movie.find(b"gps "))[:1]:
@@ -105,10 +102,8 @@ def _count_parts(edit_list: bytes) -> int:
 
 def _clean_blackvue(content: bytes) -> Box | None:
     """Keep the log and the model. Beside them lies a thumbnail."""
-    parts = {
-        kind: content[start:end]
-        for kind, _, start, end in list_boxes(io.BytesIO(content), 0, len(content))
-    }
+    boxes = list_boxes(io.BytesIO(content), 0, len(content))
+    parts = {kind: content[start:end] for kind, _, start, end in boxes}
     log, model = dashcams.clean_blackvue(parts.get(b"gps ", b"")), parts.get(b"cprt", b"")
     named = [Box(b"cprt", model)] if model and model.isascii() and is_harmless(model) else []
     return Box(b"free", children=[Box(b"gps ", log), *named]) if log else None
@@ -121,20 +116,15 @@ def restore_extras(path: Path, extras: Extras, pictures: Sequence[int], with_tag
     """
     with path.open("r+b") as file:
         *earlier, (kind, first, start, end) = list_boxes(file, 0, file.seek(0, 2))
-        # Readers look for a BlackVue's log only in the first `free` box, and FFmpeg has written
-        # one.
+        # Readers look for a BlackVue's log only in the first `free` box, so rename FFmpeg's own.
         for at in (box[1] for box in earlier if box[0] == b"free" and extras.blackvue):
             file.seek(at + 4)
             file.write(b"wide")
         movie, appended = read_box(file, kind, start, end), list[Box]()
         for number, track in enumerate(movie.find(b"trak")):
-            for entry in (
-                entry for table in track.find(*_SAMPLE_ENTRIES) for entry in table.children
-            ):
-                _replace_children(
-                    entry,
-                    extras.display.get(pictures[number], []) if number < len(pictures) else [],
-                )
+            display = extras.display.get(pictures[number], []) if number < len(pictures) else []
+            for entry in track.list_children(*_SAMPLE_ENTRIES):
+                _replace_children(entry, display)
             if any(CAMM_HANDLER.encode() in box.body for box in track.find(b"mdia", b"hdlr")):
                 _turn_into_camm(track)
         if with_tags:
@@ -171,14 +161,10 @@ def _restore_gps(movie: Box, extras: Extras, at: int) -> list[Box]:
             raise InputError(
                 "its GPS cannot be kept in a file of over 4 GB. Give a higher --quality number."
             )
-        rows = (
-            struct.pack(">II", at + 8 + number * size, size)
-            for number in range(len(extras.novatek))
-        )
-        # ExifTool overlooks it if it follows the tags.
-        movie.children.insert(
-            1, Box(b"gps ", struct.pack(">II", 0x101, len(extras.novatek)) + b"".join(rows))
-        )
+        count = len(extras.novatek)
+        rows = (struct.pack(">II", at + 8 + number * size, size) for number in range(count))
+        # ExifTool overlooks this box if it follows the tags.
+        movie.children.insert(1, Box(b"gps ", struct.pack(">II", 0x101, count) + b"".join(rows)))
     return [*boxes, *filter(None, [extras.blackvue])]
 
 

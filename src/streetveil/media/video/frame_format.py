@@ -80,21 +80,14 @@ def read_frame_format(stream: av.VideoStream, frame: av.VideoFrame) -> FrameForm
     hdr = (sides.get("MASTERING_DISPLAY_METADATA"), sides.get("CONTENT_LIGHT_LEVEL"))
     stereo = int.from_bytes(sides.get("STEREO3D", b"")[:4], sys.byteorder)
     tags = {key.lower(): value for key, value in stream.metadata.items()}
-    has_alpha = tags.get("alpha_mode") == "1" or any(
-        part.is_alpha for part in frame.format.components
-    )
+    has_alpha = any(part.is_alpha for part in frame.format.components)
+    has_alpha |= tags.get("alpha_mode") == "1"
     lost = ("alpha channel",) * (has_alpha and not frame.format.has_palette)
     order = "bff" if stream.codec_context.field_order in _BOTTOM_FIRST else "tff"
-    small = (
-        frame.reformat(128 * frame.width // frame.height or 1, 128, "rgb24")
-        if max(size_wh) <= 2.1 * min(size_wh)
-        else None
-    )
-    circles = (
-        count_circles(upright_from_stored(np.asarray(small.to_ndarray(), np.uint8), orientation))
-        if small
-        else 0
-    )
+    circles = 0
+    if max(size_wh) <= 2.1 * min(size_wh):
+        small = frame.reformat(128 * frame.width // frame.height or 1, 128, "rgb24").to_ndarray()
+        circles = count_circles(upright_from_stored(np.asarray(small, np.uint8), orientation))
     pixel_format, spherical = frame.format.name, sides.get("SPHERICAL")
     return FrameFormat(
         size_wh, pixel_format, matrix, orientation, spherical, colours, hdr, lost, stereo,

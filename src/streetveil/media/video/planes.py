@@ -95,9 +95,8 @@ class Planes:
         """The same four values as `mean` for each pixel in some columns and rows."""
         rows, columns = (index[ys[:, None], xs] for index in self._stored_indices)
         pairs = zip(self._planes, self._shifts, strict=True)
-        ycc = np.stack(
-            [plane[rows >> down, columns >> across] for plane, (across, down) in pairs], -1
-        )
+        levels = [plane[rows >> down, columns >> across] for plane, (across, down) in pairs]
+        ycc = np.stack(levels, -1)
         rgb = rgb_from_ycc((ycc.reshape(-1, 3) - self._zero) / self._gain).clip(0, 255)
         return np.column_stack([rgb, np.ones(len(rgb))]).astype(np.float32).reshape(*rows.shape, 4)
 

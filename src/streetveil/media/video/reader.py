@@ -85,13 +85,12 @@ class Clip:
         self.container = _open_container(file, self.muxer)
         self.pictures = select_pictures(self.container, self.removed)
         self.video = self.pictures[stream]
-        self.audio = [one for one in self.container.streams.audio if _has_sound(one)]
-        self.telemetry = [
-            one for one in self.container.streams if one.index in self.telemetry_kinds
-        ]
-        listed = {stream.id for stream in self.container.streams}
-        self.removed += ["unlisted data stream"] * bool(self.extras.packet_ids - listed)
-        for other in self.container.streams:
+        streams = self.container.streams
+        self.audio = [one for one in streams.audio if _has_sound(one)]
+        self.telemetry = [one for one in streams if one.index in self.telemetry_kinds]
+        if self.extras.packet_ids - {one.id for one in streams}:
+            self.removed.append("unlisted data stream")
+        for other in streams:
             if other.type != "video" and other not in (*self.audio, *self.telemetry):
                 handler = read_tags(other).get("handler_name", "").strip("\0\t\x0b ")
                 self.removed.append(f"{other.type} stream" + (f" {handler!r}" if handler else ""))
@@ -175,10 +174,9 @@ class Clip:
     @property
     def start_utc_s(self) -> float | None:
         """When it was recorded, by its tags."""
+        tags = {key.lower(): value for key, value in self.tags.items()}
         with suppress(KeyError, ValueError):
-            return parse_time_s(
-                {key.lower(): value for key, value in self.tags.items()}["creation_time"]
-            )
+            return parse_time_s(tags["creation_time"])
         return None
 
     @property

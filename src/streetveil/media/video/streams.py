@@ -48,16 +48,11 @@ def identify_telemetry(stream: Any, container: InputContainer, extras: Extras) -
     if stream.type == "data" and stream.name == "bin_data" and container.format.name != "mpegts":
         container.seek(0)
         return "gpmf" if bytes(next(container.demux(stream))).startswith(b"DEVC") else None
-    if (
-        stream.type == "subtitle"
-        and stream.codec_context
-        and stream.codec_context.name in _TEXT_CODECS
-    ):
+    codec = stream.codec_context if stream.type == "subtitle" else None
+    if codec and codec.name in _TEXT_CODECS:
         container.seek(0)
-        packets = container.demux(stream)
-        return (
-            "subtitle" if any(clean_telemetry("subtitle", packet) for packet in packets) else None
-        )
+        if any(clean_telemetry("subtitle", packet) for packet in container.demux(stream)):
+            return "subtitle"
     return None
 
 

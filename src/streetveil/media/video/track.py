@@ -35,13 +35,9 @@ def read_track(path: StoragePath) -> ClipTrack:
             note_progress()
             tracks[packet.stream.index] += _read_packet(clip, packet)
         logs = clip.extras.blackvue.find(b"gps ") if clip.extras.blackvue else ()
-        boxed = [
-            *(dashcams.read_blackvue(log.body) for log in logs),
-            dashcams.read_novatek(clip.extras.novatek),
-        ]
-        return ClipTrack(
-            max(map(_keep_valid, (*tracks.values(), *boxed)), key=len), clip.start_utc_s
-        )
+        blackvue = [dashcams.read_blackvue(log.body) for log in logs]
+        found = [*tracks.values(), *blackvue, dashcams.read_novatek(clip.extras.novatek)]
+        return ClipTrack(max(map(_keep_valid, found), key=len), clip.start_utc_s)
 
 
 def _keep_valid(points: Iterable[TrackPoint]) -> list[TrackPoint]:

@@ -52,7 +52,7 @@ def choose_pixel_format(clip: Clip, codec: str) -> str:
     name = planar_format(clip.frame_format.pixel_format)
     width, height = clip.frame_format.stored_wh
     if clip.video.codec_context.name not in _ENCODERS:
-        # Its players took it in another codec. In this one, many can decode only 4:2:0.
+        # The codec changes, and many players can decode the new one only as 4:2:0.
         name = name.replace("422", "420").replace("444", "420")
     if codec != "vp9" and (width % 2 or (height % 2 and "420" in name)):
         # Chroma subsampling needs an even size, and padding would change the size.
@@ -132,11 +132,10 @@ def _muxer_options(clip: Clip) -> dict[str, str]:
         options["strict"] = "unofficial"
         if any("." in key for key in clip.tags):
             options["movflags"] = "use_metadata_tags"
-    elif clip.muxer in ("mpegts", "m2ts"):
-        options |= {"mpegts_copyts": "1", "mpegts_m2ts_mode": str(int(clip.muxer == "m2ts"))}
-        options["avoid_negative_ts"] = "disabled"
     elif clip.muxer != "avi":
         options["avoid_negative_ts"] = "disabled"
+    if clip.muxer in ("mpegts", "m2ts"):
+        options |= {"mpegts_copyts": "1", "mpegts_m2ts_mode": str(int(clip.muxer == "m2ts"))}
     return options
 
 
@@ -153,9 +152,8 @@ def _add_video(out: OutputContainer, clip: Clip, codec: str, quality: int) -> av
         encoder = video.codec_context
         encoder.bit_rate, encoder.extradata, encoder.level = 0, None, -99
         encoder.framerate = rate
-        encoder.flags = av.codec.context.Flags.global_header * (
-            clip.muxer not in ("avi", "mpegts", "m2ts")
-        )
+        has_header = clip.muxer not in ("avi", "mpegts", "m2ts")
+        encoder.flags = av.codec.context.Flags.global_header * has_header
     encoder.width, encoder.height = look.stored_wh
     encoder.pix_fmt = choose_pixel_format(clip, codec)
     video.time_base = encoder.time_base = clip.time_base
