@@ -19,11 +19,11 @@ from streetveil.kinds import Kind
 from streetveil.regions import Flag, Reason, Region
 from streetveil.settings import Association, Settings
 
-# From this score up, a candidate is as likely to be real as any. Each halving below it adds cost.
+# A candidate with at least this score is credible. Below it, each halving adds to a match's cost.
 _CREDIBLE_SCORE = 0.2
 _SCORE_WEIGHT = 1.5
-# A weak candidate that costs more than this is likelier to be chance than the object. In a view
-# with hardly any other weak candidates there is little chance, and it may cost more.
+# A match with a weak candidate that costs more than this is probably a coincidence. The limit is
+# higher in a view with hardly any other weak candidates, where coincidences are rare.
 _MAX_WEAK_COST = 7.0
 _CLEAR_VIEW_ALLOWANCE = 3.0
 _SMALL_BOX_ALLOWANCE = 3.0
@@ -38,10 +38,10 @@ _COVERED_SHARE = 0.9
 
 @dataclass(eq=False)
 class _Slot:
-    """A view that is still open to additions. Dicts are keyed by an object's identity.
+    """A view that is still open to additions. Most dicts are keyed by an object's identity.
 
     Attributes:
-        identities: The exception: each candidate's identity, keyed by its row.
+        identities: Each candidate's identity, keyed by its row.
         links: The best match that any seed of the object made here, and how many views away it was.
         fallbacks: Without a match: the seed's distance in time, its class and its reprojection.
         searches: Whether a nearest neighbour's seed found a candidate here.

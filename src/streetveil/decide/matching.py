@@ -164,6 +164,7 @@ def match_costs(
     if on_vehicle.any():
         driven = cost_within(still_m + settings.driving_m_s * elapsed_s) + _MOVING_VEHICLE_COST
         driven = np.where(on_vehicle, driven, np.inf)
-    standing, driving = cost.min(1), driven.min(1)
+    not_driving, driving = cost.min(1), driven.min(1)
     alike = view.found.kind[rows, None] == other.found.kind
-    return MatchCosts(np.where(alike, np.minimum(standing, driving), np.inf), driving < standing)
+    least = np.where(alike, np.minimum(not_driving, driving), np.inf)
+    return MatchCosts(least, driving < not_driving)

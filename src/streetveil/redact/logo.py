@@ -40,7 +40,6 @@ def project_logo(logo: str, nadir_deg: float, cap: Rect, sphere: Sphere) -> tupl
         xs = ((width - 1) / 2 + focal_px * east / down).astype(np.float32)
         ys = ((height - 1) / 2 - focal_px * ahead / down).astype(np.float32)
         seen = np.asarray(cv2.remap(small, xs, ys, cv2.INTER_LINEAR, None, border), np.uint8)
-        patches.append(
-            Patch((left, cap[1], right, cap[3]), seen[..., 2::-1].copy(), seen[..., 3].copy())
-        )
+        rgb, cover = seen[..., 2::-1].copy(), seen[..., 3].copy()
+        patches.append(Patch((left, cap[1], right, cap[3]), rgb, cover))
     return tuple(patches)

@@ -69,10 +69,8 @@ def interpolate_nodes(
         for column, x in enumerate(xs):
             total = red = green = blue = 0.0
             for at in range(len(pooled)):
-                across = abs(x - pooled[at, 1])
-                squared = (
-                    min(across, period_px - across) ** 2 + (y - pooled[at, 2]) ** 2 + cell_px**2
-                )
+                across, down = abs(x - pooled[at, 1]), y - pooled[at, 2]
+                squared = min(across, period_px - across) ** 2 + down**2 + cell_px**2
                 weight = pooled[at, 0] / (squared * math.sqrt(squared))
                 total += weight
                 red += weight * pooled[at, 3]

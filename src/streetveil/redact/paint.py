@@ -115,14 +115,12 @@ def plan_fills(
             blocks, colours, opacity = _plan_blocks(surface, region, brush, wraps)
             levels = colours.round().clip(0, 255).astype(int).tolist()
             for block, (red, green, blue) in zip(blocks, levels, strict=True):
-                rects = (intersect(block, strip) for strip in region.rects)
-                parts = (
-                    part for rect in rects if rect for part in split_at_seam(rect, size_wh, wraps)
-                )
-                paints += [Fill(part, (red, green, blue), opacity) for part in parts]
+                for rect in filter(None, (intersect(block, strip) for strip in region.rects)):
+                    parts = split_at_seam(rect, size_wh, wraps)
+                    paints += [Fill(part, (red, green, blue), opacity) for part in parts]
     paints += brush.logo
     for region in ordered:
-        # Nothing of the picture may show in these, or many small ones would draw what is hidden.
+        # A fixed colour takes nothing from the picture, so many small appeals cannot redraw it.
         if region.colour:
             paints += [Fill(part, region.colour) for part in region.pieces(size_wh, wraps)]
     return paints

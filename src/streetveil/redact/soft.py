@@ -123,10 +123,9 @@ def _paint(
 ) -> Iterator[Patch]:
     (x0, y0, x1, y1), cell_px = area, _cell_px(area)
     if not len(pooled):
-        # Nothing lies outside it.
-        pooled = np.array(
-            [[1, x0, y0, *(np.full(3, 128) if tone is None else tone), 1]], np.float32
-        )
+        # The region has no surroundings to take colours from.
+        colour = np.full(3, 128) if tone is None else tone
+        pooled = np.array([[1, x0, y0, *colour, 1]], np.float32)
     mean = pooled[:, 0] @ pooled[:, 3:] / pooled[:, 0].sum()
     node_xs, columns = _lay_out_axis(x0, x1, cell_px)
     node_ys, rows = _lay_out_axis(y0, y1, cell_px)
@@ -150,10 +149,8 @@ def _paint(
 
 def _lay_out_axis(start: int, stop: int, cell_px: float) -> tuple[Floats, Floats]:
     """Return the nodes along an axis, and for each pixel its place among them and its lean."""
-    cells, share = (
-        math.ceil((stop - start) / cell_px),
-        np.arange(0.5, stop - start) / (stop - start),
-    )
+    cells = math.ceil((stop - start) / cell_px)
+    share = np.arange(0.5, stop - start) / (stop - start)
     nodes = start + np.arange(cells + 1) * (stop - start) / cells
     pixels = np.column_stack([share * cells, (1 - np.abs(2 * share - 1) ** 2.5) ** 2])
     return nodes.astype(np.float32), pixels.astype(np.float32)

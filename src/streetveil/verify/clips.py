@@ -35,13 +35,11 @@ def compare_video(
             yield "changed", "its streams, size, rotation or 360° tags are not the original's"
             return
         reported, first = set[str](), 0
-        for before, after, stream, brush in zip(
-            originals, outputs, record.all_streams, brushes, strict=True
-        ):
+        streams = zip(originals, outputs, record.all_streams, brushes, strict=True)
+        for before, after, stream, brush in streams:
             planned = enumerate(islice(timeline, stream.frames), first)
-            for kind, detail in _compare_stream(
-                before, after, planned, brush, stream, record, first == 0
-            ):
+            faults = _compare_stream(before, after, planned, brush, stream, record, first == 0)
+            for kind, detail in faults:
                 if kind not in reported:
                     yield kind, detail
                     reported.add(kind)
@@ -73,20 +71,18 @@ def _compare_stream(
 ) -> Iterator[Fault]:
     """Compare a picture stream frame by frame and, `with_packets`, the sound and telemetry."""
     video, old_digests, new_digests = record.settings["video"], dict[int, Any](), dict[int, Any]()
-    old_copied, new_copied = (
-        _pair_copied_streams(before, after, record) if with_packets else ((), ())
-    )
-    old_frames = _read_frames(before, after, old_copied, old_digests)
-    new_frames = _read_frames(after, after, new_copied, new_digests)
+    quality = video["quality"]
+    copied = _pair_copied_streams(before, after, record) if with_packets else ((), ())
+    old_frames = _read_frames(before, after, copied[0], old_digests)
+    new_frames = _read_frames(after, after, copied[1], new_digests)
     for old, new, numbered in zip_longest(old_frames, new_frames, timeline):
         number, planned = numbered or ("after the last", None)
         if not (old and new and planned) or abs(old[0] - new[0]) > TIME_TOLERANCE_S:
             yield "changed", f"its frames or times are not the original's, from frame {number}"
             return
         brush = brush.for_frame(old[1], planned.regions, planned.noise_seeds, stream.wraps)
-        for kind, detail in _compare_frame(
-            old[1], new[1], planned.regions, brush, stream.wraps, video["quality"]
-        ):
+        faults = _compare_frame(old[1], new[1], planned.regions, brush, stream.wraps, quality)
+        for kind, detail in faults:
             yield kind, f"on frame {number}, {detail}"
     old_sums = sorted(sha256.digest() for sha256 in old_digests.values())
     has_all_sound = len(after.audio) == len(before.audio) * video["audio"]
@@ -105,7 +101,7 @@ def _pair_copied_streams(
         for pair in pairs
         if not (is_converted and pair[1].codec_context.name in ("aac", "opus", "libopus"))
     ]
-    # Release 0.1.0 dropped all but GPMF.
+    # The record may say that a kind of stream was left out. GPMF is always copied.
     dropped = {name.partition(" stream")[0] for name in record.removed}
     telemetry = [
         stream

@@ -51,21 +51,15 @@ def compare_still(
     exposed = find_exposed(expected, new, after.coding.error_levels)
     yield from describe_exposed((patch.rect for patch in exposed), regions)
     rects, spread_px = [fill.rect for fill in fills], before.coding.spread_px
-    if new.has_alpha and any(
-        np.ptp(new.crop(rect).samples[..., -1]) > _alpha_tolerance(new, spread_px)
-        for rect in _find_isolated_pieces(record, brush)
-    ):
+    tolerance = new.white / 8 if spread_px is None else 0
+    isolated = _find_isolated_pieces(record, brush) if new.has_alpha else []
+    if any(np.ptp(new.crop(rect).samples[..., -1]) > tolerance for rect in isolated):
         yield "exposed", "a shape survives in a region's alpha"
     if spread_px is None:
-        changed = find_changed_patch(
-            brightness(old.rgb()), brightness(new.rgb()), rects, _PATCH_LEVELS
-        )
+        old_levels, new_levels = brightness(old.rgb()), brightness(new.rgb())
+        changed = find_changed_patch(old_levels, new_levels, rects, _PATCH_LEVELS)
     else:
-        allowed = [
-            (x0 - spread_px, y0 - spread_px, x1 + spread_px, y1 + spread_px)
-            for x0, y0, x1, y1 in rects
-        ]
-        changed = _find_changed_pixel(old, new, allowed)
+        changed = _find_changed_pixel(old, new, [grow(rect, spread_px) for rect in rects])
     if changed:
         yield "changed", CHANGED_AT.format(list(changed))
 
@@ -79,13 +73,9 @@ def describe_exposed(rects: Iterable[Rect], regions: Sequence[Region]) -> Iterat
 
 def _to_bytes(part: Any) -> object:
     if isinstance(part, Xmp):
-        # Release 0.1.0 wrote every property as an element.
+        # A property means the same whether it is written as an element or as an attribute.
         return sorted(prop.xml for prop in part.properties)
     return part if isinstance(part, bytes) else part.to_bytes()
-
-
-def _alpha_tolerance(raster: Raster, spread_px: int | None) -> float:
-    return raster.white / 8 if spread_px is None else 0
 
 
 def _find_isolated_pieces(record: Record, brush: Brush) -> list[Rect]:
