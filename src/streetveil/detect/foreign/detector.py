@@ -2,7 +2,8 @@
 
 import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -24,7 +25,7 @@ from streetveil.detect.search import clip_and_round, make_hits
 from streetveil.detect.views import Tiling
 from streetveil.geometry import boxes
 from streetveil.geometry.sphere import Sphere, wrap_width
-from streetveil.kinds import Kind
+from streetveil.kinds import Kind, parse_kind
 from streetveil.settings import Settings
 from streetveil.watchdog import note_progress
 
@@ -92,13 +93,8 @@ class ForeignDetector:
     def fingerprint(self) -> str:
         """A hash of everything that candidates depend on, apart from the picture."""
         thresholds = [(int(kind), score) for kind, score in self.defaults.items()]
-        facts = (
-            _SEARCH_VERSION,
-            self.model.checksum,
-            thresholds,
-            self.floor,
-            self.settings.projection,
-        )
+        checksum, projection = self.model.checksum, self.settings.projection
+        facts = (_SEARCH_VERSION, checksum, thresholds, self.floor, projection)
         return hashlib.sha256(repr(facts).encode()).hexdigest()[:16]
 
     @cached_property
@@ -114,20 +110,17 @@ class ForeignDetector:
         _ = self.network
 
     def search(
-        self, rgb: NDArray[np.uint8], sphere: Sphere | None, effort: ViewCounts, scope: SearchScope
+        self, rgb: NDArray[np.uint8], sphere: Sphere | None, counts: ViewCounts, scope: SearchScope
     ) -> Candidates:
         """Find all candidates of an upright picture, highest score first."""
         size_wh = rgb.shape[1], rgb.shape[0]
         scale = self.network.choose_scale(size_wh, sphere is not None, scope.is_frame)
         scaled_wh = [max(round(side * scale), 1) for side in size_wh]
         method = cv2.INTER_AREA if scale < 1 else cv2.INTER_LINEAR
-        scaled = (
-            np.asarray(cv2.resize(rgb, scaled_wh, interpolation=method), np.uint8)
-            if scale != 1
-            else rgb
-        )
+        resized = rgb if scale == 1 else cv2.resize(rgb, scaled_wh, interpolation=method)
+        scaled = np.asarray(resized, np.uint8)
         back_xy = np.divide(size_wh, scaled_wh)
-        found = self._search_views(scaled, sphere and sphere.scale(*(1 / back_xy).tolist()), effort)
+        found = self._search_views(scaled, sphere and sphere.scale(*(1 / back_xy).tolist()), counts)
         outlines = {
             row: tuple((x, y) for x, y in np.multiply(outline, back_xy).round(1).tolist())
             for row, outline in found.outlines.items()
@@ -136,7 +129,7 @@ class ForeignDetector:
         return clip_and_round(found, Pyramid([rgb], sphere))
 
     def _search_views(
-        self, rgb: NDArray[np.uint8], sphere: Sphere | None, effort: ViewCounts
+        self, rgb: NDArray[np.uint8], sphere: Sphere | None, counts: ViewCounts
     ) -> Candidates:
         tiling, parts = self.network.tiling, []
         pyramid = Pyramid.of(rgb, sphere, tiling)
@@ -149,13 +142,24 @@ class ForeignDetector:
                 least_px = 0.9 * tiling.overlap_px / views.SHRINK if level else 0
                 found = found[boxes.sizes(found.xyxy).max(1) >= least_px]
                 parts.append(make_hits(look, found, views.SHRINK**level, 0))
-                effort.views += 1
+                counts.views += 1
         hits = join_hits(parts)
         hits = replace(hits, found=clip_and_round(hits.found, pyramid))
         hits = hits[boxes.sizes(hits.found.xyxy).min(1) >= 1]
         confident = np.array([self.defaults.get(kind, 1.0) for kind in Kind])
         wrap_px = wrap_width(pyramid.size_wh, sphere)
         return merge_duplicates(hits.found, hits.cut, confident, wrap_px, sphere)
+
+
+def group_classes(
+    names: Iterable[tuple[int, str | None]], wanted: Iterable[Kind] = Kind
+) -> dict[Kind, list[int]]:
+    """Group a model's numbered class names by the `wanted` class of ours that each one means."""
+    numbers = defaultdict(list)
+    for number, name in names:
+        if (kind := parse_kind(name or "", wanted)) is not None:
+            numbers[kind].append(number)
+    return dict(numbers)
 
 
 def collect_boxes(

@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,17 +13,13 @@ from numpy.typing import NDArray
 from pydantic import BaseModel
 
 from streetveil.candidates import Candidates
-from streetveil.detect.foreign.detector import (
-    ForeignModel,
-    ForeignNetwork,
-    collect_boxes,
-    corners_from_centres,
-)
+from streetveil.detect.foreign import detector
+from streetveil.detect.foreign.detector import ForeignModel, ForeignNetwork
 from streetveil.detect.runtime import Device, open_session
 from streetveil.detect.views import Tiling
 from streetveil.errors import InputError, StreetveilError, needs_extra
 from streetveil.files.documents import read_json, validate
-from streetveil.kinds import Kind, parse_kind
+from streetveil.kinds import Kind
 from streetveil.logs import LOG
 
 CONFIG, WEIGHTS = "config.json", "model.safetensors"
@@ -42,6 +37,10 @@ class _Config(BaseModel):
     encoder_attention_heads: int
     d_model: int
     dilation: bool = False
+
+    @property
+    def numbers(self) -> dict[Kind, list[int]]:
+        return detector.group_classes(sorted(self.id2label.items()), BODY_KINDS)
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,29 +70,16 @@ def read_detr_model(folder: Path | None) -> DetrModel:
     """Read a model from a folder or, without one, fetch the default."""
     found = folder or _download()
     config = validate(_Config, read_json(found / CONFIG), found / CONFIG)
-    kinds = _list_classes(config)
-    if (
-        config.model_type != "detr"
-        or config.dilation
-        or not kinds
-        or not (found / WEIGHTS).is_file()
-    ):
+    is_plain_detr = config.model_type == "detr" and not config.dilation
+    if not (is_plain_detr and config.numbers and (found / WEIGHTS).is_file()):
         raise InputError(
             f"{found}: not a DETR for people or vehicles. Give a copy of {REPOSITORY}."
         )
     with (found / WEIGHTS).open("rb") as file:
         checksum = hashlib.file_digest(file, "sha256").hexdigest()
     name, terms = (folder.name, "Not stated.") if folder else (REPOSITORY, "DETR: Apache-2.0.")
-    thresholds = {kind: kind.info.threshold for kind in kinds}
+    thresholds = {kind: kind.info.threshold for kind in config.numbers}
     return DetrModel(name, checksum, terms, thresholds, folder and folder.absolute(), config)
-
-
-def _list_classes(config: _Config) -> dict[Kind, list[int]]:
-    numbers = defaultdict(list)
-    for number, name in sorted(config.id2label.items()):
-        if (kind := parse_kind(name, BODY_KINDS)) is not None:
-            numbers[kind].append(number)
-    return dict(numbers)
 
 
 def _download() -> Path:
@@ -103,11 +89,9 @@ def _download() -> Path:
         from huggingface_hub import hf_hub_download  # noqa: PLC0415 (an extra)
 
     def fetch(**options: Any) -> Path:
-        paths = [
-            hf_hub_download(REPOSITORY, name, revision=_REVISION, **options)
-            for name in (CONFIG, WEIGHTS)
-        ]
-        return Path(paths[0]).parent
+        for name in (CONFIG, WEIGHTS):
+            path = hf_hub_download(REPOSITORY, name, revision=_REVISION, **options)
+        return Path(path).parent
 
     with suppress(OSError):
         return fetch(local_files_only=True)
@@ -126,16 +110,13 @@ class _Detr(ForeignNetwork):
     tiling = Tiling(_VIEW_PX, 384, _MAX_PANORAMA_PX // 2, _VIEW_PX, polar=False)
 
     def __init__(self, session: Any, config: _Config) -> None:
-        self._session, self._numbers, self._width = session, _list_classes(config), config.d_model
+        self._session, self._numbers, self._width = session, config.numbers, config.d_model
 
     def choose_scale(self, size_wh: tuple[int, int], is_panorama: bool, is_frame: bool) -> float:
         """Bodies are large, so a large picture is shrunk, and a frame to a single view."""
         most_px = _MAX_PANORAMA_PX if is_panorama else _MAX_PHOTO_PX
-        most_px = (
-            most_px
-            if max(size_wh) > 1.25 * _VIEW_PX and (is_panorama or not is_frame)
-            else _VIEW_PX
-        )
+        if max(size_wh) <= 1.25 * _VIEW_PX or (is_frame and not is_panorama):
+            most_px = _VIEW_PX
         return min(max(*size_wh, _MIN_PX), most_px) / max(size_wh)
 
     def detect(self, rgb: NDArray[np.uint8], floor: float) -> Candidates:
@@ -145,7 +126,8 @@ class _Detr(ForeignNetwork):
         logits, centre_wh = self._session.run(None, {"rgb": rgb[None], "positions": positions})
         shares = scipy.special.softmax(logits, axis=1)
         scores = {kind: shares[:, own].sum(1) for kind, own in self._numbers.items()}
-        return collect_boxes(corners_from_centres(centre_wh) * ([width, height] * 2), scores, floor)
+        xyxy = detector.corners_from_centres(centre_wh) * ([width, height] * 2)
+        return detector.collect_boxes(xyxy, scores, floor)
 
 
 def _encode_positions(rows: int, columns: int, width: int) -> NDArray[np.float32]:

@@ -24,21 +24,14 @@ def build_graph(weights: Path, heads: int) -> bytes:
     features = graph.backbone(graph.add("Transpose", normalised, perm=[0, 3, 1, 2]))
     queries = graph.decoder(graph.encoder(features))
     box = queries
-    for at in range(3):
-        box = graph.add(
-            "Relu" if at < 2 else "Sigmoid", graph.linear(box, f"bbox_predictor.layers.{at}")
-        )
+    for at, activation in enumerate(("Relu", "Relu", "Sigmoid")):
+        box = graph.add(activation, graph.linear(box, f"bbox_predictor.layers.{at}"))
     outputs = [graph.linear(queries, "class_labels_classifier"), box]
-    model = helper.make_graph(
-        graph.nodes,
-        "detr",
-        [
-            helper.make_tensor_value_info("rgb", TensorProto.UINT8, [1, "height", "width", 3]),
-            helper.make_tensor_value_info("positions", TensorProto.FLOAT, ["cells", "channels"]),
-        ],
-        [helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in outputs],
-        graph.constants,
-    )
+    declare = helper.make_tensor_value_info
+    rgb = declare("rgb", TensorProto.UINT8, [1, "height", "width", 3])
+    positions = declare("positions", TensorProto.FLOAT, ["cells", "channels"])
+    results = [declare(name, TensorProto.FLOAT, None) for name in outputs]
+    model = helper.make_graph(graph.nodes, "detr", [rgb, positions], results, graph.constants)
     opsets = [helper.make_opsetid("", 18)]
     return bytes(helper.make_model(model, opset_imports=opsets, ir_version=9).SerializeToString())
 
@@ -54,11 +47,11 @@ class _Builder:
 
     def add(self, operation: str, *inputs: str | NDArray[Any], **attributes: Any) -> str:
         names = []
-        for given in inputs:
-            if not isinstance(given, str):
-                array = given.astype(np.int64 if given.dtype.kind == "i" else np.float32)
+        for value in inputs:
+            if not isinstance(value, str):
+                array = value.astype(np.int64 if value.dtype.kind == "i" else np.float32)
                 self.constants.append(numpy_helper.from_array(array, f"c{len(self.constants)}"))
-            names.append(given if isinstance(given, str) else self.constants[-1].name)
+            names.append(value if isinstance(value, str) else self.constants[-1].name)
         self.nodes.append(helper.make_node(operation, names, [f"n{len(self.nodes)}"], **attributes))
         return str(self.nodes[-1].output[0])
 
@@ -88,9 +81,8 @@ class _Builder:
         for layer in self._list_layers("model.decoder.layers", "fc1"):
             placed = self.add("Add", x, self._queries)
             x = self._attend(x, placed, placed, x, f"{layer}.self_attn")
-            x = self._attend(
-                x, self.add("Add", x, self._queries), keys, memory, f"{layer}.encoder_attn"
-            )
+            placed = self.add("Add", x, self._queries)
+            x = self._attend(x, placed, keys, memory, f"{layer}.encoder_attn")
             x = self._feed_forward(x, layer)
         return self._normalise(x, "model.decoder.layernorm")
 
@@ -108,11 +100,9 @@ class _Builder:
         """A convolution with its batch normalisation folded in."""
         kernel, (gain, bias) = self._weights[f"{name}.weight"], self._read(norm)
         gain = gain / np.sqrt(self._weights[f"{norm}.running_var"] + _EPSILON)
-        folded = (
-            kernel * gain[:, None, None, None],
-            bias - gain * self._weights[f"{norm}.running_mean"],
-        )
-        return self.add("Conv", x, *folded, strides=[stride] * 2, pads=[kernel.shape[2] // 2] * 4)
+        kernel, pad = kernel * gain[:, None, None, None], kernel.shape[2] // 2
+        bias = bias - gain * self._weights[f"{norm}.running_mean"]
+        return self.add("Conv", x, kernel, bias, strides=[stride] * 2, pads=[pad] * 4)
 
     def _normalise(self, x: str, name: str) -> str:
         return self.add("LayerNormalization", x, *self._read(name), epsilon=_EPSILON)
@@ -125,16 +115,13 @@ class _Builder:
             split = self.add("Reshape", projected, np.array([0, self._heads, -1]))
             return self.add("Transpose", split, perm=order)
 
-        scaled = self.add(
-            "Mul", by_head(query, "q", [1, 0, 2]), np.array((width / self._heads) ** -0.5)
-        )
-        shares = self.add(
-            "Softmax", self.add("MatMul", scaled, by_head(key, "k", [1, 2, 0])), axis=-1
-        )
+        scale = np.array((width / self._heads) ** -0.5)
+        scaled = self.add("Mul", by_head(query, "q", [1, 0, 2]), scale)
+        logits = self.add("MatMul", scaled, by_head(key, "k", [1, 2, 0]))
+        shares = self.add("Softmax", logits, axis=-1)
         mixed = self.add("MatMul", shares, by_head(value, "v", [1, 0, 2]))
-        joined = self.add(
-            "Reshape", self.add("Transpose", mixed, perm=[1, 0, 2]), np.array([0, -1])
-        )
+        by_query = self.add("Transpose", mixed, perm=[1, 0, 2])
+        joined = self.add("Reshape", by_query, np.array([0, -1]))
         added = self.add("Add", x, self.linear(joined, f"{name}.out_proj"))
         return self._normalise(added, f"{name}_layer_norm")
 

@@ -2,7 +2,6 @@
 
 import hashlib
 from abc import abstractmethod
-from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,19 +13,15 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from streetveil.candidates import Candidates
-from streetveil.detect.foreign.detector import (
-    ForeignModel,
-    ForeignNetwork,
-    collect_boxes,
-    corners_from_centres,
-)
+from streetveil.detect.foreign import detector
+from streetveil.detect.foreign.detector import ForeignModel, ForeignNetwork, corners_from_centres
 from streetveil.detect.model import MAX_FILE_BYTES, Score
 from streetveil.detect.runtime import Device, open_session
 from streetveil.detect.views import TILE_PX, Tiling
 from streetveil.errors import InputError, StreetveilError
 from streetveil.files.documents import Strict, read_json, read_limited, require_version, validate
 from streetveil.geometry.boxes import Boxes
-from streetveil.kinds import AnyClassName, Kind, parse_kind
+from streetveil.kinds import AnyClassName, Kind
 
 CARD_VERSION = 1
 _YUNET_STRIDES_PX = (8, 16, 32)
@@ -53,11 +48,7 @@ class YoloCard(Strict):
     def numbers(self) -> dict[Kind, list[int]]:
         """The model's class numbers for each of our classes."""
         pairs = enumerate(self.classes) if isinstance(self.classes, list) else self.classes.items()
-        numbers = defaultdict(list)
-        for number, name in pairs:
-            if (kind := parse_kind(name or "")) is not None:
-                numbers[kind].append(number)
-        return dict(numbers)
+        return detector.group_classes(pairs)
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,9 +109,8 @@ class _OnnxNetwork(ForeignNetwork):
     def __init__(self, session: Any, usual_px: int) -> None:
         self._session, (self._input,) = session, session.get_inputs()
         height, width = self._input.shape[2:]
-        self._fixed_wh = (
-            (width, height) if isinstance(width, int) and isinstance(height, int) else None
-        )
+        is_fixed = isinstance(width, int) and isinstance(height, int)
+        self._fixed_wh = (width, height) if is_fixed else None
         side_px = max(min(self._fixed_wh or [usual_px]), 128)
         self.tiling = Tiling(side_px, side_px // 4, side_px, side_px)
 
@@ -129,13 +119,12 @@ class _OnnxNetwork(ForeignNetwork):
         view_wh = rgb.shape[1], rgb.shape[0]
         width, height = self._fixed_wh or view_wh
         scale = min(width / view_wh[0], height / view_wh[1], 1)
-        small = cv2.resize(rgb, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)[
-            :height, :width
-        ]
+        small = cv2.resize(rgb, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
+        small = small[:height, :width]
         planes = np.full((1, 3, height, width), _PADDING_LEVEL, np.float32)
         planes[0, :, : small.shape[0], : small.shape[1]] = small.transpose(2, 0, 1)
         xyxy, scores = self._decode(planes)
-        return collect_boxes(xyxy / scale, scores, floor)
+        return detector.collect_boxes(xyxy / scale, scores, floor)
 
     def _run(self, planes: NDArray[np.float32], outputs: list[str]) -> list[NDArray[np.float32]]:
         typed = planes.astype(np.float16 if "float16" in self._input.type else np.float32)
@@ -173,19 +162,15 @@ class _Yolo(_OnnxNetwork):
             raise InputError('its output has a row for each box, so its card needs a "layout".')
         table = table.T if is_by_column and layout != "end-to-end" else table
         if layout == "end-to-end":
-            xyxy = table[:, :4].astype(np.float64)
-            scores = {
-                kind: table[:, 4] * np.isin(table[:, 5], own) for kind, own in numbers.items()
-            }
+            xyxy, score, number = table[:, :4].astype(np.float64), table[:, 4], table[:, 5]
+            scores = {kind: score * np.isin(number, own) for kind, own in numbers.items()}
         else:
             xyxy = corners_from_centres(table)
             by_class = table[:, 5:] * table[:, 4:5] if layout == "yolov5" else table[:, 4:]
             if max(map(max, numbers.values())) >= by_class.shape[1]:
                 raise InputError(f"it has {by_class.shape[1]} classes, and its card names more.")
             scores = {kind: by_class[:, own].max(1) for kind, own in numbers.items()}
-        if any(
-            score.min(initial=0) < -0.01 or score.max(initial=0) > 1.01 for score in scores.values()
-        ):
+        if any(own.min(initial=0) < -0.01 or own.max(initial=0) > 1.01 for own in scores.values()):
             raise InputError('its scores are not from 0 to 1. Check the "layout" in its card.')
         # Some exports give boxes as shares of the picture.
         is_shares = np.abs(table[:, :4]).max(initial=0) <= 2
