@@ -9,7 +9,7 @@ from support import box, coco, encoded, pixels_of, put, streetveil, texture
 
 from streetveil import Machines, blur_files
 from streetveil.labelling.cost import LabellingSpeed, price_round
-from streetveil.labelling.mining import mining_weights
+from streetveil.labelling.sampling import mining_weights
 from streetveil.labelling.tiling import Stratum, solve_probabilities
 
 

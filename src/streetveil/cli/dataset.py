@@ -13,9 +13,9 @@ from streetveil.files.storage import parse_location
 from streetveil.labelling import exchange
 from streetveil.labelling.cost import LabellingSpeed, measure_round, price_round
 from streetveil.labelling.hard_positives import export_hard_positives
+from streetveil.labelling.leaks import find_leaks
 from streetveil.labelling.sampling import mine_tiles
 from streetveil.labelling.split import Rules, split_labels
-from streetveil.labelling.split_check import find_leaks
 from streetveil.pipeline.delivery import Delivery
 from streetveil.workspace import rounds
 

@@ -14,10 +14,9 @@ from streetveil.files.times import TIME_REMEDY, parse_time_s
 _MAX_S = 1e11
 
 
-def get_word(image: CocoImage, name: str) -> str | None:
-    """An attribute with its letter case and spacing normalised, or None if it is empty."""
+def _get_text(image: CocoImage, name: str) -> str:
     value = get_attribute(image.attributes, name)
-    return None if value is None else normalise_text(value) or None
+    return "" if value is None else normalise_text(value)
 
 
 def normalise_text(value: object) -> str:
@@ -32,7 +31,7 @@ def normalise_name(text: str) -> str:
 
 def get_name(image: CocoImage, name: str) -> str | None:
     """An attribute that names a run or a city."""
-    return normalise_name(get_word(image, name) or "") or None
+    return normalise_name(_get_text(image, name)) or None
 
 
 def assign_runs(coco: Coco) -> list[str | None]:
@@ -51,7 +50,7 @@ def assign_runs(coco: Coco) -> list[str | None]:
 def get_time_s(coco: Coco, at: int) -> float | None:
     """A picture's attribute `time`, in seconds since 1970."""
     image = coco.images[at]
-    if (text := get_word(image, "time")) is None:
+    if not (text := _get_text(image, "time")):
         return None
     with suppress(ValueError):
         is_date = len(text) == 8 and text.startswith(("19", "20"))
@@ -60,6 +59,5 @@ def get_time_s(coco: Coco, at: int) -> float | None:
     try:
         return parse_time_s(text)
     except ValueError as error:
-        raise InputError(
-            f"{coco.source}: {image.name} has the time {text[:40]!r}, {TIME_REMEDY}"
-        ) from error
+        cause = f"{image.name} has the time {text[:40]!r}, {TIME_REMEDY}"
+        raise InputError(f"{coco.source}: {cause}") from error

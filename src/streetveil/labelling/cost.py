@@ -29,17 +29,15 @@ class Quote:
 
 
 def price_round(
-    tiles: float, boxes: float, proposed: float, panoramas: float | None, pace: LabellingSpeed
+    tiles: float, boxes: float, proposed: float, panoramas: float, pace: LabellingSpeed
 ) -> list[Quote]:
     """Price labelling tiles with proposals, tiles without them, and whole panoramas if given."""
-    figures = (tiles, boxes, proposed, panoramas or 0, *astuple(pace))
+    figures = (tiles, boxes, proposed, panoramas, *astuple(pace))
     if not all(0 <= figure <= 1e12 for figure in figures):
         raise UsageError("counts, times and the wage cannot be negative. Correct them.")
     proposed = min(proposed, boxes)
-    drawing_s, correcting_s = (
-        (1 + pace.checking) * pace.draw_s,
-        (1 + pace.checking) * pace.correct_s,
-    )
+    drawing_s = (1 + pace.checking) * pace.draw_s
+    correcting_s = (1 + pace.checking) * pace.correct_s
     unaided_s = tiles * pace.scan_tile_s + boxes * drawing_s
     aided_s = unaided_s - proposed * (drawing_s - correcting_s) + BLIND_SHARE * unaided_s
     seconds = {

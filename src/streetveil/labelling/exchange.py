@@ -2,9 +2,10 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, groupby
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +23,6 @@ from streetveil.kinds import Kind
 from streetveil.labelling import studio
 from streetveil.labelling.misses import store_labels
 from streetveil.labelling.recall import measure_labelling_recall
-from streetveil.logs import LOG
 from streetveil.media.decoding import cut_out
 from streetveil.pipeline.delivery import Delivery
 from streetveil.workspace import rounds
@@ -60,7 +60,8 @@ def write_set(
     """Write unredacted crops and their COCO file to a private folder, and return the document."""
     delivery.private_folder(folder)
     images, annotations = list[dict[str, Any]](), list[dict[str, Any]]()
-    for (file, frame), group in groupby(sorted(crops, key=_picture_key), _picture_key):
+    picture_key = attrgetter("name", "frame")
+    for (file, frame), group in groupby(sorted(crops, key=picture_key), picture_key):
         record = delivery.record(file)
         original = delivery.original(record)
         rgb = delivery.decode(record, original, frame)
@@ -79,18 +80,10 @@ def write_set(
             })  # fmt: skip
             annotations += _make_annotations(len(images), crop, record.canvas.wrap_px)
     numbered = [{"id": at} | annotation for at, annotation in enumerate(annotations, 1)]
-    document = {
-        "info": info,
-        "images": images,
-        "categories": list_categories(),
-        "annotations": numbered,
-    }
+    categories = list_categories()
+    document = {"info": info, "images": images, "categories": categories, "annotations": numbered}
     parse_location(folder / name).write(json.dumps(document).encode())
     return document
-
-
-def _picture_key(crop: Crop) -> tuple[str, int]:
-    return crop.name, crop.frame
 
 
 def _make_annotations(image_id: int, crop: Crop, wrap_px: int | None) -> Iterator[dict[str, Any]]:
@@ -124,8 +117,10 @@ def export_tiles(delivery: Delivery, round_: Round, folder: Path) -> int:
     """Write a round's unlabelled tiles, with proposals except on blind tiles."""
     crops = []
     for entry in rounds.read_entries(delivery.store, round_.id):
-        crops += [_make_crop(entry, [], True)] * (entry.blind_too and entry.blind is None)
-        crops += [_make_crop(entry, proposed_labels(entry.tile))] * (entry.assisted is None)
+        if entry.blind_too and entry.blind is None:
+            crops.append(_make_crop(entry, [], blind=True))
+        if entry.assisted is None:
+            crops.append(_make_crop(entry, proposed_labels(entry.tile)))
     document = write_set(delivery, folder, PROPOSALS, crops, {"labelled_by": "a model"})
     parse_location(folder / TASKS).write(json.dumps(list(studio.make_tasks(document))).encode())
     parse_location(folder / "label-studio.xml").write(studio.INTERFACE.encode())
@@ -157,21 +152,22 @@ def import_labels(delivery: Delivery, path: Path, source: LabelSource, reviewer:
                 "bbox": xywh_from_xyxy(coco.xyxy[row] + (x0, y0, x0, y0)),
                 "source": "drawn" if match[2] and source == "assisted" else source,
                 "ignored": bool(coco.ignored[row]),
-                "attributes": dict(_filter_attributes(coco.attributes[row].items())),
+                "attributes": _filter_attributes(coco.attributes[row]),
             }
             for row in rows
         ]
         valid_labels = validate(list[Label], labels, path, image.name)
         labelled.append((int(match[1]), bool(match[2]), valid_labels))
-    for warning in store_labels(delivery, labelled, reviewer):
-        LOG.warning("%s", warning)
+    store_labels(delivery, labelled, reviewer)
     return len(labelled)
 
 
-def _filter_attributes(attributes: Iterable[tuple[str, Any]]) -> Iterator[tuple[str, str | bool]]:
-    for name, value in attributes:
-        if name not in _TOOL_ATTRIBUTES and value not in (None, ""):
-            yield name, value if isinstance(value, bool) else str(value)
+def _filter_attributes(attributes: Mapping[str, Any]) -> dict[str, str | bool]:
+    return {
+        name: value if isinstance(value, bool) else str(value)
+        for name, value in attributes.items()
+        if name not in _TOOL_ATTRIBUTES and value not in (None, "")
+    }
 
 
 def export_labels(delivery: Delivery, round_: Round | None, folder: Path) -> int:

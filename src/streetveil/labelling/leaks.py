@@ -2,19 +2,49 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import combinations
+from pathlib import Path
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
 from streetveil.errors import InputError
-from streetveil.files.coco import Coco
+from streetveil.evaluate.pairing import refuse_appeals
+from streetveil.files.coco import Coco, read_coco
+from streetveil.files.storage import StoragePath
 from streetveil.labelling.attributes import assign_runs, get_name
+from streetveil.media.decoding import decode_upright
 
 _SIDE, _CHUNKS = 16, 16
 #: Near copies differ in at most this many of 256 fingerprint bits. Unrelated ones, in about half.
 MAX_DIFFERENT_BITS = 30
 _FLAT_LEVELS = 3
+
+
+def find_leaks(train: Path, held_out: Sequence[Path], images: StoragePath | None) -> Iterator[str]:
+    """Describe each leak in a sentence. Look for near copies only if `images` is given."""
+    sets = [read_coco(path) for path in (train, *held_out)]
+    for coco in sets[1:]:
+        try:
+            refuse_appeals(coco)
+        except InputError as error:
+            yield str(error)
+    hashes = [
+        [fingerprint(decode_upright(images / image.name)) for image in coco.images if images]
+        for coco in sets
+    ]
+    pairs = combinations(zip(sets, hashes, strict=True), 2)
+    for (left, left_hashes), (right, right_hashes) in pairs:
+        both = f"{left.source} and {right.source}"
+        for run in find_shared_runs(left, right):
+            yield f"{both} share the capture run {run!r}."
+        for name in sorted(left.index_by_name.keys() & right.index_by_name.keys()):
+            yield f"{both} both list {name}."
+        for left_at, right_at in find_near_duplicates(left_hashes, right_hashes):
+            first, second = left.images[left_at].name, right.images[right_at].name
+            if first != second:
+                yield f"{both} hold near copies: {first} and {second}."
 
 
 def find_shared_runs(first: Coco, second: Coco, by_folder: bool = True) -> list[str]:

@@ -8,13 +8,14 @@ import numpy as np
 from streetveil.decide.edits import Edit, Keyframe, xywh_from_xyxy
 from streetveil.evaluate.coverage import covers
 from streetveil.geometry import boxes
+from streetveil.logs import LOG
 from streetveil.pipeline.delivery import Delivery
 from streetveil.pipeline.outdated import Updater
 from streetveil.review.edits import change_file_edits
 from streetveil.workspace.rounds import add_labels, find_tile
 from streetveil.workspace.tiles import Label, Tile, label_corners
 
-# Not the name of a class, or the miss would also be exported for training as a reviewer's edit.
+# With the name of a class, the miss would be exported for training again, as a reviewer's edit.
 _EDIT_LABEL = "labelled miss"
 
 
@@ -23,8 +24,8 @@ def store_labels(
     labelled: Sequence[tuple[int, bool, Sequence[Label]]],
     reviewer: str,
     correct: bool = False,
-) -> list[str]:
-    """Store labels as `add_labels` does, hide the misses among them, and return any warnings.
+) -> None:
+    """Store labels as `add_labels` does, hide the misses among them, and log any warnings.
 
     An audit's figures come from each tile's stored proposals, so they still judge the detector.
     """
@@ -37,7 +38,10 @@ def store_labels(
         if edits and (record := delivery.work.records.get(name)):
             change_file_edits(delivery, record, reviewer, edits)
     add_labels(delivery.store, labelled, reviewer, correct)
-    return list(filter(None, map(Updater(delivery, from_original=True).update, misses)))
+    updater = Updater(delivery, from_original=True)
+    for name in misses:
+        if warning := updater.update(name):
+            LOG.warning("%s", warning)
 
 
 def _find_misses(delivery: Delivery, tile: Tile, labels: Sequence[Label]) -> Iterator[Edit]:

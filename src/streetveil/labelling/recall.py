@@ -47,15 +47,11 @@ def measure_labelling_recall(entries: Iterable[Entry]) -> LabellingRecall:
 
 def merge_labels(entry: Entry) -> tuple[Label, ...]:
     """List a tile's labels, with any that were given only blind. A known miss must count."""
-    assisted, blind = (
-        entry.assisted or (),
-        [label for label in entry.blind or () if not label.ignored],
-    )
+    assisted = entry.assisted or ()
+    blind = [label for label in entry.blind or () if not label.ignored]
     matched = _match_labels(blind, assisted, entry.tile.canvas.wrap_px)
-    return (
-        *assisted,
-        *(label for label, is_known in zip(blind, matched, strict=True) if not is_known),
-    )
+    only_blind = (label for label, is_known in zip(blind, matched, strict=True) if not is_known)
+    return (*assisted, *only_blind)
 
 
 def _match_labels(

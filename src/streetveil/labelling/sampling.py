@@ -1,7 +1,7 @@
 """Drawing a round of tiles from a delivery's stored candidates."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,19 +10,14 @@ import numpy as np
 from streetveil.candidates import Candidates
 from streetveil.decide.threshold import keep_plausible, passes_threshold
 from streetveil.errors import InputError, UsageError
-from streetveil.evaluate.weak_cells import read_weak_cells
+from streetveil.evaluate.slices import SIZE_BANDS
+from streetveil.evaluate.weak_cells import WeakCell, read_weak_cells
 from streetveil.geometry import boxes
 from streetveil.geometry.boxes import Rect
 from streetveil.kinds import MAIN_KINDS, Kind, parse_kind
+from streetveil.labelling import tiling
 from streetveil.labelling.audit import equal_cell_weights
-from streetveil.labelling.mining import mining_weights
-from streetveil.labelling.tiling import (
-    Stratum,
-    Weights,
-    add_margin,
-    solve_probabilities,
-    split_into_tiles,
-)
+from streetveil.labelling.tiling import CellKey, Stratum, Weights
 from streetveil.pipeline.delivery import Delivery
 from streetveil.regions import Region
 from streetveil.workspace import rounds
@@ -31,6 +26,9 @@ from streetveil.workspace.rounds import Purpose
 from streetveil.workspace.tiles import Proposal, Tile
 
 MAX_TILES = 1_000_000
+DISAGREEMENT, WEAK_CELL, RANDOM = "disagreement", "weak cell", "random"
+#: Random tiles find objects that have no candidate, and give every tile a known probability.
+SHARES = {DISAGREEMENT: 0.5, WEAK_CELL: 0.3, RANDOM: 0.2}
 
 
 @dataclass(frozen=True)
@@ -87,6 +85,34 @@ def mine_tiles(
     )
 
 
+def mining_weights(census: Mapping[Stratum, int], weak: Sequence[WeakCell]) -> Weights:
+    """Weights that divide a round by `SHARES`. A share with no eligible tile goes to the others.
+
+    Before it is labelled, a tile is known only by its candidates' class and size. Without an
+    evaluation, the weak cells are taken to be the smallest.
+    """
+    ratios: dict[CellKey, float] = (
+        {} if weak else {(kind.label, SIZE_BANDS[0]): 1 for kind in MAIN_KINDS}
+    )
+    for key, ratio in weak:
+        cell = (key.get("class", ""), key.get("size", ""))
+        ratios[cell] = max(ratios.get(cell, 0), ratio)
+
+    def score_reasons(stratum: Stratum) -> dict[str, float]:
+        weakest = max((ratios.get(cell, 0) for cell in stratum.cells), default=0)
+        return {DISAGREEMENT: stratum.disputes, WEAK_CELL: weakest, RANDOM: 1}
+
+    totals = {
+        reason: sum(score_reasons(stratum)[reason] * count for stratum, count in census.items())
+        for reason in SHARES
+    }
+    return lambda stratum: {
+        reason: SHARES[reason] * score / totals[reason]
+        for reason, score in score_reasons(stratum).items()
+        if score
+    }
+
+
 def _draw_round(
     delivery: Delivery,
     purpose: Purpose,
@@ -109,7 +135,7 @@ def _draw_round(
     (weights, count), rng, drawn = design(census), np.random.default_rng(seed), []
     if count > MAX_TILES:
         raise UsageError(f"a round has at most {MAX_TILES:,} tiles. Ask for fewer.")
-    probabilities = solve_probabilities(census, weights, count)
+    probabilities = tiling.solve_probabilities(census, weights, count)
     models = set()
     for site in list_sites():
         if site.stratum not in probabilities:
@@ -131,12 +157,13 @@ def _list_record_sites(delivery: Delivery, record: Record) -> Iterator[_TileSite
         added = [region for region in frame.automatic if region.reason != "detected"]
         added = [region for region in added if parse_kind(region.label, MAIN_KINDS) is not None]
         at = number if record.frames else None
-        for core, stratum in split_into_tiles(record.canvas, likely, added):
+        for core, stratum in tiling.split_into_tiles(record.canvas, likely, added):
             yield _TileSite(record, at, frame.time_s, likely, added, core, stratum)
 
 
 def _make_tile(site: _TileSite, probability: float, why: str) -> Tile:
-    record, found, window = site.record, site.found, add_margin(site.record.canvas, site.core)
+    record, found = site.record, site.found
+    window = tiling.add_margin(record.canvas, site.core)
     rects = boxes.dilate(found.xyxy, record.settings["dilation"]).tolist()
     kept = passes_threshold(found, record.thresholds)
     proposals = [

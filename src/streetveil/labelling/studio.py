@@ -7,11 +7,11 @@ from typing import Annotated, Any
 from urllib.parse import unquote
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, Field
 
 from streetveil.errors import InputError
 from streetveil.files.coco import Coco, parse_coco
-from streetveil.files.documents import read_json, validate
+from streetveil.files.documents import Lenient, read_json, validate
 from streetveil.kinds import MAIN_KINDS, Kind
 
 _STUDIO_BOX_KEYS = ("x", "y", "width", "height")
@@ -24,9 +24,7 @@ INTERFACE = f"""<View>
 """
 
 
-class _Rectangle(BaseModel):
-    model_config = ConfigDict(allow_inf_nan=False)
-
+class _Rectangle(Lenient):
     x: float
     y: float
     width: float
@@ -89,9 +87,8 @@ def read_labelled_tiles(path: Path) -> Coco:
                 f"{path}: no task in it is finished. Submit some, and export them as JSON."
             )
     coco = parse_coco(raw, str(path))
-    if coco.info.get("contributor") == "Label Studio" and len(np.unique(coco.image)) < len(
-        coco.images
-    ):
+    has_empty_tiles = len(np.unique(coco.image)) < len(coco.images)
+    if has_empty_tiles and coco.info.get("contributor") == "Label Studio":
         raise InputError(
             f"{path}: Label Studio's COCO cannot tell a tile without objects from one that nobody"
             " opened. Export the project in the format JSON instead."
@@ -103,22 +100,14 @@ def _convert_tasks(tasks: list[_Task]) -> dict[str, Any]:
     images, annotations = list[dict[str, Any]](), list[dict[str, Any]]()
     for task in tasks:
         for finished in [one for one in task.annotations if not one.was_cancelled][-1:]:
-            size = {"width": None, "height": None}
-            image: dict[str, Any] = {
-                "id": len(images),
-                "file_name": unquote(task.data.image),
-                **size,
-            }
+            number, size = len(images), dict[str, int | None](width=None, height=None)
             for result in finished.result:
-                image |= {"width": result.original_width, "height": result.original_height}
-                name = result.value.rectanglelabels[0]
-                annotations.append(
-                    {"image_id": len(images), "category_id": name, "bbox": _find_bbox(result)}
-                )
-            images.append(image)
-    categories = [
-        {"id": name, "name": name} for name in {box["category_id"] for box in annotations}
-    ]
+                size = {"width": result.original_width, "height": result.original_height}
+                name, bbox = result.value.rectanglelabels[0], _find_bbox(result)
+                annotations.append({"image_id": number, "category_id": name, "bbox": bbox})
+            images.append({"id": number, "file_name": unquote(task.data.image), **size})
+    names = {box["category_id"] for box in annotations}
+    categories = [{"id": name, "name": name} for name in names]
     return {"images": images, "categories": categories, "annotations": annotations}
 
 

@@ -13,7 +13,6 @@ from streetveil.labelling.audit import judge_round
 from streetveil.labelling.exchange import proposed_labels
 from streetveil.labelling.misses import store_labels
 from streetveil.labelling.sampling import MAX_TILES, DrawnRound, draw_audit, mine_tiles
-from streetveil.logs import LOG
 from streetveil.reports.audit import build_audit_report
 from streetveil.review.pyramids import Shape
 from streetveil.web.review.reviewer import CurrentEditor, Reviewer
@@ -56,7 +55,8 @@ def next_job(editor: CurrentEditor, number: Index, skipped: _Skipped = None) -> 
     """A tile to label, if any is left. Of a blind one, nothing that the detector saw is sent."""
     round_, job = rounds.find_round(editor.delivery.store, number), None
     if found := rounds.pick_next_tile(editor.delivery.store, number, skipped or ()):
-        (entry, blind), tile = found, found[0].tile
+        entry, blind = found
+        tile = entry.tile
         job = asdict(Shape.of(editor.delivery.record(tile.name))) | {
             "id": entry.id,
             "blind": blind,
@@ -77,10 +77,7 @@ def label(editor: CurrentEditor, number: Index, body: _Labelling, reviewer: Revi
     for sent in body.labels:
         source = "drawn" if body.blind or sent.source == "drawn" else "assisted"
         labels.append(sent.model_copy(update={"source": source}))
-    for warning in store_labels(
-        editor.delivery, [(number, body.blind, labels)], reviewer, body.correct
-    ):
-        LOG.warning("%s", warning)
+    store_labels(editor.delivery, [(number, body.blind, labels)], reviewer, body.correct)
 
 
 @router.get("/rounds/{number}/report")
