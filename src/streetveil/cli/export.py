@@ -1,7 +1,7 @@
 """`streetveil export`."""
 
 from pathlib import Path
-from typing import Annotated, cast, get_args
+from typing import Annotated
 
 import typer
 
@@ -9,7 +9,7 @@ from streetveil.cli import options
 from streetveil.cli.console import echo
 from streetveil.errors import UsageError
 from streetveil.pipeline.delivery import Delivery
-from streetveil.reports.region_export import RegionFormat, export_regions
+from streetveil.reports.region_export import REGION_FORMATS, export_regions
 from streetveil.review.exports import EXPORTS
 
 
@@ -25,12 +25,12 @@ def export(
 ) -> None:
     """Write reviewers' edits, their log and the appeals, or else the hidden regions."""
     formats = [name.strip().lower() for name in options.split_names(regions) or ()]
-    if set(formats) - set(get_args(RegionFormat)):
+    if set(formats) - set(REGION_FORMATS):
         raise UsageError(f"--regions takes coco, csv or masks, and not {','.join(formats)}.")
     delivery = Delivery.open(work)
     folder = delivery.private_folder(out)
     for format_ in formats:
-        echo(f"Wrote {export_regions(delivery, folder, cast('RegionFormat', format_))}.")
+        echo(f"Wrote {export_regions(delivery, folder, format_)}.")
     if not formats:
         for name, write in EXPORTS.items():
             (folder / name).write(write(delivery))

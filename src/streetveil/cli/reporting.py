@@ -28,10 +28,9 @@ def show_report(
     if json:
         write_json(json, figures)
     if html:
-        personal = any(section.crops for section in report.sections)
         with parse_location(html).stage() as path:
-            path.touch(mode=0o600 if personal else 0o666)
+            path.touch(mode=0o600 if report.is_personal else 0o666)
             path.write_bytes(report.html())
-        if personal:
+        if report.is_personal:
             warning = "holds personal data: it shows faces or plates that were not redacted."
             print_error(f"{html} {warning}", "warning")

@@ -83,7 +83,8 @@ def compare_files(
     for side, scene, own, time_s in zip(sides, scenes, side_settings, seconds, strict=True):
         thresholds = choose_thresholds(side, own)
         found = make_predictions(side, scene, thresholds, own.dilation)
-        predictions.append(found := found[np.isin(found.kind, kinds)])
+        found = found[np.isin(found.kind, kinds)]
+        predictions.append(found)
         outcomes += [MatchResult.of(layout, found)] if coco else []
         by_label = {kind.label: thresholds[kind] for kind in kinds}
         measured = measure_side(layout, found, by_label, outcomes[-1] if coco else None, own.costs)

@@ -12,6 +12,7 @@ from streetveil.reports.document import Report, Section, Table, format_number, p
 
 _PLOTTED_CELLS = 60
 _UNEQUAL_AREA = 1.2
+_VERDICTS = {"good": "The candidate misses fewer.", "bad": "The candidate misses more."}
 
 
 def build_comparison_report(result: Comparison, crops: Sequence[tuple[str, bytes]] = ()) -> Report:
@@ -28,38 +29,21 @@ def build_comparison_report(result: Comparison, crops: Sequence[tuple[str, bytes
         f" disagree on {len(result.disagreements):,}."
     )
     table = Table(["Cell", "Only the baseline", "Only the candidate"], rows)
-    sections, tone = (
-        [_sides_section(result), Section("Disagreements", [text], table, brief=True)],
-        "",
-    )
-    verdict = (
-        f"{text} Give --labels, or check a --sample and give it as --verdicts, to learn which"
-        " is better."
-    )
+    sections = [_sides_section(result), Section("Disagreements", [text], table, brief=True)]
     if result.changes:
-        total = result.changes[0]
-        tone = _tone(total)
-        lead = {
-            "good": "The candidate misses fewer.",
-            "bad": "The candidate misses more.",
-            "": "No difference is proven.",
-        }
-        verdict = (
-            f"{lead[tone]} Change in misses per 1,000: {_format_change(total)}, by {result.basis}."
-        )
+        tone, change = _tone(result.changes[0]), _format_change(result.changes[0])
+        lead = _VERDICTS.get(tone, "No difference is proven.")
+        verdict = f"{lead} Change in misses per 1,000: {change}, by {result.basis}."
         sections.append(_changes_section(result))
-    sample = [
-        [
-            str(box.id),
-            box.file,
-            box.label,
-            box.found_by,
-            f"{box.score:.2f}",
-            ",\N{NO-BREAK SPACE}".join(f"{edge:.0f}" for edge in box.xyxy),
-        ]
-        for box in result.disagreements
-        if box.sampled
-    ]
+    else:
+        remedy = "Give --labels, or check a --sample and give it as --verdicts"
+        tone, verdict = "", f"{text} {remedy}, to learn which is better."
+    sample = []
+    for box in result.disagreements:
+        if box.sampled:
+            corners = ",\N{NO-BREAK SPACE}".join(f"{edge:.0f}" for edge in box.xyxy)
+            score = f"{box.score:.2f}"
+            sample.append([str(box.id), box.file, box.label, box.found_by, score, corners])
     listing = Table(["Id", "File", "Class", "Found by", "Score", "Corners"], sample)
     method = "Drawn evenly over class, size and side."
     sections.append(Section("The sample to check", [method], listing, crops=crops))
@@ -79,29 +63,25 @@ def _sides_section(result: Comparison) -> Section:
         "Misses and blur, $ a picture": lambda side: format_number(side.cost_per_picture),
         "Search, seconds a file": lambda side: format_number(side.seconds_per_picture, 2),
     }
-    rows = [
-        [
-            f"{name.capitalize()} threshold",
-            *(f"{side.thresholds[name]:.3g}" for side in result.sides),
-        ]
-        for name in result.classes
-    ]
+    rows = []
+    for name in result.classes:
+        thresholds = (f"{side.thresholds[name]:.3g}" for side in result.sides)
+        rows.append([f"{name.capitalize()} threshold", *thresholds])
     rows += [[name, *map(text, result.sides)] for name, text in figures.items()]
+    table = Table(["Figure", "Baseline", "Candidate"], rows)
     text = (
         "Recall and the price of misses and blur need --labels, and use the config's costs. Time is"
         " measured only for a model that is run here, and includes loading it."
     )
-    return Section(
-        "Side by side", [text], Table(["Figure", "Baseline", "Candidate"], rows), brief=True
-    )
+    return Section("Side by side", [text], table, brief=True)
 
 
 def _warn(result: Comparison) -> list[str]:
     """Warn of a gain or loss in misses that another threshold might give as well."""
-    smaller, larger = sorted(side.blurred_share for side in result.sides)
-    if larger <= _UNEQUAL_AREA * smaller:
+    shares = [side.blurred_share for side in result.sides]
+    if max(shares) <= _UNEQUAL_AREA * min(shares):
         return []
-    old, new = (percent(side.blurred_share, 2) for side in result.sides)
+    old, new = (percent(share, 2) for share in shares)
     return [
         f"The baseline blurs {old} of a picture and the candidate {new}. To compare them at equal"
         " area, set --candidate-threshold."
@@ -118,28 +98,22 @@ def _format_change(change: Change) -> str:
 
 def _changes_section(result: Comparison) -> Section:
     named = [(cell_name(change.key) or "all", change) for change in result.changes]
-    text = [
+    method = (
         "The candidate's misses less the baseline's, per 1,000 objects, with 95% intervals. Below"
         " zero is better."
-    ]
+    )
+    caveat = "As in the launch criteria, an object that is found but not covered counts as a miss."
     if result.basis == "verdicts":
-        text.append(
+        caveat = (
             "Objects are those that either side finds. What both miss is the same for both, and is"
             " not seen."
         )
-    else:
-        text.append(
-            "As in the launch criteria, an object that is found but not covered counts as a miss."
-        )
-    table = Table(
-        ["Cell", "Objects", "Change"],
-        [[name, f"{change.objects:,.0f}", _format_change(change)] for name, change in named],
-        [_tone(change) for _, change in named],
-    )
+    cells = [[name, f"{change.objects:,.0f}", _format_change(change)] for name, change in named]
+    table = Table(["Cell", "Objects", "Change"], cells, [_tone(change) for _, change in named])
     rows = [
         (name, change.per_1000, change.low, change.high, _tone(change))
         for name, change in named[:_PLOTTED_CELLS]
     ]
     draw = partial(plots.plot_intervals, rows, "change in misses per 1,000", 0)
     figures = [("Change in misses by cell", draw)]
-    return Section("Change in misses", text, table, figures, brief=True)
+    return Section("Change in misses", [method, caveat], table, figures, brief=True)

@@ -51,8 +51,5 @@ def _draw(delivery: Delivery, record: Record) -> tuple[str, bytes]:
             colour = _MANUAL_RGB if region.reason == "manual" else _AUTOMATIC_RGB
             cv2.rectangle(rgb, (x0 - 2, y0 - 2), (x1 + 1, y1 + 1), colour, 2)
     when, count = f", frame {number}" * bool(record.frames), len(frame.regions)
-    caption = (
-        f"{record.name}{when}: {count:,} region{'s' * (count != 1)},"
-        f" {record.canvas.share(frame.regions):.2%}"
-    )
-    return caption, encode_jpeg(rgb, 80)
+    hidden = f"{count:,} region{'s' * (count != 1)}, {record.canvas.share(frame.regions):.2%}"
+    return f"{record.name}{when}: {hidden}", encode_jpeg(rgb, 80)

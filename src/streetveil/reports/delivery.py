@@ -28,6 +28,12 @@ _NO_AUDIT = (
     "There is no audit of this delivery, so how many faces and plates were missed is not known."
 )
 _MAX_VARIANTS = 4
+_ALWAYS_SHOWN = ("style", "dilation", "hide")
+_SIGN_OFF = Section(
+    "Sign-off",
+    ["I have read this report, with its warnings, and release the delivery that has this digest."],
+    blanks=("Name", "Role", "Date", "Signature"),
+)
 _DIGEST_COMMAND = (
     r"find . -type f -print0 | LC_ALL=C sort -z | xargs -0 sha256sum -z | tr '\0' '\n' | sha256sum"
 )
@@ -60,60 +66,29 @@ def build_delivery_report(delivery: Delivery, verdict: Verdict, is_preview: bool
         ["These are the redacted files. Yellow outlines are automatic, and pink ones by people."],
         pictures=make_contact_sheet(delivery, names),
     )
+    redacted, failed = totals.counts["files"], totals.counts["failed"]
     facts = {
         "Delivery": str(delivery.out),
-        "Files": (
-            f"{totals.counts['files']:,.0f} redacted, {totals.counts['failed']:,.0f} failed and"
-            " left out"
-        ),
+        "Files": f"{redacted:,.0f} redacted, {failed:,.0f} failed and left out",
         "Hidden": ", ".join(_describe_kinds(totals)) or "nothing",
         "Digest": verdict.about["sha256"] if verdict.ok else "none, since the check failed",
     }
     warnings = [*_list_warnings(totals, open_appeals), *audit_warnings * (not is_preview)]
-    sections = [
-        _counts_section(totals),
-        sheet,
-        *_failure_sections(totals),
-        _settings_section(totals),
-    ]
+    counts, check = _counts_section(totals), _check_section(verdict)
+    details = [*_failure_sections(totals), _settings_section(totals)]
     if is_preview:
         text = "This is a sample, to try settings on. Of a clip, it has only the first seconds."
-        return Report(
-            "Streetveil preview",
-            text,
-            "" if verdict.ok else "bad",
-            facts,
-            [sheet, sections[0], *sections[2:], _check_section(verdict)],
-            warnings,
-        )
-    sections[1:1] = [
-        audit,
-        _check_section(verdict),
-        _people_section(delivery, totals, open_appeals),
-        _runs_section(totals),
-    ]
-    sections.append(
-        Section(
-            "Sign-off",
-            [
-                "I have read this report, with its warnings, and release the delivery that has"
-                " this digest."
-            ],
-            blanks=("Name", "Role", "Date", "Signature"),
-        )
-    )
-    is_sound = verdict.ok and verdict.checked > 0
-    text = (
-        f"The check passed: every region on record is destroyed. Files: {verdict.checked:,}."
-        if is_sound
-        else (
-            f"Do not release this delivery: the check has {len(verdict.findings):,} findings in"
-            f" {verdict.checked:,} files."
-        )
-    )
-    return Report(
-        "Streetveil delivery report", text, "good" if is_sound else "bad", facts, sections, warnings
-    )
+        tone, sections = "" if verdict.ok else "bad", [sheet, counts, *details, check]
+        return Report("Streetveil preview", text, tone, facts, sections, warnings)
+    people = _people_section(delivery, totals, open_appeals)
+    sections = [counts, audit, check, people, _runs_section(totals), sheet, *details, _SIGN_OFF]
+    if verdict.ok and verdict.checked > 0:
+        tone = "good"
+        text = f"The check passed: every region on record is destroyed. Files: {verdict.checked:,}."
+    else:
+        findings = f"{len(verdict.findings):,} findings in {verdict.checked:,} files"
+        tone, text = "bad", f"Do not release this delivery: the check has {findings}."
+    return Report("Streetveil delivery report", text, tone, facts, sections, warnings)
 
 
 def _describe_kinds(totals: Totals) -> Iterator[str]:
@@ -144,14 +119,16 @@ def _counts_section(totals: Totals) -> Section:
     ]
     rows += [[f"By reason: {text}", f"{counts[reason]:,.0f}"] for reason, text in REASONS.items()]
     text = (
-        f"On average, {percent(counts['share'] / max(counts['files'], 1), 2)} of a picture is"
-        " hidden,"
-        " apart from any mask or nadir cap. Files with more than the area budget:"
-        f" {counts['over budget']:,.0f}."
-        " Some regions are false, so these are not counts of people. On video, a class counts each"
+        f"On average, {_format_mean_share(counts)} of a picture is hidden, apart from any mask or"
+        f" nadir cap. Files with more than the area budget: {counts['over budget']:,.0f}. Some"
+        " regions are false, so these are not counts of people. On video, a class counts each"
         " track once, and a reason each frame."
     )
     return Section("What was hidden", [text], Table(["Regions", "Count"], rows), brief=True)
+
+
+def _format_mean_share(counts: Mapping[str, float]) -> str:
+    return percent(counts["share"] / max(counts["files"], 1), 2)
 
 
 def _runs_section(totals: Totals) -> Section:
@@ -164,21 +141,11 @@ def _runs_section(totals: Totals) -> Section:
     listed += [(f"{len(runs) - MAX_LISTED:,} more runs", rest)] if rest else []
     columns = ["files", "failed", *(kind.label for kind in kinds), "manual"]
     rows = [
-        [
-            run,
-            *(f"{counts[name]:,.0f}" for name in columns),
-            percent(counts["share"] / max(counts["files"], 1), 2),
-        ]
+        [run, *(f"{counts[name]:,.0f}" for name in columns), _format_mean_share(counts)]
         for run, counts in listed
     ]
-    headings = [
-        "Run",
-        "Files",
-        "Failed",
-        *(kind.plural.capitalize() for kind in kinds),
-        "Manual",
-        "Area",
-    ]
+    classes = (kind.plural.capitalize() for kind in kinds)
+    headings = ["Run", "Files", "Failed", *classes, "Manual", "Area"]
     return Section("By capture run", table=Table(headings, rows))
 
 
@@ -199,33 +166,24 @@ def _audit_section(delivery: Delivery) -> tuple[Section, list[str]]:
                 f" redacted by {about['Redacted by']}."
             )
             text = [describe_misses(audit), verdict, origin]
-            return Section("What was missed", text, brief=True), [verdict] * (not audit.ok) + [
-                *list_warnings(audit)
-            ]
+            warnings = [*([] if audit.ok else [verdict]), *list_warnings(audit)]
+            return Section("What was missed", text, brief=True), warnings
     return Section("What was missed", [_NO_AUDIT]), [_NO_AUDIT]
 
 
 def _check_section(verdict: Verdict) -> Section:
     method = (
         f"On {verdict.about['time']}, Streetveil compared {verdict.checked:,} files with their"
-        " originals."
-        " It proves that what was found is destroyed, that nothing else changed, and that no"
-        " preview"
-        " or other copy hides in a file. It cannot tell what was not found."
+        " originals. It proves that what was found is destroyed, that nothing else changed, and"
+        " that no preview or other copy hides in a file. It cannot tell what was not found."
     )
     if verdict.ok:
         digest = f"To repeat the digest, run this in the delivery: {_DIGEST_COMMAND}"
         return Section("The check", [f"It passed. {method}", digest])
-    rows = [
-        [finding.name, finding.kind, finding.detail] for finding in verdict.findings[:MAX_LISTED]
-    ]
-    text = (
-        f"It failed, with {len(verdict.findings):,} findings, of which {len(rows)} are listed."
-        f" {method}"
-    )
-    return Section(
-        "The check", [text], Table(["File", "Kind", "Finding"], rows, is_text=True), brief=True
-    )
+    rows = [[fault.name, fault.kind, fault.detail] for fault in verdict.findings[:MAX_LISTED]]
+    table = Table(["File", "Kind", "Finding"], rows, is_text=True)
+    result = f"It failed, with {len(verdict.findings):,} findings, of which {len(rows)} are listed."
+    return Section("The check", [f"{result} {method}"], table, brief=True)
 
 
 def _people_section(delivery: Delivery, totals: Totals, open_appeals: int) -> Section:
@@ -245,13 +203,9 @@ def _people_section(delivery: Delivery, totals: Totals, open_appeals: int) -> Se
 
 def _failure_sections(totals: Totals) -> Iterator[Section]:
     if totals.failures:
-        text = (
-            f"These are not in the delivery. {len(totals.failures)} of"
-            f" {totals.counts['failed']:,.0f} are listed."
-        )
-        yield Section(
-            "Files that failed", [text], Table(["File", "Cause"], totals.failures, is_text=True)
-        )
+        listed = f"{len(totals.failures)} of {totals.counts['failed']:,.0f} are listed."
+        table = Table(["File", "Cause"], totals.failures, is_text=True)
+        yield Section("Files that failed", [f"These are not in the delivery. {listed}"], table)
     if totals.notes:
         rows = [[note[:200], f"{count:,}"] for note, count in totals.notes.most_common(MAX_LISTED)]
         yield Section("Notes on files", table=Table(["Note", "Files"], rows))
@@ -264,20 +218,12 @@ def _settings_section(totals: Totals) -> Section:
     ]
     defaults, rows = flatten_settings(Settings().model_dump(mode="json")), []
     for settings, count in totals.settings.most_common(_MAX_VARIANTS):
-        values = flatten_settings(json.loads(settings))
         shown = [
-            name
-            for name, value in values.items()
-            if name in ("style", "dilation", "hide") or value != defaults.get(name)
+            f"{name} = {json.dumps(value, ensure_ascii=False)}"
+            for name, value in flatten_settings(json.loads(settings)).items()
+            if name in _ALWAYS_SHOWN or value != defaults.get(name)
         ]
-        rows.append(
-            [
-                f"{count:,}",
-                "; ".join(
-                    f"{name} = {json.dumps(values[name], ensure_ascii=False)}" for name in shown
-                ),
-            ]
-        )
+        rows.append([f"{count:,}", "; ".join(shown)])
     text.append(
         f"Settings that are not listed have their defaults. {len(rows)} of {len(totals.settings)}"
         " sets of settings are shown."

@@ -40,7 +40,8 @@ class Totals:
         """Count one file."""
         if record.status == "failed":
             counts = {"failed": 1.0}
-            self.failures += [(record.name, record.cause or "")] * (len(self.failures) < MAX_LISTED)
+            if len(self.failures) < MAX_LISTED:
+                self.failures.append((record.name, record.cause or ""))
         else:
             counts = {"files": 1, "share": record.blurred_share, **record.counts}
             counts |= {
@@ -59,9 +60,8 @@ class Totals:
         self.models[record.model] += 1
         self.notes.update(record.notes)
         thresholds = {kind.label: record.thresholds[kind] for kind in record.kinds}
-        self.settings[
-            json.dumps(record.settings | {"threshold": None, "thresholds": thresholds})
-        ] += 1
+        settings = record.settings | {"threshold": None, "thresholds": thresholds}
+        self.settings[json.dumps(settings)] += 1
         heapq.heappush(self.most_hidden, (record.blurred_share, record.name))
         if len(self.most_hidden) > _MAX_MOST_HIDDEN:
             heapq.heappop(self.most_hidden)

@@ -59,6 +59,11 @@ class Report:
     sections: Sequence[Section]
     warnings: Sequence[str] = ()
 
+    @property
+    def is_personal(self) -> bool:
+        """Whether it shows faces or plates that were not redacted."""
+        return any(section.crops for section in self.sections)
+
     def html(self) -> bytes:
         """Render one self-contained page without scripts."""
         environment = jinja2.Environment(
@@ -68,9 +73,8 @@ class Report:
         )
         environment.filters["base64"] = lambda data: base64.b64encode(data).decode()
         made = f"Streetveil {version('streetveil')}, {datetime.now(UTC):%Y-%m-%d %H:%M} UTC"
-        personal = any(section.crops for section in self.sections)
-        template = environment.get_template("report.html")
-        return template.render(report=self, made=made, personal=personal).encode(errors="replace")
+        page = environment.get_template("report.html").render(report=self, made=made)
+        return page.encode(errors="replace")
 
 
 def percent(share: float | None, digits: int = 1) -> str:

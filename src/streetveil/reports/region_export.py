@@ -5,7 +5,7 @@ import json
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import PurePosixPath
-from typing import Any, Literal
+from typing import Any
 
 import cv2
 import numpy as np
@@ -23,17 +23,15 @@ from streetveil.redact.soft import feather_px
 from streetveil.regions import Region
 from streetveil.workspace.records import Record
 
-RegionFormat = Literal["coco", "csv", "masks"]
+_CSV_HEADINGS = ["file", "frame", "label", "reason", "score", "x", "y", "width", "height"]
 _OTHER_ID = 100
 
 
-def export_regions(delivery: Delivery, folder: StoragePath, format_: RegionFormat) -> str:
+def export_regions(delivery: Delivery, folder: StoragePath, format_: str) -> str:
     """Write the regions of every published file, and say what was written."""
     if next(delivery.records(), None) is None:
         raise InputError(f"{delivery.work}: it has no redacted file. Run `streetveil blur` first.")
-    return {"coco": _write_coco, "csv": _write_csv, "masks": _write_masks}[format_](
-        delivery, folder
-    )
+    return REGION_FORMATS[format_](delivery, folder)
 
 
 def _list_regions(delivery: Delivery, record: Record) -> Iterator[tuple[int | None, Region]]:
@@ -52,18 +50,16 @@ def _write_coco(delivery: Delivery, folder: StoragePath) -> str:
         file.write('{"annotations": [')
         for record in delivery.records():
             (width, height), tracks = record.size_wh, dict[str, int]()
-            images.append(
-                {"id": len(images) + 1, "file_name": record.name, "width": width, "height": height}
-            )
+            image_id = len(images) + 1
+            size = {"width": width, "height": height}
+            images.append({"id": image_id, "file_name": record.name, **size})
             kinds.update(record.kinds)
             for frame, region in _list_regions(delivery, record):
                 kind, count = parse_kind(region.label), count + 1
                 kinds.update([] if kind is None else [kind])
-                annotation = make_annotation(
-                    len(images), _OTHER_ID - 1 if kind is None else kind, region.rect
-                )
+                category = _OTHER_ID - 1 if kind is None else kind
                 pieces = region.pieces(record.size_wh, record.wraps)
-                annotation |= {
+                annotation = make_annotation(image_id, category, region.rect) | {
                     "id": count,
                     "segmentation": [[x0, y0, x1, y0, x1, y1, x0, y1] for x0, y0, x1, y1 in pieces],
                     "attributes": {
@@ -73,40 +69,25 @@ def _write_coco(delivery: Delivery, folder: StoragePath) -> str:
                     },
                 }
                 if frame is not None:
-                    annotation |= {
-                        "frame": frame,
-                        "track_id": tracks.setdefault(region.identity, len(tracks)),
-                    }
+                    track = tracks.setdefault(region.identity, len(tracks))
+                    annotation |= {"frame": frame, "track_id": track}
                 file.write(f"{',' * (count > 1)}\n{json.dumps(annotation)}")
-        categories = [*list_categories(sorted(kinds)), {"id": _OTHER_ID, "name": "other"}]
-        file.write(
-            f'\n], "categories": {json.dumps(categories)}, "images": {json.dumps(images)}}}\n'
-        )
+        other = {"id": _OTHER_ID, "name": "other"}
+        categories = json.dumps([*list_categories(sorted(kinds)), other])
+        file.write(f'\n], "categories": {categories}, "images": {json.dumps(images)}}}\n')
     return f"{count:,} regions to {folder / 'regions.json'}"
 
 
 def _write_csv(delivery: Delivery, folder: StoragePath) -> str:
     count = 0
     with (folder / "regions.csv").stage() as path, path.open("wb") as file:
-        file.write(
-            encode_csv([["file", "frame", "label", "reason", "score", "x", "y", "width", "height"]])
-        )
+        file.write(encode_csv([_CSV_HEADINGS]))
         for record in delivery.records():
-            rows = [
-                [
-                    record.name,
-                    frame,
-                    region.label,
-                    region.reason,
-                    region.score,
-                    x0,
-                    y0,
-                    x1 - x0,
-                    y1 - y0,
-                ]
-                for frame, region in _list_regions(delivery, record)
-                for x0, y0, x1, y1 in [region.rect]
-            ]
+            rows = []
+            for frame, region in _list_regions(delivery, record):
+                x0, y0, x1, y1 = region.rect
+                xywh = x0, y0, x1 - x0, y1 - y0
+                rows.append([record.name, frame, region.label, region.reason, region.score, *xywh])
             file.write(encode_csv(rows).removeprefix(codecs.BOM_UTF8))
             count += len(rows)
     return f"{count:,} regions to {folder / 'regions.csv'}"
@@ -123,10 +104,8 @@ def _write_masks(delivery: Delivery, folder: StoragePath) -> str:
         mask = np.full(record.size_wh[::-1], 255, np.uint8)
         for _, region in _list_regions(delivery, record):
             margin_px = feather_px(region) if record.style == "soft" and not region.colour else 0
-            for rect in region.rects:
-                for x0, y0, x1, y1 in split_at_seam(
-                    grow(rect, margin_px), record.size_wh, record.wraps
-                ):
+            for rect in (grow(rect, margin_px) for rect in region.rects):
+                for x0, y0, x1, y1 in split_at_seam(rect, record.size_wh, record.wraps):
                     mask[y0:y1, x0:x1] = 0
         orientation = open_still(read_still(delivery.output(record))).tags.orientation
         png = cv2.imencode(".png", stored_from_upright(mask, orientation).copy())[1].tobytes()
@@ -142,3 +121,6 @@ def _write_masks(delivery: Delivery, folder: StoragePath) -> str:
         f" named for ODM to {folder / 'masks-odm'}"
     )
     return written + clash + f". Videos get none, and there are {clips:,}" * bool(clips)
+
+
+REGION_FORMATS = {"coco": _write_coco, "csv": _write_csv, "masks": _write_masks}

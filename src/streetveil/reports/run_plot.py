@@ -3,7 +3,6 @@
 import io
 import math
 from collections import defaultdict
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -20,15 +19,14 @@ MAX_SEQUENCES = 20
 _TONES = {"detected": "", "promoted": "good", "reprojected": "unsure"}
 # Matplotlib does not draw a line through this point.
 _LINE_BREAK = (math.nan, math.nan)
+_Point = tuple[float, float]
 
 
 @dataclass
 class _Sequence:
     cameras: list[Placement] = field(default_factory=list)
     # By identity: the positions estimated from confident detections.
-    positions: dict[str, list[tuple[float, float]]] = field(
-        default_factory=lambda: defaultdict(list)
-    )
+    positions: dict[str, list[_Point]] = field(default_factory=lambda: defaultdict(list))
     # By identity: the camera of each picture that hides the object, and the reason.
     views: dict[str, list[tuple[Placement, str]]] = field(default_factory=lambda: defaultdict(list))
 
@@ -64,10 +62,8 @@ def plot_runs(work: WorkFolder, run: str | None) -> Report:
         for name, sequence in sequences.items()
     ]
     count = sum(counts.values())
-    verdict = (
-        f"{count:,} object{'s' * (count != 1)} linked across views. Without depth, their places are"
-        " rough."
-    )
+    linked = f"{count:,} object{'s' * (count != 1)} linked across views."
+    verdict = f"{linked} Without depth, their places are rough."
     return Report("Streetveil: runs from above", verdict, "", {"Work folder": str(work)}, sections)
 
 
@@ -88,19 +84,13 @@ def _plot_sequence(sequence: _Sequence) -> bytes:
                 if why == reason
                 for point in ((camera.east_m, camera.north_m) - origin, position, _LINE_BREAK)
             ]
-            axes.plot(
-                *_columns(ends), color=COLOURS[tone], linewidth=1.2 if tone else 0.4, label=reason
-            )
+            xs, ys = np.reshape(ends, (-1, 2)).T
+            axes.plot(xs, ys, color=COLOURS[tone], linewidth=1.2 if tone else 0.4, label=reason)
         headings = np.radians([camera.heading_deg for camera in cameras])
         axes.plot(*route.T, ".-", color="#1d2430", label="camera")
         axes.quiver(*route.T, np.sin(headings), np.cos(headings), width=0.002, scale=40)
-        objects = _columns(list(positions.values()))
+        objects = np.reshape(list(positions.values()), (-1, 2)).T
         axes.plot(*objects, "o", color=COLOURS["bad"], markersize=4, label="object")
         axes.set(xlabel="metres east", ylabel="metres north", aspect="equal", adjustable="datalim")
         axes.legend()
     return out.getvalue()
-
-
-def _columns(points: Sequence[object]) -> list[list[float]]:
-    columns: list[list[float]] = np.array(points, np.float64).reshape(-1, 2).T.tolist()
-    return columns
