@@ -9,14 +9,7 @@ from datetime import timedelta
 
 from rich import box
 from rich.console import Console
-from rich.progress import (
-    BarColumn,
-    MofNCompleteColumn,
-    Progress,
-    Task,
-    TextColumn,
-    TimeRemainingColumn,
-)
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, Task, TimeRemainingColumn
 from rich.table import Table
 from rich.text import Text
 
@@ -54,14 +47,10 @@ def show_table(
 @contextmanager
 def progress_bar(label: str) -> Iterator[Callable[[int, int], None]]:
     """Show progress: as a bar on a terminal, and as a line now and then if output is redirected."""
-    columns = (TextColumn(label), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn())
-    console, stop = Console(stderr=True), threading.Event()
+    columns = (label, BarColumn(), MofNCompleteColumn(), TimeRemainingColumn())
+    console, stop, is_hidden = Console(stderr=True), threading.Event(), not sys.stderr.isatty()
     with Progress(
-        *columns,
-        console=console,
-        transient=True,
-        redirect_stdout=False,
-        disable=not sys.stderr.isatty(),
+        *columns, console=console, transient=True, redirect_stdout=False, disable=is_hidden
     ) as bar:
         task = bar.add_task(label, total=None)
         printer = threading.Thread(target=_print_progress, args=(bar.tasks[0], stop), daemon=True)
@@ -78,22 +67,14 @@ def _print_progress(task: Task, stop: threading.Event) -> None:
     with suppress(BrokenPipeError):
         wait_s = _FIRST_LINE_S
         while not stop.wait(wait_s):
-            wait_s, done, elapsed_s = (
-                min(2 * wait_s, _LINE_EVERY_S),
-                task.completed,
-                task.elapsed or 0,
-            )
+            wait_s = min(2 * wait_s, _LINE_EVERY_S)
+            done, elapsed_s = task.completed, task.elapsed or 0
             if done and task.total:
                 left = timedelta(seconds=round(elapsed_s * (task.total - done) / done))
-                echo(
-                    f"{task.description}: {done:,.0f} of {task.total:,.0f} files, about {left}"
-                    " left."
-                )
+                state = f"{done:,.0f} of {task.total:,.0f} files, about {left} left"
             else:
-                echo(
-                    f"{task.description}: no file is done yet, after"
-                    f" {timedelta(seconds=round(elapsed_s))}."
-                )
+                state = f"no file is done yet, after {timedelta(seconds=round(elapsed_s))}"
+            echo(f"{task.description}: {state}.")
 
 
 def plural(count: int, noun: str) -> str:

@@ -41,23 +41,16 @@ def serve(
     with needs_extra("web", "serve"):
         from streetveil.web import serving  # noqa: PLC0415 (an extra)
         from streetveil.web.serve.app import Capacity, blur_app  # noqa: PLC0415
-    machines, settings = (
-        Machines(workers, device),
-        read_settings(config, hide=hide, threshold=threshold),
-    )
+    machines = Machines(workers, device)
+    settings = read_settings(config, hide=hide, threshold=threshold)
     if settings.style == "means":
         print_error(MEANS_WARNING, "warning")
     key = read_key_file(key_file) if key_file else secrets.token_bytes(KEY_BYTES)
-    service = UploadService(
-        machines.detector(model, settings, machines.cores),
-        key,
-        max_megapixels,
-        load_areas(settings),
-    )
-    for warning in service.detector.list_warnings():
+    detector = machines.detector(model, settings, machines.cores)
+    service = UploadService(detector, key, max_megapixels, load_areas(settings))
+    for warning in detector.list_warnings():
         print_error(warning, "warning")
-    capacity = Capacity(machines.cores, queue, max_megabytes * 10**6)
-    app = blur_app(service, capacity)
+    app = blur_app(service, Capacity(machines.cores, queue, max_megabytes * 10**6))
     listener, url = serving.listen(host, port)
     echo(f"The blur API is at {url}")
     serving.run(app, listener)

@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -12,6 +13,7 @@ from streetveil.media.formats import media_suffix
 from streetveil.settings import Projection
 
 HIDING, FINDING, VIDEO = "What to hide, and how", "Finding it", "Video"
+_finding_option = partial(typer.Option, rich_help_panel=FINDING)
 
 
 def result_file(text: str, *flags: str) -> Any:
@@ -27,22 +29,16 @@ def _refuse_media_name(path: Path | str | None) -> Path | str | None:
     return path
 
 
-Inputs = Annotated[
-    list[str],
-    typer.Argument(metavar="INPUT...", help="Files, folders or URLs.", show_default=False),
-]
+Inputs = Annotated[list[str], typer.Argument(metavar="INPUT...", help="Files, folders or URLs.")]
 Config = Annotated[
     Path | None, typer.Option("--config", help="A TOML file of settings. Options override it.")
 ]
 Model = Annotated[
     list[Path] | None,
-    typer.Option(
+    _finding_option(
         "--model",
-        help=(
-            "fast, standard (the default), large, a model's folder, or an ONNX file. Repeat it to"
-            " run several."
-        ),
-        rich_help_panel=FINDING,
+        help="fast, standard (the default), large, a model's folder, or an ONNX file. Repeat it to"
+        " run several.",
     ),
 ]
 Hide = Annotated[
@@ -62,40 +58,31 @@ Work = Annotated[
 ]
 Threshold = Annotated[
     float | None,
-    typer.Option(
+    _finding_option(
         "--threshold",
-        help=(
-            "Hide what scores at least this, from 0 to 1. Lower hides more. By default, the"
-            " model's own."
-        ),
-        rich_help_panel=FINDING,
+        help="Hide what scores at least this, from 0 to 1. Lower hides more. By default, the"
+        " model's own.",
     ),
 ]
 KeyFile = Annotated[
     Path | None,
     typer.Option("--key-file", help="32 or more secret bytes that fix the noise of mosaic."),
 ]
-DeviceOption = Annotated[
-    Device, typer.Option("--device", help="Where the detector runs.", rich_help_panel=FINDING)
-]
+DeviceOption = Annotated[Device, _finding_option("--device", help="Where the detector runs.")]
 ProjectionOption = Annotated[
     Projection | None,
-    typer.Option(
+    _finding_option(
         "--projection",
         metavar="KIND",
-        help=(
-            "auto, flat, panorama, stereo or fisheye. With auto, the default, each picture's tags"
-            " or shape say."
-        ),
-        rich_help_panel=FINDING,
+        help="auto, flat, panorama, stereo or fisheye. With auto, the default, each picture's tags"
+        " or shape say.",
     ),
 ]
 Gate = Annotated[
     bool | None,
-    typer.Option(
+    _finding_option(
         "--gate/--no-gate",
         help="Skip parts of a picture that look blank, such as sky. Off by default.",
-        rich_help_panel=FINDING,
     ),
 ]
 DetectEvery = Annotated[
@@ -108,6 +95,7 @@ DetectEvery = Annotated[
 ]
 Json = Annotated[Path | None, result_file("Write the full result to this file.", "--json")]
 Html = Annotated[Path | None, result_file("Write a self-contained report to this file.", "--html")]
+HtmlOut = Annotated[Path, result_file("The HTML file to write.", "--out", "-o")]
 Slices = Annotated[
     list[str] | None,
     typer.Option(
@@ -142,9 +130,7 @@ AllCells = Annotated[
 
 def class_threshold(kind: Kind) -> Any:
     """Make the option for one class's threshold."""
-    return typer.Option(
-        metavar="SCORE", help=f"The same for {kind.plural} alone.", rich_help_panel=FINDING
-    )
+    return _finding_option(metavar="SCORE", help=f"The same for {kind.plural} alone.")
 
 
 def split_names(values: list[str] | None) -> list[str] | None:

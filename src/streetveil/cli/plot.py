@@ -1,6 +1,5 @@
 """`streetveil plot`."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -14,7 +13,7 @@ from streetveil.workspace.folder import WorkFolder
 
 def plot(
     work: Annotated[str, typer.Argument(metavar="WORK", help="A work folder.")],
-    out: Annotated[Path, options.result_file("The HTML file to write.", "--out", "-o")],
+    out: options.HtmlOut,
     run: Annotated[str | None, typer.Option(help="One capture run, by its folder's name.")] = None,
 ) -> None:
     """Show capture runs from above, with the objects that were linked across views."""

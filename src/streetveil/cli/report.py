@@ -1,8 +1,5 @@
 """`streetveil report`."""
 
-from pathlib import Path
-from typing import Annotated
-
 import typer
 
 from streetveil.cli import options
@@ -15,7 +12,7 @@ from streetveil.reports.delivery import build_delivery_report, verify_delivery
 
 def report(
     work: options.WorkArgument,
-    out: Annotated[Path, options.result_file("The HTML file to write.", "--out", "-o")],
+    out: options.HtmlOut,
     originals: options.Originals = None,
     published: options.Published = None,
     workers: options.Workers = None,
