@@ -1,7 +1,6 @@
 """What the listeners share: errors as replies, a limit on bodies, safe headers, and starting."""
 
 import base64
-import binascii
 import logging
 import os
 import socket
@@ -48,13 +47,12 @@ Start = Annotated[int, Query(ge=0, lt=2**31)]
 
 
 def error_response(
-    scope: Scope, status: int, detail: str, headers: Mapping[str, str] | None = None
+    scope: Scope, status: int, detail: str, headers: Mapping[str, str] | None = None, **fields: str
 ) -> Response:
-    """Build the reply for an error: a page for a person's browser, and JSON for a program."""
+    """Build the reply for an error: a page for a browser, and JSON with `fields` for a program."""
     if scope["method"] == "GET" and "text/html" in Headers(scope=scope).get("accept", ""):
-        page = Report("This page cannot be shown", detail, "bad", {}, [])
-        return report_response(page, status)
-    return JSONResponse({"detail": to_unicode(detail)}, status, headers)
+        return report_response(Report("This page cannot be shown", detail, "bad", {}, []), status)
+    return JSONResponse({"detail": to_unicode(detail), **fields}, status, headers)
 
 
 def report_response(report: Report, status: int = 200) -> Response:
@@ -77,7 +75,7 @@ def decode_url_key(key: str) -> str:
     """Invert `url_key`. A malformed key gives a name that no file has."""
     try:
         return os.fsdecode(base64.urlsafe_b64decode(key + "=="))
-    except (binascii.Error, ValueError):
+    except ValueError:
         return ""
 
 
@@ -93,7 +91,8 @@ def new_app(title: str, show_causes: bool = True, **options: Any) -> FastAPI:
     def explain(request: Request, error: Exception) -> Response:
         if status := _STATUSES.get(type(error)):
             headers = {"Retry-After": "3600"} if status == 429 else None
-            return error_response(request.scope, status, str(error), headers)
+            fields = {"code": "replaced"} if isinstance(error, errors.ReplacedError) else {}
+            return error_response(request.scope, status, str(error), headers, **fields)
         cause = errors.describe_error(error)
         LOG.warning("A request failed: %s", cause)
         if show_causes:
@@ -101,25 +100,20 @@ def new_app(title: str, show_causes: bool = True, **options: Any) -> FastAPI:
             return error_response(request.scope, 500 if is_bug else 422, cause)
         return error_response(request.scope, 503, "This cannot be done just now. Try again later.")
 
-    def explain_invalid(request: Request, error: Exception) -> Response:
-        assert isinstance(error, RequestValidationError)
+    @app.exception_handler(RequestValidationError)
+    def explain_invalid(request: Request, error: RequestValidationError) -> Response:
         first = error.errors()[0]
-        if first["loc"][0] == "path":
-            return error_response(request.scope, 422, _NO_SUCH_PAGE)
-        return error_response(
-            request.scope, 422, f"{'.'.join(map(str, first['loc']))}: {first['msg']}."
-        )
+        cause = f"{'.'.join(map(str, first['loc']))}: {first['msg']}."
+        detail = _NO_SUCH_PAGE if first["loc"][0] == "path" else cause
+        return error_response(request.scope, 422, detail)
 
-    def explain_http(request: Request, error: Exception) -> Response:
-        assert isinstance(error, HTTPException)
-        is_unknown = error.status_code == 404
-        detail = _NO_SUCH_PAGE if is_unknown else error.detail
+    @app.exception_handler(HTTPException)
+    def explain_http(request: Request, error: HTTPException) -> Response:
+        detail = _NO_SUCH_PAGE if error.status_code == 404 else error.detail
         return error_response(request.scope, error.status_code, detail, error.headers)
 
-    app.add_exception_handler(HTTPException, explain_http)
     for kind in (errors.StreetveilError, OSError, Exception):
         app.add_exception_handler(kind, explain)
-    app.add_exception_handler(RequestValidationError, explain_invalid)
     return app
 
 

@@ -96,7 +96,7 @@ def public_app(delivery: Delivery, limits: AppealLimits) -> FastAPI:
         return {"ticket": receive_appeal(delivery, asked, _identify_client(request), limits)}
 
     @app.post("/api/standing-requests", status_code=201)
-    def standing(body: StandingRequest, request: Request) -> dict[str, str]:
+    def request_hidden_place(body: StandingRequest, request: Request) -> dict[str, str]:
         """Ask for a place in the world to be hidden from now on."""
         asked = appeals.AppealRequest("standing", body.place, 0, body.message, body.contact)
         return {"ticket": receive_appeal(delivery, asked, _identify_client(request), limits)}

@@ -14,7 +14,7 @@ export async function api(path, method = "GET", body) {
   const result = await reply.json().catch(() => null);
   if (reply.ok) return result;
   const message = result?.detail ?? `The server could not do that (error ${reply.status}). Try again.`;
-  throw Object.assign(new Error(message), { status: reply.status });
+  throw Object.assign(new Error(message), { status: reply.status, code: result?.code });
 }
 
 /** Answers can come in any order. `start()` returns a check of whether that request is still the latest. */

@@ -31,9 +31,8 @@ class Guard:
             return error_response(request.scope, 403, detail)
         # A proxy may replace Host. Browsers say themselves whether a request is from our own pages.
         is_own = request.headers.get("sec-fetch-site") == "same-origin"
-        if not (
-            is_own or origin is None or origin.partition("://")[2].casefold() == host.casefold()
-        ):
+        is_own |= origin is None or origin.partition("://")[2].casefold() == host.casefold()
+        if not is_own:
             return error_response(request.scope, 403, "Other sites may not use these pages.")
         # Cookies are shared by all ports of a host, so the cookie's name includes the port.
         cookie = f"streetveil-{request.scope['server'][1]}"
@@ -41,14 +40,9 @@ class Guard:
             # A relative address, and a cookie without a path, keep any prefix that a proxy adds.
             depth = request.scope["path"].count("/") - 1
             reply = RedirectResponse("../" * depth or "./", 303)
-            secure = request.scope["scheme"] == "https"
+            path, secure = "/" if depth else None, request.scope["scheme"] == "https"
             reply.set_cookie(
-                cookie,
-                self._token,
-                path="/" if depth else None,
-                secure=secure,
-                httponly=True,
-                samesite="strict",
+                cookie, self._token, path=path, secure=secure, httponly=True, samesite="strict"
             )
             return reply
         bearer = request.headers.get("authorization", "").removeprefix("Bearer ")

@@ -14,7 +14,6 @@ from streetveil.web.review.reviewer import (
     CurrentRecord,
     Reviewer,
     Session,
-    download,
     name_fields,
 )
 from streetveil.web.serving import Name, Start, decode_url_key, jpeg, to_unicode, url_key
@@ -129,4 +128,6 @@ def log(editor: CurrentEditor, start: Start = 0) -> dict[str, Any]:
 @router.get("/exports/{name}")
 def export(editor: CurrentEditor, name: _ExportName) -> Response:
     """The edits for `blur --edits`, the log, or the appeals."""
-    return download(exports.EXPORTS[name](editor.delivery), name)
+    kind = "text/csv" if name.endswith(".csv") else "application/json"
+    headers = {"Content-Disposition": f'attachment; filename="{name}"'}
+    return Response(exports.EXPORTS[name](editor.delivery), media_type=kind, headers=headers)

@@ -1,10 +1,9 @@
-"""FastAPI dependencies of the review routes, and file downloads."""
+"""What the review routes share: their FastAPI dependencies, and how they name a file."""
 
 from typing import Annotated
 from urllib.parse import unquote
 
 from fastapi import Depends, Header, Request
-from fastapi.responses import Response
 
 from streetveil.review.editor import Editor
 from streetveil.web.serving import Name, to_unicode, url_key
@@ -30,17 +29,8 @@ def _reviewer(x_reviewer: Annotated[str, Header(max_length=600)] = "") -> str:
 CurrentRecord = Annotated[Record, Depends(_record)]
 #: The name that the reviewer typed. It is only for the log, and grants no access.
 Reviewer = Annotated[str, Depends(_reviewer)]
-
-
 #: A random id of the browser window, which holds that window's claim.
 Session = Annotated[str, Header(alias="X-Session", max_length=100)]
-
-
-def download(data: bytes, name: str) -> Response:
-    """Build a reply that the browser saves as a file."""
-    kind = "text/csv" if name.endswith(".csv") else "application/json"
-    headers = {"Content-Disposition": f'attachment; filename="{name}"'}
-    return Response(data, media_type=kind, headers=headers)
 
 
 def name_fields(name: str, run: str) -> dict[str, str]:

@@ -27,7 +27,7 @@ from streetveil.web.serving import BodyLimit, as_lifespan, error_response, new_a
 
 _READ_AHEAD = 8
 _UPLOAD_S = 120
-# More would outgrow the 4 kB that proxies allow a reply's headers.
+# Proxies allow 4 kB for a reply's headers, and more boxes than this would not fit.
 _MAX_BOXES_IN_HEADER = 25
 _FILE = {"type": "string", "format": "binary"}
 _FORM = {"type": "object", "required": ["picture"], "properties": {"picture": _FILE}}

@@ -250,7 +250,7 @@ class Editor {
   async #send(reviewed) {
     const { sets } = this.draft;
     const saved = await api(`files/${this.picture.key}`, "PUT", { sets, reviewed }).catch((error) => {
-      this.conflict = error.status === 409 && (error.message.includes("stale") ? "replaced" : "edited");
+      this.conflict = error.status === 409 && (error.code === "replaced" ? "replaced" : "edited");
       throw error;
     });
     this.draft.merge(saved, sets);
