@@ -19,8 +19,8 @@ from streetveil.regions import Region
 
 #: What an appeal is painted with. A colour from the picture would let many tiny appeals draw it.
 APPEAL_COLOUR = (96, 96, 104)
-# A region is spared at this IoU with a removed box.
-_REMOVED_IOU, _EXACT_IOU = 0.5, 0.97
+#: A region is spared at this IoU with a removed box.
+REMOVED_IOU, EXACT_IOU = 0.5, 0.97
 _ACTION_NOUNS = {
     "hide": "a hidden area",
     "appeal": "a hidden area",
@@ -173,7 +173,7 @@ def apply_edits(
             spared |= inside > KEPT_SHARE * boxes.areas(xyxy)
         elif edit.action == "remove":
             spared |= boxes.iou(xyxy, box, canvas.wrap_px) >= (
-                _EXACT_IOU if edit.exact else _REMOVED_IOU
+                EXACT_IOU if edit.exact else REMOVED_IOU
             )
         elif region := canvas.region(box, None, edit.label, "manual", edit.identity):
             is_appeal = edit.action == "appeal"

@@ -7,9 +7,10 @@ from fastapi import APIRouter
 from fastapi.responses import Response
 from pydantic import Field
 
-from streetveil.decide.edits import Edit, Keyframe
+from streetveil.decide.edits import EXACT_IOU, REMOVED_IOU, Edit, Keyframe
 from streetveil.errors import UsageError
 from streetveil.files.documents import Strict, validate
+from streetveil.fixed_areas import KEPT_SHARE
 from streetveil.kinds import MAIN_KINDS
 from streetveil.review.edits import EditSet, Scope, StoredEdits
 from streetveil.review.marks import Mark, Track, list_marks, list_tracks, make_removals
@@ -19,6 +20,8 @@ from streetveil.web.serving import Index, Name, jpeg, to_unicode
 from streetveil.workspace.records import Record
 
 router = APIRouter()
+# The pages preview unsaved edits with these limits, so that they need no request for each change.
+_SPARING = {"kept_share": KEPT_SHARE, "removed_iou": REMOVED_IOU, "exact_iou": EXACT_IOU}
 
 
 class _Edits(Strict):
@@ -41,12 +44,12 @@ def list_classes() -> dict[str, str]:
 
 @router.get("/files/{key}")
 def sheet(editor: CurrentEditor, record: CurrentRecord) -> dict[str, Any]:
-    """A file's shape, and the edits for it and for its run."""
+    """A file's shape, the edits for it and for its run, and the limits by which edits spare."""
     sets, implied = {}, {"file", "run"}
     for edit_set in editor.edit_sets(record):
         edits = [edit.model_dump(exclude_defaults=True, exclude=implied) for edit in edit_set.edits]
         sets[edit_set.scope] = {"revision": edit_set.revision, "edits": edits}
-    facts = {"sha256": record.sha256, "sets": sets}
+    facts = {"sha256": record.sha256, "sets": sets, "sparing": _SPARING}
     return asdict(Shape.of(record)) | name_fields(record.name, record.run_id) | facts
 
 

@@ -31,13 +31,14 @@ function shared(box, other, picture) {
 /** The share of a box that lies in another. */
 export const shareIn = (box, other, picture) => shared(box, other, picture) / (box[2] * box[3]);
 
-/** Whether an edit will spare an automatic region once it is saved. This is a preview: the server decides. */
+/** Whether an edit will spare an automatic region once it is saved, by the limits that the server sent with the picture. */
 export function spares(edit, frame, box, picture) {
   const { bbox, applies } = boxOn(edit, frame, picture);
   if (!applies) return false;
-  if (edit.action === "keep") return shareIn(box, bbox, picture) > 0.8;
+  const { kept_share, removed_iou, exact_iou } = picture.sparing;
+  if (edit.action === "keep") return shareIn(box, bbox, picture) > kept_share;
   const both = shared(box, bbox, picture);
-  return edit.action === "remove" && both / (box[2] * box[3] + bbox[2] * bbox[3] - both) >= (edit.exact ? 0.97 : 0.5);
+  return edit.action === "remove" && both / (box[2] * box[3] + bbox[2] * bbox[3] - both) >= (edit.exact ? exact_iou : removed_iou);
 }
 
 /** Whether a mark is a region that no person asked for. */
