@@ -156,14 +156,12 @@ def _audit_section(delivery: Delivery) -> tuple[Section, list[str]]:
             rounds.read_entries(delivery.store, round_.id) if round_.purpose == "audit" else []
         )
         if any(entry.assisted is not None for entry in entries):
-            audit, about = (
-                judge_round(delivery, round_, Criteria()),
-                rounds.describe_round(delivery.store, round_),
-            )
+            audit = judge_round(delivery, round_, Criteria())
+            provenance = rounds.describe_round(delivery.store, round_)
             verdict = describe_verdict(audit)
             origin = (
-                f"Audit round {round_.id} was drawn on {about['Drawn']}, from files that were"
-                f" redacted by {about['Redacted by']}."
+                f"Audit round {round_.id} was drawn on {provenance['Drawn']}, from files that"
+                f" were redacted by {provenance['Redacted by']}."
             )
             text = [describe_misses(audit), verdict, origin]
             warnings = [*([] if audit.ok else [verdict]), *list_warnings(audit)]
