@@ -5,7 +5,11 @@ from operator import attrgetter
 from support import ROOT, put, streetveil
 
 from streetveil import Settings, demo, read_settings
-from streetveil.workspace.edits_file import read_edits
+from streetveil.decide.edits import Edit
+from streetveil.workspace.edits_file import EditsFile, read_edits
+from streetveil.workspace.job_info import JobInfo, RunInfo
+from streetveil.workspace.records import Record
+from streetveil.workspace.rows import Row
 
 DOCS = ROOT / "docs"
 
@@ -32,10 +36,30 @@ def test_the_edits_example_loads(tmp_path):
     assert len(read_edits(put(tmp_path / "e.json", block("formats.md", "json"))).edits) == 2
 
 
-def test_every_link_leads_to_a_file():
+def anchors(page):
+    prose = re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL)
+    headings = re.findall(r"^#+ (.*)", prose, re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def test_every_link_leads_to_a_file_and_a_heading():
     for page in (*ROOT.glob("*.md"), *DOCS.glob("*.md")):
-        for target in re.findall(r"\]\(([^)#:]+)[)#]", page.read_text()):
-            assert (page.parent / target).exists(), f"{page.name}: {target}"
+        for name, anchor in re.findall(r"\]\(([^)#:]*)(?:#([^)]*))?\)", page.read_text()):
+            target = page.parent / name if name else page
+            assert target.exists(), f"{page.name}: {name}"
+            assert not anchor or anchor in anchors(target), f"{page.name}: {name}#{anchor}"
+
+
+def test_the_readme_lists_every_page():
+    readme = (ROOT / "README.md").read_text()
+    assert [page.name for page in DOCS.glob("*.md") if f"(docs/{page.name})" not in readme] == []
+
+
+def test_the_formats_page_names_every_stored_field():
+    text = (DOCS / "formats.md").read_text()
+    for model in (Record, JobInfo, RunInfo, Row, Edit, EditsFile):
+        names = model.model_fields.keys() - {"format_version"}
+        assert [name for name in names if f"`{name}`" not in text] == [], model
 
 
 def test_the_demo_command(tmp_path):
