@@ -45,7 +45,7 @@ def streetveil(*arguments, status=0, input=None, timeout=None, **options):  # no
             process.kill()
     done = subprocess.CompletedProcess(process.args, process.returncode, *printed)
     assert done.returncode == status, done.stdout + done.stderr
-    assert "Traceback" not in done.stderr
+    assert "Traceback" not in done.stderr, done.stderr
     return done
 
 

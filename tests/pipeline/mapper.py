@@ -49,7 +49,8 @@ def tags(time=None, north_m=None, **more):
         exif.get_ifd(IFD.Exif)[Base.FocalLengthIn35mmFilm] = 28
         latitude = Fraction(52.37 + north_m / 111_270).limit_denominator(10**7)
         exif.get_ifd(IFD.GPSInfo).update(
-            {GPS.GPSLatitudeRef: "N", GPS.GPSLatitude: (latitude, 0, 0), GPS.GPSImgDirection: 0}
+            {GPS.GPSLatitudeRef: "N", GPS.GPSLatitude: (latitude, 0, 0)}
+            | {GPS.GPSImgDirectionRef: "T", GPS.GPSImgDirection: Fraction(1, 2)}
             | {GPS.GPSLongitudeRef: "E", GPS.GPSLongitude: (Fraction(489, 100), 0, 0)}
         )
     return exif

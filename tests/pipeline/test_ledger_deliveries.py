@@ -3,7 +3,7 @@
 import shutil
 
 import pytest
-from pipeline.mapper import BONNET, HOUSE, HOUSE_PLACE, SOLID, Mapper
+from pipeline.mapper import BONNET, HOUSE, HOUSE_PLACE, SOLID, Mapper, tags
 from support import files_in, put
 from web.listeners import FACE, PLAIN, hide, save
 
@@ -214,3 +214,19 @@ def test_exported_edits_follow_content_and_not_names_on_another_machine(mapper, 
     mapper.job("other", "far/out", edits=mapper.root / "exported/edits.json")
     assert mapper.is_hidden("other/copy.jpg", "far/out/copy.jpg", PLAIN)
     assert not mapper.is_hidden("other/a.jpg", "far/out/a.jpg", PLAIN)
+
+
+def test_a_house_is_hidden_in_the_only_photo_of_a_folder_that_has_a_position(street):
+    street.drive("next")
+    street.shoot("next/b.jpg")
+    street.job("next", "far/next")
+    assert street.is_hidden("next/a.jpg", "far/next/a.jpg", HOUSE)
+
+
+def test_a_house_stays_hidden_in_a_photo_that_has_lost_its_position(street):
+    street.job()
+    street.retag("in/a.jpg", tags())
+    street.job(settings=SOLID)
+    street.job(out="far/away")
+    assert street.hides("a.jpg", HOUSE)
+    assert street.is_hidden("in/a.jpg", "far/away/a.jpg", HOUSE)

@@ -200,3 +200,46 @@ def test_a_box_and_a_sign_off_follow_a_renamed_file_but_not_a_larger_copy(mapper
         mapper.change("in/c.jpg", lambda pixels: cv2.resize(pixels, (640, 480)))
         mapper.job()
         assert list_reviewed() == []
+
+
+def test_a_hide_follows_a_recompressed_photo_whose_backup_lies_beside_it(mapper):
+    mapper.hide()
+    shutil.copy(mapper.root / "in/a.jpg", mapper.root / "in/a (original).jpg")
+    mapper.change("in/a.jpg", lambda pixels: pixels, quality=60)
+    mapper.job()
+    assert mapper.hides("a.jpg")
+
+
+def test_a_crop_is_refused_though_its_backup_lies_beside_it(mapper):
+    mapper.hide()
+    shutil.copy(mapper.root / "in/a.jpg", mapper.root / "in/a (original).jpg")
+    mapper.change("in/a.jpg", OTHER_VIEWS["cropped"][1])
+    mapper.job(failing=["a.jpg"])
+    assert mapper.is_hidden("in/a (original).jpg", "out/a.jpg", PLAIN)
+
+
+def rename_photos(mapper):
+    for name in "ab":
+        mapper.move(f"in/{name}.jpg", f"in/monday-{name}.jpg")
+
+
+def retag_photos(mapper):
+    for name in "ab":
+        mapper.retag(f"in/{name}.jpg", tags(Copyright="The town"))
+
+
+def keep_one_photo_and_rename_it(mapper):
+    rename_photos(mapper)
+    (mapper.root / "in/monday-b.jpg").unlink()
+    mapper.job(prune=True)
+
+
+@pytest.mark.parametrize("change", [rename_photos, retag_photos, keep_one_photo_and_rename_it])
+def test_a_renamed_folder_is_known_by_its_pictures_and_keeps_its_zone(mapper, change):
+    mapper.hide(bbox=BONNET, scope="run")
+    mapper.job()
+    change(mapper)
+    mapper.move("in", "archive")
+    mapper.shoot("archive/new.jpg")
+    mapper.job("archive")
+    assert mapper.is_hidden("archive/new.jpg", "out/new.jpg", BONNET)

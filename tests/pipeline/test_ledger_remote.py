@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
@@ -139,9 +138,9 @@ def test_ray_applies_the_ledger_as_local_workers_do(tmp_path, bucket):
     mapper.rule(mapper.ask_to_hide(), "confirmed")
     mapper.job(out=OUT, work=WORK, settings=Settings(mask=mapper.mask()))
     first = published(bucket)["b.jpg"]
-    shutil.copy(tmp_path / "in/a.jpg", tmp_path / "in/copy.jpg")
+    mapper.move("in/a.jpg", "in/c.jpg")
     mapper.shoot("in/b.jpg")
     done = mapper.blur("in", "--work", WORK, "--engine", "ray", out=OUT, status=1)
     assert "--overwrite" in done.stderr
     assert published(bucket)["b.jpg"] == first
-    assert all(is_hidden(mapper, bucket, "copy.jpg", place) for place in (PLAIN, BONNET, HOUSE))
+    assert all(is_hidden(mapper, bucket, "c.jpg", place) for place in (PLAIN, BONNET, HOUSE))

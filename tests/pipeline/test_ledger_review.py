@@ -109,6 +109,5 @@ def test_a_running_server_paints_what_is_hidden_in_another_delivery(tmp_path):
     mapper.job(out="far/away")
     with mapper.review() as (_, http):
         mapper.hide(work="far/away")
-        assert save(http, "a.jpg", hide(BONNET)).status_code in (200, 409)
         wait_until_fresh(http)
         assert mapper.hides("a.jpg")

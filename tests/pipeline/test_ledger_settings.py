@@ -183,3 +183,21 @@ def test_inputs_without_a_picture_or_video_are_wrong_usage(mapper):
     put(mapper.root / "in/notes.txt", "Monday")
     assert "picture" in mapper.run("blur", "in", "-o", "out", status=2).stderr
     assert files_in(mapper.root / "out") == {}
+
+
+def test_a_folder_keeps_its_mask_after_another_was_blurred_without_one(mapper):
+    mapper.shoot("in/a.jpg", "bicycle/b.jpg")
+    mapper.job(settings=Settings(mask=mapper.mask()))
+    mapper.job("bicycle", reset=True)
+    mapper.job()
+    assert mapper.hides("a.jpg", BONNET)
+
+
+@pytest.mark.parametrize("laxer", ["keep_mask", "threshold"])
+def test_a_rerun_of_one_folder_does_not_take_the_laxer_setting_of_another(mapper, laxer):
+    mapper.shoot("in/a.jpg", "bicycle/b.jpg")
+    mapper.job()
+    value = mapper.mask(AROUND_FACE) if laxer == "keep_mask" else 0.9
+    mapper.job("bicycle", settings=Settings(**{laxer: value}))
+    mapper.job()
+    assert mapper.hides("a.jpg", FACE)

@@ -329,7 +329,8 @@ class World:
             self.write(name, pixels_of(original))
             put(self.folder / name, original[:3000])
         else:
-            self.given["dilation"], self.on_write = self.random.uniform(0.1, 0.3), fill_disk
+            style = "mosaic" if self.model.settings.get("style") == "solid" else "solid"
+            self.given["style"], self.on_write = style, fill_disk
         with suppress(StreetveilError):
             assert name in self.blur()
         self.on_write, self.is_behind = lambda path: None, True

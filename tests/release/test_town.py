@@ -7,7 +7,7 @@ import shutil
 import pytest
 from pipeline.mapper import SOLID, Mapper, picture_of
 from release.survey import FIXTURES
-from support import detail_left, files_in
+from support import detail_left, files_in, put
 from web.listeners import hide, key_of, listener, save
 
 FROZEN, MODEL = FIXTURES / "town", FIXTURES / "survey/model"
@@ -167,3 +167,9 @@ def test_its_backup_is_restored_without_the_zone_that_was_deleted_later(town, is
     assert list_sharp(town, HIDDEN) == list_sharp(town, FOUND) == []
     if not is_lost:
         assert_as_decided(town)
+
+
+def test_a_truncated_history_loses_no_standing_request(town):
+    put(town.root / "blurred.work/history.json", town.read("blurred.work/history.json")[:99])
+    rerun(town, settings=SOLID)
+    assert_as_decided(town)
