@@ -80,7 +80,8 @@ class FixedAreas(BaseModel):
         if self.mask and not self.mask.fits(size_wh):
             raise InputError(
                 "it is {} x {}, and the mask of {} x {} has another shape, so it would hide the"
-                " wrong place. Blur it in a job of its own.".format(*size_wh, *self.mask.size_wh)
+                " wrong place. Blur it in a job of its own, with --reset if an earlier job gave"
+                " the mask.".format(*size_wh, *self.mask.size_wh)
             )
         if self.mask:
             scaled = self.mask.scale_to(size_wh)

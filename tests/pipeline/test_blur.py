@@ -133,9 +133,10 @@ def test_detect_and_then_blur_gives_the_same_bytes_as_blur(tmp_path):
     assert not (tmp_path / "one.work/key").exists()
 
 
-def test_an_unlisted_or_resized_input_fails_and_its_older_output_is_withdrawn(tmp_path):
+def test_an_unlisted_or_resized_input_fails_and_its_older_output_stays(tmp_path):
     source, out, listed = folder_of(tmp_path, "a.jpg", "b.jpg", "c.jpg")
     assert blur_files(source, out, detections=listed, machines=ONE).published == 3
+    before = files_in(out)
     coco(listed, {"a.jpg": (320, 240), "b.jpg": (240, 320)})
     causes = {
         one.name: one.cause
@@ -143,7 +144,7 @@ def test_an_unlisted_or_resized_input_fails_and_its_older_output_is_withdrawn(tm
     }
     assert "lists it at 240 x 320" in causes["b.jpg"]
     assert "does not list it" in causes["c.jpg"]
-    assert list(files_in(out)) == ["a.jpg"]
+    assert all(files_in(out)[name] == before[name] for name in ("b.jpg", "c.jpg"))
 
 
 def test_options_override_the_config_and_means_warns_on_every_run(tmp_path):
@@ -239,6 +240,7 @@ def test_an_output_folder_inside_the_input_is_not_blurred_again(tmp_path):
 def test_a_full_disk_publishes_nothing_partial(tmp_path):
     source, out, listed = folder_of(tmp_path, "large.jpg", "small.jpg")
     blur_files(source, out, detections=listed, machines=ONE)
+    before = files_in(out)
     put(source / "large.jpg", encoded(texture(), quality=100, subsampling=0))
 
     def with_little_room():
@@ -248,7 +250,7 @@ def test_a_full_disk_publishes_nothing_partial(tmp_path):
         "blur", source, "-o", out, "--detections", listed, status=1, preexec_fn=with_little_room
     )
     assert "large.jpg: File too large. Free some space" in done.stderr
-    assert list(files_in(out)) == ["small.jpg"]
+    assert files_in(out) == before
 
 
 def test_a_narrow_box_and_one_cut_by_the_edge_still_hide_their_plates(tmp_path):

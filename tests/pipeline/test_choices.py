@@ -144,6 +144,7 @@ def test_a_mask_that_could_have_no_effect_or_the_wrong_one_is_refused(tmp_path):
         tmp_path / "in",
         tmp_path / "out",
         settings=Settings(keep_mask=square, nadir_deg=9),
+        reset=True,
         machines=ONE,
     )
     assert [
@@ -191,8 +192,8 @@ def test_the_summary_and_the_report_say_what_stays_sharp(root):
     assert "Left 6 finds sharp" in done.stdout
     assert re.search(r"left sharp: 6\..*manual edits(<[^>]*>)*0<", report(), re.DOTALL)
 
-    assert "sharp" not in blur("in", "--hide", "plates").stdout
-    blur_files(root / "in/a.jpg", root / "out", machines=ONE)
+    assert "sharp" not in blur("in", "--hide", "plates", "--reset").stdout
+    blur_files(root / "in/a.jpg", root / "out", machines=ONE, reset=True)
     page = report()
     assert "faces (in 1 of 3 files), plates<" in page
     assert "Faces were not looked for in 2 of the files" in page

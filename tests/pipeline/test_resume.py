@@ -33,7 +33,7 @@ def test_a_rerun_does_only_what_changed(tmp_path):
     assert work_done() == (0, False)
     assert work_done(settings=Settings(threshold=0.5, dilation=0.3)) == (1, False)
     put(out / "empty.jpg", b"tampered")
-    assert work_done() == (2, False)
+    assert work_done(reset=True) == (2, False)
     assert files_in(out) == first
     times = (source / "empty.jpg").stat()
     put(source / "empty.jpg", encoded(np.full((64, 64, 3), 98, np.uint8)))

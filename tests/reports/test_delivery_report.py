@@ -155,9 +155,8 @@ def test_no_result_replaces_a_picture_and_no_work_folder_lands_in_a_delivery(tmp
         done = streetveil(*command.split(), "in/a.jpg", cwd=tmp_path, status=2)
         assert "named like a picture" in done.stderr
     assert (tmp_path / "in/a.jpg").read_bytes() == original
-    for out in ("out/b.jpg", "out/more"):
-        done = streetveil("blur", "in/a.jpg", "-o", out, cwd=tmp_path, status=2)
-        assert "another --work" in done.stderr
+    done = streetveil("blur", "in/a.jpg", "-o", "out/more", cwd=tmp_path, status=2)
+    assert "another --work" in done.stderr
     assert len(list((tmp_path / "out").iterdir())) == 2
     done = streetveil("export", "out", "-o", "e", "--regions", "masks", cwd=tmp_path)
     assert "names clash" in done.stdout
@@ -170,7 +169,6 @@ def test_one_photo_is_written_to_one_file_which_can_be_checked_and_edited(tmp_pa
     assert sorted(path.name for path in tmp_path.iterdir()) == [
         "other.jpg",
         "out.JPEG",
-        "out.JPEG.work",
         photo.name,
     ]
     with listener("review", tmp_path / "out.JPEG") as (_, review):

@@ -129,8 +129,7 @@ def test_too_much_blur_is_never_confirmed_without_effect_nor_without_a_choice(jo
 
 def test_an_appeal_is_shown_where_it_lies_on_a_resized_original(job, public, review):
     ticket = appeal(public, A, PLAIN).json()["ticket"]
-    put(job.root / "in" / A, encoded(texture(640, 480)))
-    job.detect(sizes={A: (640, 480)})
+    job.enlarge(A)
     shown = review.get(f"/api/appeals/{ticket}/regions").json()
     assert shown["bbox"] == [2 * value for value in PLAIN]
 

@@ -90,7 +90,7 @@ def test_an_unhide_ends_with_its_original_and_with_its_removal_from_the_store(jo
     for name in (A, B):
         save(review, name, {"action": "remove", "bbox": FACE})
     review.put(f"/api/files/{key_of(A)}", json={"sets": {}, "reviewed": True})
-    put(job.root / "in" / A, encoded(texture(seed=9)))
+    put(job.root / "in" / A, encoded(texture(), quality=70))
     job.blur(edits=put(job.root / "e.json", review.get("/api/exports/edits.json").content))
     assert (job.is_hidden(A, FACE), job.is_hidden(B, FACE)) == (True, False)
     assert review.get("/api/queue").json()["reviewed"] == 0
@@ -100,7 +100,8 @@ def test_an_unhide_ends_with_its_original_and_with_its_removal_from_the_store(jo
     (job.out / B).unlink()
     assert "stays out" in save(review, B, hide(PLAIN)).json()["warning"]
     assert not (job.out / B).exists()
-    assert "What that hid stays hidden" in job.blur().warnings[0]
+    job.blur()
+    assert job.is_hidden(B, PLAIN)
 
 
 def test_two_reviewers_cannot_overwrite_each_other(job, review):
@@ -216,7 +217,7 @@ def test_an_unhide_of_a_replaced_original_is_refused_before_and_after_the_next_j
     unhide = {"action": "remove", "bbox": FACE}
     (crop,) = (one for one in review.get("/api/crops").json()["rows"] if one["name"] == A)
     picked = {"crops": [{name: crop[name] for name in ("key", "sha256", "track")}]}
-    put(job.root / "in" / A, encoded(texture(seed=9)))
+    put(job.root / "in" / A, encoded(texture(), quality=70))
     for _ in range(2):
         for reply in (
             save(review, A, unhide, revision=0),
@@ -241,8 +242,7 @@ def test_unhiding_a_false_crop_leaves_the_face_under_it_and_can_be_undone_at_onc
 
 def test_a_sign_off_after_a_resize_logs_no_edit_and_no_skip_replaces_it(job, review):
     save(review, A, hide(PLAIN), {"action": "remove", "bbox": FACE})
-    put(job.root / "in" / A, encoded(texture(640, 480)))
-    job.detect(sizes={A: (640, 480)})
+    job.enlarge(A)
     route = f"/api/files/{key_of(A)}"
     review.put(
         route, json={"sets": {"file": review.get(route).json()["sets"]["file"]}, "reviewed": True}

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+import cv2
 import httpx
 import numpy as np
 from support import box, coco, detail_left, encoded, pixels_of, put, start, texture
@@ -67,6 +68,12 @@ class Job:
         """Blur again, with these boxes in place of the usual ones."""
         coco(self.root / "found.json", SIZES | (sizes or {}), boxes)
         return self.blur()
+
+    def enlarge(self, name):
+        """Replace an original by a copy of twice the size, and blur again without any box."""
+        path = self.root / "in" / name
+        put(path, encoded(cv2.resize(pixels_of(path), None, fx=2, fy=2)))
+        return self.detect(sizes={name: (640, 480)})
 
     def is_hidden(self, name, xywh):
         """True if a box is destroyed, False if it is sharp; anything between fails."""

@@ -147,7 +147,7 @@ def test_an_unhide_is_refused_when_the_original_was_replaced_meanwhile(job, revi
     draw(page, PLAIN)
     page.mouse.click(*on_screen(page, 60, 60))
     page.keyboard.press("Delete")
-    put(job.root / "in" / A, encoded(texture(seed=9)))
+    put(job.root / "in" / A, encoded(texture(), quality=70))
     job.blur()
     press(page, "Done, next")
     expect(page.get_by_text("this decision is stale")).to_be_visible()
@@ -229,6 +229,7 @@ def test_a_hidden_bonnet_puts_no_file_over_budget(job, review, page):
 
 
 def test_the_queue_lists_a_withdrawn_file_first_and_has_thumbnails_and_runs(job, review, page):
+    (job.out / B).unlink()
     put(job.root / "in" / B, b"\x89PNG\r\n\x1a\n cut short")
     streetveil(
         "blur",

@@ -34,7 +34,7 @@ def home(context: typer.Context) -> None:
 @app.command()
 def erase(
     picture: Annotated[
-        Path | None, typer.Option(help="An original, or a published file of --delivery.")
+        Path | None, typer.Option(help="An original, or a redacted file of --delivery.")
     ] = None,
     delivery: Annotated[
         str | None, typer.Option(help="A work folder, its output, or an id from `streetveil home`.")
@@ -45,4 +45,4 @@ def erase(
         raise UsageError("give --picture FILE or --delivery WORK.")
     count = erase_picture(picture, delivery) if picture else erase_delivery(delivery or "")
     echo(f"Erased {plural(count, 'row')} from {data_folder()}. New deliveries no longer get them.")
-    echo("A work folder that has them copies them back at its next job, so delete that too.")
+    echo("If a work folder still has them, its next job copies them back, so delete that too.")

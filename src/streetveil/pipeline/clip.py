@@ -110,8 +110,8 @@ def _search(
         searched_px = searched_px or (result.frames or 0) * math.prod(result.size_wh)
         cost = Cost({}, result.effort, 0 if given else searched_px)
     shape = {name: getattr(result, name) for name in ("size_wh", "sphere", "frames", "streams")}
-    more = {"wraps": result.canvas("").wraps, "was_posed": draft.lon_lat is not None}
-    return draft.model_copy(update={**shape, **more, "candidates_key": key}), cost
+    more = {"wraps": result.canvas("").wraps, "candidates_key": key}
+    return draft.model_copy(update=shape | more), cost
 
 
 def _search_frames(context: Context, task: Task, key: str, clock: Stopwatch) -> SearchResult:

@@ -156,7 +156,8 @@ def find_work_folder(location: Location) -> WorkFolder:
     """Find a job's local work folder, given that or its output."""
     folder = WorkFolder(parse_location(location))
     if not folder.exists:
-        folder = open_work_folder(parse_published(folder.path), None)
+        # That of an output which is one file answers to `OUT.work` too, wherever it lies.
+        folder = open_work_folder(parse_published(str(folder.path).removesuffix(".work")), None)
     if not folder.exists:
         raise UsageError(f"{location}: not a work folder. Give the one that `blur` made.")
     return WorkFolder(parse_location(folder.path))

@@ -8,7 +8,6 @@ from functools import lru_cache
 from streetveil.errors import ClashError, InputError
 from streetveil.files.checksums import FileInfo, hash_file
 from streetveil.files.storage import StoragePath, size_from_stamp
-from streetveil.geometry.boxes import Rect
 from streetveil.media.identity import Identity, identify_file
 from streetveil.pipeline.tasks import STAYS, Context, Task
 from streetveil.workspace.records import Record
@@ -86,17 +85,15 @@ def _shows_same_view(context: Context, task: Task, previous: Record, draft: Reco
     if _is_renumbered(context, task, previous, draft):
         return False
     published = next(iter(context.destination.list_copies(previous)), None)
-    times_s = [one.identity.captured_s if one.identity else None for one in (previous, draft)]
-    apart_s = None if times_s[0] is None or times_s[1] is None else abs(times_s[0] - times_s[1])
     likeness = "moved"
     if published and previous.output:
-        is_other_shot = apart_s is not None and apart_s >= 1
+        old_s, new_s = (one.identity and one.identity.captured_s for one in (previous, draft))
+        # A camera that stands still takes the same view again, at another time.
+        is_other_shot = old_s and new_s and abs(old_s - new_s) >= 1
         likeness = "other" if is_other_shot else _compare(context, previous, published, task)
     if likeness == "same":
         return True
-    if has_hides and overrides.forget_hides:
-        return False
-    if likeness == "other" and not (apart_s is not None and apart_s < 1):
+    if likeness == "other":
         if overrides.overwrite:
             return False
         assert previous.input is not None
@@ -105,7 +102,7 @@ def _shows_same_view(context: Context, task: Task, previous: Record, draft: Reco
             " Choose another output and work folder, or put the two sets into sub-folders of one"
             " input. To replace it, give --overwrite."
         )
-    if has_hides:
+    if has_hides and not overrides.forget_hides:
         raise ClashError(
             "a person hid a place on it, and this original cannot be shown to be the same view, so"
             f" that place cannot be found.{STAYS * bool(published)} Put the earlier original"
@@ -121,8 +118,8 @@ def _compare(context: Context, previous: Record, published: StoragePath, task: T
 
     work, last, results = context.destination.work, previous.all_streams[0].frames - 1, []
     for number in dict.fromkeys((0, last // 2, last)):
-        regions = (*next(work.records.regions(previous, number)).regions,)
-        painted: list[Rect] = [
+        regions = next(work.records.regions(previous, number)).regions
+        painted = [
             piece
             for region in (*regions, *work.brushes(previous)[0].fixed)
             for piece in region.pieces(previous.size_wh, previous.wraps)

@@ -85,7 +85,10 @@ def update_file(delivery: Delivery, name: str, from_original: bool = True) -> st
             return None
         to, trouble = delivery.destination(record), None
         if (to.out / name).stamp() is None:
-            return f"{name} is not in {to.out}. If that has moved, give --published."
+            return (
+                f"{name} is not in {to.out}, and stays out until the next job. If that folder has"
+                " moved, give --published."
+            )
         if to.out / name not in to.list_copies(record):
             return f"{to.out / name} was replaced by another job or program, and is left alone."
         try:

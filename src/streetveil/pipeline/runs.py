@@ -197,15 +197,23 @@ class Planner:
         located = self.poses.locate(_list_photos(run))
         posed_photos, warnings = build_sequences(located, self.settings, bool(requests.rows))
         unposed = (source for source, fix in zip(run, located.fixes, strict=True) if not fix)
-        has_own = any(row.delivery == requests.delivery for row in requests.rows)
-        names = [file.name for file in unposed if (self.pose_file or has_own) and _is_still(file)]
+        own = [
+            row.place for row in requests.rows if row.place and row.delivery == requests.delivery
+        ]
+        names = [file.name for file in unposed if (self.pose_file or own) and _is_still(file)]
+        on_earth = {posed.fix.lon_lat is not None for posed in posed_photos}
+        if any(on_earth - {place.latitude is not None} for place in own):
+            warnings.append(
+                "a standing request is not applied, since only one of it and the poses has a"
+                " longitude and latitude. Use the photos' GPS, or set poses.crs"
+            )
         if names and self.pose_file:
             listed = ", ".join(names[:_MAX_NAMED]) + " and more" * (len(names) > _MAX_NAMED)
             warnings.append(
                 f"{len(names)} of its photos have no pose in {self.pose_file}, and are redacted"
                 f" alone: {listed}"
             )
-        if names and has_own:
+        if names and own:
             warnings.append("standing requests are not applied to its photos without a pose")
         for warning in warnings:
             self.warn(f"{run[0].run}: {warning}.")

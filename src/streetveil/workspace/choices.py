@@ -14,6 +14,7 @@ from streetveil.workspace.job_info import FILE_OPTIONS, Choices, JobInfo
 
 # A mask or logo is remembered with its content, since its file may be changed or lost.
 _AREA_FIELDS = {"mask": "mask", "keep_mask": "keep_mask", "nadir_logo": "logo"}
+_HIDING = ("hide", "threshold", "dilation", "style", "nadir_deg", "strip_metadata", "video.audio")
 # These are for one job alone.
 _PASSING = ("video.first_s", "costs.")
 
@@ -109,14 +110,13 @@ def list_choices(work: WorkFolder, settings: Settings, areas: FixedAreas) -> Cho
 def list_unmet(choices: Choices, settings: Mapping[str, Any], areas: FixedAreas) -> list[str]:
     """List a run's choices of what to hide that a file's `settings` and `areas` do not meet."""
     used = flatten_settings(settings)
-    unmet = [
-        key
-        for key, value in choices.items()
-        if key.startswith(("hide", "threshold", "nadir_deg", "strip_metadata"))
-        and used.get(key) != value
-    ]
-    mask = FixedAreas(mask=areas.mask).digest
-    return unmet + ["mask"] * ("mask" in choices and choices["mask"]["areas"] != mask)
+    unmet = [key for key in choices if key.startswith(_HIDING) and used.get(key) != choices[key]]
+    for key in ("mask", "keep_mask"):
+        wanted = choices[key]["areas"] if key in choices else None
+        # One mask too many hides more, and one keep mask too few spares less.
+        matters = wanted if key == "mask" else areas.keep_mask
+        unmet += [key] * bool(matters and wanted != FixedAreas(**{key: getattr(areas, key)}).digest)
+    return unmet
 
 
 def _build_settings(flat: Choices) -> Settings:
@@ -128,4 +128,5 @@ def _build_settings(flat: Choices) -> Settings:
 
 
 def _to_text(value: object) -> str:
+    value = [f"{a}={b}" for a, b in value.items()] if isinstance(value, dict) else value
     return ",".join(value) if isinstance(value, list) else str(value).replace("True", "true")

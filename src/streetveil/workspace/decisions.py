@@ -19,10 +19,12 @@ class Decisions:
     Attributes:
         rows: Each row that applies, with its edit as it lies on this file.
         unplaced: The standing requests that it may show, though nothing can tell where.
+        waived: Its delivery's other requests that cannot be located in it.
     """
 
     rows: tuple[tuple[Row, Edit], ...]
     unplaced: tuple[str, ...]
+    waived: tuple[str, ...]
     read_s: float
 
     @property
@@ -52,14 +54,16 @@ class Decisions:
         """Note these decisions in a record."""
         hides = tuple(row for row, _ in self.rows if row.hides)
         placed = (row.origin for row in hides if row.is_projected)
-        standing = tuple(dict.fromkeys((*record.standing, *placed, *self.unplaced)))
+        standing = tuple(dict.fromkeys((*record.standing, *placed, *self.unplaced, *self.waived)))
         fields = {"edits": self.edits, "edits_digest": self.digest, "decided_s": self.read_s}
-        return record.model_copy(update=fields | {"hides": hides, "standing": standing})
+        was_posed = bool(record.was_posed or record.placement or (record.frames and record.lon_lat))
+        more = {"hides": hides, "standing": standing, "was_posed": was_posed}
+        return record.model_copy(update=fields | more)
 
 
 def decide_file(record: Record, known: FileRows) -> Decisions:
     """Say which edits apply to a file: those about its picture, and standing requests in view."""
-    projected, located, unplaced = list[Row](), set[str](), list[str]()
+    projected, located, unplaced, waived = list[Row](), set[str](), list[str](), list[str]()
     for row in known.rows:
         if row.place is None:
             continue
@@ -69,12 +73,14 @@ def decide_file(record: Record, known: FileRows) -> Decisions:
             projected += [row.repeat(edit=edit, place=None, **about) for edit in edits]
         elif row.place.origin not in record.standing and _may_show(record, row, known.delivery):
             unplaced.append(row.place.origin)
+        elif row.delivery == known.delivery:
+            waived.append(row.place.origin)
     # Where the file's own pose places a request, earlier projections of it are not needed.
     own = [row for row in known.rows if row.subject == record.picture and row.origin not in located]
     # What is left sharp was judged one way up, and holds for no other.
     own = [row for row in own if row.hides or row.orientation in (None, record.orientation)]
     rows = ((row, row.edit_on(record.size_wh, record.orientation)) for row in (*own, *projected))
-    return Decisions(tuple(rows), tuple(unplaced), known.read_s)
+    return Decisions(tuple(rows), tuple(unplaced), tuple(waived), known.read_s)
 
 
 def _locate(place: HiddenPlace, record: Record) -> list[Edit] | None:
@@ -94,7 +100,8 @@ def _may_show(record: Record, request: Row, delivery: str) -> bool:
     """Whether to withhold a file in which a standing request cannot be located."""
     if request.place and request.place.latitude is not None and record.lon_lat:
         return True
-    # Without a position, only its own delivery's requests count, and only if a pose can be given.
+    # Without a position, only its own delivery's requests count. And a file that was published
+    # without ever having had a pose is not withdrawn for them.
     return request.delivery == delivery and (record.was_posed or record.output is None)
 
 

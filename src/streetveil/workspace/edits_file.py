@@ -3,6 +3,7 @@
 import json
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 
 from streetveil.decide.edits import Edit, Sha256
@@ -34,6 +35,7 @@ class EditsFile(Strict):
     Attributes:
         rows: By `Edit.identity` or `HiddenPlace.origin`, the ids of the rows that were exported.
         undone: The ids of the rows that had ended.
+        pictures: By an original's checksum, its `Record.view`, which finds it under other tags.
     """
 
     format_version: int = EDITS_VERSION
@@ -41,6 +43,7 @@ class EditsFile(Strict):
     standing_requests: list[HiddenPlace] = []  # noqa: RUF012 (pydantic copies it)
     rows: dict[str, list[str]] = {}  # noqa: RUF012
     undone: list[str] = []  # noqa: RUF012
+    pictures: dict[str, str] = {}  # noqa: RUF012
 
 
 def read_edits(path: Path) -> EditsFile:
@@ -53,8 +56,10 @@ def read_edits(path: Path) -> EditsFile:
 def export_edits(work: WorkFolder, ledger: Ledger) -> bytes:
     """Write the decisions about a delivery's files, tied to their originals' content."""
     originals, ids = defaultdict[Edit, list[str]](list), defaultdict[str, set[str]](set)
+    pictures = dict[str, str]()
     for record, rows in ledger.read_each(record for record in work.records if record.input):
         decisions = decide_file(record, rows)
+        pictures |= {record.sha256: record.view} if decisions.edits else {}
         for edit in decisions.edits:
             originals[edit].append(record.sha256)
         for row, edit in decisions.rows:
@@ -71,6 +76,7 @@ def export_edits(work: WorkFolder, ledger: Ledger) -> bytes:
         "standing_requests": [place.model_dump(exclude_none=True) for place in places],
         "rows": {key: sorted(own) for key, own in ids.items()},
         "undone": ledger.read_ended(),
+        "pictures": pictures,
     }
     return json.dumps(document, indent=1).encode()
 
@@ -92,6 +98,7 @@ class GivenEdits:
             self.listed.add(edit := Edit(**{k: v for k, v in line if k != "originals"}))
             for sha256 in line.originals or ():
                 self.by_content[sha256].append(edit)
+                self.by_content[self.file.pictures.get(sha256, sha256)].append(edit)
             if line.originals is None:
                 name = normalise_file_name(edit.file or edit.run or "")
                 self.by_name[edit.run is not None, name].append(edit)
@@ -180,7 +187,10 @@ class EditsMerger:
             active = [row for row in file_rows.rows if row.edit]
             rows += self._end_unlisted([] if adds_only else active)
             seen.update((record.picture, row.edit) for row in active)
-            for edit in (*named, *self._given.by_content.get(record.sha256, ())):
+            by_content = (
+                self._given.by_content.get(key, ()) for key in (record.sha256, record.view)
+            )
+            for edit in chain(named, *by_content):
                 spares = not adds_only and edit.sha256 in (None, record.sha256)
                 if (edit.hides or spares) and (record.picture, edit) not in seen:
                     seen.add((record.picture, edit))

@@ -110,9 +110,11 @@ class WorkFolder:
         """Keep others from changing decisions between reading rows and adding more."""
         return self._lock("ledger")
 
-    def _lock(self, name: str) -> AbstractContextManager[object]:
+    @contextmanager
+    def _lock(self, name: str) -> Iterator[None]:
         is_local = isinstance(self.root, LocalPath)
-        return short_lock(self.path / "locks" / name) if is_local else nullcontext()
+        with short_lock(self.path / "locks" / name) if is_local else nullcontext():
+            yield
 
     def remove_partials(self, *folders: StoragePath) -> None:
         """Delete the temporary files that a killed job left below some folders."""

@@ -170,7 +170,7 @@ class Ledger:
 
     def index(self, more: Iterable[str] = ()) -> LedgerIndex:
         """Make the index for a job, with some `more` subjects that it will add rows for."""
-        read_s, decided, hidden = time.time(), list(more), list[str]()
+        read_s, decided, hidden = time.time(), [key[:_KEY_BYTES] for key in more], list[str]()
         undone = "(SELECT undoes FROM ledger WHERE undoes IS NOT NULL)"
         query = (
             f"SELECT subject, hides FROM ledger WHERE undoes IS NULL AND id NOT IN {undone}"

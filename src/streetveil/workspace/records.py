@@ -198,6 +198,11 @@ class Record(Document):
         return self.identity.pixels_sha256 if self.identity else self.sha256
 
     @property
+    def view(self) -> str:
+        """Its picture, and the way up that it is shown."""
+        return f"{self.picture}-{self.orientation}"
+
+    @property
     def orientation(self) -> int | None:
         """How its tags turn its pixels upright."""
         return self.identity.orientation if self.identity else None

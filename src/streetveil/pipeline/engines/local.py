@@ -69,7 +69,7 @@ def _decide_sequence(
             continue
         assert isinstance(view.camera, Lens | Sphere)
         viewpoint = Viewpoint(step.posed.fix.lon_lat, view.pose, view.error, view.camera)
-        placed = {"placement": _make_placement(task, step.posed, viewpoint), "was_posed": True}
+        placed = {"placement": _make_placement(task, step.posed, viewpoint)}
         waiting.append(replace(task, draft=draft.model_copy(update=placed)))
         yield from (_enter(waiting.popleft(), decision) for decision in associator.add(view))
     yield from (_enter(waiting.popleft(), decision) for decision in associator.finish())

@@ -102,21 +102,26 @@ class Pool(Generic[C]):
         # Each process has its own executor, since a crash breaks the whole of an executor.
         with suppress(queue.Empty):
             return self._idle.get_nowait()
-        arguments = (pickle.dumps(self._context), os.getpid())
         process = loky.ProcessPoolExecutor(
-            1, initializer=_init_worker, initargs=arguments, env=ONE_THREAD
+            1, initializer=_init_worker, initargs=(os.getpid(),), env=ONE_THREAD
         )
         self._started.append(process)
+        # As an argument of the start, a large context would block for good if the process died.
+        with suppress(loky.BrokenProcessPool):
+            process.submit(_set_context, pickle.dumps(self._context)).result()
         return process
 
 
-def _init_worker(pickled: bytes, parent: int) -> None:
-    global _context  # noqa: PLW0603
-    with loading():
-        _context = pickle.loads(pickled)
+def _init_worker(parent: int) -> None:
     # Ctrl-C reaches the whole process group, but only the parent process should handle it.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_exit_with_parent, args=(parent,), daemon=True).start()
+
+
+def _set_context(pickled: bytes) -> None:
+    global _context  # noqa: PLW0603
+    with loading():
+        _context = pickle.loads(pickled)
 
 
 def _exit_with_parent(parent: int) -> None:
