@@ -82,7 +82,9 @@ def _is_damaged(file: StoragePath) -> bool:
 def _shows_same_view(context: Context, task: Task, previous: Record, draft: Record) -> bool:
     """Compare other pixels under a known name with the output. Refuse them if it must stay."""
     overrides, has_hides = context.overrides, context.index.has_hides(previous)
-    if _is_renumbered(context, task, previous, draft):
+    # The run's files may only have changed names, so that no picture loses its output.
+    is_renumbered = _is_known_in_run(context, draft)
+    if is_renumbered and not has_hides:
         return False
     published = next(iter(context.destination.list_copies(previous)), None)
     likeness = "moved"
@@ -91,10 +93,10 @@ def _shows_same_view(context: Context, task: Task, previous: Record, draft: Reco
         # A camera that stands still takes the same view again, at another time.
         is_other_shot = old_s and new_s and abs(old_s - new_s) >= 1
         likeness = "other" if is_other_shot else _compare(context, previous, published, task)
-    if likeness == "same":
-        return True
+    if likeness == "same" or is_renumbered:
+        return likeness == "same"
     if likeness == "other":
-        if overrides.overwrite:
+        if overrides.overwrite or _has_other_name(context, task, previous):
             return False
         assert previous.input is not None
         raise ClashError(
@@ -132,12 +134,15 @@ def _compare(context: Context, previous: Record, published: StoragePath, task: T
     return "other" if results[0] == "other" else "same" if set(results) == {"same"} else "moved"
 
 
-def _is_renumbered(context: Context, task: Task, previous: Record, draft: Record) -> bool:
-    """Whether the run's files have only changed names, so that no picture loses its output."""
+def _is_known_in_run(context: Context, draft: Record) -> bool:
+    """Whether a picture has been published in its run under another name."""
     records = context.destination.work.records
     names = {*records.list_names(draft.picture), *records.list_names(draft.sha256)} - {draft.name}
-    if any(other.run_id == draft.run_id for other in filter(None, map(records.get, names))):
-        return True
+    return any(other.run_id == draft.run_id for other in filter(None, map(records.get, names)))
+
+
+def _has_other_name(context: Context, task: Task, previous: Record) -> bool:
+    """Whether the earlier original is still in its folder, and so gets an output of its own."""
     assert previous.input is not None
     alike = _list_by_size(task.source.folder, context.index.requests.read_s)[previous.input.bytes]
     return any(_hash_once(file, file.stamp()) == previous.sha256 for file in alike)

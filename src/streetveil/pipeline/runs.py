@@ -12,6 +12,7 @@ from streetveil.errors import InputError
 from streetveil.files.checksums import hash_file
 from streetveil.files.storage import StoragePath, parse_location, size_from_stamp
 from streetveil.media.formats import open_still, read_head_tags, read_still
+from streetveil.media.identity import identify_file
 from streetveil.media.tags.position import CaptureTags, read_capture_tags
 from streetveil.pipeline.inputs import RunKey, Source
 from streetveil.pipeline.publish import Destination, withdraw
@@ -51,14 +52,23 @@ def identify_runs(
     folders = [files[0].folder.canonical() for files in groups]
     by_folder = {parse_location(run.folder).canonical(): run_id for run_id, run in known.items()}
     absent = {by_folder[folder] for folder in by_folder.keys() - set(folders)}
-    by_landmark = defaultdict[str, list[str]](list)
-    for other in sorted(absent):
-        for name in known[other].landmarks:
-            by_landmark[name].append(other)
+
+    @cache
+    def read_landmarks() -> dict[object, list[Record]]:
+        """The records of the absent runs' landmarks, by their file names and by their sizes."""
+        landmarks = defaultdict[object, list[Record]](list)
+        for other in sorted(absent):
+            for name in known[other].landmarks:
+                record = work.records.get(f"{known[other].prefix}/{name}".lstrip("/"))
+                if record and record.input and record.run_id == other:
+                    landmarks[name].append(record)
+                    landmarks[record.input.bytes].append(record)
+        return landmarks
+
     ids, runs = dict[RunKey, str](), dict(known)
     for files, folder in zip(groups, folders, strict=True):
         prefix, names = files[0].run_key[1], [file.file_name for file in files]
-        run_id = by_folder.get(folder) or _find_moved_run(work, files, known, by_landmark, absent)
+        run_id = by_folder.get(folder) or _find_moved_run(files, known, read_landmarks(), absent)
         if run_id and run_id in absent:
             absent.remove(run_id)
             _follow_move(runs, absent, known[run_id], folder, prefix)
@@ -73,22 +83,28 @@ def identify_runs(
 
 
 def _find_moved_run(
-    work: WorkFolder,
     files: Sequence[Source],
     known: Mapping[str, RunInfo],
-    by_landmark: Mapping[str, Sequence[str]],
+    landmarks: Mapping[object, Sequence[Record]],
     absent: Collection[str],
 ) -> str | None:
     """Find the run that a new folder was renamed from, or is a whole copy of."""
-    matches = Counter[str]()
-    for file in files:
-        for run_id in (one for one in by_landmark.get(file.file_name, ()) if one in absent):
-            record = work.records.get(f"{known[run_id].prefix}/{file.file_name}".lstrip("/"))
-            with suppress(OSError):
-                if record and record.input and record.run_id == run_id:
-                    has_size = size_from_stamp(file.path.stamp()) == record.input.bytes
-                    matches[run_id] += has_size and hash_file(file.path).sha256 == record.sha256
-    for run_id, number in (+matches).most_common():
+    matches, decoded = Counter[str](), Counter[str]()
+    for file in files if landmarks else ():
+        with suppress(InputError, OSError):
+            alike = landmarks.get(size_from_stamp(file.path.stamp()), ())
+            sha256 = hash_file(file.path).sha256 if alike else None
+            runs = {record.run_id for record in alike if record.sha256 == sha256}
+            # Retagged files must be decoded to be known, which is worth it only to keep a zone.
+            for record in landmarks.get(file.file_name, ()):
+                has_zone = any(edit.run for edit in record.edits)
+                if has_zone and record.run_id not in runs and decoded[record.run_id] < _FEW:
+                    decoded[record.run_id] += 1
+                    runs.update(
+                        [record.run_id] * (identify_file(file.path).pixels_sha256 == record.picture)
+                    )
+            matches.update(runs.intersection(absent))
+    for run_id, number in matches.most_common():
         is_gone = not parse_location(known[run_id].folder).is_folder()
         if is_gone or number > max(len(known[run_id].landmarks) / 2, len(files) > 1):
             return run_id
