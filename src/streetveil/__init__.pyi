@@ -14,8 +14,8 @@ from .pipeline.arrays import detect_array as detect_array
 from .pipeline.detection import DetectionSummary as DetectionSummary
 from .pipeline.detection import detect_files as detect_files
 from .pipeline.engines.machines import Machines as Machines
-from .pipeline.job import Rollout as Rollout
 from .pipeline.job import blur_files as blur_files
+from .pipeline.preparation import Rollout as Rollout
 from .pipeline.summary import Failure as Failure
 from .pipeline.summary import Summary as Summary
 from .pipeline.tasks import Overrides as Overrides

@@ -13,7 +13,8 @@ from streetveil.files.documents import write_json
 from streetveil.kinds import Kind
 from streetveil.pipeline.engines.machines import Machines
 from streetveil.pipeline.inputs import parse_published, require_private
-from streetveil.pipeline.job import Request, Rollout, run_job
+from streetveil.pipeline.job import run_job
+from streetveil.pipeline.preparation import Request, Rollout
 from streetveil.pipeline.tasks import Overrides
 from streetveil.settings import Style, read_settings
 from streetveil.workspace.folder import WorkFolder

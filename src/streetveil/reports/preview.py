@@ -8,7 +8,8 @@ from streetveil.files.storage import LocalPath, parse_location
 from streetveil.pipeline.delivery import Delivery
 from streetveil.pipeline.engines.machines import Machines, Progress
 from streetveil.pipeline.inputs import Source, parse_published
-from streetveil.pipeline.job import Request, run_job
+from streetveil.pipeline.job import run_job
+from streetveil.pipeline.preparation import Request, Sample
 from streetveil.pipeline.publish import Destination
 from streetveil.pipeline.runs import prune_output
 from streetveil.pipeline.summary import Summary
@@ -49,7 +50,7 @@ def preview_files(request: Request, progress: Progress | None = None) -> Preview
         settings=settings.model_copy(update={"video": video}),
         rollout=None,
         overrides=Overrides(overwrite=True, forget_hides=True, allow_unplaced=True),
-        sample=(_spread_sample, real),
+        sample=Sample(_spread_sample, real),
     )
     summary = run_job(trial, progress)
     delivery = Delivery.open(f"{folder}.work")

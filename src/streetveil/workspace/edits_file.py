@@ -140,7 +140,7 @@ class EditsMerger:
     """
 
     def __init__(self, given: GivenEdits, work: WorkFolder, ledger: Ledger, forgets: bool) -> None:
-        self._given, self._ledger, self._forgets = given, ledger, forgets
+        self.given, self._ledger, self._forgets = given, ledger, forgets
         path = parse_location(given.path).canonical() if given.path else ""
         self._origin = edits_origin(work.root.canonical(), ledger.delivery, path)
         self._ended = set(ledger.read_ended() if given.path else ())
@@ -155,12 +155,12 @@ class EditsMerger:
         about = {"delivery": delivery, "origin": self._origin}
         rows = [
             Row(id=hash_values("undo", key), subject="", undoes=key, **about)
-            for key in set(self._given.file.undone) - self._ended
+            for key in set(self.given.file.undone) - self._ended
         ]
-        self._ended.update(self._given.file.undone)
+        self._ended.update(self.given.file.undone)
         own = [row for row in ledger.read_requests() if row.delivery == delivery]
         rows += self._end_unlisted(own if self._forgets else [])
-        for place in set(self._given.file.standing_requests) - {row.place for row in own}:
+        for place in set(self.given.file.standing_requests) - {row.place for row in own}:
             rows += self._make_rows(
                 place.origin, place=place, subject=place_subject(delivery, place)
             )
@@ -188,7 +188,7 @@ class EditsMerger:
             rows += self._end_unlisted([] if adds_only else active)
             seen.update((record.picture, row.edit) for row in active)
             by_content = (
-                self._given.by_content.get(key, ()) for key in (record.sha256, record.view)
+                self.given.by_content.get(key, ()) for key in (record.sha256, record.view)
             )
             for edit in chain(named, *by_content):
                 spares = not adds_only and edit.sha256 in (None, record.sha256)
@@ -201,7 +201,7 @@ class EditsMerger:
     def _make_rows(self, key: str, **fields: object) -> list[Row]:
         """Make a line's row. One that was exported repeats its first row, and ends with that."""
         fields |= {"delivery": self._ledger.delivery, "origin": self._origin}
-        parents: Sequence[str | None] = self._given.file.rows.get(key) or [None]
+        parents: Sequence[str | None] = self.given.file.rows.get(key) or [None]
         return [Row(parent=parent, **fields) for parent in parents if parent not in self._ended]
 
     def _end_unlisted(self, rows: Iterable[Row]) -> Iterator[Row]:
@@ -210,6 +210,6 @@ class EditsMerger:
             is_lost = row.origin.startswith("appeal:") and row.origin not in self._appeals
             is_forgotten = self._forgets and is_own and (is_line or is_lost)
             ends = is_forgotten or row.origin == self._origin or (is_line and not row.hides)
-            if ends and (row.edit or row.place) not in self._given.listed:
+            if ends and (row.edit or row.place) not in self.given.listed:
                 self.counts[row.hides] += 1
                 yield row.undo(self._ledger.delivery)

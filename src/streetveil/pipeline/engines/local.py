@@ -16,8 +16,8 @@ from streetveil.geometry.depth import ranges_from_points
 from streetveil.geometry.poses import Pose, Viewpoint
 from streetveil.geometry.sphere import Sphere
 from streetveil.pipeline.engines.pool import Pool
+from streetveil.pipeline.engines.steps import Step
 from streetveil.pipeline.engines.worker import fail_task, run_task
-from streetveil.pipeline.runs import Step
 from streetveil.pipeline.tasks import Context, Outcome, Task
 from streetveil.poses.sequences import PosedPhoto
 from streetveil.settings import Poses

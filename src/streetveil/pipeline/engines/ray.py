@@ -12,8 +12,8 @@ from streetveil.errors import StreetveilError, UnreachableError, UsageError
 from streetveil.logs import call_with_log, forward_log
 from streetveil.pipeline.engines import local
 from streetveil.pipeline.engines.pool import Pool
+from streetveil.pipeline.engines.steps import Step
 from streetveil.pipeline.engines.worker import fail_task, run_task
-from streetveil.pipeline.runs import Step
 from streetveil.pipeline.tasks import Context, Outcome
 
 # The most files in a Ray task, for files without neighbours and for searching a long sequence.

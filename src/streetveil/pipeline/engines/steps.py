@@ -1,0 +1,130 @@
+"""The steps that an engine runs: each run's tasks, in the order of their poses."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import groupby
+from pathlib import Path
+
+from streetveil.errors import InputError
+from streetveil.files.storage import StoragePath
+from streetveil.media.formats import open_still, read_head_tags, read_still
+from streetveil.media.tags.position import CaptureTags, read_capture_tags
+from streetveil.pipeline.inputs import Source
+from streetveil.pipeline.tasks import Task
+from streetveil.poses.fixes import Photo, PoseSource
+from streetveil.poses.sequences import PosedPhoto, build_sequences
+from streetveil.poses.sources import open_poses
+from streetveil.settings import Settings
+from streetveil.workspace.rows import FileRows
+
+_HEAD_BYTES = 1 << 18
+_MAX_NAMED = 10
+
+
+@dataclass(frozen=True)
+class Step:
+    """A task, and its picture's pose if it is part of a sequence."""
+
+    task: Task
+    posed: PosedPhoto | None = None
+
+    @property
+    def sequence(self) -> tuple[StoragePath, str, int] | None:
+        """A key that is equal for all steps of one sequence, or None without a pose."""
+        source = self.task.source
+        return (source.root, source.run, self.posed.sequence) if self.posed else None
+
+
+@dataclass(frozen=True)
+class Planner:
+    """Turns sources into steps. `pose_file` is None if the poses are the photos' own tags."""
+
+    settings: Settings
+    poses: PoseSource
+    pose_file: Path | None
+    warn: Callable[[str], None]
+
+    @classmethod
+    def open(
+        cls,
+        settings: Settings,
+        path: Path | None,
+        sources: Sequence[Source],
+        warn: Callable[[str], None],
+        is_given: bool,
+    ) -> "Planner":
+        """Read the poses. A file that has none for any source is an error if it `is_given` now."""
+        poses, causes = open_poses(path, settings.poses), list[str]()
+        for _, run in groupby(sources if path else (), lambda source: source.run_key):
+            if any((located := poses.locate(_list_photos(list(run)))).fixes):
+                return cls(settings, poses, path, warn)
+            causes += located.warnings
+        if is_given:
+            causes.append(
+                "it names none of the inputs. Check its file names, which are relative to it"
+            )
+            raise InputError(f"{path}: no photo gets a pose from it: {causes[0]}.")
+        return cls(settings, open_poses(None, settings.poses), None, warn)
+
+    def plan_steps(
+        self, sources: Sequence[Source], make_task: Callable[[Source], Task], requests: FileRows
+    ) -> Iterator[Step]:
+        """Make a step for each source: run by run, and within a run sequence by sequence."""
+        for _, group in groupby(sources, lambda source: source.run_key):
+            posed_photos = self._pose_run(run := list(group), requests)
+            used = {posed.photo for posed in posed_photos}
+            yield from (Step(make_task(source)) for at, source in enumerate(run) if at not in used)
+            for posed in posed_photos:
+                yield Step(replace(make_task(run[posed.photo]), awaits_neighbours=True), posed)
+
+    def _pose_run(self, run: Sequence[Source], requests: FileRows) -> list[PosedPhoto]:
+        # To locate a standing request, even a photo without neighbours needs its pose.
+        if not (requests.rows or (self.settings.association.enabled and len(run) > 1)):
+            return []
+        located = self.poses.locate(_list_photos(run))
+        posed_photos, warnings = build_sequences(located, self.settings, bool(requests.rows))
+        unposed = (source for source, fix in zip(run, located.fixes, strict=True) if not fix)
+        own = [
+            row.place for row in requests.rows if row.place and row.delivery == requests.delivery
+        ]
+        names = [file.name for file in unposed if (self.pose_file or own) and _is_still(file)]
+        on_earth = {posed.fix.lon_lat is not None for posed in posed_photos}
+        if any(on_earth - {place.latitude is not None} for place in own):
+            warnings.append(
+                "a standing request is not applied, since only one of it and the poses has a"
+                " longitude and latitude. Use the photos' GPS, or set poses.crs"
+            )
+        if names and self.pose_file:
+            listed = ", ".join(names[:_MAX_NAMED]) + " and more" * (len(names) > _MAX_NAMED)
+            warnings.append(
+                f"{len(names)} of its photos have no pose in {self.pose_file}, and are redacted"
+                f" alone: {listed}"
+            )
+        if names and own:
+            warnings.append("standing requests are not applied to its photos without a pose")
+        for warning in warnings:
+            self.warn(f"{run[0].run}: {warning}.")
+        return posed_photos
+
+
+def _list_photos(run: Sequence[Source]) -> list[Photo]:
+    return [Photo(file.name, file.path.canonical(), partial(_read_pose_tags, file)) for file in run]
+
+
+def _is_still(source: Source) -> bool:
+    try:
+        return source.medium() == "still"
+    except (InputError, OSError):
+        return False
+
+
+def _read_pose_tags(source: Source) -> CaptureTags:
+    """Read a file's pose tags. An unreadable file gives empty tags, and fails later in the job."""
+    try:
+        tags = read_head_tags(source.path.read(_HEAD_BYTES))
+        if tags is None and _is_still(source):
+            tags = open_still(read_still(source.path)).tags
+    except (InputError, OSError):
+        return CaptureTags()
+    return CaptureTags() if tags is None else read_capture_tags(tags)
