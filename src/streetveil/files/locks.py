@@ -30,8 +30,8 @@ def short_lock(path: Path) -> AbstractContextManager[object]:
 
 
 @contextmanager
-def job_lock(folder: StoragePath) -> Iterator[None]:
-    """Lock a work folder, or fail at once if another job has locked it."""
+def job_lock(folder: StoragePath) -> Iterator[Callable[[], None]]:
+    """Lock a work folder as `output_lock` locks an output."""
     lock = folder / "lock"
     remedy = "Wait for that, or choose another --work."
     busy = UsageError(f"{folder}: another job is using it. {remedy}")
@@ -41,10 +41,10 @@ def job_lock(folder: StoragePath) -> Iterator[None]:
         except filelock.Timeout:
             raise busy from None
         with held:
-            yield
+            yield lambda: None
     else:
-        with _hold_lease(lock, busy):
-            yield
+        with _hold_lease(lock, busy) as require_held:
+            yield require_held
 
 
 def output_lock(folder: StoragePath) -> AbstractContextManager[Callable[[], None]]:

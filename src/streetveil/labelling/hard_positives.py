@@ -14,6 +14,7 @@ from streetveil.kinds import MAIN_KINDS
 from streetveil.labelling.audit import match_tile_labels
 from streetveil.labelling.exchange import LABELS, Crop, write_set
 from streetveil.pipeline.delivery import Delivery
+from streetveil.review.rulings import find_appealed_file
 from streetveil.workspace import rounds
 from streetveil.workspace.appeals import read_appeals
 from streetveil.workspace.records import Record
@@ -56,6 +57,8 @@ def _find_reported_misses(delivery: Delivery) -> Iterator[_Miss]:
     for appeal in read_appeals(delivery.store):
         edit = appeal.request.place
         if appeal.status == "confirmed" and isinstance(edit, Edit) and edit.action == "appeal":
+            record = find_appealed_file(delivery, appeal)
+            edit = edit.model_copy(update={"file": record.name if record else None})
             yield from _list_misses(edit, appeal.label, "appeal", appeal.object_box)
     for record in delivery.records():
         for row in (

@@ -27,6 +27,7 @@ from streetveil.settings import Settings
 from streetveil.workspace.edits_file import EditsMerger
 from streetveil.workspace.job_info import JobInfo
 from streetveil.workspace.ledger import Ledger, Position, hold_ledger
+from streetveil.workspace.records import Record
 
 #: Runs some steps, of which there are so many, and yields their outcomes.
 _Engine = Callable[[Iterable[Step], int], Iterator[Outcome]]
@@ -73,21 +74,22 @@ def run_job(request: Request, progress: Progress | None = None) -> Summary:
     started_s, job = time.monotonic(), PreparedJob(request)
     work, machines, tally = job.work, request.machines, job.tally
     with (
-        work.lock_for_job(),
-        output_lock(job.out) as require_lock,
+        work.lock_for_job() as require_work_lock,
+        output_lock(job.out) as require_output_lock,
         work.keep_log(),
         hold_ledger(work, shares=not request.sample) as ledger,
     ):
         LOG.info("Redacting %d files into %s", len(job.sources), job.out)
         info = job.save_info()
         edits = EditsMerger(job.edits, work, ledger, request.overrides.forget_hides)
-        edits.merge_shared(job.list_zones())
+        edits.merge_shared(job.list_zones(), info.runs)
         started_at, context = ledger.position(), job.make_context(ledger, info)
         steps = job.planner.plan_steps(job.sources, job.make_task, context.index.requests)
         with _open_engine(context, machines, tally) as engine:
             add_rows = partial(_add_rows, context, ledger, edits)
             for outcome in _supply_rows(engine, engine(steps, len(job.sources)), add_rows):
-                require_lock()
+                require_work_lock()
+                require_output_lock()
                 tally.add(outcome)
                 ledger.add(outcome.record.projected_rows if outcome.record else ())
                 if progress and outcome.status != "searched":
@@ -152,13 +154,21 @@ def _update_others(
     tally, records, given = job.tally, job.work.records, edits.given
     done = {source.name for source in job.sources} - tally.failed.keys()
     # The edits file may have hides for files that failed, or that are not among the inputs.
-    named = {name for _, name in given.by_name if name not in done and job.is_published(name)}
+    named = {name for _, name in given.by_name if name not in done and job.has_record(name)}
     passed_over = done | tally.refused
-    for record in records if given.by_content else filter(None, map(records.get, named)):
-        if record.output and record.name not in passed_over:
-            lines = given.look_up([record.name], [record.name])
-            edits.merge_files([(record, lines)], adds_only=True)
-    tally.add_ended(edits.counts[True], edits.counts[False])
+    others: Iterable[Record] = (
+        records if given.by_content else filter(None, map(records.get, named))
+    )
+    for record in others:
+        if record.input and record.name not in passed_over:
+            # A clip is also a capture run of its own.
+            lines = given.look_up(files=[record.name], runs=[record.name])
+            try:
+                given.require_effect(lines, record)
+                edits.merge_files([(record, lines)], adds_only=True)
+            except InputError as error:
+                tally.add_failure(record.name, record.input.location, str(error))
+    tally.add_ended(edits.unhidden, edits.lapsed)
 
     position, is_settled = delivery.ledger.position(), True
     names = find_outdated(delivery, info.checked, done) + find_outdated(delivery, started_at)
@@ -169,7 +179,7 @@ def _update_others(
                 is_settled = False
             tally.updated += name not in done and not trouble
         except WithdrawnError as error:
-            tally.add_withdrawn(name, str(job.out / name), str(error))
+            tally.add_failure(name, str(job.out / name), str(error))
     if is_settled and position != info.checked:
         with suppress(OSError):
             job.work.save_job_info(info.model_copy(update={"checked": position}))

@@ -1,14 +1,17 @@
 """Finding out which picture an input holds, and whether it may take the place of an output."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
 from functools import lru_cache
+from pathlib import PurePosixPath
 
 from streetveil.errors import ClashError, InputError
 from streetveil.files.checksums import FileInfo, hash_file
 from streetveil.files.storage import StoragePath, size_from_stamp
 from streetveil.media.identity import Identity, identify_file
+from streetveil.media.likeness import Likeness, compare_views
 from streetveil.pipeline.tasks import STAYS, Context, Task
 from streetveil.workspace.records import Record
 
@@ -39,11 +42,13 @@ def read_original(
         return draft, None
     has_same_pixels, same_view = is_same_file or previous.picture == draft.picture, {}
     if not has_same_pixels:
-        if not _shows_same_view(context, task, previous, draft):
+        if _judge_replacement(context, task, previous, draft) != "same":
             return draft, None
         same_view = {previous.picture: previous.orientation}
-    inherited = ("output", "hides", "edits", "standing", "was_posed", "decided_s")
+    inherited = ("output", "hides", "edits", "was_posed", "decided_s")
     fields = {name: getattr(previous, name) for name in inherited}
+    if not previous.identity or previous.lon_lat == draft.lon_lat:
+        fields["standing"] = previous.standing
     draft = draft.model_copy(update=fields | {"same_view": previous.same_view | same_view})
     is_shown_alike = previous.orientation in (None, identity.orientation)
     return draft, previous if has_same_pixels and is_shown_alike else None
@@ -79,44 +84,51 @@ def _is_damaged(file: StoragePath) -> bool:
     return True
 
 
-def _shows_same_view(context: Context, task: Task, previous: Record, draft: Record) -> bool:
-    """Compare other pixels under a known name with the output. Refuse them if it must stay."""
+def _judge_replacement(context: Context, task: Task, previous: Record, draft: Record) -> Likeness:
+    """Say how other pixels under a known name relate to the output. Refuse them if it must stay.
+
+    It must stay if it would take a hide with it, or is the only output of another picture.
+    """
     overrides, has_hides = context.overrides, context.index.has_hides(previous)
-    # The run's files may only have changed names, so that no picture loses its output.
     is_renumbered = _is_known_in_run(context, draft)
-    if is_renumbered and not has_hides:
-        return False
     published = next(iter(context.destination.list_copies(previous)), None)
-    likeness = "moved"
-    if published and previous.output:
-        old_s, new_s = (one.identity and one.identity.captured_s for one in (previous, draft))
-        # A camera that stands still takes the same view again, at another time.
-        is_other_shot = old_s and new_s and abs(old_s - new_s) >= 1
-        likeness = "other" if is_other_shot else _compare(context, previous, published, task)
-    if likeness == "same" or is_renumbered:
-        return likeness == "same"
-    if likeness == "other":
-        if overrides.overwrite or _has_other_name(context, task, previous):
-            return False
+    if not has_hides and (is_renumbered or not (published and previous.output)):
+        return "other"
+    likeness = (
+        _compare(context, previous, published, task) if published and previous.output else None
+    )
+    old_s, new_s = (one.identity and one.identity.captured_s for one in (previous, draft))
+    # A camera that stands still takes the same view again, at another time.
+    is_other_picture = likeness == "other" or bool(
+        likeness and old_s and new_s and abs(old_s - new_s) >= 1
+    )
+    other_names = _list_other_names(context, task, previous) if is_other_picture else []
+    # A copy under a name of another kind is a backup, and this input was made from it.
+    is_renumbered |= likeness == "other" and any(
+        _is_like(context, draft, one) for one in other_names
+    )
+    loses_hides = has_hides and likeness != "same" and not (is_renumbered or overrides.forget_hides)
+    if is_other_picture and not (is_renumbered or other_names or overrides.overwrite):
         assert previous.input is not None
         raise ClashError(
             f"{published} is another picture of the same name, made from {previous.input.location}."
             " Choose another output and work folder, or put the two sets into sub-folders of one"
-            " input. To replace it, give --overwrite."
+            " input. To replace it, give --overwrite"
+            + (", and --forget-hides, since a person hid a place on it." if loses_hides else ".")
         )
-    if has_hides and not overrides.forget_hides:
+    if loses_hides:
         raise ClashError(
             "a person hid a place on it, and this original cannot be shown to be the same view, so"
-            f" that place cannot be found.{STAYS * bool(published)} Put the earlier original"
-            " back. Or run with --forget-hides, and hide the place again in `streetveil review`."
+            f" that place cannot be found.{STAYS * bool(published)} Put the earlier original back."
+            " Or run with --forget-hides and any --edits file that still holds, and hide the place"
+            " again in `streetveil review`."
         )
-    return False
+    return likeness or "other"
 
 
-def _compare(context: Context, previous: Record, published: StoragePath, task: Task) -> str:
+def _compare(context: Context, previous: Record, published: StoragePath, task: Task) -> Likeness:
     """Compare a still, or the first, middle and last frames of a clip, with what was published."""
     from streetveil.media.decoding import decode_upright  # noqa: PLC0415 (slow to load)
-    from streetveil.media.likeness import compare_views  # noqa: PLC0415
 
     work, last, results = context.destination.work, previous.all_streams[0].frames - 1, []
     for number in dict.fromkeys((0, last // 2, last)):
@@ -141,18 +153,29 @@ def _is_known_in_run(context: Context, draft: Record) -> bool:
     return any(other.run_id == draft.run_id for other in filter(None, map(records.get, names)))
 
 
-def _has_other_name(context: Context, task: Task, previous: Record) -> bool:
-    """Whether the earlier original is still in its folder, and so gets an output of its own."""
+def _list_other_names(context: Context, task: Task, previous: Record) -> list[str]:
+    """List the names that the earlier original now has in its folder, where it gets an output."""
     assert previous.input is not None
-    alike = _list_by_size(task.source.folder, context.index.requests.read_s)[previous.input.bytes]
-    return any(_hash_once(file, file.stamp()) == previous.sha256 for file in alike)
+    folder = task.source.folder
+    alike = _list_by_size(folder, context.index.requests.read_s)[previous.input.bytes]
+    return [n for n in alike if _hash_once(folder / n, (folder / n).stamp()) == previous.sha256]
+
+
+def _is_like(context: Context, draft: Record, file_name: str) -> bool:
+    """Whether a name is one of a series: known already, or a file's own with another number."""
+    prefix, slash, own = draft.name.rpartition("/")
+    is_known = context.destination.work.records.get(prefix + slash + file_name) is not None
+    return re.sub(r"\d+", "0", own) == re.sub(r"\d+", "0", file_name) or (
+        is_known and PurePosixPath(own).stem not in file_name
+    )
 
 
 @lru_cache(maxsize=1)
-def _list_by_size(folder: StoragePath, _job: float) -> dict[int, list[StoragePath]]:
+def _list_by_size(folder: StoragePath, job_started_s: float) -> dict[int, list[str]]:
+    """List a folder's files by size, once for each job."""
     files = defaultdict(list)
     for name in folder.list_files():
-        files[size_from_stamp((folder / name).stamp())].append(folder / name)
+        files[size_from_stamp((folder / name).stamp())].append(name)
     return files
 
 

@@ -10,7 +10,6 @@ from dataclasses import replace
 from functools import cache, partial
 
 from streetveil.errors import (
-    InputError,
     StreetveilError,
     UnplacedError,
     UnreachableError,
@@ -23,7 +22,9 @@ from streetveil.pipeline.delivery import Delivery
 from streetveil.pipeline.publish import (
     Destination,
     find_missing_regions,
+    keep_if_current,
     lacks_regions,
+    paint_copies,
     paint_over,
     publish,
     withdraw,
@@ -56,7 +57,8 @@ def find_outdated(
 
 
 def _is_shared(subject: str) -> bool:
-    return subject == EARTH or ":" in subject
+    """Whether a subject is a run or the standing requests, and so may concern any file."""
+    return subject == EARTH or subject.startswith(("run:", "metres:"))
 
 
 def _filter_outdated(delivery: Delivery, records: Iterable[Record]) -> Iterator[str]:
@@ -89,31 +91,33 @@ def update_file(delivery: Delivery, name: str, from_original: bool = True) -> st
                 f"{name} is not in {to.out}, and stays out until the next job. If that folder has"
                 " moved, give --published."
             )
-        if to.out / name not in to.list_copies(record):
+        if (sha256 := to.list_copies(record).get(to.out / name)) is None:
             return f"{to.out / name} was replaced by another job or program, and is left alone."
         try:
+            # A file with other settings than its record's would lose them if it were rewritten.
+            if from_original and record.written[sha256].settings == record.version.settings:
+                rewritten = _rewrite(delivery, to, record)
+                delivery.ledger.add(rewritten.projected_rows)
+                return " ".join(rewritten.copy_faults) or None
             if from_original:
-                delivery.ledger.add(_rewrite(delivery, to, record).projected_rows)
-                return None
+                trouble = f"{name} has other settings than the latest job. Run `streetveil blur`."
         except UnreachableError:
             raise
         except UnplacedError as error:
             trouble = f"{name}: {error}"
         except Exception as error:
-            trouble = (
-                f"{describe_error(error)} Until then, edits can hide more, but restore nothing."
-            )
+            cause = describe_error(error)
+            trouble = f"{cause} Until then, edits can hide more, but restore nothing."
+        # The attempt may have changed the record.
+        record = delivery.work.records.get(name) or record
         try:
-            # The attempt may have changed the record.
-            _paint_missing(to, delivery.record(name), decisions)
+            faults = _paint_missing(to, record, decisions)
         except UnreachableError:
             raise
         except Exception as error:
-            cause = withdraw(
-                to, delivery.work.records.get(name) or record, describe_error(error)
-            ).cause
+            cause = withdraw(to, record, describe_error(error)).cause or ""
             raise WithdrawnError(f"{name}: {cause} {WithdrawnError.REMEDY}") from error
-        return trouble
+        return " ".join(faults) or trouble
 
 
 def _rewrite(delivery: Delivery, to: Destination, record: Record) -> Record:
@@ -130,31 +134,30 @@ def _rewrite(delivery: Delivery, to: Destination, record: Record) -> Record:
     return rewrite_still(to, record, draft, decide_file(draft, rows).require_placed(), key)
 
 
-def _paint_missing(to: Destination, record: Record, decisions: Decisions) -> None:
-    """Paint the hides that a published file lacks over it. Nothing can be restored this way."""
-    work, wanted = to.work, decisions.edits
+def _paint_missing(to: Destination, record: Record, decisions: Decisions) -> list[str]:
+    """Paint over a published file the hides that it lacks, and return any faults of its copies."""
+    work, wanted, published = to.work, decisions.edits, to.out / record.name
+    if not record.output or hash_file(published, record.output).sha256 != record.output.sha256:
+        return paint_copies(to, record, wanted)
     # What was painted stays, and so does what was left sharp and still may be.
     kept = [edit for edit in record.edits if edit.hides or edit in wanted]
     edits = tuple(dict.fromkeys([*kept, *(edit for edit in wanted if edit.hides)]))
     changes = {"edits": edits, "edits_digest": hash_edits(edits), "standing": record.standing}
     new = decisions.enter(record).model_copy(update=changes)
+    missing = partial(find_missing_regions, work, record, edits)
     if not lacks_regions(work, record, edits):
         with suppress(OSError):
-            work.records.save(new)
-        return
-    published = to.out / record.name
-    if not record.output or hash_file(published, record.output).sha256 != record.output.sha256:
-        raise InputError("it is not the file that its record describes.")
-    pairs = zip(
-        work.records.regions(record), find_missing_regions(work, record, edits), strict=True
-    )
-    frames = (replace(old, regions=old.regions + missing.regions) for old, missing in pairs)
+            work.records.save(keep_if_current(to, record, new) or new)
+        return []
+    pairs = zip(work.records.regions(record), missing(), strict=True)
+    frames = (replace(old, regions=old.regions + more.regions) for old, more in pairs)
     with ExitStack() as staged:
         if record.frames:
             staged.enter_context(work.records.stage_regions(record.name, frames))
         regions = [] if record.frames else next(frames).regions
         new = new.model_copy(update={"regions": regions, "rendering": ""})
-        publish(to, record, new, partial(paint_over, work, published, record, edits), staged.close)
+        write = partial(paint_over, published, record, missing)
+        return publish(to, record, new, write, staged.close).copy_faults
 
 
 class Updater:
@@ -168,6 +171,8 @@ class Updater:
         self._delivery, self._from_original = delivery, from_original
         self._lock, self._position = threading.Lock(), delivery.info.checked
         self._outdated: dict[str, None] = {}
+        #: The files that have had their turn, and wait for another row or for a job.
+        self._tried: set[str] = set()
         self.troubles: dict[str, str] = {}
 
     def list_outdated(self) -> list[str]:
@@ -176,7 +181,7 @@ class Updater:
             position = self._delivery.ledger.position()
             for name in find_outdated(self._delivery, self._position):
                 self._outdated[name] = None
-                self.troubles.pop(name, None)
+                self._tried.discard(name)
             self._position = position
             return list(self._outdated)
 
@@ -205,8 +210,8 @@ class Updater:
         while not stop.is_set():
             try:
                 for name in self.list_outdated():
-                    if name in self.troubles:
-                        self._look_again(name, self.troubles.get(name, ""))
+                    if name in self._tried:
+                        self._look_again(name)
                     elif not stop.is_set() and (trouble := self._update_one(name)):
                         warn(trouble)
             except (StreetveilError, OSError) as error:
@@ -214,18 +219,19 @@ class Updater:
             stop.wait(_IDLE_S)
 
     def _update_one(self, name: str) -> str | None:
-        trouble = None
+        self._tried.add(name)
+        self.troubles.pop(name, None)
         try:
-            return (trouble := update_file(self._delivery, name, self._from_original))
+            if trouble := update_file(self._delivery, name, self._from_original):
+                self.troubles[name] = trouble
+            return trouble
         finally:
-            # Without originals, a file with a region to restore stays outdated, and is no trouble.
-            self._look_again(name, trouble if self._from_original else trouble or "")
+            self._look_again(name)
 
-    def _look_again(self, name: str, trouble: str | None) -> None:
+    def _look_again(self, name: str) -> None:
+        """Take a file off the list, if it is no longer outdated."""
         with self._lock:
             record = self._delivery.work.records.get(name)
-            self.troubles.pop(name, None)
             if not any(_filter_outdated(self._delivery, [record] if record else [])):
                 self._outdated.pop(name, None)
-            elif trouble is not None:
-                self.troubles[name] = trouble
+                self.troubles.pop(name, None)

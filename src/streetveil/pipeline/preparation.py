@@ -29,7 +29,7 @@ from streetveil.workspace.edits_file import GivenEdits
 from streetveil.workspace.folder import WorkFolder, read_key_file
 from streetveil.workspace.job_info import JobInfo
 from streetveil.workspace.ledger import Ledger
-from streetveil.workspace.migrate import open_work_folder
+from streetveil.workspace.migrate import open_work_folder, upgrade_neighbours
 
 
 @dataclass(frozen=True)
@@ -100,6 +100,7 @@ class PreparedJob:
         self.work = open_work_folder(self.out, request.work, for_job=True)
         listed = layout.list_job_sources(self.inputs, self.out, self.work)
         self.sources = request.sample.pick(listed) if request.sample else listed
+        upgrade_neighbours(self.work, self.inputs)
         self.earlier = _read_job_info(self.work, request.reset)
         self.run_ids, self.runs = identify_runs(self.work, listed, self.earlier.runs)
         self.choices = self._resolve_choices(listed)
@@ -128,7 +129,7 @@ class PreparedJob:
         self.edits = GivenEdits(Path(request.edits) if request.edits else None)
         self.edits.require_known(
             {edit for source in listed for edit in self._look_up_edits(source)},
-            lambda name: name in self.earlier.runs or self.is_published(name),
+            lambda name: name in self.earlier.runs or self.has_record(name),
         )
         for warning in self._list_warnings():
             self.tally.warn(warning)
@@ -142,7 +143,7 @@ class PreparedJob:
         info = JobInfo() if request.reset else info
         return resolve_choices(work, info, run_ids.values(), request.settings, request.files)
 
-    def is_published(self, name: str) -> bool:
+    def has_record(self, name: str) -> bool:
         """Whether a name from the edits file is that of an earlier job's input."""
         return ".." not in name.split("/") and self.work.records.get(name) is not None
 
@@ -161,6 +162,9 @@ class PreparedJob:
             if kind not in settings.kinds and getattr(settings.thresholds, kind.label) is not None:
                 yield f"{kind.plural} have a threshold, but stay sharp. Add them to --hide."
         yield from self.detections.warnings if self.detections else self.detector.list_warnings()
+        for other in self.earlier.open_outputs(str(self.out))[1:]:
+            if not other.is_folder():
+                yield f"{other} is not there, so no new hide reaches it until a job finds it again."
         ours = {OUTPUT_LEASE, *(source.name for source in self.sources)}
         if not self.earlier.outputs and (others := set(self.out.walk()) - ours):
             yield (
@@ -191,7 +195,7 @@ class PreparedJob:
         return info
 
     def list_zones(self) -> dict[str, Sequence[Edit]]:
-        """By run, the lines of the edits file that name it."""
+        """By run of this job, the lines of the edits file that name it."""
         names = {self.run_ids[source.run_key]: source for source in self.sources}
         return {run: self.edits.look_up((), (run, source.run)) for run, source in names.items()}
 

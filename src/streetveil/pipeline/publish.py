@@ -12,18 +12,19 @@ from functools import partial
 from pathlib import Path
 
 from streetveil.decide.edits import APPEAL_COLOUR, Edit, apply_edits
-from streetveil.errors import InputError, UnreachableError
+from streetveil.errors import InputError, describe_error
 from streetveil.files.checksums import FileInfo, hash_file
-from streetveil.files.storage import LocalPath, StoragePath
-from streetveil.logs import LOG
+from streetveil.files.storage import StoragePath, find_root, parse_location
 from streetveil.media.formats import read_still
 from streetveil.pipeline.picture import Picture, Written
 from streetveil.redact.paint import Brush
 from streetveil.settings import Settings
 from streetveil.stopwatch import Stopwatch
+from streetveil.workspace.decisions import hash_edits
 from streetveil.workspace.folder import WorkFolder
 from streetveil.workspace.frames import FrameRegions
-from streetveil.workspace.records import INTERRUPTED, Record
+from streetveil.workspace.record_files import ReadFrames
+from streetveil.workspace.records import INTERRUPTED, Record, Version
 
 #: Writes a redacted file to a path, once it has passed its check.
 Write = Callable[[Path], Written]
@@ -54,8 +55,10 @@ def keep_if_current(to: Destination, previous: Record | None, record: Record) ->
     if (output := hash_file(target, previous.output)).sha256 != previous.output.sha256:
         return None
     kept = {name: getattr(previous, name) for name in ("format", "removed", "notes", "bits")}
-    kept |= {"sidecars": previous.sidecars, "written": previous.written}
-    record = _enter_output(record.model_copy(update=kept), previous, output)
+    written = previous.written | {output.sha256: record.version}
+    claims = _Claims(to.work, previous.model_copy(update={"written": written}))
+    record = record.model_copy(update=kept | {"sidecars": previous.sidecars})
+    record = _finish(to, previous, record, output, claims)
     if record.model_copy(update={"decided_s": previous.decided_s}) != previous:
         to.work.records.index(record)
         to.work.records.save(record)
@@ -71,29 +74,26 @@ def publish(
 ) -> Record:
     """Give a checked file its real name, update its other copies, and save its record."""
     target = to.out / record.name
-    claim = previous or Record(name=record.name, run=record.run, status="failed", cause=INTERRUPTED)
-
-    def claim_file(path: Path) -> FileInfo:
-        # If the job is killed after the file has its name, the next one must know it to be ours.
-        nonlocal claim
-        info = hash_file(LocalPath(path))
-        claim = claim.model_copy(update={"written": (*claim.written, info.sha256)})
-        to.work.records.save(claim)
-        return info
-
+    stub = Record(name=record.name, run=record.run, status="failed", cause=INTERRUPTED)
+    claims = _Claims(to.work, previous or stub)
     to.work.records.index(record)
     with target.stage() as path:
         written = write(path)
-        output = claim_file(path)
-        notes = [*written.notes, *_update_copies(to, previous, record, path, claim_file)]
-    sidecars = _write_sidecars(to.out, claim, written, notes)
-    before_saving()
-    ours = tuple(dict.fromkeys(claim.written)) if to.others else (output.sha256,)
-    fields = vars(written) | {"notes": notes, "sidecars": sidecars, "written": ours}
+        output = claims.add(path, record.version)
+    notes = [*written.notes]
+    sidecars = _write_sidecars(to.out, claims.record, written, notes)
+    record = record.model_copy(update=vars(written) | {"notes": notes, "sidecars": sidecars})
     output = replace(output, location=str(target), stamp=target.stamp() or "")
-    record = _enter_output(record.model_copy(update=fields), previous, output)
+    record = _finish(to, previous, record, output, claims)
+    before_saving()
     to.work.records.save(record)
     return record
+
+
+def paint_copies(to: Destination, record: Record, edits: Sequence[Edit]) -> list[str]:
+    """Paint hides over every copy of a file, where none is the one that its record describes."""
+    wanted = record.model_copy(update={"edits": edits, "edits_digest": hash_edits(edits)})
+    return list(_update_copies(to, record, wanted, None, _Claims(to.work, record)))
 
 
 def withdraw(to: Destination, record: Record, cause: str) -> Record:
@@ -101,10 +101,10 @@ def withdraw(to: Destination, record: Record, cause: str) -> Record:
     for file in to.list_copies(record):
         try:
             file.remove()
+            for name in record.sidecars:
+                (find_root(file, record.name) / name).remove()
         except OSError as error:
             cause += f" {file} could not be withdrawn ({error.strerror}): delete it by hand."
-    for name in record.sidecars:
-        (to.out / name).remove()
     emptied: dict[str, object] = {"output": None, "regions": [], "spared": [], "sidecars": {}}
     failed = record.model_copy(update=emptied | {"status": "failed", "cause": cause})
     # On a full disk the record is lost. The summary has the cause, and `verify` reports the file.
@@ -114,17 +114,23 @@ def withdraw(to: Destination, record: Record, cause: str) -> Record:
 
 
 def find_missing_regions(
-    work: WorkFolder, record: Record, edits: Sequence[Edit]
+    work: WorkFolder, record: Record, edits: Sequence[Edit], trusts_record: bool = True
 ) -> Iterator[FrameRegions]:
-    """Yield, for each frame, the regions that the edits ask for and the published file lacks."""
+    """Yield, for each frame, the regions that the edits ask for and the published file lacks.
+
+    Unless it `trusts_record` to say what the file has, it yields all regions.
+    """
     for number, frame in enumerate(work.records.regions(record)):
-        present = {region.identity for region in frame.regions}
+        present = {region.identity for region in frame.regions if trusts_record}
+        wanted = [] if trusts_record else frame.regions
         # A region that is no longer spared counts as manual until the original is redacted again.
         spared = [
             replace(region, reason="manual", identity=f"manual#{region.identity}")
             for region in frame.spared
         ]
-        wanted, _ = apply_edits(record.canvas, spared, edits, number, work.areas_of(record))
+        wanted = (
+            wanted + apply_edits(record.canvas, spared, edits, number, work.areas_of(record))[0]
+        )
         missing = [replace(one, colour=APPEAL_COLOUR, overlaid=True) for one in wanted]
         yield replace(frame, regions=[one for one in missing if one.identity not in present])
 
@@ -134,11 +140,9 @@ def lacks_regions(work: WorkFolder, record: Record, edits: Sequence[Edit]) -> bo
     return any(frame.regions for frame in find_missing_regions(work, record, edits))
 
 
-def paint_over(
-    work: WorkFolder, published: StoragePath, record: Record, edits: Sequence[Edit], path: Path
-) -> Written:
+def paint_over(published: StoragePath, record: Record, missing: ReadFrames, path: Path) -> Written:
     """Write a published file again with its missing regions, in a fixed colour."""
-    missing, brush = partial(find_missing_regions, work, record, edits), Brush(record.style)
+    brush = Brush(record.style)
     if record.frames:
         from streetveil.pipeline.clip_writing import write_clip  # noqa: PLC0415 (slow to load)
 
@@ -152,49 +156,74 @@ def paint_over(
     return Written(record.format or "", record.removed, record.notes, record.bits, None)
 
 
-def _enter_output(record: Record, previous: Record | None, output: FileInfo) -> Record:
+@dataclass
+class _Claims:
+    """Notes each file in the stored record before it gets its name, in case the job is killed."""
+
+    work: WorkFolder
+    record: Record
+
+    def add(self, file: Path | str, version: Version) -> FileInfo:
+        """Claim a file that is about to be published."""
+        info = hash_file(parse_location(file))
+        written = self.record.written | {info.sha256: version}
+        self.record = self.record.model_copy(update={"written": written})
+        self.work.records.save(self.record)
+        return info
+
+
+def _finish(
+    to: Destination, previous: Record | None, record: Record, output: FileInfo, claims: _Claims
+) -> Record:
+    """Enter a file's output in its record, once the copies in other outputs have followed it."""
     outputs, replacements = (previous.outputs, previous.replacements) if previous else ((), 0)
     if previous and previous.input and previous.picture not in (record.picture, record.sha256):
         replacements += 1
+    faults, written = [], {output.sha256: record.version}
+    if previous and to.others:
+        faults = list(_update_copies(to, previous, record, to.out / record.name, claims))
+        written = claims.record.written | written
     outputs = tuple(dict.fromkeys((*outputs, output.location)))
-    return record.model_copy(
-        update={"output": output, "outputs": outputs, "replacements": replacements}
-    )
+    fields = {"outputs": outputs, "replacements": replacements, "copy_faults": faults}
+    return record.model_copy(update=fields | {"output": output, "written": written})
 
 
 def _update_copies(
-    to: Destination,
-    previous: Record | None,
-    record: Record,
-    new: Path,
-    claim_file: Callable[[Path], object],
+    to: Destination, previous: Record, record: Record, current: StoragePath | None, claims: _Claims
 ) -> Iterator[str]:
-    """Carry changed edits into the other outputs. Yield a note for each copy that has to go."""
-    if not (to.others and previous and previous.output):
-        return
-    is_same_view = previous.picture in (record.picture, record.sha256, *record.same_view)
-    if previous.edits_digest == record.edits_digest or not is_same_view:
-        return
-    is_alike = (previous.settings, previous.sha256) == (record.settings, record.sha256)
+    """Carry a file's edits into its other copies, and yield the fault of each that cannot follow.
+
+    A copy with the same settings becomes the `current` file. Any other is painted over.
+    """
     for copy, sha256 in to.list_copies(previous).items():
-        is_twin = is_alike and sha256 == previous.output.sha256
-        if copy == to.out / record.name or not (
-            is_twin or lacks_regions(to.work, previous, record.edits)
-        ):
+        version = previous.written[sha256]
+        is_same_view = record.shows(version.picture)
+        if copy == current or (is_same_view and version.edits == record.edits_digest):
             continue
+        is_in_step = version.edits == previous.edits_digest
+        missing = partial(find_missing_regions, to.work, previous, record.edits, is_in_step)
+        is_safe = is_same_view and not any(frame.regions for frame in missing())
+        followed = version.model_copy(update={"edits": record.edits_digest})
         try:
-            with copy.stage() as path:
-                if is_twin:
-                    shutil.copyfile(new, path)
-                else:
-                    paint_over(to.work, copy, previous, record.edits, path)
-                claim_file(path)
-        except UnreachableError:
-            raise
-        except Exception as error:
-            copy.remove()
-            LOG.warning("%s is withdrawn: %s", copy, error)
-            yield f"{copy} could not be given a new hide, and is withdrawn. Run its job again"
+            if current and version.settings == record.version.settings:
+                with current.open() as source, copy.stage() as path:
+                    with path.open("wb") as file:
+                        shutil.copyfileobj(source, file)
+                    claims.add(path, record.version)
+            elif is_safe:
+                claims.add(str(copy), followed)
+            elif is_same_view:
+                with copy.stage() as path:
+                    paint_over(copy, previous, missing, path)
+                    claims.add(path, followed)
+            else:
+                raise InputError("its name now belongs to another picture.")
+        except (InputError, OSError) as error:
+            if not is_safe:
+                with suppress(OSError):
+                    copy.remove()
+                state = "may show a hidden place" if copy.stamp() else "is withdrawn"
+                yield f"{copy} could not be updated, and {state}: {describe_error(error)}"
 
 
 def _write_sidecars(

@@ -48,7 +48,8 @@ def identify_runs(
         run_id = by_folder.get(folder) or _find_moved_run(files, known, read_landmarks(), absent)
         if run_id and run_id in absent:
             absent.remove(run_id)
-            _follow_move(runs, absent, known[run_id], folder, prefix)
+            if runs[run_id] is known[run_id]:
+                _follow_move(runs, absent, known[run_id], folder, prefix)
         numbered = (files[0].run + f" ({number})" * (number > 1) for number in count(1))
         run_id = by_folder[folder] = run_id or next(name for name in numbered if name not in runs)
         earlier = runs.get(run_id) or RunInfo(folder=folder, prefix=prefix)
@@ -135,7 +136,6 @@ def handle_leftovers(
 def prune_output(to: Destination, record: Record) -> None:
     """Withdraw a file, so that it no longer counts as part of the delivery."""
     with to.work.lock(record.name):
-        if (
-            cause := withdraw(to, to.work.records.get(record.name) or record, PRUNED).cause
-        ) != PRUNED:
-            raise InputError(f"{to.out / record.name}: {cause}")
+        withdrawn = withdraw(to, to.work.records.get(record.name) or record, PRUNED)
+    if withdrawn.cause != PRUNED:
+        raise InputError(f"{to.out / record.name}: {withdrawn.cause}")

@@ -88,8 +88,8 @@ class Tally:
         if warning:
             self._warnings[warning] = None
 
-    def add_withdrawn(self, name: str, location: str, cause: str) -> None:
-        """Count a file that had to be taken out of the delivery."""
+    def add_failure(self, name: str, location: str, cause: str) -> None:
+        """Count a failure that came after the inputs were done, such as a withdrawal."""
         if earlier := self.failed.get(name):
             location, cause = earlier.location, f"{earlier.cause.removesuffix(STAYS)} {cause}"
         self.failed[name] = Failure(name, location, cause)
@@ -124,6 +124,8 @@ class Tally:
             self.failed[record.name] = Failure(record.name, str(source.path), record.cause or "")
             self.refused.update([record.name] * (outcome.status == "refused"))
             return
+        if record.copy_faults:
+            self.add_failure(record.name, str(source.path), " ".join(record.copy_faults))
         searches = {"searches": record.searches, "empty_searches": record.empty_searches}
         self._counts.update(record.counts | searches | {"flags": len(record.flags)})
         if outcome.status == "published" and record.input and record.output:

@@ -66,8 +66,8 @@ class Editor:
 
     def rule(self, ticket: str, ruling: Ruling, reviewer: str) -> str | None:
         """Decide an appeal, update the published file, and return any warning."""
-        name = store_ruling(self.delivery, ticket, ruling, reviewer).request.name
-        return self._update(name) if name else None
+        record = store_ruling(self.delivery, ticket, ruling, reviewer)
+        return self._update(record.name) if record else None
 
     def _update(self, name: str) -> str | None:
         try:

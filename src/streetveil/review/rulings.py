@@ -34,6 +34,20 @@ class MarkedPlace:
     others: list[Mark]
 
 
+def find_appealed_file(delivery: Delivery, appeal: Appeal) -> Record | None:
+    """Find the file that shows the picture of an appeal now, which may have another name."""
+    records, name = delivery.work.records, appeal.request.name
+    rows = delivery.ledger.read_origin(appeal_origin(appeal.ticket))
+    pictures = {row.subject for row in rows if row.edit}
+    if not pictures:
+        return records.get(name) if name else None
+    names = dict.fromkeys(
+        [name, *(one for picture in pictures for one in records.list_names(picture))]
+    )
+    showing = [one for one in map(records.get, names) if one and any(map(one.shows, pictures))]
+    return min(showing, key=lambda record: record.status != "published", default=None)
+
+
 def find_marked_place(delivery: Delivery, record: Record, appeal: Appeal) -> MarkedPlace:
     """Find an appeal's box, scaled if the original has been resized, and the regions under it."""
     edit = appeal.request.place
@@ -65,15 +79,15 @@ def find_marked_place(delivery: Delivery, record: Record, appeal: Appeal) -> Mar
     return MarkedPlace(number, xywh_from_xyxy(xyxy.tolist()), regions, others)
 
 
-def store_ruling(delivery: Delivery, ticket: str, ruling: Ruling, reviewer: str) -> Appeal:
-    """Decide an appeal, or change a decision. Raise `ConflictError` if another came first."""
+def store_ruling(delivery: Delivery, ticket: str, ruling: Ruling, reviewer: str) -> Record | None:
+    """Decide an appeal, and return its file. Raise `ConflictError` if another ruling came first."""
     with delivery.work.lock_ledger():
         appeal, rows, entries = find_appeal(delivery.store, ticket), list[Row](), list[LogEntry]()
         require_status(appeal, ruling.was)
         if ruling.place and appeal.request.kind != "standing":
             raise UsageError("Only a standing request has a place to adjust. Leave out `place`.")
         record, is_confirmed = (
-            delivery.work.records.get(appeal.request.name),
+            find_appealed_file(delivery, appeal),
             ruling.status == "confirmed",
         )
         if appeal.request.kind != "blur":
@@ -90,7 +104,7 @@ def store_ruling(delivery: Delivery, ticket: str, ruling: Ruling, reviewer: str)
             new = replace(stored.file, edits=(*others, *granted))
             rows, entries = stored.plan_change(new, reviewer, ticket=ticket)
         rule_on_appeal(delivery.ledger, ticket, ruling, reviewer, rows, entries)
-    return appeal
+    return record
 
 
 def _plan_hides(
@@ -112,6 +126,8 @@ def _plan_hides(
     if not active and first:
         drawn_on = first.model_dump(include={"subject", "size_wh", "orientation"})
         rows.append(Row(delivery=own_id, edit=wanted, **drawn_on, **about))
+    if ruling.object_box and not record:
+        raise UsageError("Its picture is no longer in this delivery, so nothing can be outlined.")
     if record and record.input:
         about |= describe_picture(record, own_id)
         rows += [Row(edit=wanted, **about)] * (not (active or first))

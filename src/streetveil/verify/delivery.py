@@ -28,6 +28,7 @@ from streetveil.files.storage import Location, StoragePath
 from streetveil.geometry import boxes
 from streetveil.kinds import Kind
 from streetveil.media.formats import read_still
+from streetveil.media.identity import Identity, identify_file
 from streetveil.media.video.reader import open_streams
 from streetveil.pipeline.clip import make_sidecars
 from streetveil.pipeline.delivery import Delivery
@@ -109,6 +110,7 @@ class _FileResult:
     faults: list[Fault]
     sha256: str = ""
     sidecars: Mapping[str, str] = field(default_factory=dict)
+    identity: Identity | None = None
 
 
 @wrap_os_errors
@@ -161,7 +163,7 @@ def verify_sources(
                 withheld.append(result)
             elif result is not None:
                 if source.name in unmatched:
-                    result.faults.extend(_find_lags(delivery, index, source.name))
+                    result.faults.extend(_find_lags(delivery, index, source.name, result.identity))
                 if not result.faults:
                     passed[source.name] = result.sha256
                     passed |= result.sidecars
@@ -191,11 +193,14 @@ def hash_listing(sha256_by_name: dict[str, str]) -> str:
     return digest.hexdigest()
 
 
-def _find_lags(delivery: Delivery, index: LedgerIndex, name: str) -> Iterator[Fault]:
+def _find_lags(
+    delivery: Delivery, index: LedgerIndex, name: str, identity: Identity | None
+) -> Iterator[Fault]:
     """Yield the ways in which a file lags behind the ledger, or behind its run's settings."""
     work, again = delivery.work, "Run `streetveil blur` again"
     if not (record := work.records.get(name)) or not record.output:
         return
+    record = record.model_copy(update={"identity": identity}) if identity else record
     rows = delivery.ledger.read_for([record])[0] if index.concerns(record) else index.requests
     decisions, run = decide_file(record, rows), delivery.info.runs.get(record.run_id)
     # Whatever cannot be read here is a finding of the file's own check.
@@ -223,11 +228,15 @@ def _check_file(context: _Context, source: Source) -> _FileResult | Failure | No
         if output.stamp() is None:
             return _FileResult([("missing", "it is recorded as published, but is not there")])
         faults.extend(_find_faults(context, source.path, output, record))
+        # Until a job has seen a migrated file, only this finds its hides from other deliveries.
+        identity = None if record.identity or faults else identify_file(source.path)
     except UnreachableError:
         raise
     except Exception as error:
         return _FileResult([*faults, ("unreadable", describe_error(error))])
-    return _FileResult(faults, record.output.sha256 if record.output else "", record.sidecars)
+    return _FileResult(
+        faults, record.output.sha256 if record.output else "", record.sidecars, identity
+    )
 
 
 def _find_faults(

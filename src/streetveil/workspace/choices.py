@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 from streetveil.errors import StreetveilError, UsageError
@@ -15,6 +16,17 @@ from streetveil.workspace.job_info import FILE_OPTIONS, Choices, JobInfo
 # A mask or logo is remembered with its content, since its file may be changed or lost.
 _AREA_FIELDS = {"mask": "mask", "keep_mask": "keep_mask", "nadir_logo": "logo"}
 _HIDING = ("hide", "threshold", "dilation", "style", "nadir_deg", "strip_metadata", "video.audio")
+_ADDING = (
+    "mask",
+    "nadir_deg",
+    "nadir_logo",
+    "strip_metadata",
+    "class_map",
+    "--poses",
+    "--key-file",
+)
+_LOOSENING = ("hide", "threshold", "thresholds.face", "thresholds.plate")
+_DEFAULTS = flatten_settings(Settings().model_dump(mode="json"))
 # These are for one job alone.
 _PASSING = ("video.first_s", "costs.")
 
@@ -63,7 +75,7 @@ def resolve_choices(
     settings: Settings,
     files: Mapping[str, Sequence[str]],
 ) -> JobChoices:
-    """Complete what a job was given with its runs' choices, and then with the latest job's.
+    """Complete what a job was given with its runs' choices, or if all are new, the latest job's.
 
     Raises:
         UsageError: Two of its runs were made with different values for something not given.
@@ -75,16 +87,19 @@ def resolve_choices(
     def is_open(key: str) -> bool:
         return key not in given and key not in files and not key.startswith(by_class)
 
-    taken, taken_from = dict(info.choices), dict[str, str]()
-    for run_id in run_ids:
-        for key, value in info.runs[run_id].choices.items() if run_id in info.runs else ():
-            if key in taken_from and taken[key] != value and is_open(key):
-                raise UsageError(
-                    f"{taken_from[key]} and {run_id} were last redacted with different values of"
-                    f" {key}. Blur them in separate jobs, give one value for both, or give --reset."
-                )
-            taken[key], taken_from[key] = value, run_id
-    taken = {key: value for key, value in taken.items() if is_open(key)}
+    known = {run_id: info.runs[run_id].choices for run_id in run_ids if run_id in info.runs}
+    taken: Choices = {}
+    for key in filter(is_open, dict.fromkeys(chain(*known.values())) if known else info.choices):
+        # A run that lacks one of these loses nothing by getting it.
+        values = {
+            run: own.get(key) for run, own in known.items() if key in own or key not in _ADDING
+        }
+        taken[key] = next(iter(values.values())) if known else info.choices[key]
+        if other := next((run for run, value in values.items() if value != taken[key]), None):
+            raise UsageError(
+                f"{next(iter(values))} and {other} were last redacted with different values of"
+                f" {key}. Blur them in separate jobs, give one value for both, or give --reset."
+            )
 
     plain = {k: v for k, v in taken.items() if k not in (*FILE_OPTIONS, *_AREA_FIELDS)} | given
     areas = load_areas(_build_settings(plain))
@@ -98,9 +113,9 @@ def resolve_choices(
 
 
 def list_choices(work: WorkFolder, settings: Settings, areas: FixedAreas) -> Choices:
-    """List the settings that were given, and store the content of their masks and logo."""
-    given = flatten_settings(settings.model_dump(mode="json", exclude_unset=True))
-    choices = {k: v for k, v in given.items() if v is not None and not k.startswith(_PASSING)}
+    """List the settings that differ from the defaults, and store their masks and logo."""
+    given = flatten_settings(settings.model_dump(mode="json", exclude_defaults=True))
+    choices = {key: value for key, value in given.items() if not key.startswith(_PASSING)}
     for key in choices.keys() & _AREA_FIELDS:
         part = FixedAreas(**{_AREA_FIELDS[key]: getattr(areas, _AREA_FIELDS[key])})
         choices[key] = {"file": choices[key], "areas": work.save_areas(part)}
@@ -109,13 +124,17 @@ def list_choices(work: WorkFolder, settings: Settings, areas: FixedAreas) -> Cho
 
 def list_unmet(choices: Choices, settings: Mapping[str, Any], areas: FixedAreas) -> list[str]:
     """List a run's choices of what to hide that a file's `settings` and `areas` do not meet."""
-    used = flatten_settings(settings)
-    unmet = [key for key in choices if key.startswith(_HIDING) and used.get(key) != choices[key]]
+    used, wanted = flatten_settings(settings), _DEFAULTS | choices
+    # A file that hides more than is asked by default, such as its GPS, is not at fault.
+    keys = [
+        key for key in wanted if key.startswith(_HIDING) and (key in choices or key in _LOOSENING)
+    ]
+    unmet = [key for key in keys if used.get(key, _DEFAULTS[key]) != wanted[key]]
     for key in ("mask", "keep_mask"):
-        wanted = choices[key]["areas"] if key in choices else None
+        digest = choices[key]["areas"] if key in choices else None
         # One mask too many hides more, and one keep mask too few spares less.
-        matters = wanted if key == "mask" else areas.keep_mask
-        unmet += [key] * bool(matters and wanted != FixedAreas(**{key: getattr(areas, key)}).digest)
+        matters = digest if key == "mask" else areas.keep_mask
+        unmet += [key] * bool(matters and digest != FixedAreas(**{key: getattr(areas, key)}).digest)
     return unmet
 
 

@@ -1,7 +1,7 @@
 """Edits files: turning their lines into rows of the ledger, and exporting rows as such a file."""
 
 import json
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from itertools import chain
 from pathlib import Path
@@ -146,11 +146,14 @@ class EditsMerger:
         self._ended = set(ledger.read_ended() if given.path else ())
         appeals = read_appeals(ledger.store) if forgets else ()
         self._appeals = {appeal_origin(appeal.ticket) for appeal in appeals}
-        #: How many rows were ended: True counts the hides, and False the others.
-        self.counts = Counter[bool]()
+        #: How many hides it has ended, and how many decisions to leave something sharp.
+        self.unhidden = self.lapsed = 0
 
-    def merge_shared(self, zones_by_run: dict[str, Sequence[Edit]]) -> None:
-        """Merge what is about no one file: un-hidings, standing requests and the runs' zones."""
+    def merge_shared(self, zones_by_run: dict[str, Sequence[Edit]], runs: Iterable[str]) -> None:
+        """Merge what is about no one file: un-hidings, standing requests and the runs' zones.
+
+        The delivery's `runs` that are not part of this job get new zones too, and lose none.
+        """
         ledger, delivery = self._ledger, self._ledger.delivery
         about = {"delivery": delivery, "origin": self._origin}
         rows = [
@@ -164,10 +167,14 @@ class EditsMerger:
             rows += self._make_rows(
                 place.origin, place=place, subject=place_subject(delivery, place)
             )
-        zones = {run_subject(delivery, run): edits for run, edits in zones_by_run.items()}
+        own_runs = {run_subject(delivery, run) for run in zones_by_run}
+        others = {run: edits for run in runs if (edits := self.given.look_up((), [run]))}
+        zones = {
+            run_subject(delivery, run): edits for run, edits in (others | zones_by_run).items()
+        }
         active = in_force(ledger.read(zones))
-        present = {(row.subject, row.edit) for row in active}
-        rows += self._end_unlisted(active)
+        present = {(row.subject, row.edit) for row in active if row.origin == self._origin}
+        rows += self._end_unlisted(row for row in active if row.subject in own_runs)
         rows += [
             Row(subject=subject, edit=edit, **about)
             for subject, edits in zones.items()
@@ -186,7 +193,9 @@ class EditsMerger:
         for (record, named), file_rows in zip(files, known, strict=True):
             active = [row for row in file_rows.rows if row.edit]
             rows += self._end_unlisted([] if adds_only else active)
-            seen.update((record.picture, row.edit) for row in active)
+            # A line gets its own row, even beside an equal one: the other's owner may end that.
+            seen.update((record.picture, row.edit) for row in active if row.origin == self._origin)
+            present = {key for row in active for key in (row.id, row.root)}
             by_content = (
                 self.given.by_content.get(key, ()) for key in (record.sha256, record.view)
             )
@@ -195,7 +204,8 @@ class EditsMerger:
                 if (edit.hides or spares) and (record.picture, edit) not in seen:
                     seen.add((record.picture, edit))
                     about = describe_picture(record, self._ledger.delivery)
-                    rows += self._make_rows(edit.identity, edit=edit, **about)
+                    made = self._make_rows(edit.identity, edit=edit, **about)
+                    rows += [row for row in made if row.parent not in present]
         self._ledger.add(rows)
 
     def _make_rows(self, key: str, **fields: object) -> list[Row]:
@@ -206,10 +216,15 @@ class EditsMerger:
 
     def _end_unlisted(self, rows: Iterable[Row]) -> Iterator[Row]:
         for row in rows:
-            is_line, is_own = row.origin.startswith("edits:"), row.delivery == self._ledger.delivery
-            is_lost = row.origin.startswith("appeal:") and row.origin not in self._appeals
-            is_forgotten = self._forgets and is_own and (is_line or is_lost)
-            ends = is_forgotten or row.origin == self._origin or (is_line and not row.hides)
-            if ends and (row.edit or row.place) not in self.given.listed:
-                self.counts[row.hides] += 1
+            if self._may_end(row) and (row.edit or row.place) not in self.given.listed:
+                self.unhidden += row.hides
+                self.lapsed += not row.hides
                 yield row.undo(self._ledger.delivery)
+
+    def _may_end(self, row: Row) -> bool:
+        """Whether a row ends unless this job's file lists it."""
+        is_forgotten = self._forgets and row.delivery == self._ledger.delivery
+        if row.origin.startswith("edits:"):
+            return is_forgotten or row.origin == self._origin or not row.hides
+        # An appeal that the store has lost can be rejected in no other way.
+        return is_forgotten and row.origin.startswith("appeal:") and row.origin not in self._appeals

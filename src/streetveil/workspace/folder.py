@@ -4,7 +4,7 @@ import io
 import json
 import logging
 import secrets
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import lru_cache
@@ -94,13 +94,13 @@ class WorkFolder:
             copy.write_bytes(self.store_file.read())
 
     @contextmanager
-    def lock_for_job(self) -> Iterator[None]:
+    def lock_for_job(self) -> Iterator[Callable[[], None]]:
         """Make the folder, for its owner alone, and keep other jobs out of it."""
         if isinstance(self.root, LocalPath):
             self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
             self.path.chmod(0o700)
-        with job_lock(self.root):
-            yield
+        with job_lock(self.root) as require_held:
+            yield require_held
 
     def lock(self, name: str) -> AbstractContextManager[object]:
         """Keep jobs and servers from changing the output of one name at the same time."""

@@ -15,7 +15,7 @@ from streetveil.files.one_file import OneFileFolder
 from streetveil.files.storage import Location, StoragePath, parse_location
 from streetveil.workspace.records import Document, FrozenModel, Record
 
-#: Settings by dotted key, and files by option. Only what a user has given is among them.
+#: Settings by dotted key, and files by option. Only what differs from the defaults is among them.
 Choices = dict[str, Any]
 #: Each of these is a list of paths, or of the names of shipped models.
 FILE_OPTIONS = ("--model", "--poses", "--key-file")

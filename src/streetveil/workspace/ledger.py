@@ -15,7 +15,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -86,10 +85,10 @@ class Ledger:
         store = Store.open(copy or work.local_store)
         ledger = cls(work.delivery_id(), store, Home.find(make=shares), shares)
         if ledger.home:
-            _copy_missing(ledger.home, store, "delivery = ?", ledger.delivery)
+            merge_ledgers(ledger.home, store, "delivery = ?", ledger.delivery)
         with ledger._write_home() as home:
             if home:
-                _copy_missing(store, home, _IS_COPIED)
+                merge_ledgers(store, home, _IS_COPIED)
                 with home.transaction() as database:
                     row = ledger.delivery, os.fsencode(work.root.canonical())
                     database.execute("REPLACE INTO deliveries VALUES (?, ?)", row)
@@ -257,11 +256,6 @@ def hold_ledger(work: WorkFolder, shares: bool = True, saves: bool = True) -> It
                 work.store_file.write(after)
 
 
-def merge_ledgers(source: Store, target: Store) -> None:
-    """Add to one store the rows that only another has."""
-    _copy_missing(source, target, "1")
-
-
 def _as_list(values: Iterable[str]) -> tuple[str]:
     return (json.dumps(list(values)),)
 
@@ -277,7 +271,8 @@ def _insert(database: sqlite3.Connection, rows: Iterable[Row]) -> None:
     )  # fmt: skip
 
 
-def _copy_missing(source: Store, target: Store, where: str, *values: Any) -> None:
+def merge_ledgers(source: Store, target: Store, where: str = "1", *values: str) -> None:
+    """Add to one store the rows that only another has, or those of them that meet a condition."""
     with source.connect() as database:
         ids = [key for (key,) in database.execute(f"SELECT id FROM ledger WHERE {where}", values)]
     with target.connect() as database:

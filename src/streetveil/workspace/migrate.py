@@ -12,7 +12,7 @@ import posixpath
 import shutil
 import tempfile
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -33,7 +33,7 @@ from streetveil.workspace.edits_file import edits_origin
 from streetveil.workspace.folder import WorkFolder
 from streetveil.workspace.job_info import JobInfo, RunInfo, pick_landmarks
 from streetveil.workspace.ledger import Ledger
-from streetveil.workspace.records import Record, run_name
+from streetveil.workspace.records import Record, Version, run_name
 from streetveil.workspace.rows import EDITOR, Row, appeal_origin, place_subject, run_subject
 from streetveil.workspace.store import Store
 
@@ -53,13 +53,21 @@ def open_work_folder(out: StoragePath, work: Location | None, for_job: bool = Fa
         folder.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         shutil.move(beside.path, folder.path)
     upgrade(folder)
-    if for_job and isinstance(folder.root, LocalPath):
-        # Neighbouring work folders shared their hides, which they now do through the data folder.
-        for name in glob.glob("*/review.sqlite", root_dir=folder.path.parent):  # noqa: PTH207
-            neighbour = WorkFolder(LocalPath((folder.path.parent / name).parent))
-            if _read_json(neighbour.root / "job.json").get("format_version") == 1:
-                upgrade(neighbour)
     return folder
+
+
+def upgrade_neighbours(work: WorkFolder, inputs: Sequence[StoragePath]) -> None:
+    """Migrate the work folders beside one that had the same inputs, and so shared their hides."""
+    parent = work.path.parent if isinstance(work.root, LocalPath) else None
+    # Unlike pathlib's, this glob passes over the folders of other users.
+    for name in glob.glob("*/review.sqlite", root_dir=parent) if parent else ():  # noqa: PTH207
+        neighbour = WorkFolder(LocalPath((work.path.parent / name).parent))
+        if _read_json(neighbour.root / "job.json").get("format_version") == 1:
+            originals = (
+                parse_location(r.input.location) for r in _list_records(neighbour) if r.input
+            )
+            if any(path.contains(original) for original in originals for path in inputs):
+                upgrade(neighbour)
 
 
 def upgrade(work: WorkFolder) -> None:
@@ -69,12 +77,14 @@ def upgrade(work: WorkFolder) -> None:
     with work.lock_ledger(), tempfile.TemporaryDirectory(prefix="streetveil-") as scratch:
         if (job := _read_json(work.root / "job.json")).get("format_version") != 1:
             return
-        if work.store_file.stamp() and not (kept := work.root / "review-0.1.sqlite").stamp():
-            work.copy_store(Path(scratch) / "first")
-            kept.write((Path(scratch) / "first").read_bytes())
-        if (kept := work.root / "review-0.1.sqlite").stamp():
-            (Path(scratch) / "old").write_bytes(kept.read())
-        old = _OldDecisions(work, Store(Path(scratch) / "old"), _guess_location(work, job))
+        # The old store is kept until the end, since it is replaced before that.
+        kept, copy = work.root / "review-0.1.sqlite", Path(scratch) / "old"
+        if kept.stamp():
+            copy.write_bytes(kept.read())
+        elif work.store_file.stamp():
+            work.copy_store(copy)
+            kept.write(copy.read_bytes())
+        old = _OldDecisions(work, Store(copy), _guess_location(work, job))
         store = old.convert_store(Path(scratch) / "new")
         ledger, info = Ledger.open(work, copy=store.path), _convert_job(work, job, old)
         ledger.add([*old.list_shared_rows(), *old.list_content_rows()])
@@ -264,7 +274,11 @@ def _parse_record(raw: _Json) -> Record | None:
     """Read an old record, with the fields that it lacks filled in and its hides left out."""
     with suppress(ValueError, KeyError):
         location = raw["input"]["location"] if raw.get("input") else raw["name"]
-        kept = {key: value for key, value in raw.items() if value is not None and key != "hides"}
+        kept = {
+            key: value
+            for key, value in raw.items()
+            if value is not None and key not in ("hides", "written")
+        }
         record = Record(**{"run_id": run_name(raw["name"], location), **kept})
         return record.model_copy(
             update={
@@ -317,6 +331,7 @@ def _convert_job(work: WorkFolder, job: _Json, old: _OldDecisions) -> JobInfo:
             converted[key] = list_choices(work, Settings(**values), work.areas(record.areas))
         model = record.model.name.removeprefix("streetveil-") if record.model else ""
         choices = converted[key] | ({"--model": [model]} if model in ("fast", "large") else {})
+        choices |= {"--key-file": [job["key_file"]]} if job.get("key_file") else {}
         runs[record.run_id] = run.model_copy(update={"choices": run.choices | choices})
         names[record.run_id].append(name)
         latest |= choices
@@ -327,7 +342,7 @@ def _convert_job(work: WorkFolder, job: _Json, old: _OldDecisions) -> JobInfo:
         outputs=(job["out"],) if is_one_file else tuple(outputs),
         is_one_file=is_one_file,
         inputs=job.get("inputs", ()),
-        choices=latest | ({"--key-file": [job["key_file"]]} if job.get("key_file") else {}),
+        choices=latest,
         runs=runs,
     )
     return info.to_relative(old.location).to_absolute(work.root.canonical())
@@ -351,9 +366,9 @@ def _convert_record(
         file.remove()
     copies = (out / record.name for out in (info.open_outputs() if info.outputs else ()))
     written = [hash_file(copy, record.output).sha256 for copy in copies if _is_copy(copy, record)]
-    fields: _Json = {"written": (*written, *([record.output.sha256] if record.output else ()))}
+    written += [record.output.sha256] if record.output else []
     # The first records did not say which standing requests they had been checked against.
-    fields |= {} if "standing" in raw else {"standing": tuple(p.origin for p in old.places)}
+    fields: _Json = {} if "standing" in raw else {"standing": tuple(p.origin for p in old.places)}
     if rows := old.list_rows(record, raw):
         ledger.add(rows)
         with suppress(InputError, OSError):
@@ -372,9 +387,16 @@ def _convert_record(
         digest = "outdated" if lacks or record.name in old.stale else decisions.digest
         changes = {"edits_digest": digest, "standing": record.standing}
         record = decisions.enter(record).model_copy(update=changes)
-    work.records.save(record)
+    work.records.save(record.model_copy(update={"written": _list_versions(record, written)}))
     if record.input:
         work.records.index(record)
+
+
+def _list_versions(record: Record, checksums: list[str]) -> dict[str, Version]:
+    """Describe a file's copies. One that is not the latest had other settings, but its edits."""
+    other = record.version.model_copy(update={"settings": ""})
+    latest = record.output and record.output.sha256
+    return {sha256: record.version if sha256 == latest else other for sha256 in checksums}
 
 
 def _is_copy(file: StoragePath, record: Record) -> bool:

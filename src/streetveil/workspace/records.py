@@ -117,6 +117,14 @@ class StoredAreas(Document):
     areas: FixedAreas
 
 
+class Version(FrozenModel):
+    """Which picture a written file shows, and hashes of the settings and edits that it has."""
+
+    picture: str
+    settings: str
+    edits: str
+
+
 class Record(Document):
     """What was done with one input file."""
 
@@ -130,8 +138,8 @@ class Record(Document):
     identity: Identity | None = None
     #: Earlier pictures under this name that show the same view, each with its orientation then.
     same_view: dict[str, int | None] = {}
-    #: The checksums of the files that this work folder wrote under this name, and may replace.
-    written: tuple[str, ...] = ()
+    #: By checksum, each file that this work folder wrote under this name, and so may replace.
+    written: dict[str, Version] = {}
     format: str | None = None
     size_wh: tuple[int, int] = (0, 0)
     wraps: bool = False
@@ -154,6 +162,8 @@ class Record(Document):
     over_budget: bool = False
     removed: list[str] = []
     notes: list[str] = []
+    #: What went wrong when its copies in other outputs were last updated.
+    copy_faults: list[str] = []
     bits: int | None = None
     searches: int = 0
     empty_searches: int = 0
@@ -163,6 +173,7 @@ class Record(Document):
     frames: int | None = None
     candidates_key: str | None = None
     hides: tuple[Row, ...] = ()
+    #: The standing requests that need no further check: each is painted, or was let pass.
     standing: tuple[str, ...] = ()
     #: For a clip, the edits that hide each standing request that its track comes near.
     placed: dict[str, list[Edit]] = {}
@@ -196,6 +207,16 @@ class Record(Document):
     def picture(self) -> str:
         """The checksum of its pixels, or of its input until a job has identified that."""
         return self.identity.pixels_sha256 if self.identity else self.sha256
+
+    @property
+    def version(self) -> Version:
+        """What the file that it describes holds."""
+        settings = hash_values(sorted(self.settings.items()), self.areas, self.model_label)
+        return Version(picture=self.picture, settings=settings, edits=self.edits_digest)
+
+    def shows(self, picture: str) -> bool:
+        """Whether it is of some picture, or of a later version with the same view."""
+        return picture in (self.picture, self.sha256, *self.same_view)
 
     @property
     def view(self) -> str:

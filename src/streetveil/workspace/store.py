@@ -18,6 +18,7 @@ LEDGER_TABLE = """
         id TEXT PRIMARY KEY, subject TEXT NOT NULL, origin TEXT NOT NULL, delivery TEXT NOT NULL,
         hides INTEGER NOT NULL, parent TEXT, undoes TEXT, row TEXT NOT NULL);
     CREATE INDEX ledger_by_subject ON ledger (subject);
+    CREATE INDEX ledger_by_origin ON ledger (origin);
     CREATE INDEX ledger_by_undoes ON ledger (undoes) WHERE undoes IS NOT NULL;
 """
 # Names are stored as the bytes that the file system has, since not all of them are Unicode.
@@ -91,6 +92,7 @@ class Store:
     def copy_to(self, target: "Store") -> None:
         """Replace another store by a consistent copy of this one. Both may be in use."""
         target.path.touch(mode=0o600)
+        self.read_format()  # If it is damaged, the error names this store and not the copy.
         with self.connect() as source, target.connect() as database:
             source.backup(database)
 

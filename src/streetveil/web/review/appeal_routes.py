@@ -9,9 +9,10 @@ from fastapi import APIRouter, Query
 from streetveil.decide.hidden_places import HiddenPlace
 from streetveil.errors import UsageError
 from streetveil.files.documents import validate
+from streetveil.pipeline.delivery import Delivery
 from streetveil.poses.places import move_place
 from streetveil.review.reach import measure_reach
-from streetveil.review.rulings import MarkedPlace, find_marked_place
+from streetveil.review.rulings import MarkedPlace, find_appealed_file, find_marked_place
 from streetveil.web.review.reviewer import CurrentEditor, Reviewer, name_fields
 from streetveil.web.serving import to_unicode, url_key
 from streetveil.workspace.appeals import DEADLINE_S, Appeal, Ruling, find_appeal, read_appeals
@@ -26,17 +27,20 @@ def appeals(editor: CurrentEditor) -> list[dict[str, Any]]:
     """All open appeals, oldest first, and the latest that were decided."""
     stored = read_appeals(editor.delivery.store)
     open_count = sum(appeal.status == "open" for appeal in stored)
-    return [_describe_appeal(appeal) for appeal in stored[: open_count + _MAX_DECIDED]]
+    return [
+        _describe_appeal(editor.delivery, appeal) for appeal in stored[: open_count + _MAX_DECIDED]
+    ]
 
 
-def _describe_appeal(appeal: Appeal) -> dict[str, Any]:
+def _describe_appeal(delivery: Delivery, appeal: Appeal) -> dict[str, Any]:
+    name = (find_appealed_file(delivery, appeal) or appeal.request).name
     request, age_s = appeal.request, (appeal.decided_s or time.time()) - appeal.time_s
     return {
         "ticket": appeal.ticket,
         "kind": request.kind,
         "status": appeal.status,
-        "name": to_unicode(request.name),
-        "key": url_key(request.name),
+        "name": to_unicode(name),
+        "key": url_key(name),
         "place": request.place.model_dump(exclude_none=True, exclude={"file"}),
         "frame": request.frame,
         "adjusted": appeal.adjusted and appeal.adjusted.model_dump(exclude_none=True),
@@ -52,7 +56,10 @@ def _describe_appeal(appeal: Appeal) -> dict[str, Any]:
 def regions(editor: CurrentEditor, ticket: str) -> MarkedPlace:
     """Where an appeal's box lies on its picture, and the regions that it touches."""
     appeal = find_appeal(editor.delivery.store, ticket)
-    return find_marked_place(editor.delivery, editor.delivery.record(appeal.request.name), appeal)
+    record = find_appealed_file(editor.delivery, appeal)
+    return find_marked_place(
+        editor.delivery, editor.delivery.record(record.name if record else ""), appeal
+    )
 
 
 @router.get("/appeals/{ticket}/reach")
