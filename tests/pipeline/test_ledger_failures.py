@@ -10,6 +10,7 @@ from support import box, coco, files_in, put, record_of
 from web.listeners import FACE, PLAIN, appeal, hide, key_of
 
 from streetveil import StreetveilError
+from streetveil.files.storage import LocalPath
 
 NAMES = ("a.jpg", "clip.mp4", "panorama.jpg")
 
@@ -82,6 +83,24 @@ def test_an_output_that_lacks_a_hide_is_mended_without_its_original(tmp_path, na
     damage(tmp_path / "in" / name)
     mapper.job(failing=[name], detections=listed)
     assert mapper.is_hidden(f"whole/{name}", f"out/{name}", PLAIN)
+
+
+def test_the_output_of_an_interrupted_job_is_pruned_once_its_original_is_gone(mapper):
+    def stop_once_it_is_published(path):
+        if (mapper.root / "out/c.jpg").exists():
+            raise KeyboardInterrupt
+        return stage(path)
+
+    stage = LocalPath.stage
+    mapper.shoot("in/c.jpg")
+    with (
+        patch.object(LocalPath, "stage", stop_once_it_is_published),
+        pytest.raises(KeyboardInterrupt),
+    ):
+        mapper.job()
+    mapper.move("in/c.jpg", "in/d.jpg")
+    mapper.job(prune=True)
+    assert sorted(files_in(mapper.root / "out")) == ["a.jpg", "b.jpg", "d.jpg"]
 
 
 def test_an_appeal_on_a_clip_needs_no_cache(tmp_path):

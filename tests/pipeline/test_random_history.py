@@ -144,6 +144,11 @@ class World:
         put(self.folder / name, encoded(np.ascontiguousarray(pixels), "PNG", **options))
         self.is_behind = True
 
+    def marked(self, pixels):
+        """Without a mark of its own, a second change could bring an earlier version back."""
+        pixels[0, 0] = (*divmod(next(self.numbers), 256), 0)
+        return pixels
+
     def add(self):
         run, number = self.random.choice(("", "sub/")), next(self.numbers)
         self.pictures[f"{run}{number}.png"] = picture = Picture(run, texture(*SIZE, number))
@@ -178,7 +183,7 @@ class World:
         self.catch_up()
         name = self.pick()
         picture, scale = self.pictures[name], 3 - pixels_of(self.folder / name).shape[1] // SIZE[0]
-        self.write(name, picture.pixels.repeat(scale, 0).repeat(scale, 1))
+        self.write(name, self.marked(picture.pixels.repeat(scale, 0).repeat(scale, 1)))
         picture.is_kept = False
         picture.unsure.add(FACE)
         self.finish_job()
@@ -188,9 +193,7 @@ class World:
         name = self.pick()
         picture, original = self.pictures[name], (self.folder / name).read_bytes()
         cropped = cv2.resize(picture.pixels[18:, 24:], SIZE)
-        pixels = self.random.choice((cropped, picture.pixels[::-1, ::-1].copy()))
-        # A mark of its own, or turning a picture twice would bring the first one back.
-        pixels[0, 0] = divmod(next(self.numbers), 256) + (0,)
+        pixels = self.marked(self.random.choice((cropped, picture.pixels[::-1, ::-1].copy())))
         before = (self.out / name).read_bytes()
         self.write(name, pixels)
         if failures := self.blur():
