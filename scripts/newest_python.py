@@ -89,6 +89,7 @@ def main() -> int:
             say(f"{done.stderr}\nThe installation failed on {name}.")
             return 1
         with tempfile.TemporaryDirectory() as folder:
+            os.environ["STREETVEIL_HOME"] = f"{folder}/home"  # Not the user's own data folder.
             status = subprocess.call([own, ROOT / "scripts/main_job.py"], cwd=folder)
         say(f"The main job {'FAILED' if status else 'works'} on {name}.")
         if minor == OLDEST_MINOR:
