@@ -78,7 +78,9 @@ def browser():
     with sync_playwright() as playwright:
         # Without a GPU, Chromium would emulate one, which takes more time than the tests.
         flags = ["--disable-gpu", "--disable-software-rasterizer"]
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=flags)
+        # The same engine. The full browser also builds its toolbar for every window, in 1 s.
+        program = shutil.which("chromium-headless-shell") or shutil.which("chromium")
+        yield playwright.chromium.launch(executable_path=program, args=flags)
 
 
 @pytest.fixture
