@@ -10,6 +10,7 @@ import numpy as np
 
 from streetveil.evaluate import coverage
 from streetveil.evaluate.classes import MatchResult
+from streetveil.evaluate.headline import Headline
 from streetveil.evaluate.scenes import Floats, Predictions, Scenes
 from streetveil.kinds import MAIN_KINDS, ClassThresholds, Kind
 from streetveil.settings import MAX_THRESHOLD, Costs, Settings
@@ -94,7 +95,8 @@ class Point:
 class Calibration:
     """Thresholds by cost ratio, by least cost, and within the area budget (`chosen`).
 
-    `larger` holds the results for some larger budgets.
+    `larger` holds the results for some larger budgets. With labels, `headline` is measured at the
+    chosen thresholds, and `headline_before` at those that were in use.
     """
 
     miss_cost: float
@@ -110,6 +112,8 @@ class Calibration:
     larger: list[tuple[float, Point]]
     frontier: list[Point]
     notes: list[str]
+    headline: Headline | None = None
+    headline_before: Headline | None = None
 
     @property
     def ok(self) -> bool:

@@ -10,12 +10,13 @@ import numpy as np
 from streetveil.errors import UsageError
 from streetveil.evaluate import sequences, slices
 from streetveil.evaluate.classes import ClassResult, MatchResult, evaluate_class
+from streetveil.evaluate.headline import Headline, measure_headline
 from streetveil.evaluate.rates import Rate, estimate_rate, miss_rate_for, picture_risk
 from streetveil.evaluate.scenes import Floats
 from streetveil.evaluate.sequences import Exposure, Views
 from streetveil.evaluate.slices import Cell, Traffic
 from streetveil.geometry import boxes
-from streetveil.kinds import ClassThresholds
+from streetveil.kinds import ClassThresholds, Kind
 
 FORMAT_VERSION = 1
 CROWD_OBJECTS = 40
@@ -106,6 +107,7 @@ class Evaluation:
     views: Views | None
     worst_misses: list[Miss]
     notes: list[str]
+    headline: Headline
 
     @property
     def ok(self) -> bool:
@@ -127,6 +129,7 @@ def evaluate_stages(
     criteria: Criteria,
     objects_per_picture: float,
     notes: list[str],
+    only: Kind | None = None,
 ) -> Evaluation:
     """Evaluate the stage named `chosen`. The first of `stages` must be the detector alone."""
     outcome, labelled = stages[chosen], stages[chosen].labelled
@@ -173,6 +176,7 @@ def evaluate_stages(
         views=sequences.measure_repeat_misses(next(iter(stages.values()))),
         worst_misses=_worst_misses(outcome),
         notes=notes,
+        headline=measure_headline(labelled, outcome.predictions[outcome.predictions.kept], only),
     )
 
 

@@ -6,6 +6,7 @@ from streetveil.evaluate.calibration import Calibration, Point
 from streetveil.kinds import MAIN_KINDS
 from streetveil.reports import plots
 from streetveil.reports.document import Report, Section, Table, format_number, percent
+from streetveil.reports.headline import build_headline_section
 
 _HEADINGS = (
     *(f"{kind.label.capitalize()} threshold" for kind in MAIN_KINDS),
@@ -80,6 +81,9 @@ def build_calibration_report(result: Calibration, facts: dict[str, str]) -> Repo
         ),
         _frontier_section(result),
     ]
+    if result.headline and result.headline_before:
+        columns = {"Present thresholds": result.headline_before, "Calibrated": result.headline}
+        sections.insert(0, build_headline_section(columns))
     tone = "good" if result.ok else "bad"
     return Report("Streetveil calibration", verdict, tone, facts, sections, result.notes)
 

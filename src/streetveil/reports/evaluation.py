@@ -9,6 +9,7 @@ from streetveil.evaluate.evaluation import CROWD_OBJECTS, Evaluation
 from streetveil.evaluate.slices import Cell, cell_name
 from streetveil.reports import plots
 from streetveil.reports.document import Report, Section, Table, format_number, per_1000, percent
+from streetveil.reports.headline import build_headline_section
 
 TONES = {"passes": "good", "too many misses": "bad", "too few labels": "unsure", "unmeasured": ""}
 _SHOWN_FAILURES = 5
@@ -55,6 +56,7 @@ def build_evaluation_report(result: Evaluation, crops: Sequence[tuple[str, bytes
         f"leave over {EXPOSED_SHARE:.0%} of its width or height. Brackets hold 95% intervals."
     )
     sections = [
+        build_headline_section({"Result": result.headline}),
         Section("By class", [terms], table, brief=True),
         *_stage_sections(result),
         _criteria_section(result),

@@ -11,6 +11,7 @@ from streetveil.errors import InputError, wrap_os_errors
 from streetveil.evaluate.calibration import Calibration, Calibrator
 from streetveil.evaluate.classes import MatchResult
 from streetveil.evaluate.evaluation import Criteria, Evaluation, evaluate_stages
+from streetveil.evaluate.headline import Headline, is_sign, measure_headline
 from streetveil.evaluate.pairing import (
     LabelledScenes,
     make_predictions,
@@ -104,7 +105,8 @@ def evaluate_files(
     """
     settings, criteria, coco = settings or Settings(), criteria or Criteria(), read_labels(labels)
     labelled, stages, thresholds = _load_predictions(coco, detections, settings, only)
-    notes = [f"Labels of class {name!r} are not judged." for name in coco.other_classes]
+    unjudged = [name for name in coco.other_classes if not is_sign(name)]
+    notes = [f"Labels of class {name!r} are not judged." for name in unjudged]
     if isinstance(recall := coco.info.get("labelling_recall"), int | float):
         notes.append(f"Every rate here rests on labelling whose own recall is {recall:.3f}.")
     chosen = FINAL if FINAL in stages and not before_association else DETECTOR
@@ -124,7 +126,8 @@ def evaluate_files(
     outcomes = {name: MatchResult.of(labelled, found) for name, found in stages.items()}
     notes += _warn_of_format(outcomes[chosen])
     objects = settings.costs.objects_per_picture
-    return evaluate_stages(outcomes, chosen, str(detections), thresholds, criteria, objects, notes)
+    source = str(detections)
+    return evaluate_stages(outcomes, chosen, source, thresholds, criteria, objects, notes, only)
 
 
 def _warn_of_format(outcome: MatchResult) -> Iterator[str]:
@@ -181,6 +184,22 @@ def calibrate_files(
             " `streetveil detect`."
         )
     defaults = thresholds or settings.resolve_thresholds(load_model().card.thresholds_by_kind)
-    return Calibrator(
+    result = Calibrator(
         labelled.scenes, labelled.scene_weight, stages[DETECTOR], outcome, settings, defaults
     ).calibrate()
+    if not outcome:
+        return result
+    chosen = settings.with_thresholds(result.chosen.thresholds).resolve_thresholds(defaults)
+    return replace(
+        result,
+        headline=_measure_headline_at(outcome, chosen, only),
+        headline_before=_measure_headline_at(outcome, defaults, only),
+    )
+
+
+def _measure_headline_at(
+    outcome: MatchResult, thresholds: ClassThresholds, only: Kind | None
+) -> Headline:
+    found = outcome.predictions
+    kept = found[found.score >= np.array(thresholds)[found.kind]]
+    return measure_headline(outcome.labelled, kept, only)
