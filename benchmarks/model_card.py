@@ -2,7 +2,7 @@
 
 python -m benchmarks.model_card STREETS
 
-STREETS is the street set: a folder with `images`, and `labels/kathmandu.json` as its `labels.json`.
+STREETS is the folder where `benchmarks.street_frames` wrote the street tuning set.
 """
 
 import re
@@ -17,6 +17,8 @@ import numpy as np
 from benchmarks import false_area
 from benchmarks.common import DATA, labelled_photos, print_table
 from benchmarks.judging import are_covered, are_found, judge, slices_of, targets, write_turned
+from benchmarks.street_frames import LABELS
+from benchmarks.streets import HEADINGS, blur_streets, format_figures
 from streetveil import Kind, Settings, detect_array, detect_files, evaluate_files
 from streetveil.detect.model import CARD, load_model
 from streetveil.files.coco import list_categories, make_annotation, parse_coco, read_coco
@@ -123,12 +125,24 @@ def print_defaults(shares):
     print_table(["At the defaults", *(f"`{model}`" for model in MODELS)], rows)
 
 
-def write_card(name, trials, shares):
+def evaluate_streets(streets, model, scratch):
+    return evaluate_files(LABELS, blur_streets(streets, scratch / model, ["--model", model]))
+
+
+def write_card(name, trials, shares, headline):
     model, recalls = load_model(name), {}
     for trial in trials:
         hits = are_found(trial.labels, trial.found(name), trial.kind)[trial.rows()]
         recalls[trial.title.lower()] = {"objects": len(hits), "recall": round(hits.mean(), 4)}
     measured = {
+        "streets": {
+            "identifiable_objects": headline.identifiable_exposed.objects,
+            "identifiable_exposed": headline.identifiable_exposed.events,
+            "false_share": round(headline.false_share, 5),
+            "worst_false_share": round(headline.worst_false_share, 4),
+            "signs": headline.signs_spoilt.objects,
+            "signs_spoilt": headline.signs_spoilt.events,
+        },
         "recall_at_1_false_per_megapixel": recalls,
         "at_the_thresholds": {key.lower(): round(float(one), 4) for key, one in shares.items()},
     }
@@ -140,26 +154,27 @@ def main(streets, scratch):
     trials = [
         Trial("Faces", DATA / "faces", Kind.FACE, scratch),
         Trial("Plates", DATA / "plates", Kind.PLATE, scratch),
-        Trial("Street faces", streets, Kind.FACE, scratch),
-        Trial("Street plates", streets, Kind.PLATE, scratch),
     ]
+    on_streets = {model: evaluate_streets(streets, model, scratch) for model in MODELS}
     shares = {
         model: {f"{one.title} covered": one.covered(model)[one.rows()].mean() for one in trials}
         | false_area.figures(model)
         for model in MODELS
     }
     with redirect_stdout(StringIO()) as text:
+        rows = [[f"`{model}`", *format_figures(result)] for model, result in on_streets.items()]
+        print_table(["On streets", *HEADINGS], rows)
         print_defaults(shares)
         print("Recall at one false box a megapixel:\n")
         for trial in trials:
             print_recall(trial)
         print(f"With `{MODELS[0]}`:\n")
-        print_turned(trials[:2], scratch)
+        print_turned(trials, scratch)
         print_dark(trials[0].labels)
-        for trial in trials[:2]:
+        for trial in trials:
             print_launch_criteria(trial)
     for model in MODELS:
-        write_card(model, trials, shares[model])
+        write_card(model, trials, shares[model], on_streets[model].headline)
     between = r"(?s)(?<=<!-- measured -->\n).*(?=<!-- end of measured -->)"
     PAGE.write_text(re.sub(between, lambda _: text.getvalue(), PAGE.read_text()))
     print(text.getvalue())
