@@ -117,9 +117,13 @@ def _measure_hidden_shares(scenes: Scenes, signs: SceneBoxes, layers: Prediction
     sign, row = scenes.find_overlaps(signs, xyxy, layers, layers.rect)
     rect = scenes.align_boxes(layers.scene[row], layers.rect[row], xyxy[sign])
     inside = replace(layers[row], scene=sign, rect=rect - np.tile(xyxy[sign, :2], 2))
-    own = (column[signs.scene] for column in (scenes.image, scenes.frame))
-    size_wh = boxes.sizes(xyxy).astype(np.int64).clip(1)
-    as_scenes = Scenes(*own, size_wh, np.zeros(len(signs), np.bool_), scenes.time_s[signs.scene])
+    as_scenes = Scenes(
+        image=scenes.image[signs.scene],
+        frame=scenes.frame[signs.scene],
+        size_wh=boxes.sizes(xyxy).astype(np.int64).clip(1),
+        wraps=np.zeros(len(signs), np.bool_),
+        time_s=scenes.time_s[signs.scene],
+    )
     return _sum_false_shares(as_scenes, inside)
 
 
@@ -146,6 +150,6 @@ def _parse_signs(source: str, image_names: Collection[str]) -> Coco:
 
 
 def _name_scene(labelled: LabelledScenes, scene: int) -> str:
-    image, frame = labelled.scenes.image[scene], labelled.scenes.frame[scene]
+    image, frame = int(labelled.scenes.image[scene]), labelled.scenes.frame[scene]
     is_video = np.diff(labelled.first_scene)[image] > 1
     return labelled.coco.images[image].name + (f", frame {frame}" if is_video else "")
