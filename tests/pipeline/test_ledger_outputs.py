@@ -88,7 +88,7 @@ def test_a_hide_after_a_renumbering_reaches_the_right_picture_in_every_output(ma
     mapper.job(prune=True)
     mapper.hide("a.jpg")
     assert mapper.is_hidden("in/a.jpg", "first/a.jpg", PLAIN)
-    assert not (mapper.root / "first/b.jpg").exists()
+    assert mapper.is_hidden("in/a.jpg", "first/b.jpg", PLAIN)
 
 
 def test_a_file_that_got_its_name_just_before_a_kill_is_not_withdrawn(mapper):

@@ -74,7 +74,8 @@ def publish(
 ) -> Record:
     """Give a checked file its real name, update its other copies, and save its record."""
     target = to.out / record.name
-    stub = Record(name=record.name, run=record.run, status="failed", cause=INTERRUPTED)
+    known = {name: getattr(record, name) for name in ("name", "run", "run_id", "input", "identity")}
+    stub = Record(**known, status="failed", cause=INTERRUPTED)
     claims = _Claims(to.work, previous or stub)
     to.work.records.index(record)
     with target.stage() as path:

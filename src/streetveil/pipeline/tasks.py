@@ -107,7 +107,9 @@ class Context:
     def reuses_boxes(self, earlier: Record) -> bool:
         """Whether a file keeps the boxes that a detections file gave it, in place of a search."""
         has_kinds = set(self.settings.kinds) <= set(earlier.kinds)
-        return self.keeps_boxes and earlier.model is None and has_kinds
+        # A record has a format once its file has been written, and no boxes before.
+        was_given = earlier.model is None and earlier.format is not None
+        return self.keeps_boxes and was_given and has_kinds
 
     def find_rows(self, task: Task, draft: Record) -> FileRows | None:
         """Return a file's rows, or None if the task must go back to the job first."""
