@@ -243,3 +243,12 @@ def test_a_renamed_folder_is_known_by_its_pictures_and_keeps_its_zone(mapper, ch
     mapper.shoot("archive/new.jpg")
     mapper.job("archive")
     assert mapper.is_hidden("archive/new.jpg", "out/new.jpg", BONNET)
+
+
+def test_a_hide_that_was_taken_back_stays_so_through_a_second_new_copy(mapper):
+    mapper.hide()
+    for quality in (80, 60):
+        mapper.change("in/a.jpg", lambda pixels: pixels, quality=quality)
+        mapper.job()
+        assert mapper.hides("a.jpg") == (quality == 80)
+        mapper.save("a.jpg")
