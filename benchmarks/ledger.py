@@ -12,9 +12,11 @@ import hashlib
 import json
 import os
 import shutil
+import sqlite3
 import sys
 import tempfile
 from collections import defaultdict
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -89,6 +91,8 @@ def compare_ledgers(root, rows, repeats):
     for count, folder in zip((0, rows), ledgers.values(), strict=True):
         write_export(root / "edits.json", count)
         blur(OWN_SRC, small, folder / "out", "--edits", root / "edits.json")
+        with closing(sqlite3.connect(folder / "out.work/review.sqlite")) as store:
+            assert store.execute("SELECT count(*) FROM ledger").fetchone() == (count,)
     for at in range(repeats):
         for ledger, folder in ledgers.items():
             uses["A rerun", ledger].append(blur(OWN_SRC, small, folder / "out"))

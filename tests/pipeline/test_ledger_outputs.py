@@ -1,6 +1,7 @@
 """One work folder with several outputs, and runs with settings of their own."""
 
 import errno
+import hashlib
 import shutil
 from contextlib import suppress
 from unittest.mock import patch
@@ -127,3 +128,16 @@ def test_a_line_that_two_deliveries_were_given_stays_until_both_drop_it(mapper):
     mapper.job(edits=mapper.edits())
     mapper.job(out="other")
     assert mapper.is_hidden("in/a.jpg", "other/a.jpg", PLAIN)
+
+
+def test_an_exported_hide_waits_for_its_picture_and_ends_with_its_line(mapper):
+    mapper.shoot("later/c.jpg")
+    checksum = hashlib.sha256(mapper.read("later/c.jpg")).hexdigest()
+    mapper.job(edits=mapper.edits(hide(PLAIN, file="c.jpg", originals=[checksum])))
+    mapper.move("later/c.jpg", "in/c.jpg")
+    mapper.job()
+    assert mapper.hides("c.jpg")
+    mapper.job(edits=mapper.edits())
+    mapper.job(out="new")
+    assert not mapper.hides("c.jpg")
+    assert not mapper.is_hidden("in/c.jpg", "new/c.jpg", PLAIN)

@@ -133,9 +133,10 @@ class LocalPath(StoragePath):
                 if not os.path.isdir(entry):  # noqa: PTH112 (a looping link is no error here)
                     yield prefix + entry.name
                     continue
-                folder = LocalPath(Path(entry.path))
-                if not any(folder.contains(LocalPath(Path(ancestor))) for ancestor in ancestors):
-                    pending.append((f"{prefix}{entry.name}/", (*ancestors, folder.canonical())))
+                real = f"{ancestors[-1].rstrip('/')}/{entry.name}"
+                real = LocalPath(Path(entry.path)).canonical() if entry.is_symlink() else real
+                if not any(f"{one}/".startswith(f"{real.rstrip('/')}/") for one in ancestors):
+                    pending.append((f"{prefix}{entry.name}/", (*ancestors, real)))
                 elif with_loops:
                     yield prefix + entry.name
 

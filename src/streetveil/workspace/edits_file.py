@@ -3,6 +3,7 @@
 import json
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from functools import cached_property
 from itertools import chain
 from pathlib import Path
 
@@ -27,6 +28,11 @@ EDITS_VERSION = 3
 class _Line(Edit):
     #: The checksums of the originals that it follows, whatever their names.
     originals: tuple[Sha256, ...] | None = None
+
+    @cached_property
+    def edit(self) -> Edit:
+        """The edit alone."""
+        return Edit(**{name: getattr(self, name) for name in Edit.model_fields})
 
 
 class EditsFile(Strict):
@@ -95,7 +101,7 @@ class GivenEdits:
         self.by_content: dict[str, list[Edit]] = defaultdict(list)
         self.listed: set[Edit | HiddenPlace] = set(self.file.standing_requests)
         for line in self.file.edits:
-            self.listed.add(edit := Edit(**{k: v for k, v in line if k != "originals"}))
+            self.listed.add(edit := line.edit)
             for sha256 in line.originals or ():
                 self.by_content[sha256].append(edit)
                 self.by_content[self.file.pictures.get(sha256, sha256)].append(edit)
@@ -181,14 +187,26 @@ class EditsMerger:
             for edit in edits
             if edit.hides and (subject, edit) not in present
         ]
-        ledger.add(rows)
+        ledger.add([*rows, *self._list_content_rows()])
+
+    def _list_content_rows(self) -> Iterator[Row]:
+        """Make rows for the hides of originals, which may only reach the delivery later."""
+        lines = [(one, line.edit) for line in self.given.file.edits for one in line.originals or ()]
+        stored = in_force(self._ledger.read({sha256 for sha256, _ in lines})) if lines else ()
+        present = {(row.subject, row.edit) for row in stored if row.origin == self._origin}
+        for sha256, edit in lines:
+            if edit.hides and (sha256, edit) not in present:
+                yield from self._make_rows(edit.identity, edit=edit, subject=sha256)
 
     def merge_files(self, files: Sequence[tuple[Record, Sequence[Edit]]], adds_only: bool) -> None:
         """Merge the edits that name each of some files, and those for its content.
 
         With `adds_only`, nothing that is hidden comes to show.
         """
-        rows, seen = list[Row](), set[tuple[str, Edit | None]]()
+        checksums = {record.sha256 for record, _ in files if not adds_only}
+        by_checksum = [row for row in in_force(self._ledger.read(checksums)) if row.edit]
+        ended = [row.undo(self._ledger.delivery) for row in by_checksum if self._ends(row)]
+        rows, seen = ended, set[tuple[str, Edit | None]]()
         known = self._ledger.read_for([record for record, _ in files])
         for (record, named), file_rows in zip(files, known, strict=True):
             active = [row for row in file_rows.rows if row.edit]
@@ -216,13 +234,15 @@ class EditsMerger:
 
     def _end_unlisted(self, rows: Iterable[Row]) -> Iterator[Row]:
         for row in rows:
-            if self._may_end(row) and (row.edit or row.place) not in self.given.listed:
+            if self._ends(row):
                 self.unhidden += row.hides
                 self.lapsed += not row.hides
                 yield row.undo(self._ledger.delivery)
 
-    def _may_end(self, row: Row) -> bool:
-        """Whether a row ends unless this job's file lists it."""
+    def _ends(self, row: Row) -> bool:
+        """Whether a row ends because this job's file does not list it."""
+        if (row.edit or row.place) in self.given.listed:
+            return False
         is_forgotten = self._forgets and row.delivery == self._ledger.delivery
         if row.origin.startswith("edits:"):
             return is_forgotten or row.origin == self._origin or not row.hides
