@@ -16,12 +16,16 @@ import sys
 import tempfile
 from collections import defaultdict
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import simplejpeg
 
 from benchmarks.common import measured, print_table
+from streetveil.decide.edits import Edit
 from streetveil.files.coco import list_categories, make_annotation
+from streetveil.pipeline.delivery import Delivery
+from streetveil.workspace.rows import EDITOR, Row
 
 OWN_SRC = Path(__file__).parents[1] / "src"
 SIZE_WH, RUN_FILES, SMALL_JOB_FILES = (64, 48), 100, 20
@@ -41,22 +45,30 @@ def write_photos(folder, count):
     (folder / "found.json").write_text(json.dumps(found))
 
 
-def write_export(path, count):
-    """Write hides as `streetveil export` does, each for another picture."""
-    edits = [
-        {"action": "hide", "file": f"{at}.jpg", "bbox": [30, 10, 20, 20]}
-        | {"originals": [hashlib.sha256(str(at).encode()).hexdigest()]}
-        for at in range(count)
-    ]
-    path.write_text(json.dumps({"format_version": 2, "edits": edits}))
+def add_hides(out, count):
+    """Add hides to a delivery's ledger and to its data folder, each for another picture."""
+    with patch.dict(os.environ, STREETVEIL_HOME=str(out.with_name("home"))):
+        ledger = Delivery.open(out).ledger
+        rows = [
+            Row(
+                delivery=ledger.delivery,
+                origin=EDITOR,
+                subject=hashlib.sha256(str(at).encode()).hexdigest(),
+                edit=Edit(action="hide", file=f"{at}.jpg", bbox=(30, 10, 20, 20)),
+                size_wh=SIZE_WH,
+            )
+            for at in range(count)
+        ]
+        ledger.add(rows)
+        assert sum(holding.hides for holding in ledger.home.list_holdings()) == count
 
 
-def blur(src, folder, out, *more):
+def blur(src, folder, out):
     """Run a job with the code in `src`, and with the data folder that lies beside `out`."""
     env = os.environ | {"PYTHONPATH": str(src), "STREETVEIL_HOME": str(out.with_name("home"))}
     command = (sys.executable, "-m", "streetveil", "blur", folder / "in", "-o", out, "--workers", 1)
     core = [min(os.sched_getaffinity(0))]
-    return measured(*command, "--detections", folder / "found.json", *more, cores=core, env=env)
+    return measured(*command, "--detections", folder / "found.json", cores=core, env=env)
 
 
 def print_uses(uses):
@@ -87,8 +99,8 @@ def compare_ledgers(root, rows, repeats):
     small, uses = root / "small", defaultdict(list)
     ledgers = {"no rows": root / "empty", f"{rows:,} rows": root / "full"}
     for count, folder in zip((0, rows), ledgers.values(), strict=True):
-        write_export(root / "edits.json", count)
-        blur(OWN_SRC, small, folder / "out", "--edits", root / "edits.json")
+        blur(OWN_SRC, small, folder / "out")
+        add_hides(folder / "out", count)
     for at in range(repeats):
         for ledger, folder in ledgers.items():
             uses["A rerun", ledger].append(blur(OWN_SRC, small, folder / "out"))
