@@ -107,7 +107,7 @@ class Evaluation:
     views: Views | None
     worst_misses: list[Miss]
     notes: list[str]
-    headline: Headline
+    headline: Headline | None = None
 
     @property
     def ok(self) -> bool:

@@ -102,7 +102,7 @@ class PreparedJob:
         self.sources = request.sample.pick(listed) if request.sample else listed
         upgrade_neighbours(self.work, self.inputs)
         self.earlier = _read_job_info(self.work, request.reset)
-        self.run_ids, self.runs = identify_runs(self.work, listed, self.earlier.runs)
+        self.run_ids, self.runs = identify_runs(self.work, self.inputs, listed, self.earlier.runs)
         self.choices = self._resolve_choices(listed)
         settings, files = self.choices.settings, self.choices.files
 
@@ -139,7 +139,7 @@ class PreparedJob:
         if request.sample:
             work = request.sample.delivery or work
             info = _read_job_info(work, request.reset) if request.sample.delivery else JobInfo()
-            run_ids = identify_runs(work, sources, info.runs)[0]
+            run_ids = identify_runs(work, self.inputs, sources, info.runs)[0]
         info = JobInfo() if request.reset else info
         return resolve_choices(work, info, run_ids.values(), request.settings, request.files)
 

@@ -22,7 +22,10 @@ _FEW = 16
 
 
 def identify_runs(
-    work: WorkFolder, sources: Sequence[Source], known: Mapping[str, RunInfo]
+    work: WorkFolder,
+    inputs: Sequence[StoragePath],
+    sources: Sequence[Source],
+    known: Mapping[str, RunInfo],
 ) -> tuple[dict[RunKey, str], dict[str, RunInfo]]:
     """Give each folder of `sources` the id of its run, and return all runs as they are now."""
     groups = [list(group) for _, group in groupby(sources, lambda source: source.run_key)]
@@ -53,9 +56,11 @@ def identify_runs(
         numbered = (files[0].run + f" ({number})" * (number > 1) for number in count(1))
         run_id = by_folder[folder] = run_id or next(name for name in numbered if name not in runs)
         earlier = runs.get(run_id) or RunInfo(folder=folder, prefix=prefix)
-        # A job for a few files says little about the rest of their folder.
-        landmarks = max(pick_landmarks(names), earlier.landmarks * (len(names) < _FEW), key=len)
-        update = {"folder": folder, "prefix": prefix, "landmarks": landmarks}
+        is_whole = files[0].root in inputs or len(names) >= _FEW
+        landmarks = (
+            pick_landmarks(names) if is_whole or not earlier.landmarks else earlier.landmarks
+        )
+        update = {"folder": folder, "prefix": prefix, "landmarks": landmarks, "is_whole": is_whole}
         ids[files[0].run_key], runs[run_id] = run_id, earlier.model_copy(update=update)
     return ids, runs
 

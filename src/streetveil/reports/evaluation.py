@@ -56,7 +56,7 @@ def build_evaluation_report(result: Evaluation, crops: Sequence[tuple[str, bytes
         f"leave over {EXPOSED_SHARE:.0%} of its width or height. Brackets hold 95% intervals."
     )
     sections = [
-        build_headline_section({"Result": result.headline}),
+        *([build_headline_section({"Result": result.headline})] if result.headline else []),
         Section("By class", [terms], table, brief=True),
         *_stage_sections(result),
         _criteria_section(result),

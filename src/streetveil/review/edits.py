@@ -36,12 +36,15 @@ class StoredEdits:
         self._ledger, self._record = delivery.ledger, record
         self._run = run_subject(self._ledger.delivery, record.run_id)
         applied = decide_file(record, *self._ledger.read_for([record])).rows
-        history = [
-            row for row in self._ledger.read([record.picture, self._run]) if row.origin == EDITOR
-        ]
+        versions = dict.fromkeys([record.picture, record.sha256, *record.same_view])
+        history = [row for row in self._ledger.read([*versions, self._run]) if row.origin == EDITOR]
         zones = [row for row in history if row.subject == self._run]
         zone_ids = {row.id for row in zones}
-        own = [row for row in history if not zone_ids & {row.id, row.root}]
+        own = [row for row in history if row.subject == record.picture and row.root not in zone_ids]
+        # Deleting an edit ends it on the picture's earlier versions too, or they would pass it on.
+        by_root = defaultdict[str, list[Row]](list)
+        for row in in_force(history):
+            by_root[row.root].append(row)
         self._rows: dict[Scope, dict[Edit, list[Row]]] = {
             s: defaultdict(list) for s in ("file", "run")
         }
@@ -51,7 +54,9 @@ class StoredEdits:
             if row.origin == EDITOR and row.root not in zone_ids:
                 # It may have been drawn under another name, on other tags, or for another run.
                 here = {"file": record.name, "run": None, "sha256": None}
-                self._rows["file"][edit.model_copy(update=here).bind_to(record.sha256)].append(row)
+                self._rows["file"][edit.model_copy(update=here).bind_to(record.sha256)] += by_root[
+                    row.root
+                ]
         #: The edits as they are applied, which the pages draw themselves.
         self.applied = [edit for row, edit in applied if row.origin == EDITOR]
         # The rows of one save have the same time.

@@ -211,8 +211,12 @@ def _find_lags(
             yield "pending", f"it lacks a place that a person hid. {again}"
         elif decisions.outdates(record):
             yield "outdated", f"its edits have changed since it was written. {again}"
-        if run and (unmet := list_unmet(run.choices, record.settings, work.areas_of(record))):
-            yield "outdated", f"its run has since been given another {', '.join(unmet)}. {again}"
+        if (
+            run
+            and run.is_whole
+            and (unmet := list_unmet(run.choices, record.settings, work.areas_of(record)))
+        ):
+            yield "outdated", f"a later job changed its run's setting {', '.join(unmet)}. {again}"
 
 
 def _check_file(context: _Context, source: Source) -> _FileResult | Failure | None:

@@ -203,7 +203,9 @@ class EditsMerger:
 
         With `adds_only`, nothing that is hidden comes to show.
         """
-        checksums = {record.sha256 for record, _ in files if not adds_only}
+        # A line also ends on a picture's earlier versions, or they would pass it on.
+        records = [] if adds_only else [record for record, _ in files]
+        checksums = {one for record in records for one in (record.sha256, *record.same_view)}
         by_checksum = [row for row in in_force(self._ledger.read(checksums)) if row.edit]
         ended = [row.undo(self._ledger.delivery) for row in by_checksum if self._ends(row)]
         rows, seen = ended, set[tuple[str, Edit | None]]()

@@ -31,11 +31,13 @@ class RunInfo(FrozenModel):
         folder: Where its originals last were.
         prefix: The sub-folder of its outputs.
         landmarks: The names of a few of its files, by which it is known again after a move.
+        is_whole: Its `choices` were for all of its files, and not for a few that were named.
     """
 
     folder: str
     prefix: str
     landmarks: tuple[str, ...] = ()
+    is_whole: bool = False
     choices: Choices = {}  # noqa: RUF012 (pydantic copies it)
 
 
