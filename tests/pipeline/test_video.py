@@ -31,7 +31,7 @@ from streetveil.files.storage import parse_location
 from streetveil.media.video.reader import open_clip
 from streetveil.pipeline.delivery import Delivery
 from streetveil.pipeline.outdated import update_file
-from streetveil.review.edits import change_file_edits
+from streetveil.review.edit_sets import change_file_edits
 
 pytestmark = needs("ffprobe")
 ONE = Machines(workers=1)

@@ -29,7 +29,7 @@ from streetveil import InputError, verify_files
 from streetveil.decide.edits import Edit
 from streetveil.pipeline.delivery import Delivery
 from streetveil.pipeline.outdated import update_file
-from streetveil.review.edits import change_file_edits
+from streetveil.review.edit_sets import change_file_edits
 
 A, B = "run/a.jpg", "run/b.png"
 

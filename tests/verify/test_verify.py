@@ -32,7 +32,7 @@ from streetveil.media.formats import open_still
 from streetveil.pipeline.delivery import Delivery
 from streetveil.pipeline.picture import Picture, find_exposed, predict_regions
 from streetveil.redact.paint import make_brush, plan_fills
-from streetveil.review.edits import change_file_edits
+from streetveil.review.edit_sets import change_file_edits
 from streetveil.stopwatch import Stopwatch
 from streetveil.verify.comparison import compare_still
 from streetveil.workspace.folder import WorkFolder

@@ -11,7 +11,7 @@ from streetveil.geometry import boxes
 from streetveil.logs import LOG
 from streetveil.pipeline.delivery import Delivery
 from streetveil.pipeline.outdated import Updater
-from streetveil.review.edits import change_file_edits
+from streetveil.review.edit_sets import change_file_edits
 from streetveil.workspace.rounds import add_labels, find_tile
 from streetveil.workspace.tiles import Label, Tile, label_corners
 

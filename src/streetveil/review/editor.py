@@ -5,7 +5,7 @@ from dataclasses import replace
 from streetveil.errors import UsageError, WithdrawnError
 from streetveil.pipeline.delivery import Delivery
 from streetveil.pipeline.outdated import Updater
-from streetveil.review.edits import EditSet, StoredEdits
+from streetveil.review.edit_sets import EditSet, StoredEdits
 from streetveil.review.previews import Previews
 from streetveil.review.pyramids import Pyramids
 from streetveil.review.queue import Filter, Queue, Risk

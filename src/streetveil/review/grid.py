@@ -9,7 +9,7 @@ import numpy as np
 from streetveil.errors import ConflictError, NotFoundError
 from streetveil.pipeline.delivery import Delivery
 from streetveil.review.crops import Crop, list_crops
-from streetveil.review.edits import change_file_edits
+from streetveil.review.edit_sets import change_file_edits
 from streetveil.review.marks import make_removals
 from streetveil.review.queue import QueuedFile
 

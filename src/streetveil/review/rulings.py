@@ -9,7 +9,7 @@ from streetveil.decide.hidden_places import HiddenPlace
 from streetveil.errors import InputError, UsageError
 from streetveil.geometry import boxes
 from streetveil.pipeline.delivery import Delivery
-from streetveil.review.edits import StoredEdits
+from streetveil.review.edit_sets import StoredEdits
 from streetveil.review.marks import Mark, make_removals, mark_regions, track_id
 from streetveil.workspace.appeals import Appeal, Ruling, find_appeal, require_status, rule_on_appeal
 from streetveil.workspace.decisions import describe_picture

@@ -1,1 +1,4 @@
-"""The private work folder. No other package reads or writes it."""
+"""The private work folder and the user's data folder. No other package reads or writes them.
+
+`ledger.py` stores every hide, and `decisions.py` says which apply to a file.
+"""

@@ -12,7 +12,7 @@ from streetveil.errors import UsageError
 from streetveil.files.documents import Strict, validate
 from streetveil.fixed_areas import KEPT_SHARE
 from streetveil.kinds import MAIN_KINDS
-from streetveil.review.edits import EditSet, Scope, StoredEdits
+from streetveil.review.edit_sets import EditSet, Scope, StoredEdits
 from streetveil.review.marks import Mark, Track, list_marks, list_tracks, make_removals
 from streetveil.review.pyramids import Shape
 from streetveil.web.review.reviewer import CurrentEditor, CurrentRecord, Reviewer, name_fields
