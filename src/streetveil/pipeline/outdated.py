@@ -1,7 +1,7 @@
 """Finding the published files that lag behind the ledger, and bringing them up to date.
 
 A file is outdated when the edits that now apply to it are not those in its record: a person has
-hidden something, or taken that back. Jobs and both servers use this, and it never runs the detector.
+hidden something, or taken that back. Jobs and both servers use this. It never runs the detector.
 """
 
 import threading

@@ -1,7 +1,7 @@
 """A photo's way, from its input to its published file. People's hides are applied in `plan_still`.
 
-A file is written again only if its `rendering`, a hash of all that its bytes depend on, differs from
-its record's, or if the output is not the file that the record describes.
+A file is written again only if its `rendering`, a hash of all that its bytes depend on, differs
+from its record's, or if the output is not the file that the record describes.
 """
 
 from collections import Counter
