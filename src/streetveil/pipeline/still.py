@@ -87,11 +87,10 @@ def _search(
     fields = {"size_wh": canvas.size_wh, "wraps": canvas.wraps, "sphere": canvas.sphere}
     draft = draft.model_copy(update=fields | {"candidates": result.candidates, "regions": regions})
     if earlier and earlier.placement and not task.awaits_neighbours:
-        # Its neighbours or its pose are not part of this job, but what they showed is still there.
-        added = [one for one in earlier.automatic if one.reason != "detected"] * context.keeps_poses
-        draft = draft.model_copy(
-            update={"placement": earlier.placement, "regions": regions + added}
-        )
+        # It has no pose in this job, so keep its earlier one, and what its neighbours added then.
+        if context.keeps_poses:
+            regions = regions + [one for one in earlier.automatic if one.reason != "detected"]
+        draft = draft.model_copy(update={"placement": earlier.placement, "regions": regions})
     return draft, result, cost
 
 

@@ -41,7 +41,7 @@ class EditsFile(Strict):
     Attributes:
         rows: By `Edit.identity` or `HiddenPlace.origin`, the ids of the rows that were exported.
         undone: The ids of the rows that had ended.
-        pictures: By an original's checksum, its `Record.view`, which finds it under other tags.
+        pictures: By an original's checksum, its `Record.upright_picture`, to find a retagged copy.
     """
 
     format_version: int = EDITS_VERSION
@@ -65,7 +65,7 @@ def export_edits(work: WorkFolder, ledger: Ledger) -> bytes:
     pictures = dict[str, str]()
     for record, rows in ledger.read_each(record for record in work.records if record.input):
         decisions = decide_file(record, rows)
-        pictures |= {record.sha256: record.view} if decisions.edits else {}
+        pictures |= {record.sha256: record.upright_picture} if decisions.edits else {}
         for edit in decisions.edits:
             originals[edit].append(record.sha256)
         for row, edit in decisions.rows:
@@ -203,7 +203,7 @@ class EditsMerger:
 
         With `adds_only`, nothing that is hidden comes to show.
         """
-        # A line also ends on a picture's earlier versions, or they would pass it on.
+        # A deleted line is undone for a picture's earlier versions too, or it would come back.
         records = [] if adds_only else [record for record, _ in files]
         checksums = {one for record in records for one in (record.sha256, *record.same_view)}
         by_checksum = [row for row in in_force(self._ledger.read(checksums)) if row.edit]
@@ -213,11 +213,12 @@ class EditsMerger:
         for (record, named), file_rows in zip(files, known, strict=True):
             active = [row for row in file_rows.rows if row.edit]
             rows += self._end_unlisted([] if adds_only else active)
-            # A line gets its own row, even beside an equal one: the other's owner may end that.
+            # An equal row from another source is not enough, since that may be taken back.
             seen.update((record.picture, row.edit) for row in active if row.origin == self._origin)
             present = {key for row in active for key in (row.id, row.root)}
             by_content = (
-                self.given.by_content.get(key, ()) for key in (record.sha256, record.view)
+                self.given.by_content.get(key, ())
+                for key in (record.sha256, record.upright_picture)
             )
             for edit in chain(named, *by_content):
                 spares = not adds_only and edit.sha256 in (None, record.sha256)

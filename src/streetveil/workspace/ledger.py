@@ -112,12 +112,15 @@ class Ledger:
                     _insert(database, copied)
 
     def read(self, subjects: Iterable[str]) -> list[Row]:
-        """Read all rows about some subjects, and all that end one of those, oldest first."""
+        """Read all rows about some subjects, and all that undo one of those, oldest first.
+
+        Rows that only the data folder has are copied into the review store on the way.
+        """
         own, shared = self._select("subject", subjects)
         named = {name for row in (own | shared).values() for name in (row.id, row.root)}
         own_ends, shared_ends = self._select("undoes", named) if named else ({}, {})
         own, shared = own | own_ends, shared | shared_ends
-        # Other people's houses stay out of this work folder, which may be handed on.
+        # Other deliveries' standing requests are addresses, and this work folder may be handed on.
         self.add([row for key, row in shared.items() if key not in own and row.subject != EARTH])
         return sorted((own | shared).values(), key=lambda row: row.time_s)
 

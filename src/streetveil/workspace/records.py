@@ -219,8 +219,8 @@ class Record(Document):
         return picture in (self.picture, self.sha256, *self.same_view)
 
     @property
-    def view(self) -> str:
-        """Its picture, and the way up that it is shown."""
+    def upright_picture(self) -> str:
+        """Its `picture` together with its orientation. A box is right only where both agree."""
         return f"{self.picture}-{self.orientation}"
 
     @property
