@@ -94,14 +94,12 @@ def _judge_replacement(context: Context, task: Task, previous: Record, draft: Re
     published = next(iter(context.destination.list_copies(previous)), None)
     if not has_hides and (is_renumbered or not (published and previous.output)):
         return "other"
-    likeness = (
-        _compare(context, previous, published, task) if published and previous.output else None
-    )
-    old_s, new_s = (one.identity and one.identity.captured_s for one in (previous, draft))
-    # A camera that stands still takes the same view again, at another time.
-    is_other_picture = likeness == "other" or bool(
-        likeness and old_s and new_s and abs(old_s - new_s) >= 1
-    )
+    # Without an output to compare with, nothing is known about the two views.
+    likeness: Likeness | None = None
+    is_other_picture = False
+    if published and previous.output:
+        likeness = _compare(context, previous, published, task)
+        is_other_picture = likeness == "other" or _was_taken_at_another_time(previous, draft)
     other_names = _list_other_names(context, task, previous) if is_other_picture else []
     # A copy under a name of another kind is a backup, and this input was made from it.
     is_renumbered |= likeness == "other" and any(
@@ -124,6 +122,12 @@ def _judge_replacement(context: Context, task: Task, previous: Record, draft: Re
             " again in `streetveil review`."
         )
     return likeness or "other"
+
+
+def _was_taken_at_another_time(previous: Record, draft: Record) -> bool:
+    """Whether the capture times differ, as when a camera that stands still repeats its view."""
+    old_s, new_s = (one.identity and one.identity.captured_s for one in (previous, draft))
+    return bool(old_s and new_s and abs(old_s - new_s) >= 1)
 
 
 def _compare(context: Context, previous: Record, published: StoragePath, task: Task) -> Likeness:
