@@ -27,8 +27,8 @@ from streetveil.geometry.outlines import look_at, mean_direction
 from streetveil.geometry.sphere import Sphere, sample_outlines
 from streetveil.kinds import Kind
 
-#: A small box is enlarged until the square root of its area is this.
-CLOSE_UP_OBJECT_PX = 38
+# A small box is enlarged until the square root of its area is this.
+_MIN_OBJECT_PX = 38
 # A large box is shrunk to this. At a smaller size, a half-hidden face is no longer recognised.
 _MAX_OBJECT_PX = 54
 #: More zoom adds no detail to a tiny face, and crops out the body that helps to recognise it.
@@ -104,7 +104,7 @@ def cut_close_up(pyramid: Pyramid, hits: Hits, row: int, side_px: int = SIDE_PX)
     if corners is not None and (row in hits.found.outlines or span_rad(corners) > _MIN_BENT_RAD):
         close_up = _render_pinhole_view(pyramid, corners, side_px)
     else:
-        close_up = _cut_crop(pyramid, hits.found.xyxy[row], side_px)
+        close_up = cut_crop(pyramid, hits.found.xyxy[row], side_px)
     if hits.brightened[row]:
         return CloseUp(tone.brighten(close_up.pixels), close_up.xyxy, close_up.zoom)
     return close_up
@@ -141,13 +141,15 @@ def search_close_ups(
     return Candidates(sums / weight[:, None], score, kind)
 
 
-def _zoom_for(area_px: float) -> float:
+def close_up_zoom(area_px: float) -> float:
+    """The zoom at which a box of this area is shown."""
     size_px = math.sqrt(max(area_px, 1))
-    return min(min(max(size_px, CLOSE_UP_OBJECT_PX), _MAX_OBJECT_PX) / size_px, MAX_CLOSE_UP_ZOOM)
+    return min(min(max(size_px, _MIN_OBJECT_PX), _MAX_OBJECT_PX) / size_px, MAX_CLOSE_UP_ZOOM)
 
 
-def _cut_crop(pyramid: Pyramid, xyxy: boxes.Boxes, side_px: int) -> CloseUp:
-    zoom, centre = _zoom_for(float(boxes.areas(xyxy))), boxes.centres(xyxy)
+def cut_crop(pyramid: Pyramid, xyxy: boxes.Boxes, side_px: int = SIDE_PX) -> CloseUp:
+    """Cut the close-up of a box straight out of the picture."""
+    zoom, centre = close_up_zoom(float(boxes.areas(xyxy))), boxes.centres(xyxy)
     level = pyramid.level_for(zoom)
     rgb, own_zoom = pyramid.levels[level], zoom * SHRINK**level
     corner = centre / SHRINK**level - side_px / 2 / own_zoom
@@ -167,7 +169,7 @@ def _render_pinhole_view(pyramid: Pyramid, corners: NDArray[np.float64], side_px
     tangents = in_camera[:, :2] / in_camera[:, 2:].clip(0.1)
     picture_focal_px = pyramid.sphere.full_wh[0] / math.tau
     box = np.concatenate([tangents.min(0), tangents.max(0)]) * picture_focal_px
-    zoom = _zoom_for(float(boxes.areas(box)))
+    zoom = close_up_zoom(float(boxes.areas(box)))
     level = pyramid.level_for(zoom)
     # Sampling aliases below half size, so such a view is made twice as large and then halved.
     detail = 2 if zoom * SHRINK**level < 0.6 else 1

@@ -1,6 +1,8 @@
 """Labelled sets, and a rolling pool of their decoded photos."""
 
-from collections.abc import Sequence
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatch
 from pathlib import Path
@@ -12,14 +14,16 @@ from numpy.typing import NDArray
 from streetveil.detect.grid import TRAINED_KINDS
 from streetveil.errors import InputError, UsageError
 from streetveil.evaluate.weak_cells import WeakCell
-from streetveil.files.coco import Coco, read_coco
+from streetveil.files.coco import Coco, parse_coco
+from streetveil.files.documents import read_json
 from streetveil.geometry import boxes
 from streetveil.kinds import MIN_WIDTH_PX, Kind
+from streetveil.train.mined_boxes import MinedBox
 from streetveil.train.recipe import SetChoice
 from streetveil.train.sampling import weigh_objects
 
 # Decoding costs as much as cutting ten patches, so each decoded photo is drawn several times.
-_DRAWS_PER_DECODE = 14
+_DRAWS_PER_DECODE = 6
 _FLAGS_BY_SHRINK = {
     1: cv2.IMREAD_COLOR,
     2: cv2.IMREAD_REDUCED_COLOR_2,
@@ -27,6 +31,18 @@ _FLAGS_BY_SHRINK = {
 }
 _MIN_SHRUNK_SIDE_PX = 900
 _MIN_SHRUNK_OBJECT_PX = 48
+# The share of a background's draws that goes to its photos with false boxes.
+_MINED_SHARE = 0.75
+# A few false boxes get a smaller share, or the network would learn them by heart.
+_HARM_FOR_FULL_SHARE = 100
+_HARMFUL_SIZES_PX = (8, 128)
+_SAME_BOX_IOU = 0.3
+
+
+def measure_harm(box: MinedBox) -> float:
+    """How much a false box matters: about 1 for a sure one of 32 px."""
+    size_px = np.sqrt(boxes.areas(np.array(box.xyxy))).clip(*_HARMFUL_SIZES_PX)
+    return math.sqrt(box.score * size_px / 32)
 
 
 def _are_targets(xyxy: boxes.Boxes, ignored: NDArray[np.bool_]) -> NDArray[np.bool_]:
@@ -43,6 +59,7 @@ class Photo:
     ignored: NDArray[np.bool_]
     weights: NDArray[np.float64]  # How many times more often than usual each box is drawn.
     unsure: frozenset[Kind]
+    false_boxes: Sequence[MinedBox] = ()
 
     @property
     def targets(self) -> NDArray[np.intp]:
@@ -55,7 +72,7 @@ class TrainingSet:
 
     def __init__(self, choice: SetChoice, weak: Sequence[WeakCell] = ()) -> None:
         self.choice, path = choice, choice.labels
-        self.coco: Coco = read_coco(path)
+        self.coco = _read_labels(choice)
         if self.coco.info.get("use") == "test":
             raise UsageError(f"{path}: this is a test set. Train on another one.")
         if not self.coco.images:
@@ -75,13 +92,29 @@ class TrainingSet:
         complete = complete and not choice.unlabelled
         labelled = self.coco.kinds if complete else frozenset()
         self._unsure = frozenset() if self.is_background else frozenset(TRAINED_KINDS) - labelled
+        self._mined: dict[int, list[MinedBox]] = defaultdict(list)
+        self._searched = np.zeros(len(self.coco.images), np.bool_)
+
+    def add_mined(self, mined: Iterable[MinedBox], searched: Sequence[int] = ()) -> None:
+        """Take this background's boxes. A box that it knows already keeps its first verdict."""
+        self._searched[list(searched)] = True
+        for box in mined:
+            index = self.coco.index_by_name.get(box.photo)
+            if self.is_background and box.set == self.name and index is not None:
+                known = [old for old in self._mined[index] if old.kind == box.kind]
+                xyxy = np.array([old.xyxy for old in known]).reshape(-1, 4)
+                if not (boxes.iou(xyxy, np.array(box.xyxy)) >= _SAME_BOX_IOU).any():
+                    self._mined[index].append(box)
+
+    def _mined_in(self, index: int, verdict: str) -> list[MinedBox]:
+        return [box for box in self._mined.get(index, ()) if box.verdict == verdict]
 
     def oversample(self, factors: NDArray[np.float64]) -> None:
         """Multiply the sampling weight of each of the set's boxes by its factor."""
         self._weights *= factors
 
     def chances(self) -> NDArray[np.float64]:
-        """Each photo's chance of being drawn. It grows with the root of its object count."""
+        """Each photo's chance of being drawn. It grows with its objects or false boxes."""
         coco = self.coco
         targets = _are_targets(coco.xyxy, coco.ignored)
         counts, sums = (
@@ -89,7 +122,14 @@ class TrainingSet:
             for weight in (None, self._weights[targets])
         )
         weights = np.sqrt(counts.clip(1, 100)) * sums / counts
-        return np.asarray(weights / weights.sum())
+        if self._searched.any() and len(self.choice.free_of) < len(TRAINED_KINDS):
+            # A photo that no round has searched may still hide a real object.
+            weights *= self._searched
+        harm = np.array(
+            [sum(map(measure_harm, self._mined_in(at, "false"))) for at in range(len(weights))]
+        )
+        mined = _MINED_SHARE * harm / max(harm.sum(), _HARM_FOR_FULL_SHARE)
+        return np.asarray(mined + (1 - mined.sum()) * weights / weights.sum())
 
     def load(self, index: int) -> Photo:
         """Decode one photo upright, shrunk as far as its size and its narrowest box allow."""
@@ -97,11 +137,17 @@ class TrainingSet:
         xyxy = self.coco.xyxy[rows]
         narrowest_px = (xyxy[:, 2] - xyxy[:, 0]).min() if len(rows) else 0
         spare = min(max(image.size_wh) / _MIN_SHRUNK_SIDE_PX, narrowest_px / _MIN_SHRUNK_OBJECT_PX)
+        spare = 1 if self._mined.get(index) else spare
         shrink = max(factor for factor in _FLAGS_BY_SHRINK if factor <= max(spare, 1))
-        columns = (self.coco.kind[rows], self.coco.ignored[rows], self._weights[rows])
+        kind, ignored, weights = self.coco.kind[rows], self.coco.ignored[rows], self._weights[rows]
+        if real := self._mined_in(index, "real"):
+            xyxy = np.vstack([xyxy, boxes.dilate(np.array([box.xyxy for box in real]))])
+            kind = np.append(kind, [Kind[box.kind.upper()] for box in real])
+            ignored, weights = np.ones(len(kind), np.bool_), np.ones(len(kind))
         is_known = any(fnmatch(image.name, pattern) for pattern in self.choice.no_other_class)
         unsure = self._unsure & self.coco.kinds if is_known else self._unsure
-        return Photo(self.upright(index, shrink), xyxy / shrink, *columns, unsure)
+        rgb, false_boxes = self.upright(index, shrink), self._mined_in(index, "false")
+        return Photo(rgb, xyxy / shrink, kind, ignored, weights, unsure, false_boxes)
 
     def upright(self, index: int, shrink: int = 1) -> NDArray[np.uint8]:
         """Decode one photo's pixels, turned upright. JPEGs decode faster when they are shrunk."""
@@ -118,6 +164,22 @@ class TrainingSet:
                 f"{self.coco.source} says. Label the upright picture at its own size."
             )
         return np.asarray(cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB), np.uint8)
+
+
+def _read_labels(choice: SetChoice) -> Coco:
+    """Read a set's labels, without the photos that the recipe leaves out."""
+    raw, source = read_json(choice.labels), str(choice.labels)
+    coco = parse_coco(raw, source)
+    left_out = {
+        str(entry["id"])
+        for entry, image in zip(raw["images"], coco.images, strict=True)
+        if any(fnmatch(image.name, pattern) for pattern in choice.leave_out)
+    }
+    if not left_out:
+        return coco
+    images = [entry for entry in raw["images"] if str(entry["id"]) not in left_out]
+    kept = [box for box in raw["annotations"] if str(box.get("image_id")) not in left_out]
+    return parse_coco(raw | {"images": images, "annotations": kept}, source)
 
 
 def find_photo_folder(choice: SetChoice, coco: Coco) -> Path:

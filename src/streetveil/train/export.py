@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import onnx
 import torch
 from numpy.typing import NDArray
 
@@ -95,6 +96,20 @@ def measure_recalls(
     return measured
 
 
+def quantise(core: onnx.ModelProto, network: Network, ranges: Sequence[NDArray[np.uint8]]) -> bytes:
+    """Make a traced network's INT8 graph, with ranges taken from some pictures."""
+    int8 = onnx_graph.int8_graph(core, OUTPUT_GAINS, ranges)
+    # The rewrites are exact only for the plain backbone.
+    is_plain = network.architecture.backbone == "plain"
+    return (rewrite_for_speed(int8, STRIDES_PX[-1]) if is_plain else int8).SerializeToString()
+
+
+def snapshot(network: Network, recipe: Recipe, sets: Sequence[TrainingSet]) -> bytes:
+    """Make a quick INT8 graph of a network that is still in training."""
+    pictures = next(iter(Batches(sets, recipe, (recipe.seed,)))).rgb
+    return quantise(onnx_graph.trace_network(network, OUTPUT_GAINS), network, [*pictures[:, None]])
+
+
 def export(
     folder: Path,
     network: Network,
@@ -118,10 +133,7 @@ def export(
     ranges = [picture[None] for batch in samples[:_RANGE_BATCHES] for picture in batch]
     core = onnx_graph.trace_network(network, OUTPUT_GAINS)
     exact = onnx_graph.float_graph(core, OUTPUT_GAINS).SerializeToString()
-    int8 = onnx_graph.int8_graph(core, OUTPUT_GAINS, ranges)
-    # The rewrites are exact only for the plain backbone.
-    is_plain = network.architecture.backbone == "plain"
-    quick = (rewrite_for_speed(int8, STRIDES_PX[-1]) if is_plain else int8).SerializeToString()
+    quick = quantise(core, network, ranges)
     # Quantisation harms training and held-out photos alike, so either can measure its loss.
     with_objects = [dataset for dataset in sets if not dataset.is_background]
     tested = (validation, None) if validation else (with_objects, _MEASURED_TRAINING_PHOTOS)

@@ -11,15 +11,17 @@ import torch
 from torch import Tensor
 from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 
+from streetveil.detect.model import Model
 from streetveil.errors import StreetveilError
 from streetveil.train.batches import CANVAS_PX, CROPS_PER_CANVAS, Batches
 from streetveil.train.corpus import TrainingSet
-from streetveil.train.loss import flatten_levels, total_loss
+from streetveil.train.loss import total_loss
 from streetveil.train.network import Network
 from streetveil.train.optimiser import Optimiser, fast_dtype
 from streetveil.train.recipe import Recipe
 from streetveil.train.replay import ReplayBuffer
 from streetveil.train.targets import cell_layout
+from streetveil.train.teacher import load_teacher
 from streetveil.train.weights import read_state, write_state
 
 _WARM_UP_STEPS = 150
@@ -33,13 +35,13 @@ _STEPS_BEFORE_RECORDING = 3
 class Trainer:
     """A network, the running average of its weights that we ship, and any teacher."""
 
-    def __init__(self, recipe: Recipe, network: Network, teacher: Network | None = None) -> None:
+    def __init__(self, recipe: Recipe, network: Network, teacher: Model | None = None) -> None:
         self.recipe = recipe
         self.device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-        self.network = self._move_to_device(network).train()
+        self.network = network.to(self.device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
         self.average: Network = copy.deepcopy(self.network)
         self.crops, self.seconds = 0, 0.0
-        self._teacher = teacher and self._move_to_device(teacher).eval()
+        self._teacher = teacher and load_teacher(teacher, self.device)
         self._optimiser = Optimiser(self.network, decay=0.025)
         self._layout = torch.from_numpy(cell_layout(CANVAS_PX)).to(self.device)
         self._dtype = fast_dtype(self.device)
@@ -65,12 +67,13 @@ class Trainer:
         checkpoint: Path,
         loaders: int,
         on_progress: Callable[[int, float], None],
+        until: float = 1.0,
     ) -> None:
-        """Train to the recipe's end, with `loaders` further processes that prepare batches.
+        """Train `until` a share of the run, with `loaders` further processes that prepare batches.
 
         `on_progress` is called with the crops trained on so far and a running mean of the loss.
         """
-        if self._share_done() >= 1:
+        if self._share_done() >= until:
             return
         stream = _Stream(sets, self.recipe, self.crops)
         is_gpu = self.device.type == "cuda"
@@ -93,39 +96,30 @@ class Trainer:
             mean_loss = 0.99 * mean_loss + 0.01 * loss if mean_loss else loss
             self.seconds = time.monotonic() - started_at
             on_progress(self.crops, mean_loss)
-            if self._share_done() >= 1:
+            if self._share_done() >= until:
                 break
             if time.monotonic() - saved_at > _CHECKPOINT_EVERY_S:
                 self.save(checkpoint)
                 saved_at = time.monotonic()
         self.save(checkpoint)
 
-    def _move_to_device(self, network: Network) -> Network:
-        return network.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload, no-any-return]
-
     def _share_done(self) -> float:
         minutes = self.recipe.minutes
         return max(self.crops / self.recipe.crops, self.seconds / 60 / minutes if minutes else 0)
-
-    def _run_network(self, network: Network, rgb: Tensor) -> Tensor:
-        """Run a network on B x side x side x 3 pixel values, and flatten its outputs."""
-        is_reduced = self._dtype != torch.float32
-        with torch.autocast(self.device.type, self._dtype, is_reduced, cache_enabled=False):
-            return flatten_levels(network(rgb.permute(0, 3, 1, 2).float()))
 
     @torch.no_grad()
     def _prepare_batch(self, batch: Sequence[Tensor]) -> list[Tensor]:
         """Move a batch to the device, and append any teacher's outputs for it."""
         parts = [part.to(self.device, non_blocking=True) for part in batch]
         if self._teacher:
-            parts.append(self._run_network(self._teacher, parts[0]).half())
+            parts.append(self._teacher(parts[0]).half())
         return parts
 
     def _prepare_step(self, buffer: ReplayBuffer) -> Callable[[], None]:
         """Build a step on the buffer's next draw. On a GPU, a CUDA graph saves kernel launches."""
 
         def compute_loss(rgb: Tensor, *targets: Tensor) -> Tensor:
-            return total_loss(self._run_network(self.network, rgb), self._layout, *targets)
+            return total_loss(self.network.run(rgb, self._dtype), self._layout, *targets)
 
         draw, loss = buffer.draw, compute_loss
         if self.recipe.compile and self.device.type == "cuda":

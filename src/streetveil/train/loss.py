@@ -34,11 +34,6 @@ _POSITIVES_PER_PICTURE = 60
 _MIN_LOG_SIZE = -5
 
 
-def flatten_levels(levels: list[Tensor]) -> Tensor:
-    """Flatten the network's levels to B x C x (K + 4), in the order of `cell_layout`."""
-    return torch.cat([level.permute(0, 2, 3, 1).flatten(1, 2) for level in levels], dim=1).float()
-
-
 def cell_boxes(outputs: Tensor, layout: Tensor) -> Tensor:
     """Decode flattened outputs at the C x 3 cells of `cell_layout` into B x C x 4 corners."""
     unit_px = layout[:, 2:] * BOX_UNIT
@@ -67,7 +62,8 @@ def score_loss(logits: Tensor, layout: Tensor, state: Tensor, has_teacher: bool 
     score, negative = logits.sigmoid(), state == NEGATIVE
     if not has_teacher:
         negative = negative | (state == UNSURE) & (score < UNSURE_SCORE)
-    by_level = torch.where(_is_coarse(layout), _COARSE_BACKGROUND_WEIGHT, _FINE_BACKGROUND_WEIGHT)
+    is_coarse = layout[:, 2:] >= _COARSE_STRIDE_PX
+    by_level = torch.where(is_coarse, _COARSE_BACKGROUND_WEIGHT, _FINE_BACKGROUND_WEIGHT)
     neg_loss = (1 - FOCAL_ALPHA) * score**FOCAL_GAMMA * functional.softplus(logits)
     pos_loss = FOCAL_ALPHA * (1 - score) ** FOCAL_GAMMA * functional.softplus(-logits)
     neg_loss = neg_loss * (negative + (state == BACKGROUND) * by_level)
@@ -87,18 +83,14 @@ def total_loss(
     if teacher is not None:
         # Scores are compared as they are exported, where they are near to probabilities.
         wanted = (SCORE_GAIN * teacher[..., : len(TRAINED_KINDS)]).sigmoid()
-        # The teacher must not pass on its large false boxes, or the plates that it misses.
-        wanted = wanted.masked_fill((state == BACKGROUND) & _is_coarse(layout), 0.0)
+        # The teacher must not pass on its false boxes, or the plates that it misses.
+        wanted = wanted.masked_fill(state == BACKGROUND, 0.0)
         wanted = wanted.masked_fill((state == POSITIVE) & _is_plate(logits), 1.0)
         scores = functional.softplus(SCORE_GAIN * logits) - wanted * SCORE_GAIN * logits
         box_errors = box_loss(boxes, cell_boxes(teacher, layout)) * wanted.amax(-1)
         distance = _TEACHER_SCORE_WEIGHT * scores.sum() + _TEACHER_BOX_WEIGHT * box_errors.sum()
         loss = _LABEL_WEIGHT * loss + distance
     return loss / (_POSITIVES_PER_PICTURE * len(outputs))
-
-
-def _is_coarse(layout: Tensor) -> Tensor:
-    return layout[:, 2:] >= _COARSE_STRIDE_PX
 
 
 def _is_plate(logits: Tensor) -> Tensor:

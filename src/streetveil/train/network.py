@@ -19,9 +19,9 @@ LEVEL_ZERO = 128
 LEVEL_SCALE = 1 / 64
 #: The focal loss squeezes scores towards one half. Logits times this give near probabilities.
 SCORE_GAIN = 3.0
-#: What export multiplies each output channel by, and what it divides by again after INT8. Box
-#: channels are scaled up only to use the full range of the INT8 output.
-OUTPUT_GAINS = ((SCORE_GAIN, 1.0),) * len(TRAINED_KINDS) + ((4.0, 4.0),) * BOX_CHANNELS
+#: What export multiplies each output channel by, and what it divides by again after INT8. Scores
+#: are halved so that a byte holds logits down to -12.8, and boxes are scaled up to fill a byte.
+OUTPUT_GAINS = ((SCORE_GAIN / 2, 0.5),) * len(TRAINED_KINDS) + ((4.0, 4.0),) * BOX_CHANNELS
 
 
 def conv_norm(inputs: int, outputs: int, size: int = 3, stride: int = 1) -> nn.Sequential:
@@ -38,6 +38,11 @@ def conv_relu(inputs: int, outputs: int, size: int = 3, stride: int = 1) -> nn.S
 def standardise(rgb: Tensor) -> Tensor:
     """Centre pixel values 0 to 255 on zero, so that a convolution's padding is mid-grey."""
     return (rgb - LEVEL_ZERO) * LEVEL_SCALE
+
+
+def flatten_levels(levels: list[Tensor]) -> Tensor:
+    """Flatten the network's levels to B x cells x (K + 4), in the order of `cell_layout`."""
+    return torch.cat([level.permute(0, 2, 3, 1).flatten(1, 2) for level in levels], dim=1).float()
 
 
 class _Residual(nn.Module):
@@ -92,6 +97,11 @@ class Network(nn.Module):
     def forward(self, rgb: Tensor) -> list[Tensor]:
         """Map B x 3 x height x width pixels, sides divisible by 64, to B x (K + 4) x H x W."""
         return self.from_standardised(standardise(rgb))
+
+    def run(self, rgb: Tensor, dtype: torch.dtype) -> Tensor:
+        """Map B x side x side x 3 pixel values to flattened outputs, computing in `dtype`."""
+        with torch.autocast(rgb.device.type, dtype, dtype != torch.float32, cache_enabled=False):
+            return flatten_levels(self(rgb.permute(0, 3, 1, 2).float()))
 
     def from_standardised(self, features: Tensor) -> list[Tensor]:
         """Run the part of `forward` that is exported."""

@@ -8,11 +8,11 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from streetveil.detect.close_ups import CLOSE_UP_OBJECT_PX, MAX_CLOSE_UP_ZOOM
+from streetveil.detect.close_ups import MAX_CLOSE_UP_ZOOM, close_up_zoom
 from streetveil.detect.views import GREY
 from streetveil.detect.warp import warp_square
 from streetveil.kinds import Kind
-from streetveil.train.corpus import Photo
+from streetveil.train.corpus import Photo, measure_harm
 from streetveil.train.targets import IGNORED, MARGINAL, POSITIVE, UNSURE, Mark
 
 # By class and patch side: the range of widths to which the central object is scaled.
@@ -32,6 +32,11 @@ _WANTED_WIDTHS_PX = {128: (7.5, 72), 256: (20, 210), 512: (80, 480)}
 _TRIED_PHOTOS = 12
 # Enlarged further, a face is a smudge, and the network would learn to take clouds for faces.
 _MAX_OBJECT_ZOOM, _MAX_OBJECT_SHRINK, _MAX_SCENERY_ZOOM = 2.0, 4.0, 3.0
+# A false box gets its own size or one near it, unless it would fill more of its patch than this.
+_MAX_FALSE_BOX_SHARE = 0.7
+_FALSE_CLOSE_UP_CHANCE = {128: 0.3, 256: 0.0, 512: 0.0}
+# The shares of plates that are seen from far to one side, and that the patch's edge cuts.
+_STEEP_CHANCE, _CUT_OFF_CHANCE = 0.15, 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,6 +89,17 @@ def aim_anywhere(photo: Photo, side_px: int, rng: np.random.Generator) -> Aim:
     return Aim(photo, (x, y), log_uniform(rng, least, max(_MAX_SCENERY_ZOOM, 1.5 * least)))
 
 
+def aim_at_false_box(photo: Photo, side_px: int, rng: np.random.Generator) -> Aim:
+    """Aim at one of a background's mined boxes, as the first or the second look would see it."""
+    harm = np.array([measure_harm(box) for box in photo.false_boxes])
+    x0, y0, x1, y1 = photo.false_boxes[rng.choice(len(harm), p=harm / harm.sum())].xyxy
+    scale = log_uniform(rng, 0.7, 1.4)
+    if rng.random() < _FALSE_CLOSE_UP_CHANCE[side_px]:
+        scale *= close_up_zoom((x1 - x0) * (y1 - y0))
+    scale = min(scale, _MAX_FALSE_BOX_SHARE * side_px / max(x1 - x0, y1 - y0, 1))
+    return Aim(photo, ((x0 + x1) / 2, (y0 + y1) / 2), scale)
+
+
 def _min_scale(photo: Photo, side_px: int) -> float:
     """The scale below which much of the patch would lie outside the photo."""
     return 0.8 * side_px / math.sqrt(photo.rgb.shape[0] * photo.rgb.shape[1])
@@ -108,8 +124,7 @@ def choose_aim(photo: Photo, side_px: int, rng: np.random.Generator) -> Aim:
     # Now and then an object overflows its patch, so the network learns that an eye is no face.
     fits = (x1 - x0) * scale < 0.7 * side_px or rng.random() < 0.15
     if is_close_up:
-        zoom = min(CLOSE_UP_OBJECT_PX / math.sqrt((x1 - x0) * (y1 - y0)), MAX_CLOSE_UP_ZOOM)
-        scale = zoom * log_uniform(rng, 0.85, 1.15)
+        scale = close_up_zoom((x1 - x0) * (y1 - y0)) * log_uniform(rng, 0.85, 1.15)
     elif not fits or rng.random() > _OWN_SCALE_CHANCE:
         wanted = log_uniform(rng, *_WIDTHS_PX[kind][side_px]) / (x1 - x0)
         scale = wanted if wanted < _MAX_ZOOM else log_uniform(rng, 1.0, _MAX_ZOOM)
@@ -126,7 +141,12 @@ def cut_patch(aim: Aim, side_px: int, rng: np.random.Generator) -> Patch:
     centre = aim.centre_xy + rng.uniform(-0.7, 0.7, 2) * reach
     centre = np.where(size_wh > 2 * reach, centre.clip(reach, None), size_wh / 2)
     centre = np.where(size_wh > 2 * reach, np.minimum(centre, size_wh - reach), centre)
-    patch_from_photo = np.column_stack([linear, side_px / 2 - linear @ centre])
+    shift = side_px / 2 - linear @ centre
+    if aim.kind is Kind.PLATE and rng.random() < _CUT_OFF_CHANCE:
+        # With its centre just inside an edge, a little over half of the plate shows.
+        axis, inside_px = int(rng.random() < 0.3), rng.uniform(1, 6)
+        shift[axis] = rng.choice([inside_px, side_px - inside_px]) - (linear @ aim.centre_xy)[axis]
+    patch_from_photo = np.column_stack([linear, shift])
     sampling = cv2.INTER_CUBIC if rng.random() < 0.5 else cv2.INTER_LINEAR
     outside = GREY if rng.random() < 0.6 else rng.uniform(0, 255)
     rgb = warp_square(photo.rgb, patch_from_photo, side_px, sampling, outside)
@@ -150,8 +170,11 @@ def _draw_distortion(kind: Kind | None, rng: np.random.Generator) -> NDArray[np.
     stretch = log_uniform(rng, 0.8, 1.35) if rng.random() < 0.15 else log_uniform(rng, 0.94, 1.06)
     shear = rng.normal(0, 0.2) if rng.random() < (0.25 if kind is Kind.PLATE else 0.06) else 0.0
     mirror = -1.0 if rng.random() < (0.3 if kind is Kind.PLATE else 0.5) else 1.0
+    narrowing = 1.0
+    if kind is Kind.PLATE and rng.random() < _STEEP_CHANCE:
+        narrowing, shear = rng.uniform(0.35, 0.7), rng.normal(0, 0.2)
     turn = np.array([[math.cos(tilt), -math.sin(tilt)], [math.sin(tilt), math.cos(tilt)]])
-    return np.asarray(turn @ [[mirror * stretch, 0.0], [shear, 1 / stretch]])
+    return np.asarray(turn @ [[mirror * stretch * narrowing, 0.0], [shear, 1 / stretch]])
 
 
 def _project_marks(photo: Photo, patch_from_photo: NDArray[np.float64], side_px: int) -> list[Mark]:

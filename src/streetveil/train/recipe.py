@@ -25,6 +25,10 @@ class SetChoice(Strict):
         unlabelled: It holds objects but no labels, so only a teacher's outputs are learnt from it.
         no_other_class: Patterns for the names of photos that hold nothing of the class that the
             set does not label, such as no plates in a sports hall.
+        leave_out: Patterns for the names of photos that are not to be used, such as a drive that
+            is kept for tuning.
+        free_of: The classes of which this background hides no object outside its ignore regions.
+            Their mined boxes are false, however real they look to a network.
     """
 
     labels: Path
@@ -33,6 +37,8 @@ class SetChoice(Strict):
     complete: bool = True
     unlabelled: bool = False
     no_other_class: tuple[str, ...] = ()
+    leave_out: tuple[str, ...] = ()
+    free_of: frozenset[Literal["face", "plate"]] = frozenset()
 
 
 class Recipe(Strict):
@@ -51,6 +57,9 @@ class Recipe(Strict):
         cooling: The closing share of the run, over which the learning rate falls to nothing.
         hardship: Scales the chance of every damaging augmentation.
         hard_objects: How many times more often an object is drawn if the starting model misses it.
+        mining_rounds: How often the backgrounds are searched for false boxes to train against.
+        mining_megapixels: How much of the backgrounds one round searches.
+        checked_boxes: Lines from the tables of mined boxes, whose verdicts someone has checked.
         weak_cells: The JSON of an evaluation, whose weak cells are drawn more often.
         gate_crops: How long the content filter trains; 0 for a model without one.
     """
@@ -71,6 +80,9 @@ class Recipe(Strict):
     cooling: Annotated[float, Field(gt=0, le=1)] = 0.5
     hardship: Annotated[float, Field(ge=0, le=2)] = 1.0
     hard_objects: Annotated[float, Field(ge=1, le=10)] = 1.0
+    mining_rounds: Annotated[int, Field(ge=0, le=100)] = 0
+    mining_megapixels: Annotated[float, Field(gt=0)] = 1000
+    checked_boxes: Path | None = None
     weak_cells: Path | None = None
     gate_crops: Annotated[int, Field(ge=0)] = 0
     gate_shrink: Literal[1, 2, 4] = 2
@@ -97,7 +109,8 @@ def read_recipe(
 ) -> Recipe:
     """Read a recipe, add the sets in `more`, and apply those `changes` that are not None.
 
-    Its paths are relative to `data_folder`, or else to the recipe's own folder.
+    Its paths are relative to `data_folder`, or else to the recipe's own folder. The checked boxes
+    are kept with the recipe, so their path is always relative to it.
     """
     values = read_toml(path) if path else {}
     root = data_folder or (path.parent if path else Path())
@@ -108,6 +121,8 @@ def read_recipe(
     for key in ("fonts", "backbone"):
         if isinstance(values.get(key), str):
             values[key] = root / values[key]
+    if path and isinstance(values.get("checked_boxes"), str):
+        values["checked_boxes"] = path.parent / values["checked_boxes"]
     values |= {key: change for key, change in changes.items() if change is not None}
     if str(values.get("start")).strip().lower() == "scratch":
         values["start"] = "scratch"

@@ -18,8 +18,10 @@ from streetveil.settings import Settings
 from streetveil.train.batches import CROPS_PER_BATCH
 from streetveil.train.content_filter import FilterNetwork
 from streetveil.train.corpus import TrainingSet
-from streetveil.train.export import ParentModels, export
+from streetveil.train.export import ParentModels, export, snapshot
 from streetveil.train.loop import Trainer
+from streetveil.train.mined_boxes import read_boxes
+from streetveil.train.mining import Miner
 from streetveil.train.misses import oversample_misses
 from streetveil.train.recipe import Recipe, SetChoice
 from streetveil.train.start import load_network, new_network
@@ -52,6 +54,9 @@ def train(
         )
     if recipe.fonts and not any(recipe.fonts.glob("*.ttf")):
         raise InputError(f"{recipe.fonts}: holds no .ttf font. Add some, or leave out `fonts`.")
+    checked = read_boxes(recipe.checked_boxes) if recipe.checked_boxes else []
+    for dataset in sets:
+        dataset.add_mined(checked)
     start = None if recipe.start == "scratch" else load_model(recipe.start)
     teacher = load_model(recipe.teacher) if recipe.teacher else None
     checkpoint = folder / CHECKPOINT
@@ -62,15 +67,15 @@ def train(
 
     torch.manual_seed(recipe.seed)
     network = load_network(start) if start else new_network(recipe)
-    trainer = Trainer(recipe, network, load_network(teacher) if teacher else None)
+    # Preparing batches is the bottleneck on a GPU, but only a fifth of the work on a CPU.
+    loaders = cores - 1 if torch.cuda.is_available() else cores // 4
+    torch.set_num_threads(max(cores - loaders, 1))
+    cv2.setNumThreads(0)
+    trainer = Trainer(recipe, network, teacher)
     filter_net = FilterNetwork().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
     if start and start.card.gate and start.card.gate.shrink == recipe.gate_shrink:
         stored = read_state(start.folder / WEIGHTS)["gate"]
         filter_net.load_state_dict(stored or filter_net.state_dict())
-    # Preparing batches is the bottleneck on a GPU, but only a fifth of the work on a CPU.
-    loaders = cores - 1 if trainer.device.type == "cuda" else cores // 4
-    torch.set_num_threads(max(cores - loaders, 1))
-    cv2.setNumThreads(0)
     folder.mkdir(parents=True, exist_ok=True)
 
     def on_photo(done: int, total: int) -> None:
@@ -87,8 +92,14 @@ def train(
             oversample_misses(sets, detector, recipe.hard_objects, folder / "misses", on_photo)
         if checkpoint.exists():
             trainer.resume(checkpoint)
+        miner = Miner(recipe, sets, folder / "mining", cores, on_photo)
+        rounds = max(recipe.mining_rounds, 1)
         try:
-            trainer.run(sets, checkpoint, loaders, on_step)
+            for number in range(1, rounds + 1):
+                # A network from scratch has nothing to say before its first round.
+                if recipe.mining_rounds and (start or number > 1):
+                    miner.mine(number, lambda: snapshot(trainer.network, recipe, sets))
+                trainer.run(sets, checkpoint, loaders, on_step, until=number / rounds)
         except KeyboardInterrupt:
             trainer.save(checkpoint)
             raise

@@ -1,0 +1,75 @@
+"""Tables of the boxes that a model found in backgrounds, and sheets on which to check them."""
+
+import csv
+import io
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Literal
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field
+
+from streetveil.errors import InputError
+from streetveil.files.documents import Strict, read_limited, validate
+from streetveil.files.storage import LocalPath
+
+_MAX_TABLE_BYTES = 1 << 28
+_SHEET_COLUMNS, _SHEET_ROWS = 14, 10
+#: The line of a table's first box, below its header.
+_FIRST_LINE = 2
+
+_Pixel = Annotated[float, Field(ge=-1e7, le=1e7)]
+
+
+class MinedBox(Strict):
+    """One line of a table. A `false` box is trained against, and a `real` one is ignored."""
+
+    set: str
+    photo: str
+    kind: Literal["face", "plate"]
+    x0: _Pixel
+    y0: _Pixel
+    x1: _Pixel
+    y1: _Pixel
+    score: Annotated[float, Field(ge=0, le=1)]
+    verdict: Literal["false", "real"]
+
+    @property
+    def xyxy(self) -> tuple[float, float, float, float]:
+        """Its corners."""
+        return self.x0, self.y0, self.x1, self.y1
+
+
+def read_boxes(path: Path) -> list[MinedBox]:
+    """Read a table, which a person may have edited."""
+    text = read_limited(path, _MAX_TABLE_BYTES).decode("utf-8-sig", errors="replace")
+    try:
+        lines = list(csv.DictReader(io.StringIO(text, newline="")))
+    except csv.Error as error:
+        raise InputError(f"{path}: not a CSV table. Save it as CSV again.") from error
+    return [validate(MinedBox, line, path, f"line {at}") for at, line in enumerate(lines, 2)]
+
+
+def write_boxes(path: Path, mined: Sequence[MinedBox]) -> None:
+    """Write a table in one step."""
+    text = io.StringIO()
+    table = csv.DictWriter(text, MinedBox.model_fields, lineterminator="\n")
+    table.writeheader()
+    table.writerows(box.model_dump() for box in mined)
+    LocalPath(path).write(text.getvalue().encode())
+
+
+def write_sheet(
+    path: Path, mined: Sequence[MinedBox], pictures: Sequence[NDArray[np.uint8]]
+) -> None:
+    """Lay out the square pictures of a table's first boxes, each numbered with its line."""
+    cells = [picture.copy() for picture in pictures[: _SHEET_COLUMNS * _SHEET_ROWS]]
+    for line, (cell, box) in enumerate(zip(cells, mined, strict=False), _FIRST_LINE):
+        caption = f"{line} {box.kind}" + " real" * (box.verdict == "real")
+        cell[:14] //= 3
+        cv2.putText(cell, caption, (2, 11), cv2.FONT_HERSHEY_PLAIN, 0.9, (255, 255, 0))
+    cells += [np.zeros_like(cells[0])] * (-len(cells) % _SHEET_COLUMNS)
+    rows = [np.hstack(cells[at:][:_SHEET_COLUMNS]) for at in range(0, len(cells), _SHEET_COLUMNS)]
+    LocalPath(path).write(cv2.imencode(".jpg", np.vstack(rows)[..., ::-1])[1].tobytes())
