@@ -169,3 +169,25 @@ def test_a_sure_track_covers_what_a_flickering_box_lets_out():
     )
     frames = track_objects(CANVAS, moments, (0.4, 0.4), Settings())
     assert max(region.rect[0] for (region,) in frames) <= truth[0]
+
+
+@pytest.mark.parametrize(
+    ("scores", "side_px", "fps", "hidden"),
+    [
+        ([0, 0.3, 0, 0, 0], 300, 25, "....."),
+        ([0, 0.3, 0.3, 0, 0], 300, 25, "....."),
+        ([0, 0.3, 0.3, 0.3, 0], 300, 25, ".###."),
+        ([0, 0.6, 0, 0, 0], 300, 25, ".#..."),
+        ([0, 0.3, 0, 0, 0], 100, 25, ".#..."),
+        ([0, 0.3, 0, 0, 0], 300, 5, ".#..."),
+        ([0.3, 0, 0, 0, 0], 300, 25, "#...."),
+    ],
+    ids=["one frame", "two frames", "lasting", "credible", "small", "few frames", "at the start"],
+)
+def test_only_a_large_doubtful_flash_is_left_sharp(scores, side_px, fps, hidden):
+    frames = (
+        FrameCandidates(at / fps, Candidates.from_rows([(0, 0, side_px, side_px, score, 1)]))
+        for at, score in enumerate(scores)
+    )
+    tracked = track_objects(CANVAS, frames, (0.1, 0.1), Settings())
+    assert "".join("#" if regions else "." for regions in tracked) == hidden

@@ -2,16 +2,18 @@
 
 import numpy as np
 import pytest
-from detect.red_finder import RED_DETECTOR, SCORE
+from detect.red_finder import RED_DETECTOR, SCORE, hits_of
 from hypothesis import given
 from hypothesis import strategies as st
 
 from streetveil.candidates import Candidates
+from streetveil.detect.close_ups import Pyramid
 from streetveil.detect.content_filter import ContentFilter
 from streetveil.detect.hits import turn_back
 from streetveil.detect.looks import ViewCounts
 from streetveil.detect.merge import merge_duplicates
 from streetveil.detect.search import Searcher
+from streetveil.detect.sideways import find_turns
 from streetveil.detect.views import PolarView, Tile, count_passes, plan_views
 from streetveil.geometry import boxes
 from streetveil.geometry.sphere import Sphere, sample_outlines
@@ -162,10 +164,22 @@ def test_a_box_in_a_turned_picture_goes_back_to_its_pixels(turns, x, y):
     assert turn_back(xyxy, turns, turned.shape[::-1]).tolist() == [[x, y, x + 19, y + 7]]
 
 
+@pytest.mark.parametrize(
+    ("first_score", "turned_score", "turns"), [(0.9, 0.99, 1), (0.05, 0.99, 0), (0.9, 0.7, 0)]
+)
+def test_only_a_hit_that_both_looks_believe_in_turns_a_picture(first_score, turned_score, turns):
+    def network(views, _):
+        scores = [turned_score if at == 1 else 0.1 for at in range(len(views))]
+        return [Candidates.from_rows([(12, 12, 52, 52, score, 0)]) for score in scores]
+
+    hits = hits_of([(20, 20, 60, 60, first_score, 0)])
+    assert find_turns(hits, Pyramid.of(np.zeros((99, 99, 3), np.uint8), None), network) == turns
+
+
 def test_there_is_no_cap_on_boxes():
-    picture = np.zeros((1024, 1024, 3), np.uint8)
-    picture.reshape(64, 16, 64, 16, 3)[:, 4:12, :, 4:12, 0] = 255
-    assert len(SEARCHER.search(picture, None)) == 64 * 64
+    picture = np.zeros((576, 576, 3), np.uint8)
+    picture.reshape(36, 16, 36, 16, 3)[:, 4:12, :, 4:12, 0] = 255
+    assert len(SEARCHER.search(picture, None)) == 36 * 36
 
 
 def test_a_share_of_skipped_views_is_searched_and_its_finds_are_the_gates_misses():

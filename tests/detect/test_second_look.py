@@ -67,16 +67,17 @@ def test_the_larger_network_counts_as_much_as_both_looks_of_the_smaller():
 
 @pytest.mark.parametrize(
     ("sphere", "is_frame", "close_ups"),
-    [(None, False, 128), (None, True, 8), (Sphere((4000, 2000)), False, 8)],
+    [(None, False, 128), (None, True, 10), (Sphere((2000, 1000)), False, 10)],
     ids=["photo", "frame", "panorama"],
 )
-def test_the_larger_network_keeps_to_its_budget_and_sees_the_largest_box(
+def test_the_larger_network_sees_every_costly_box_and_small_ones_within_a_budget(
     sphere, is_frame, close_ups
 ):
-    picture = np.zeros((2000, 4000, 3), np.uint8)
-    for left in range(20, 3900, 50):
-        picture[[*range(1000, 1012), *range(1100, 1112)], left : left + 12, 0] = 255
-    picture[700:740, 2000:2040, 0] = 255
+    picture = np.zeros((1000, 2000, 3), np.uint8)
+    for left in range(20, 1970, 25):
+        picture[[*range(500, 512), *range(550, 562)], left : left + 12, 0] = 255
+    for left in range(100, 1100, 100):
+        picture[400:440, left : left + 40, 0] = 255
     shown = []
 
     def larger(batch):
@@ -87,5 +88,14 @@ def test_the_larger_network_keeps_to_its_budget_and_sees_the_largest_box(
         RED_DETECTOR, 0.02, (0.4, 0.4), False, crowds=False, larger=GridDetector(larger)
     )
     found = searcher.search(picture, sphere, scope=SearchScope(is_frame))
-    assert (len(np.unique(found.xyxy[:, :2].round(), axis=0)), len(shown)) == (157, close_ups)
-    assert found[found.score < 0.4].xyxy[:, 1].min() == pytest.approx(700, abs=1)
+    assert (len(np.unique(found.xyxy[:, :2].round(), axis=0)), len(shown)) == (166, close_ups)
+    assert (found.score[found.xyxy[:, 1] < 450] < 0.4).all()
+
+
+def test_the_larger_network_is_spared_a_box_that_it_could_not_save():
+    def unused(_):
+        raise AssertionError
+
+    assert (
+        rescored(np.zeros((200, 300, 3), np.uint8), [(50, 50, 80, 80, 0.1, 0)], unused).score < 0.1
+    )

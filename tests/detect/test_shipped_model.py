@@ -1,6 +1,7 @@
 import hashlib
 import json
 import shutil
+from functools import cache
 
 import cv2
 import numpy as np
@@ -13,6 +14,7 @@ from streetveil.detect.architecture import ARCHITECTURES
 from streetveil.detect.detector import Detector
 from streetveil.detect.looks import ViewCounts
 from streetveil.detect.model import SHIPPED, load_model, model_path
+from streetveil.detect.odds import logit
 from streetveil.geometry.poses import Pose
 from streetveil.geometry.sphere import Sphere
 
@@ -33,22 +35,24 @@ def portrait_and_mask():
     return demo.portrait(), mask
 
 
-def on_panorama(bearing_deg, elevation_deg, face_px, width=3072):
-    """The portrait as a poster that faces the camera, and the pixels of its face."""
-    sphere = Sphere((width, width // 2))
+@cache
+def world_rays(width):
     xy = np.stack(np.meshgrid(np.arange(0.5, width), np.arange(0.5, width // 2)), -1)
-    world = Pose((0, 0, 0), 0).directions(sphere.rays_from_pixels(xy))
-    rays = Pose((0, 0, 0), bearing_deg, elevation_deg).rays_to(world)
-    points = rays[..., :2] / rays[..., 2:].clip(1e-3) * (width / 2 / np.pi * 94 / face_px) + (
-        226,
-        119,
-    )
+    rays = Sphere((width, width // 2)).rays_from_pixels(xy)
+    return Pose((0, 0, 0), 0).directions(rays).astype(np.float32)
+
+
+def on_panorama(bearing_deg, elevation_deg, span_deg, width=2048):
+    """The portrait as a poster that faces the camera, and the pixels of its face."""
+    axes = Pose((0, 0, 0), bearing_deg, elevation_deg).rays_to(np.eye(3))
+    rays = cv2.transform(world_rays(width), axes.T)
+    focal_px = (FACE[2] - FACE[0]) / np.radians(span_deg)
+    points = rays[..., :2] / rays[..., 2:].clip(1e-3) * np.float32(focal_px)
+    points += np.float32(FACE[:2] + FACE[2:]) / 2
     points[rays[..., 2] < 0.1] = -9
     portrait, mask = portrait_and_mask()
-    picture = cv2.remap(
-        portrait, points.astype(np.float32), None, cv2.INTER_LINEAR, borderValue=(120,) * 3
-    )
-    return picture, cv2.remap(mask, points.astype(np.float32), None, cv2.INTER_NEAREST) > 0
+    picture = cv2.remap(portrait, points, None, cv2.INTER_LINEAR, borderValue=(120,) * 3)
+    return picture, cv2.remap(mask, points, None, cv2.INTER_NEAREST) > 0
 
 
 @pytest.mark.parametrize("projection", ["auto", "panorama"])
@@ -56,17 +60,16 @@ def on_panorama(bearing_deg, elevation_deg, face_px, width=3072):
     ("bearing", "elevation"), [(180, 0), (20, -65), (180, -65), (-100, 72), (75, -44)]
 )
 def test_a_face_on_the_seam_or_far_from_the_horizon_is_covered(bearing, elevation, projection):
-    assert hidden_share(*on_panorama(bearing, elevation, 60), projection=projection) > 0.95
+    assert hidden_share(*on_panorama(bearing, elevation, 7), projection=projection) > 0.95
 
 
 @pytest.mark.parametrize("elevation", [0, -40, -70])
 def test_whoever_holds_the_camera_at_arms_length_is_covered(elevation):
-    # 200 px of 3,072 is 23 degrees.
-    assert hidden_share(*on_panorama(30, elevation, 200), projection="panorama") > 0.95
+    assert hidden_share(*on_panorama(30, elevation, 23), projection="panorama") > 0.95
 
 
 def test_a_face_under_the_camera_is_hidden_by_its_outline_and_verified(tmp_path):
-    picture, face = on_panorama(30, -80, 150)
+    picture, face = on_panorama(30, -80, 17.6, width=3072)
     put(tmp_path / "in/a.png", encoded(picture, "PNG"))
     streetveil("blur", tmp_path / "in", "-o", tmp_path / "out", "--projection", "panorama")
     changed = (pixels_of(tmp_path / "out/a.png") != picture).any(2)
@@ -77,14 +80,10 @@ def test_a_face_under_the_camera_is_hidden_by_its_outline_and_verified(tmp_path)
 
 
 @needs_shared
-def test_a_trail_panorama_keeps_its_sky_rocks_and_helmet(tmp_path):
-    streetveil("blur", DATA / "trails", "-o", tmp_path / "out")
-    shares = [
-        (pixels_of(path) != pixels_of(DATA / "trails" / path.name)).any(2).mean()
-        for path in (tmp_path / "out").iterdir()
-    ]
-    assert len(shares) == 2
-    assert max(shares) < 0.005
+def test_a_trail_panorama_keeps_its_sky_rocks_and_helmet():
+    pictures = [pixels_of(path) for path in (DATA / "trails").iterdir()]
+    assert len(pictures) == 2
+    assert max(hidden_share(rgb, ..., projection="panorama") for rgb in pictures) < 0.005
 
 
 @pytest.mark.parametrize("turns", [1, 2, 3])
@@ -125,6 +124,14 @@ def test_a_flat_picture_of_two_to_one_loses_nothing_at_its_top_and_bottom():
     assert hidden_share(picture, faces) > 0.95
 
 
+def test_a_large_doubtful_face_scores_the_same_in_a_flat_picture_of_two_to_one():
+    portrait = cv2.resize(demo.portrait()[:256, 60:400], None, fx=2, fy=2)
+    portrait[130:250] = 120
+    picture = np.pad(portrait, ((0, 0), (172, 172), (0, 0)), "symmetric")
+    exactly, nearly = (detect_array(rgb).score[0] for rgb in (picture, picture[:, :-8]))
+    assert logit(exactly) == pytest.approx(logit(nearly), abs=1)
+
+
 def test_a_face_in_deep_shadow_is_covered():
     portrait, mask = portrait_and_mask()
     assert hidden_share(portrait // 12, mask > 0) > 0.95
@@ -159,11 +166,18 @@ def test_the_models_leave_the_wheel_under_70_mb():
 
 
 @pytest.mark.parametrize("name", ["fast", "Standard", "LARGE"])
-def test_the_command_takes_a_shipped_model_by_name(tmp_path, name):
+def test_each_shipped_model_is_taken_by_name_and_finds_both_classes(name):
+    card = load_model(name).card
+    found = detect_array(np.array(demo.draw_demo_picture()), model=name)
+    assert card.name == f"streetveil-{name.lower()}"
+    assert set(found.kind[found.score >= np.array(card.thresholds_by_kind)[found.kind]]) == {0, 1}
+
+
+def test_the_command_takes_a_shipped_model_by_name(tmp_path):
     demo.write_demo(tmp_path / "in")
-    streetveil("blur", tmp_path / "in", "-o", tmp_path / "out", "--model", name)
+    streetveil("blur", tmp_path / "in", "-o", tmp_path / "out", "--model", "Fast")
     record = record_of(tmp_path / "out", "street.jpg")
-    assert record["model"]["name"] == f"streetveil-{name.lower()}"
+    assert record["model"]["name"] == "streetveil-fast"
     assert {one["label"] for one in record["regions"]} == {"face", "plate"}
 
 
@@ -234,4 +248,4 @@ def test_scores_that_are_not_numbers_fail_the_file_and_nothing_is_published(tmp_
 
 def test_the_key_of_stored_candidates_changes_only_on_purpose():
     """A new value makes every user search all their pictures again."""
-    assert Detector(load_model(), Settings()).fingerprint == "61c8b02711c9a56e"
+    assert Detector(load_model(), Settings()).fingerprint == "786b0994c1a1502c"

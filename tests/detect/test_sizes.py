@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from support import texture
 
 from streetveil.candidates import Candidates
-from streetveil.detect.sizes import has_possible_size, weigh_by_size
+from streetveil.detect.sizes import confirm_sphere, has_possible_size, weigh_by_size
 from streetveil.geometry.sphere import Sphere
 
 # Ten pixels to a degree.
@@ -56,3 +57,11 @@ def test_a_plate_far_above_the_horizon_is_doubted_but_a_plain_one_stays():
     assert weighed(0.9, y=500) > 0.5
     assert weighed(0.15, y=800) == pytest.approx([0.15])
     assert weighed(0.15, y=500, sphere=None) == pytest.approx([0.15])
+
+
+def test_a_guessed_sphere_is_confirmed_only_by_a_seam_that_matches():
+    flat, guess = texture(800, 400), Sphere((800, 400), certain=False)
+    framed = np.pad(flat[4:-4, 4:-4], ((4, 4), (4, 4), (0, 0)))
+    assert confirm_sphere(np.roll(flat, 400, 1), guess).certain
+    for rgb in (flat, framed, np.zeros_like(flat)):
+        assert not confirm_sphere(rgb, guess).certain

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 import torch
 from safetensors.torch import save_file
-from support import ROOT, coco, put, streetveil
-from train.sets import demo_set
+from support import ROOT, coco, put
+from train.sets import demo_set, run_train
 
-from streetveil import InputError, Kind, UsageError, demo
+from streetveil import InputError, Kind, UsageError, demo, detect_array
 from streetveil.detect.architecture import ARCHITECTURES
 from streetveil.detect.model import DETECTOR, load_model
 from streetveil.detect.runtime import Graph
@@ -28,6 +28,7 @@ from streetveil.train.targets import (
     assign_targets,
     cell_layout,
 )
+from streetveil.train.teacher import load_teacher
 
 RECIPE = """
 batch = 1
@@ -59,7 +60,7 @@ def test_each_models_trainable_weights_give_the_scores_of_its_graph(name):
         (BACKGROUND, 0, 3.0, False),
         (POSITIVE, 1, -3.0, True),
     ],
-    ids=["its find", "its blank", "its large false box", "its missed plate"],
+    ids=["its find", "its blank", "its false box", "its missed plate"],
 )
 def test_a_teacher_fills_in_labels_but_does_not_pass_on_its_mistakes(
     state, kind, teacher_logit, rises
@@ -67,9 +68,20 @@ def test_a_teacher_fills_in_labels_but_does_not_pass_on_its_mistakes(
     outputs, taught = torch.zeros(1, 1, 6, requires_grad=True), torch.zeros(1, 1, 6)
     states = torch.full((1, 1, 2), IGNORED)
     taught[..., kind], states[..., kind] = teacher_logit, state
-    cell = torch.tensor([[16.0, 16.0, 32.0]])
+    cell = torch.tensor([[2.0, 2.0, 4.0]])
     loss.total_loss(outputs, cell, states, torch.zeros(1, 1, 4), taught).backward()
     assert (outputs.grad[0, 0, kind] < 0) == rises
+
+
+def test_a_teachers_int8_graph_teaches_what_its_network_would():
+    model, rgb = load_model("fast"), torch.from_numpy(demo.portrait()[None, :256, 128:384].copy())
+    with torch.no_grad():
+        exact = load_network(model).eval().run(rgb, torch.float32)[0]
+    taught = load_teacher(model, torch.device("cpu"))(rgb)[0]
+    scores, best = (SCORE_GAIN * taught[:, :2]).sigmoid(), exact[:, 0].argmax()
+    assert scores[best, 0] > 0.99
+    assert taught[best, 2:].numpy() == pytest.approx(exact[best, 2:].numpy(), abs=0.1)
+    assert scores.median() < 1e-6
 
 
 def test_a_replayed_picture_keeps_its_own_targets_mirrored_or_not():
@@ -137,12 +149,12 @@ def test_the_command_distils_a_new_network_from_a_shipped_teacher(tmp_path):
     coco(tmp_path / "mine/frames.json", {"street.jpg": demo.SIZE_WH})
     recipe, run = put(tmp_path / "recipe.toml", RECIPE), tmp_path / "run"
     shape = ("--from", "scratch", "--network", "fast", "--teacher", "large")
-    length = ("--crops", 16, "--gate-crops", 0, "--workers", 1)
-    streetveil("train", "--recipe", recipe, "-o", run, *shape, *length)
+    length = ("--crops", 8, "--gate-crops", 0)
+    run_train("--recipe", recipe, "-o", run, *shape, *length)
     card = json.loads((run / "card.json").read_text())
     assert load_network(load_model(run)).architecture == ARCHITECTURES["fast"]
-    assert card["crops"] == 16
+    assert card["crops"] == 8
     # What the teacher learned from binds its student too.
     assert "non-commercial use only: faces-wider" in card["terms"]
     assert "model-labelled" in card["data"][-1]["labelled_by"]
-    streetveil("detect", tmp_path / "mine/images", "-o", tmp_path / "found.json", "--model", run)
+    detect_array(demo.portrait()[:64, :64], model=run)

@@ -6,8 +6,8 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from onnx import TensorProto
-from support import box, coco, encoded, put, streetveil
-from train.sets import demo_set
+from support import box, coco, encoded, put, texture
+from train.sets import demo_set, run_train
 
 from streetveil import Kind, Settings, UsageError, demo, detect_array
 from streetveil.detect.architecture import ARCHITECTURES
@@ -139,7 +139,7 @@ def test_a_missed_object_and_its_photo_are_drawn_more_often_after_one_search(tmp
         photos, searched = TrainingSet(SetChoice(labels=labels)), []
         detector = Detector(load_model(), Settings())
         oversample_misses(
-            [photos], detector, most, tmp_path / "kept", lambda at, _: searched.append(at)
+            [photos], detector, most, tmp_path / "kept", lambda now: searched.append(now.done)
         )
         assert photos.chances() == pytest.approx(np.array([1, most]) / (1 + most))
         return [photos.load(at).weights.tolist() for at in range(2)], searched
@@ -176,31 +176,24 @@ def test_a_test_set_is_never_trained_on(tmp_path):
         TrainingSet(SetChoice(labels=labels))
 
 
-def test_the_command_fine_tunes_resumes_and_writes_a_model_that_works(tmp_path):
+def test_the_command_mines_fine_tunes_resumes_and_writes_a_model_that_works(tmp_path):
     labels, run = demo_set(tmp_path / "mine"), tmp_path / "run"
     stopped = Trainer(Recipe(sets=[SetChoice(labels=labels)]), load_network(load_model()))
     # No run of its own could stop at this count.
     stopped.crops = 5
     run.mkdir()
     stopped.save(run / "checkpoint.pt")
-    options = (
-        "--crops",
-        64,
-        "--gate-crops",
-        32,
-        "--val",
-        labels,
-        "--hard-objects",
-        3,
-        "--workers",
-        1,
-    )
-    done = streetveil("train", labels, "-o", run, *options)
-    card = json.loads((run / "card.json").read_text())
-    assert card["crops"] == load_model().card.crops + 5 + 64
-    assert "search: 1 of 1 photos" in done.stderr
+    put(tmp_path / "walls/a.png", encoded(texture(), "PNG"))
+    walls = coco(tmp_path / "walls/labels.json", {"a.png": (320, 240)})
+    recipe = put(tmp_path / "recipe.toml", "batch = 1\ncrops = 9\ngate_crops = 32")
+    options = ("--val", labels, "--hard-objects", 3, "--mining-rounds", 1)
+    done = run_train(labels, walls, "--recipe", recipe, "-o", run, *options)
+    card = load_model(run).card
+    assert (card.crops, card.second_look) == (load_model().card.crops + 9, "large")
+    for line in ("search: 1 of 1 photos", "mining: 1 of 1 photos", "export: 3 of 3 steps"):
+        assert line in done.stderr
     assert "mine, face: recall 1.000" in done.stdout
-    assert {"mine", "faces-wider"} <= {credit["name"] for credit in card["data"]}
+    assert {"mine", "walls", "faces-wider"} <= {credit.name for credit in card.data}
     found = detect_array(np.array(demo.draw_demo_picture()), model=run)
     assert boxes.iou(found.xyxy[found.score > 0.5], np.array(demo.FACE_XYXY)).max() > 0.6
 

@@ -1,16 +1,21 @@
 """`streetveil train`."""
 
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
+import rich.progress
 import typer
+from rich.console import Console
 
 from streetveil.cli import options
-from streetveil.cli.console import echo, print_error, progress_bar
+from streetveil.cli.console import echo, print_error
 from streetveil.detect.architecture import ModelName
 from streetveil.errors import needs_extra
 from streetveil.pipeline.engines.pool import available_cores
+from streetveil.train.progress import Progress, Reporter
 from streetveil.train.recipe import SetChoice, read_recipe
 
 _LOG_EVERY_S = 60
@@ -72,6 +77,13 @@ def train(
         float | None,
         typer.Option(help="Draw what the starting model misses up to this many times as often."),
     ] = None,
+    mining_rounds: Annotated[
+        int | None,
+        typer.Option(help="Search the backgrounds for false boxes to train against, so often."),
+    ] = None,
+    checked_boxes: Annotated[
+        Path | None, typer.Option(help="A CSV table of mined boxes whose verdicts you checked.")
+    ] = None,
     val: Annotated[
         list[Path] | None,
         typer.Option(help="A held-out set on which to measure the model; repeatable."),
@@ -94,24 +106,38 @@ def train(
         gate_crops=gate_crops,
         weak_cells=weak_cells,
         hard_objects=hard_objects,
+        mining_rounds=mining_rounds,
+        checked_boxes=checked_boxes,
     )
     with needs_extra("train", "training"):
         from streetveil.train import training  # noqa: PLC0415 (an extra)
-    logged_s = time.monotonic()
-    with progress_bar("Training") as bar:
-
-        def progress(stage: str, done: int, total: int, loss: float | None) -> None:
-            nonlocal logged_s
-            bar(done, total)
-            if time.monotonic() - logged_s > _LOG_EVERY_S or done >= total:
-                logged_s = time.monotonic()
-                what = "photos" if loss is None else f"crops, loss {loss:.3f}"
-                print_error(f"{done:,} of {total:,} {what}", stage)
-
-        held_out = [SetChoice(labels=path, images=images) for path in val or ()]
-        card = training.train(plan, out, held_out, workers or available_cores(), progress)
+    held_out = [SetChoice(labels=path, images=images) for path in val or ()]
+    with _show_progress() as report:
+        card = training.train(plan, out, held_out, workers or available_cores(), report)
     for name, figures in card.measured["recall_at_1_false_per_megapixel"].items():
         recall, objects = figures["recall"], figures["objects"]
         echo(f"{name}: recall {recall:.3f} at 1 false box a megapixel, on {objects:,} objects")
     echo(f"Wrote a model in {card.precision} to {out}. {card.terms}")
     echo(f"Next: streetveil detect --model {out}, then calibrate and evaluate.")
+
+
+@contextmanager
+def _show_progress() -> Iterator[Reporter]:
+    """Show a bar for the current stage on a terminal, and write a line now and then for logs."""
+    console, logged_s = Console(stderr=True), time.monotonic()
+    with rich.progress.Progress(
+        console=console, transient=True, redirect_stdout=False, disable=not console.is_terminal
+    ) as bar:
+        task = bar.add_task("starting", total=None)
+
+        def report(now: Progress) -> None:
+            nonlocal logged_s
+            if now.stage != bar.tasks[0].description:
+                bar.reset(task, completed=now.done, description=now.stage)
+            bar.update(task, completed=now.done, total=now.total)
+            if time.monotonic() - logged_s > _LOG_EVERY_S or now.done >= now.total:
+                logged_s = time.monotonic()
+                loss = "" if now.loss is None else f", loss {now.loss:.3f}"
+                print_error(f"{now.done:,} of {now.total:,} {now.unit}{loss}", now.stage)
+
+        yield report

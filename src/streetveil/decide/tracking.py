@@ -38,6 +38,8 @@ _CONFIDENT_EVIDENCE = 2.0
 _SURE_EVIDENCE = 8.0
 # A track that never reaches this score is mostly false. It gets additions only if they are cheap.
 _CREDIBLE_SCORE, _CHEAP_PX = 0.5, 32
+# Nothing real fills this share of the picture so briefly, if the frames are this close together.
+_FLASH_SHARE, _FLASH_FRAMES, _FLASH_STEP_S = 0.01, 2, 0.11
 # A box this much shorter than another of its track, this long ago at most, has lost part of it.
 _SHRUNK_RATIO, _HISTORY_S = 0.9, 0.3
 # A size ratio beyond this suggests partial occlusion, which distorts the measured speed.
@@ -155,7 +157,10 @@ def track_objects(
     thresholds: ClassThresholds,
     settings: Settings,
 ) -> Iterator[list[Region]]:
-    """Yield the regions of each frame: every detection, and what confident tracks add to them."""
+    """Yield the regions of each frame: the detections, and what confident tracks add to them.
+
+    The only detection that is left out is a large and doubtful one that flashes up and is gone.
+    """
     tracker = _Tracker(canvas, thresholds, settings)
     for frame in _drop_brief_cuts(frames, settings.video.bridge_s):
         if frame.cut:
@@ -202,7 +207,7 @@ class _Tracker:
         self._count += 1
         self._slots.append(slot)
         for track in [track for track in self._tracks if self._is_lost(track, slot, -1)]:
-            self._extend_end(track, 1)
+            self._end_track(track)
             self._tracks.remove(track)
         strong = passes_threshold(frame.found, self._thresholds)
         waiting = self._match_tracks(self._tracks, slot, strong, 1.0)
@@ -224,7 +229,7 @@ class _Tracker:
     def finish(self) -> Iterator[list[Region]]:
         """End all tracks, as at a cut, and yield the regions of every held frame."""
         for track in self._tracks:
-            self._extend_end(track, 1)
+            self._end_track(track)
         self._tracks = []
         while self._slots:
             yield self._slots.popleft().regions
@@ -232,6 +237,25 @@ class _Tracker:
     def _slot(self, number: int) -> _Slot | None:
         at = number - self._slots[0].number
         return self._slots[at] if 0 <= at < len(self._slots) else None
+
+    def _end_track(self, track: _Track) -> None:
+        """Judge a finished track as a whole: take back a false flash, and extend any other."""
+        if not self._is_false_flash(track):
+            self._extend_end(track, 1)
+            return
+        for slot in self._slots:
+            slot.regions = [region for region in slot.regions if region.identity != track.identity]
+
+    def _is_false_flash(self, track: _Track) -> bool:
+        """Whether a track is large, brief and never credible, between frames that were searched."""
+        if track.evidence or len(track.recent) > _FLASH_FRAMES:
+            return False
+        for seen in track.recent:
+            neighbours = (self._slot(seen.number + step) for step in (-1, 1))
+            if not all(one and abs(one.time_s - seen.time_s) < _FLASH_STEP_S for one in neighbours):
+                return False
+        least_px = _FLASH_SHARE * math.prod(self._canvas.size_wh)
+        return all(boxes.areas(seen.xyxy) > least_px for seen in track.recent)
 
     def _is_lost(self, track: _Track, slot: _Slot, towards: int) -> bool:
         """Whether the gap between a track's last observation and this frame is too long."""

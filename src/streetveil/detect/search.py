@@ -19,7 +19,7 @@ from streetveil.detect.networks import ViewDetector
 from streetveil.detect.scope import WHOLE_PHOTO, SearchScope
 from streetveil.detect.second_look import MIN_RESCORE_SCORES, rescore_hits
 from streetveil.detect.sideways import find_turns
-from streetveil.detect.sizes import has_possible_size, weigh_by_size
+from streetveil.detect.sizes import confirm_sphere, has_possible_size, weigh_by_size
 from streetveil.detect.windows import Collage
 from streetveil.geometry import boxes
 from streetveil.geometry.sphere import Sphere, wrap_width
@@ -70,7 +70,7 @@ class Searcher:
         rescored = rescore_hits(hits, pyramid, self.network, self.larger, self.confident, scope)
         # A small hit that only the first look found is kept, for neighbouring pictures to confirm.
         least = np.minimum(hits.found.score, self.floor)
-        score = weigh_by_size(rescored.found, sphere, self.size_penalty)
+        score = weigh_by_size(rescored.found, confirm_sphere(rgb, sphere), self.size_penalty)
         is_small = boxes.areas(hits.found.xyxy) <= _MAX_UNCONFIRMED_PX**2
         hits = rescored.with_scores(np.maximum(score, least * is_small))
         return self._reduce_hits(hits, pyramid, effort)

@@ -1,7 +1,7 @@
 """The second look: doubtful and large hits are searched again, in close-ups.
 
 Enlarged, a tiny object is scored by the network's deeper levels, and a false alarm seldom scores
-high twice. The hits that matter most are also shown to a larger network, within a budget.
+high twice. The hits that matter most are also shown to a larger network.
 """
 
 from dataclasses import replace
@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
+from streetveil.candidates import Candidates
 from streetveil.detect.close_ups import CloseUp, Pyramid, cut_close_up, search_close_ups
 from streetveil.detect.hits import Hits
 from streetveil.detect.merge import Rows, group_alike
@@ -16,6 +17,7 @@ from streetveil.detect.model import LOWEST_SCORE
 from streetveil.detect.networks import ViewDetector
 from streetveil.detect.odds import expit, logit
 from streetveil.detect.scope import WHOLE_PHOTO, SearchScope
+from streetveil.detect.sizes import weigh_by_size
 from streetveil.geometry import boxes
 from streetveil.geometry.sphere import wrap_width
 from streetveil.kinds import ClassThresholds, Kind
@@ -25,6 +27,10 @@ MIN_RESCORE_SCORES = [kind.info.min_rescore for kind in Kind]
 _SURE_SCORE = 0.99
 # A hit of this size is rescored whatever its score, since a false one spoils the picture.
 _LARGE_PX = 96
+# From this size a false box spoils a sign, and a missed object can be recognised.
+_COSTLY_PX = 32
+# A hit that even this verdict would leave below its threshold is not worth the larger network.
+_CONFIRMING_LOGIT = 2.0
 # The larger network takes a tenth as long for a close-up as the search does for a megapixel.
 _CLOSE_UPS_PER_MEGAPIXEL = 1.0
 # A flat photo is quickly searched, so it gets more close-ups than its megapixels would allow.
@@ -50,22 +56,45 @@ def rescore_hits(
     hits = _rescore_groups(hits, pyramid, rows, leader, network)
     if larger is None:
         return hits
-    found = hits.found[rows]
-    apart = np.abs(_log_odds(found.score) - _log_odds(np.array(thresholds))[found.kind])
-    # Large hits near their threshold go first. Twice the size counts as one logit nearer.
-    urgency = np.log2(size_px[rows].clip(1)) - apart
-    rows = rows[np.argsort(-urgency, kind="stable")[: _close_up_budget(pyramid, scope)]]
-    return _rescore_groups(hits, pyramid, rows, leader, larger)
+    needy = rows[_choose_by_need(hits.found[rows], pyramid, thresholds, scope)]
+    return _rescore_groups(hits, pyramid, needy, leader, larger)
 
 
-def _close_up_budget(pyramid: Pyramid, scope: SearchScope) -> int:
+def _choose_by_need(
+    found: Candidates, pyramid: Pyramid, thresholds: ClassThresholds, scope: SearchScope
+) -> Rows:
+    """Choose the hits for the larger network: all costly ones, and small ones within a budget."""
+    threshold, log_odds = np.array(thresholds)[found.kind], _log_odds(found.score)
+    confirmed = replace(found, score=expit((log_odds + _CONFIRMING_LOGIT) / 2))
+    may_pass = weigh_by_size(confirmed, pyramid.sphere, 0) >= threshold
+    size_px = np.sqrt(boxes.areas(found.xyxy)).clip(1)
+    is_costly = may_pass & (size_px >= _COSTLY_PX)
+    # A hit is the more urgent the larger it is, and the nearer its score is to the threshold.
+    urgency = np.log2(size_px) - np.abs(log_odds - _log_odds(threshold))
+    order = np.lexsort((-urgency, ~is_costly))
     megapixels = pyramid.size_wh[0] * pyramid.size_wh[1] / 1e6
     least = _MIN_CLOSE_UPS if pyramid.sphere or scope.is_frame else _MIN_CLOSE_UPS_PHOTO
-    return max(int(megapixels * _CLOSE_UPS_PER_MEGAPIXEL), least)
+    budget = max(int(megapixels * _CLOSE_UPS_PER_MEGAPIXEL), least, int(is_costly.sum()))
+    return order[may_pass[order]][:budget]
 
 
 def _log_odds(score: NDArray[np.float64]) -> NDArray[np.float64]:
     return np.asarray(logit(score.clip(LOWEST_SCORE, 1 - LOWEST_SCORE)))
+
+
+def _look_again(
+    hits: Hits, pyramid: Pyramid, rows: Rows, network: ViewDetector
+) -> tuple[NDArray[np.float64], boxes.Boxes]:
+    """The scores and boxes that the close-ups of some hits show. Other rows are NaN."""
+    found = hits.found
+    score, xyxy = np.full(len(hits), np.nan), np.full((len(hits), 4), np.nan)
+    for start in range(0, len(rows), _ROWS_AT_ONCE):
+        batch = rows[start : start + _ROWS_AT_ONCE]
+        close_ups = [cut_close_up(pyramid, hits, row) for row in batch.tolist()]
+        results = search_close_ups(network, close_ups, found.kind[batch], hits.turns[batch])
+        score[batch] = results.score
+        xyxy[batch] = found.xyxy[batch] + _picture_offsets(close_ups, results.xyxy)
+    return score, xyxy
 
 
 def _rescore_groups(
@@ -73,13 +102,7 @@ def _rescore_groups(
 ) -> Hits:
     """Search the close-ups of some group leaders, and move their groups halfway to the result."""
     found = hits.found
-    new_score, new_xyxy = np.full(len(hits), np.nan), np.full((len(hits), 4), np.nan)
-    for start in range(0, len(rows), _ROWS_AT_ONCE):
-        batch = rows[start : start + _ROWS_AT_ONCE]
-        close_ups = [cut_close_up(pyramid, hits, row) for row in batch.tolist()]
-        results = search_close_ups(network, close_ups, found.kind[batch], hits.turns[batch])
-        new_score[batch] = results.score
-        new_xyxy[batch] = found.xyxy[batch] + _picture_offsets(close_ups, results.xyxy)
+    new_score, new_xyxy = _look_again(hits, pyramid, rows, network)
     new_score, new_xyxy = new_score[leader], new_xyxy[leader]
     # An outline is more exact than any box that a close-up could give it.
     new_xyxy[list(found.outlines)] = np.nan

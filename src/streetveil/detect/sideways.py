@@ -15,9 +15,9 @@ from streetveil.geometry.sphere import wrap_width
 
 _VOTERS = 6
 _SIDE_PX = 64
-# Scores are clipped to this range. Lower ones do not indicate which way is up.
-_MIN_SCORE, _MAX_SCORE = 0.2, 0.998
-_MIN_LEAD_LOGITS = 1.0
+# Scores are clipped to this range. False hits score below it, at any rotation by chance.
+_MIN_SCORE, _MAX_SCORE = 0.8, 0.998
+_MIN_LEAD_LOGITS = 0.5
 
 
 def find_turns(hits: Hits, pyramid: Pyramid, network: ViewDetector) -> int:
@@ -28,5 +28,6 @@ def find_turns(hits: Hits, pyramid: Pyramid, network: ViewDetector) -> int:
     close_ups = [cut_close_up(pyramid, hits, row, _SIDE_PX) for row in rows.tolist()]
     kind, turns = np.tile(hits.found.kind[rows], 4), np.repeat(np.arange(4), len(rows))
     score = search_close_ups(network, close_ups * 4, kind, turns).score.reshape(4, -1)
-    votes = logit(score.clip(_MIN_SCORE, _MAX_SCORE)).sum(1)
+    # Each hit has as much say as the first look believes in it.
+    votes = logit(score.clip(_MIN_SCORE, _MAX_SCORE)) @ hits.found.score[rows]
     return int(votes.argmax()) if votes.max() - votes[0] >= _MIN_LEAD_LOGITS else 0

@@ -32,6 +32,26 @@ _STEEP_RAD, _GROUND_SIZES = math.radians(25), 10
 _LOGITS_PER_DOUBLED_DEPTH, _MAX_DEPTH_LOGITS = 1.5, 2.0
 # As far above the horizon, faces are at windows, but what looks like a plate is mostly masonry.
 _HIGH_PLATE_LOGITS = 1.5
+# A panorama's outermost columns differ far less than columns this share of its width apart.
+_SEAM_STEP_SHARE, _MAX_SEAM_RATIO = 0.03, 0.5
+
+
+def confirm_sphere(rgb: NDArray[np.uint8], sphere: Sphere | None) -> Sphere | None:
+    """Make a guessed sphere certain if the picture's left edge continues its right edge.
+
+    In any doubt, as when both edges are blank, the picture may be flat and keeps its large faces.
+    """
+    if sphere is None or sphere.certain:
+        return sphere
+    step = int(rgb.shape[1] * _SEAM_STEP_SHARE)
+    left, inner_left, inner_right, right = (
+        rgb[:, column].astype(np.float32) for column in (0, step, -1 - step, -1)
+    )
+    # A plain border is the same on both sides of a flat photo too.
+    if left.std(0).mean() <= inner_left.std(0).mean() / 2:
+        return sphere
+    apart = (np.abs(left - inner_left).mean() + np.abs(right - inner_right).mean()) / 2
+    return replace(sphere, certain=bool(np.abs(left - right).mean() < _MAX_SEAM_RATIO * apart))
 
 
 def has_possible_size(found: Candidates, sphere: Sphere | None) -> NDArray[np.bool_]:
@@ -45,14 +65,12 @@ def weigh_by_size(
     """Lower the scores of hits that would cost much area, or that are unlikely where they are."""
     size_px, (span, dip) = np.sqrt(boxes.areas(found.xyxy)), _angles_rad(found, sphere)
     by_pixels = _doublings(size_px / _PENALISED_FROM_PX).clip(max=_MAX_DOUBLINGS)
-    # Most pictures of a panorama's shape are panoramas, with or without the tags.
-    likely_span, likely_dip = _angles_rad(found, sphere and replace(sphere, certain=True))
-    by_angle = _doublings(likely_span / _NEAR_RAD).clip(max=_MAX_ANGLE_LOGITS)
+    by_angle = _doublings(span / _NEAR_RAD).clip(max=_MAX_ANGLE_LOGITS)
     depth_sizes = np.where(dip > _STEEP_RAD, np.sin(dip) / span.clip(1e-6), 0)
     by_depth = _LOGITS_PER_DOUBLED_DEPTH * _doublings(depth_sizes / _GROUND_SIZES)
     log_odds = logit(found.score) - by_depth.clip(max=_MAX_DEPTH_LOGITS)
     on_vehicle = np.array([kind.info.on_vehicle for kind in Kind])[found.kind]
-    log_odds -= _HIGH_PLATE_LOGITS * (on_vehicle & (likely_dip < -_STEEP_RAD))
+    log_odds -= _HIGH_PLATE_LOGITS * (on_vehicle & (dip < -_STEEP_RAD))
     log_odds -= np.maximum(logits_per_doubling * by_pixels, by_angle)
     doubt = (logit(_SURE_SCORE) - log_odds).clip(0)
     log_odds -= doubt * _DOUBT_PER_DOUBLING * _doublings(size_px / _CHEAP_PX)

@@ -2,10 +2,11 @@
 
 import hashlib
 import io
+import math
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import count, islice
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +33,7 @@ from streetveil.train.content_filter import FILTER_GAINS, FilterNetwork
 from streetveil.train.corpus import TrainingSet
 from streetveil.train.filter_labels import label_batches
 from streetveil.train.network import OUTPUT_GAINS, Network
+from streetveil.train.progress import Progress, Reporter
 from streetveil.train.recipe import Recipe
 from streetveil.train.rewrites import rewrite_for_speed
 from streetveil.train.weights import FORMAT_VERSION
@@ -41,7 +43,11 @@ FLOOR = 0.02
 DEFAULT_THRESHOLDS = {"face": 0.35, "plate": 0.25}
 MAX_INT8_LOSS = 0.005
 _NORM_BATCHES, _RANGE_BATCHES, _THRESHOLD_BATCHES = 30, 4, 150
-_MEASURED_TRAINING_PHOTOS = 60
+# Without held-out sets, the loss to INT8 is measured on so many training photos of all sets.
+_MEASURED_TRAINING_PHOTOS = 300
+
+#: Sets, each with the indices of the photos to search.
+_Sample = Sequence[tuple[TrainingSet, NDArray[np.intp]]]
 
 
 @dataclass(frozen=True)
@@ -67,26 +73,41 @@ class ParentModels:
         return self.card.size_penalty if self.card else 0.0
 
 
-def measure_recalls(
-    graph: bytes, sets: Sequence[TrainingSet], photos: int | None = None
+def _choose_sample(sets: Sequence[TrainingSet], validation: Sequence[TrainingSet]) -> _Sample:
+    """Choose photos on which to measure. Quantisation harms training and held-out ones alike."""
+    if validation:
+        return [(dataset, np.arange(len(dataset.coco.images))) for dataset in validation]
+    labelled = [dataset for dataset in sets if not dataset.coco.ignored.all()]
+    per_weight = _MEASURED_TRAINING_PHOTOS / (sum(one.choice.weight for one in labelled) or 1)
+    sample = []
+    for dataset in labelled:
+        photos = len(dataset.coco.images)
+        step = math.ceil(photos / (per_weight * dataset.choice.weight))
+        sample.append((dataset, np.arange(0, photos, step)))
+    return sample
+
+
+def _measure_recalls(
+    graph: bytes, sample: _Sample, on_photo: Callable[[], None]
 ) -> dict[str, dict[str, Any]]:
     """Count the objects and measure recall at one false box a megapixel, by set and class."""
     searcher = Searcher(GridDetector(Graph(graph)), FLOOR, (*DEFAULT_THRESHOLDS.values(),))
     measured = {}
-    for dataset in sets:
-        coco, count = dataset.coco, len(dataset.coco.images)
-        picked = np.arange(count)[:: max(count // (photos or count), 1)]
-        found = [searcher.search(dataset.upright(at), None) for at in picked]
+    for dataset, picked in sample:
+        coco, photos, found = dataset.coco, len(dataset.coco.images), []
+        for at in picked:
+            found.append(searcher.search(dataset.upright(at), None))
+            on_photo()
         scene = np.repeat(picked, [len(part) for part in found])
         kind, xyxy, score = (
             np.concatenate([getattr(part, name) for part in found])
             for name in ("kind", "xyxy", "score")
         )
         sizes_wh = [image.size_wh for image in coco.images]
-        labelled = lay_out_scenes(coco, tuple(coco.kinds), sizes_wh, [1] * count, {})
+        labelled = lay_out_scenes(coco, tuple(coco.kinds), sizes_wh, [1] * photos, {})
         labelled.truth.counted[~np.isin(labelled.truth.scene, picked)] = False
         # A photo that was not searched has no area in which a box could be false.
-        labelled.scenes.size_wh[np.setdiff1d(np.arange(count), picked)] = 1
+        labelled.scenes.size_wh[np.setdiff1d(np.arange(photos), picked)] = 1
         predictions = Predictions(scene, kind, xyxy, score, score > 0, boxes.dilate(xyxy))
         result = MatchResult.of(labelled, predictions)
         for label in TRAINED_KINDS:
@@ -119,7 +140,7 @@ def export(
     validation: Sequence[TrainingSet],
     crops: int,
     parents: ParentModels,
-    on_filter_step: Callable[[int, float], None],
+    report: Reporter,
 ) -> Card:
     """Write a model into a folder, after training any content filter on its detector's hits.
 
@@ -128,16 +149,22 @@ def export(
     # The INT8 ranges must suit real pictures, which are less damaged than training pictures.
     milder = recipe.model_copy(update={"hardship": recipe.hardship / 2})
     batches = iter(Batches(sets, milder, (recipe.seed, 1, 2, 3)))
-    samples = [batch.rgb for batch in islice(batches, min(_NORM_BATCHES, crops // 64 + 2))]
+    sample, norm_batches = _choose_sample(sets, validation), min(_NORM_BATCHES, crops // 64 + 1)
+    done, total = count(1), norm_batches + 2 * sum(len(picked) for _, picked in sample)
+
+    def advance() -> None:
+        report(Progress("export", next(done), total, "steps"))
+
+    samples = []
+    for batch in islice(batches, norm_batches):
+        samples.append(batch.rgb)
+        advance()
     _refresh_norms(network, samples)
     ranges = [picture[None] for batch in samples[:_RANGE_BATCHES] for picture in batch]
     core = onnx_graph.trace_network(network, OUTPUT_GAINS)
     exact = onnx_graph.float_graph(core, OUTPUT_GAINS).SerializeToString()
     quick = quantise(core, network, ranges)
-    # Quantisation harms training and held-out photos alike, so either can measure its loss.
-    with_objects = [dataset for dataset in sets if not dataset.is_background]
-    tested = (validation, None) if validation else (with_objects, _MEASURED_TRAINING_PHOTOS)
-    before, after = measure_recalls(exact, *tested), measure_recalls(quick, *tested)
+    before, after = (_measure_recalls(graph, sample, advance) for graph in (exact, quick))
     lost = sum((old["recall"] - after[at]["recall"]) * old["objects"] for at, old in before.items())
     loss = lost / max(sum(old["objects"] for old in before.values()), 1)
     quantised = loss < MAX_INT8_LOSS
@@ -155,7 +182,11 @@ def export(
         steps = recipe.gate_crops // CROPS_PER_BATCH
         losses = content_filter.train_filter(filter_net, labelled, steps)
         for step, step_loss in enumerate(losses, 1):
-            on_filter_step(step * CROPS_PER_BATCH, step_loss)
+            report(
+                Progress(
+                    "gate", step * CROPS_PER_BATCH, steps * CROPS_PER_BATCH, "crops", step_loss
+                )
+            )
         core = onnx_graph.trace_network(filter_net, FILTER_GAINS)
         shrunken = [shrink_batch(rgb, shrink) for rgb in ranges]
         int8 = onnx_graph.int8_graph(core, FILTER_GAINS, shrunken)
@@ -172,7 +203,7 @@ def export(
         name=recipe.name or folder.resolve().name,
         sha256={name: hashlib.sha256(data).hexdigest() for name, data in graphs.items()},
         architecture=network.architecture,
-        # No rescoring model is named: the shipped `large` would overrule what was just learnt.
+        second_look=parents.card and parents.card.second_look,
         thresholds=parents.thresholds,
         size_penalty=parents.size_penalty,
         floor=FLOOR,

@@ -18,6 +18,7 @@ from streetveil.train.corpus import TrainingSet
 from streetveil.train.loss import total_loss
 from streetveil.train.network import Network
 from streetveil.train.optimiser import Optimiser, fast_dtype
+from streetveil.train.progress import Progress, Reporter
 from streetveil.train.recipe import Recipe
 from streetveil.train.replay import ReplayBuffer
 from streetveil.train.targets import cell_layout
@@ -66,13 +67,10 @@ class Trainer:
         sets: Sequence[TrainingSet],
         checkpoint: Path,
         loaders: int,
-        on_progress: Callable[[int, float], None],
+        report: Reporter,
         until: float = 1.0,
     ) -> None:
-        """Train `until` a share of the run, with `loaders` further processes that prepare batches.
-
-        `on_progress` is called with the crops trained on so far and a running mean of the loss.
-        """
+        """Train `until` a share of the run, with `loaders` processes that prepare batches."""
         if self._share_done() >= until:
             return
         stream = _Stream(sets, self.recipe, self.crops)
@@ -95,7 +93,9 @@ class Trainer:
                 )
             mean_loss = 0.99 * mean_loss + 0.01 * loss if mean_loss else loss
             self.seconds = time.monotonic() - started_at
-            on_progress(self.crops, mean_loss)
+            # A run that is limited by minutes ends at however many crops it gets done.
+            total = round(self.crops / min(self._share_done(), 1))
+            report(Progress("detector", self.crops, total, "crops", mean_loss))
             if self._share_done() >= until:
                 break
             if time.monotonic() - saved_at > _CHECKPOINT_EVERY_S:

@@ -17,7 +17,7 @@ from streetveil.files.storage import LocalPath
 
 _MAX_TABLE_BYTES = 1 << 28
 _SHEET_COLUMNS, _SHEET_ROWS = 14, 10
-#: The line of a table's first box, below its header.
+# The line of a table's first box, below its header.
 _FIRST_LINE = 2
 
 _Pixel = Annotated[float, Field(ge=-1e7, le=1e7)]
@@ -49,7 +49,8 @@ def read_boxes(path: Path) -> list[MinedBox]:
         lines = list(csv.DictReader(io.StringIO(text, newline="")))
     except csv.Error as error:
         raise InputError(f"{path}: not a CSV table. Save it as CSV again.") from error
-    return [validate(MinedBox, line, path, f"line {at}") for at, line in enumerate(lines, 2)]
+    numbered = enumerate(lines, _FIRST_LINE)
+    return [validate(MinedBox, line, path, f"line {number}") for number, line in numbered]
 
 
 def write_boxes(path: Path, mined: Sequence[MinedBox]) -> None:

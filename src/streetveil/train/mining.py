@@ -22,6 +22,7 @@ from streetveil.geometry import boxes
 from streetveil.kinds import Kind
 from streetveil.train.corpus import TrainingSet, measure_harm
 from streetveil.train.mined_boxes import MinedBox, read_boxes, write_boxes, write_sheet
+from streetveil.train.progress import Progress, Reporter
 from streetveil.train.recipe import Recipe
 
 _MIN_SCORE = 0.04
@@ -40,7 +41,7 @@ class Miner:
     sets: Sequence[TrainingSet]
     folder: Path
     threads: int
-    on_photo: Callable[[int, int], None]
+    report: Reporter
 
     def mine(self, number: int, make_graph: Callable[[], bytes]) -> None:
         """Add the boxes of one round to the sets. The graph is made only if a table is missing."""
@@ -58,7 +59,7 @@ class Miner:
                 found: list[tuple[MinedBox, NDArray[np.uint8]]] = []
                 for count, index in enumerate(photos, done + 1):
                     found += self._search_photo(searcher, dataset, index)
-                    self.on_photo(count, total)
+                    self.report(Progress("mining", count, total, "photos"))
                 found.sort(key=lambda pair: -measure_harm(pair[0]))
                 mined = [box for box, _ in found]
                 if found:

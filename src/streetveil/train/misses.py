@@ -1,6 +1,6 @@
 """Searching the training photos for what the starting model misses, once for each run."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from streetveil.errors import InputError
 from streetveil.files.storage import LocalPath
 from streetveil.pipeline.recording import hash_values
 from streetveil.train.corpus import TrainingSet
+from streetveil.train.progress import Progress, Reporter
 from streetveil.train.sampling import measure_difficulty
 from streetveil.train.weights import read_state, write_state
 
@@ -21,7 +22,7 @@ def oversample_misses(
     detector: Detector,
     most: float,
     folder: Path,
-    on_photo: Callable[[int, int], None],
+    report: Reporter,
 ) -> None:
     """Draw each object more often the lower a model scores it, up to `most` times.
 
@@ -29,6 +30,7 @@ def oversample_misses(
     """
     # No crowd boost: a face that is found only with it is one that the network must still learn.
     searcher = replace(detector.searcher, crowds=False)
+    sets = [dataset for dataset in sets if not dataset.coco.ignored.all()]
     done, total = 0, sum(len(dataset.coco.images) for dataset in sets)
     for dataset in sets:
         coco = dataset.coco
@@ -42,7 +44,7 @@ def oversample_misses(
                     found = searcher.search(dataset.upright(index), None)
                     xyxy, kind = coco.xyxy[rows], coco.kind[rows]
                     factors[rows] = measure_difficulty(xyxy, kind, found, most)
-                on_photo(done + index + 1, total)
+                report(Progress("search", done + index + 1, total, "photos"))
             write_state(cache, {"factors": torch.from_numpy(factors)})
         dataset.oversample(factors)
         done += len(coco.images)

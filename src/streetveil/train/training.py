@@ -1,13 +1,13 @@
 """A whole training run, from labelled sets to a model that `--model` takes."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import cv2
 import torch
 
 from streetveil.detect.detector import Detector
-from streetveil.detect.model import CARD, WEIGHTS, Card, load_model
+from streetveil.detect.model import CARD, DETECTOR, WEIGHTS, Card, load_model
 from streetveil.errors import InputError, UsageError
 from streetveil.evaluate.pairing import refuse_appeals
 from streetveil.evaluate.weak_cells import read_weak_cells
@@ -23,14 +23,12 @@ from streetveil.train.loop import Trainer
 from streetveil.train.mined_boxes import read_boxes
 from streetveil.train.mining import Miner
 from streetveil.train.misses import oversample_misses
+from streetveil.train.progress import Reporter
 from streetveil.train.recipe import Recipe, SetChoice
 from streetveil.train.start import load_network, new_network
 from streetveil.train.weights import read_state
 
 CHECKPOINT = "checkpoint.pt"
-
-#: Called with the stage, the crops done, their total and the loss. With no loss, it counts photos.
-Progress = Callable[[str, int, int, float | None], None]
 
 
 def train(
@@ -38,22 +36,13 @@ def train(
     folder: Path,
     validation: Sequence[SetChoice] = (),
     cores: int = 1,
-    progress: Progress = lambda *_: None,
+    report: Reporter = lambda _: None,
 ) -> Card:
     """Train into a folder, resuming from any checkpoint in it, and write the model there."""
     weak = read_weak_cells(recipe.weak_cells) if recipe.weak_cells else []
     sets = [TrainingSet(choice, weak) for choice in recipe.sets]
     held_out = [TrainingSet(choice) for choice in validation]
-    for dataset in held_out:
-        refuse_appeals(dataset.coco)
-        for trained in sets:
-            refuse_shared_runs(trained.coco, dataset.coco)
-    if all(dataset.is_background for dataset in sets):
-        raise InputError(
-            f"{recipe.sets[0].labels}: no set labels any face or plate. Name the classes so."
-        )
-    if recipe.fonts and not any(recipe.fonts.glob("*.ttf")):
-        raise InputError(f"{recipe.fonts}: holds no .ttf font. Add some, or leave out `fonts`.")
+    _check_inputs(recipe, sets, held_out)
     checked = read_boxes(recipe.checked_boxes) if recipe.checked_boxes else []
     for dataset in sets:
         dataset.add_mined(checked)
@@ -77,29 +66,28 @@ def train(
         stored = read_state(start.folder / WEIGHTS)["gate"]
         filter_net.load_state_dict(stored or filter_net.state_dict())
     folder.mkdir(parents=True, exist_ok=True)
-
-    def on_photo(done: int, total: int) -> None:
-        progress("search", done, total, None)
-
-    def on_step(crops: int, loss: float) -> None:
-        progress("detector", crops, recipe.crops, loss)
-
     with job_lock(parse_location(folder)):
         for partial in parse_location(folder).list_partials():
             partial.remove()
         if start and recipe.hard_objects > 1:
             detector = Detector(start, Settings(gate=False), threads=cores)
-            oversample_misses(sets, detector, recipe.hard_objects, folder / "misses", on_photo)
+            oversample_misses(sets, detector, recipe.hard_objects, folder / "misses", report)
         if checkpoint.exists():
             trainer.resume(checkpoint)
-        miner = Miner(recipe, sets, folder / "mining", cores, on_photo)
+
+        def make_graph() -> bytes:
+            if start and not trainer.crops:
+                return start.graphs[DETECTOR]
+            return snapshot(trainer.network, recipe, sets)
+
+        miner = Miner(recipe, sets, folder / "mining", cores, report)
         rounds = max(recipe.mining_rounds, 1)
         try:
             for number in range(1, rounds + 1):
                 # A network from scratch has nothing to say before its first round.
                 if recipe.mining_rounds and (start or number > 1):
-                    miner.mine(number, lambda: snapshot(trainer.network, recipe, sets))
-                trainer.run(sets, checkpoint, loaders, on_step, until=number / rounds)
+                    miner.mine(number, make_graph)
+                trainer.run(sets, checkpoint, loaders, report, until=number / rounds)
         except KeyboardInterrupt:
             trainer.save(checkpoint)
             raise
@@ -113,5 +101,25 @@ def train(
             held_out,
             trainer.crops,
             parents,
-            lambda crops, loss: progress("gate", crops, recipe.gate_crops, loss),
+            report,
         )
+
+
+def _check_inputs(
+    recipe: Recipe, sets: Sequence[TrainingSet], held_out: Sequence[TrainingSet]
+) -> None:
+    """Refuse what would spoil a run, before any time is spent on it."""
+    for dataset in held_out:
+        refuse_appeals(dataset.coco)
+        for trained in sets:
+            refuse_shared_runs(trained.coco, dataset.coco)
+    if all(dataset.is_background for dataset in sets):
+        raise InputError(
+            f"{recipe.sets[0].labels}: no set labels any face or plate. Name the classes so."
+        )
+    if recipe.mining_rounds and not any(dataset.is_background for dataset in sets):
+        raise UsageError(
+            "mining needs a background set, whose labels list photos and no face or plate. Add one."
+        )
+    if recipe.fonts and not any(recipe.fonts.glob("*.ttf")):
+        raise InputError(f"{recipe.fonts}: holds no .ttf font. Add some, or leave out `fonts`.")

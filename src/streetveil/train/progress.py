@@ -1,0 +1,19 @@
+"""How a training run reports its progress."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class Progress:
+    """How far one stage of a run has come. Only the stages that train have a loss."""
+
+    stage: Literal["search", "mining", "detector", "export", "gate"]
+    done: int
+    total: int
+    unit: Literal["photos", "crops", "steps"]
+    loss: float | None = None
+
+
+Reporter = Callable[[Progress], None]
