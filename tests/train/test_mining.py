@@ -11,7 +11,7 @@ from streetveil.geometry import boxes
 from streetveil.train.corpus import TrainingSet
 from streetveil.train.mined_boxes import read_boxes
 from streetveil.train.mining import Miner
-from streetveil.train.patches import aim_at_false_box
+from streetveil.train.patches import aim_at_mined_box
 from streetveil.train.recipe import Recipe, SetChoice
 from streetveil.train.training import train
 
@@ -35,11 +35,11 @@ def holds(xyxy, wanted):
 def test_a_real_looking_box_is_ignored_unless_the_set_is_free_of_its_class(tmp_path):
     choice = SetChoice(labels=demo_background(tmp_path / "walls"), free_of=["plate"])
     photo = mine(TrainingSet(choice), tmp_path).load(0)
-    false_xyxy = [one.xyxy for one in photo.false_boxes]
+    false_xyxy = [one.xyxy for one in photo.mined]
     assert holds(photo.xyxy[photo.ignored & (photo.kind == Kind.FACE)], demo.FACE_XYXY)
     assert holds(false_xyxy, demo.PLATE_XYXY)
     assert not holds(false_xyxy, demo.FACE_XYXY)
-    aim = aim_at_false_box(photo, 128, np.random.default_rng(0))
+    aim = aim_at_mined_box(photo, 128, np.random.default_rng(0))
     assert list(aim.centre_xy) in boxes.centres(np.array(false_xyxy)).tolist()
     assert (tmp_path / "round-1/1-walls.jpg").is_file()
 
@@ -51,6 +51,13 @@ def test_nothing_is_mined_from_an_ignore_region_of_its_class(tmp_path):
     assert {one.kind for one in read_boxes(tmp_path / "round-1/1-walls.csv")} == {"plate"}
 
 
+def test_with_a_teacher_the_objects_of_an_unlabelled_set_are_rehearsed(tmp_path):
+    choice = SetChoice(labels=demo_background(tmp_path / "drive"), unlabelled=True)
+    photo = mine(TrainingSet(choice), tmp_path, teacher="large").load(0)
+    assert {one.verdict for one in photo.mined} == {"expected"}
+    assert holds([one.xyxy for one in photo.mined], demo.PLATE_XYXY)
+
+
 def test_a_resumed_round_searches_nothing_and_a_checked_verdict_overrules_it(tmp_path):
     choice = SetChoice(labels=demo_background(tmp_path / "walls"))
     mine(TrainingSet(choice), tmp_path)
@@ -60,7 +67,7 @@ def test_a_resumed_round_searches_nothing_and_a_checked_verdict_overrules_it(tmp
     resumed = TrainingSet(choice)
     resumed.add_mined(checked)
     photo = mine(resumed, tmp_path, make_graph=None).load(0)
-    assert checked[0] in photo.false_boxes
+    assert checked[0] in photo.mined
     assert not holds(photo.xyxy, checked[0].xyxy)
 
 

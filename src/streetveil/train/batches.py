@@ -25,7 +25,7 @@ _WHOLE_CHANCE = {512: 0.16, 256: 0.38, 128: 1.0}
 _BACKGROUND_FACTOR = {512: 1.8, 256: 1.3, 128: 0.9}
 _AT_WIDTH_CHANCE = {512: 0.6, 256: 0.6, 128: 0.3}
 _ANYWHERE_CHANCE, _ANYWHERE_CHANCE_IN_BACKGROUNDS = 0.1, 0.5
-_FALSE_BOX_CHANCE = 0.85
+_MINED_BOX_CHANCE = 0.85
 _PAINTED_PLATE_CHANCE, _SIGN_CHANCE, _HELMET_CHANCE, _POLE_CHANCE = 0.3, 0.1, 0.08, 0.15
 # By the number of quarter turns.
 _TURN_CHANCES = (0.92, 0.035, 0.01, 0.035)
@@ -120,8 +120,8 @@ class Batches:
         if wants_width and (aim := patches.aim_at_width(pool.draw, side_px, rng)):
             return aim
         photo = pool.draw()
-        if photo.false_boxes and rng.random() < _FALSE_BOX_CHANCE:
-            return patches.aim_at_false_box(photo, side_px, rng)
+        if photo.mined and rng.random() < _MINED_BOX_CHANCE:
+            return patches.aim_at_mined_box(photo, side_px, rng)
         if dataset.is_background and not len(photo.xyxy) and rng.random() < _POLE_CHANCE:
             photo = painting.stretch_at_pole(photo, rng)
         anywhere = _ANYWHERE_CHANCE if has_objects else _ANYWHERE_CHANCE_IN_BACKGROUNDS

@@ -31,17 +31,18 @@ _FLAGS_BY_SHRINK = {
 }
 _MIN_SHRUNK_SIDE_PX = 900
 _MIN_SHRUNK_OBJECT_PX = 48
-# The share of a background's draws that goes to its photos with false boxes.
+# The share of a background's draws that goes to its photos with mined boxes.
 _MINED_SHARE = 0.75
-# A few false boxes get a smaller share, or the network would learn them by heart.
-_HARM_FOR_FULL_SHARE = 100
-_HARMFUL_SIZES_PX = (8, 128)
+# A few mined boxes get a smaller share, or the network would learn them by heart.
+_WEIGHT_FOR_FULL_SHARE = 100
+_WEIGHED_SIZES_PX = (8, 128)
 _SAME_BOX_IOU = 0.3
+_AIMED_AT = ("false", "expected")
 
 
-def measure_harm(box: MinedBox) -> float:
-    """How much a false box matters: about 1 for a sure one of 32 px."""
-    size_px = np.sqrt(boxes.areas(np.array(box.xyxy))).clip(*_HARMFUL_SIZES_PX)
+def weigh_mined(box: MinedBox) -> float:
+    """How much a mined box matters: about 1 for a sure one of 32 px."""
+    size_px = np.sqrt(boxes.areas(np.array(box.xyxy))).clip(*_WEIGHED_SIZES_PX)
     return math.sqrt(box.score * size_px / 32)
 
 
@@ -59,7 +60,7 @@ class Photo:
     ignored: NDArray[np.bool_]
     weights: NDArray[np.float64]  # How many times more often than usual each box is drawn.
     unsure: frozenset[Kind]
-    false_boxes: Sequence[MinedBox] = ()
+    mined: Sequence[MinedBox] = ()  # The mined boxes that are worth centring a patch on.
 
     @property
     def targets(self) -> NDArray[np.intp]:
@@ -87,7 +88,9 @@ class TrainingSet:
             raise InputError(
                 f"{path}: it labels video. Cut stills from it with `streetveil dataset mine`."
             )
-        self.is_background = bool(self.coco.ignored.all()) and not choice.unlabelled
+        #: It is a background or an unlabelled set.
+        self.has_no_targets = bool(self.coco.ignored.all())
+        self.is_background = self.has_no_targets and not choice.unlabelled
         complete = choice.complete and not self.coco.info.get("never_for_evaluation")
         complete = complete and not choice.unlabelled
         labelled = self.coco.kinds if complete else frozenset()
@@ -96,25 +99,25 @@ class TrainingSet:
         self._searched = np.zeros(len(self.coco.images), np.bool_)
 
     def add_mined(self, mined: Iterable[MinedBox], searched: Sequence[int] = ()) -> None:
-        """Take this background's boxes. A box that it knows already keeps its first verdict."""
+        """Take this set's mined boxes. A box that it knows already keeps its first verdict."""
         self._searched[list(searched)] = True
         for box in mined:
             index = self.coco.index_by_name.get(box.photo)
-            if self.is_background and box.set == self.name and index is not None:
+            if self.has_no_targets and box.set == self.name and index is not None:
                 known = [old for old in self._mined[index] if old.kind == box.kind]
                 xyxy = np.array([old.xyxy for old in known]).reshape(-1, 4)
                 if not (boxes.iou(xyxy, np.array(box.xyxy)) >= _SAME_BOX_IOU).any():
                     self._mined[index].append(box)
 
-    def _mined_in(self, index: int, verdict: str) -> list[MinedBox]:
-        return [box for box in self._mined.get(index, ()) if box.verdict == verdict]
+    def _mined_in(self, index: int, *verdicts: str) -> list[MinedBox]:
+        return [box for box in self._mined.get(index, ()) if box.verdict in verdicts]
 
     def oversample(self, factors: NDArray[np.float64]) -> None:
         """Multiply the sampling weight of each of the set's boxes by its factor."""
         self._weights *= factors
 
     def chances(self) -> NDArray[np.float64]:
-        """Each photo's chance of being drawn. It grows with its objects or false boxes."""
+        """Each photo's chance of being drawn. It grows with its objects or mined boxes."""
         coco = self.coco
         targets = _are_targets(coco.xyxy, coco.ignored)
         counts, sums = (
@@ -125,10 +128,10 @@ class TrainingSet:
         if self._searched.any() and len(self.choice.free_of) < len(TRAINED_KINDS):
             # A photo that no round has searched may still hide a real object.
             weights *= self._searched
-        harm = np.array(
-            [sum(map(measure_harm, self._mined_in(at, "false"))) for at in range(len(weights))]
+        by_photo = np.array(
+            [sum(map(weigh_mined, self._mined_in(at, *_AIMED_AT))) for at in range(len(weights))]
         )
-        mined = _MINED_SHARE * harm / max(harm.sum(), _HARM_FOR_FULL_SHARE)
+        mined = _MINED_SHARE * by_photo / max(by_photo.sum(), _WEIGHT_FOR_FULL_SHARE)
         return np.asarray(mined + (1 - mined.sum()) * weights / weights.sum())
 
     def load(self, index: int) -> Photo:
@@ -146,8 +149,8 @@ class TrainingSet:
             ignored, weights = np.ones(len(kind), np.bool_), np.ones(len(kind))
         is_known = any(fnmatch(image.name, pattern) for pattern in self.choice.no_other_class)
         unsure = self._unsure & self.coco.kinds if is_known else self._unsure
-        rgb, false_boxes = self.upright(index, shrink), self._mined_in(index, "false")
-        return Photo(rgb, xyxy / shrink, kind, ignored, weights, unsure, false_boxes)
+        rgb, mined = self.upright(index, shrink), self._mined_in(index, *_AIMED_AT)
+        return Photo(rgb, xyxy / shrink, kind, ignored, weights, unsure, mined)
 
     def upright(self, index: int, shrink: int = 1) -> NDArray[np.uint8]:
         """Decode one photo's pixels, turned upright. JPEGs decode faster when they are shrunk."""

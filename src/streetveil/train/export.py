@@ -77,7 +77,7 @@ def _choose_sample(sets: Sequence[TrainingSet], validation: Sequence[TrainingSet
     """Choose photos on which to measure. Quantisation harms training and held-out ones alike."""
     if validation:
         return [(dataset, np.arange(len(dataset.coco.images))) for dataset in validation]
-    labelled = [dataset for dataset in sets if not dataset.coco.ignored.all()]
+    labelled = [dataset for dataset in sets if not dataset.has_no_targets]
     per_weight = _MEASURED_TRAINING_PHOTOS / (sum(one.choice.weight for one in labelled) or 1)
     sample = []
     for dataset in labelled:

@@ -24,7 +24,11 @@ _Pixel = Annotated[float, Field(ge=-1e7, le=1e7)]
 
 
 class MinedBox(Strict):
-    """One line of a table. A `false` box is trained against, and a `real` one is ignored."""
+    """One line of a table.
+
+    A `false` box is trained against, and a `real` one becomes an ignore region. An `expected` one
+    is a real object where the labels allow for one. Patches are centred on it, for the teacher.
+    """
 
     set: str
     photo: str
@@ -34,7 +38,7 @@ class MinedBox(Strict):
     x1: _Pixel
     y1: _Pixel
     score: Annotated[float, Field(ge=0, le=1)]
-    verdict: Literal["false", "real"]
+    verdict: Literal["false", "real", "expected"]
 
     @property
     def xyxy(self) -> tuple[float, float, float, float]:
@@ -68,9 +72,9 @@ def write_sheet(
     """Lay out the square pictures of a table's first boxes, each numbered with its line."""
     cells = [picture.copy() for picture in pictures[: _SHEET_COLUMNS * _SHEET_ROWS]]
     for line, (cell, box) in enumerate(zip(cells, mined, strict=False), _FIRST_LINE):
-        caption = f"{line} {box.kind}" + " real" * (box.verdict == "real")
+        caption = f"{line} {box.kind} {box.verdict}"
         cell[:14] //= 3
-        cv2.putText(cell, caption, (2, 11), cv2.FONT_HERSHEY_PLAIN, 0.9, (255, 255, 0))
+        cv2.putText(cell, caption, (2, 11), cv2.FONT_HERSHEY_PLAIN, 0.7, (255, 255, 0))
     cells += [np.zeros_like(cells[0])] * (-len(cells) % _SHEET_COLUMNS)
     rows = [np.hstack(cells[at:][:_SHEET_COLUMNS]) for at in range(0, len(cells), _SHEET_COLUMNS)]
     LocalPath(path).write(cv2.imencode(".jpg", np.vstack(rows)[..., ::-1])[1].tobytes())

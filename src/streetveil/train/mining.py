@@ -2,12 +2,16 @@
 
 Backgrounds hide real objects that nobody boxed, such as the plates of distant cars. Training
 against those would teach the network to miss, so a second network checks every box.
+
+False boxes alone also make the network forget the real objects that resemble them, such as dark
+faces and foreign plates. So the objects that it finds on the same streets are rehearsed too.
 """
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Literal
 
 import cv2
 import numpy as np
@@ -20,7 +24,7 @@ from streetveil.detect.runtime import Graph
 from streetveil.detect.search import Searcher
 from streetveil.geometry import boxes
 from streetveil.kinds import Kind
-from streetveil.train.corpus import TrainingSet, measure_harm
+from streetveil.train.corpus import TrainingSet, weigh_mined
 from streetveil.train.mined_boxes import MinedBox, read_boxes, write_boxes, write_sheet
 from streetveil.train.progress import Progress, Reporter
 from streetveil.train.recipe import Recipe
@@ -31,6 +35,7 @@ _CHECKING_MODEL, _MIN_REAL_SCORE = "large", 0.6
 _MAX_IGNORED_SHARE = 0.3
 # One photo of leaves can give a hundred boxes, which all teach the same.
 _MAX_BOXES_PER_PHOTO = 12
+_MAX_EXPECTED_PER_PHOTO, _MIN_EXPECTED_WIDTH_PX = 3, 12
 
 
 @dataclass(frozen=True)
@@ -45,7 +50,7 @@ class Miner:
 
     def mine(self, number: int, make_graph: Callable[[], bytes]) -> None:
         """Add the boxes of one round to the sets. The graph is made only if a table is missing."""
-        backgrounds = [dataset for dataset in self.sets if dataset.is_background]
+        backgrounds = [dataset for dataset in self.sets if dataset.has_no_targets]
         total_weight = sum(dataset.choice.weight for dataset in backgrounds)
         plan = [
             (dataset, self._choose_photos(dataset, number, dataset.choice.weight / total_weight))
@@ -60,7 +65,7 @@ class Miner:
                 for count, index in enumerate(photos, done + 1):
                     found += self._search_photo(searcher, dataset, index)
                     self.report(Progress("mining", count, total, "photos"))
-                found.sort(key=lambda pair: -measure_harm(pair[0]))
+                found.sort(key=lambda one: (one[0].verdict == "expected", -weigh_mined(one[0])))
                 mined = [box for box, _ in found]
                 if found:
                     write_sheet(table.with_suffix(".jpg"), mined, [rgb for _, rgb in found])
@@ -88,35 +93,41 @@ class Miner:
     def _search_photo(
         self, searcher: Searcher, dataset: TrainingSet, index: int
     ) -> Iterator[tuple[MinedBox, NDArray[np.uint8]]]:
-        """Yield the boxes outside a photo's ignore regions, each with a picture of it."""
+        """Yield a photo's mined boxes, each with a picture of it."""
         coco, rgb = dataset.coco, dataset.upright(index)
         found, rows = searcher.search(rgb, None), coco.rows_by_image[index]
         ignored_px = boxes.shared_areas(found.xyxy[:, None], coco.xyxy[rows])
         ignored_px = (ignored_px * (found.kind[:, None] == coco.kind[rows])).sum(1)
-        found = found[ignored_px < _MAX_IGNORED_SHARE * boxes.areas(found.xyxy)]
-        found = found[np.arange(len(found)) < _MAX_BOXES_PER_PHOTO]
-        if not len(found):
-            return
-        pyramid = Pyramid.of(rgb, None)
-        close_ups = [cut_crop(pyramid, xyxy) for xyxy in found.xyxy]
-        is_real = np.array([Kind(kind).label not in dataset.choice.free_of for kind in found.kind])
-        if doubtful := [close_ups[row] for row in np.flatnonzero(is_real)]:
-            kinds = found.kind[is_real]
-            second = search_close_ups(self._checker, doubtful, kinds, np.zeros_like(kinds))
-            is_real[is_real] = second.score >= _MIN_REAL_SCORE
-        for row, (x0, y0, x1, y1, score, kind) in enumerate(found.rows()):
-            box = MinedBox(
-                set=dataset.name,
-                photo=coco.images[index].name,
-                kind="face" if kind == Kind.FACE else "plate",
-                x0=x0,
-                y0=y0,
-                x1=x1,
-                y1=y1,
-                score=score,
-                verdict="real" if is_real[row] else "false",
-            )
-            yield box, _outline_hit(close_ups[row])
+        is_allowed = ignored_px >= _MAX_IGNORED_SHARE * boxes.areas(found.xyxy)
+        is_allowed |= dataset.choice.unlabelled
+        wanted = np.flatnonzero(~is_allowed)[:_MAX_BOXES_PER_PHOTO].tolist()
+        if self.recipe.teacher:
+            is_clear = boxes.sizes(found.xyxy)[:, 0] >= _MIN_EXPECTED_WIDTH_PX
+            wanted += np.flatnonzero(is_allowed & is_clear)[:_MAX_EXPECTED_PER_PHOTO].tolist()
+        pyramid, lines = Pyramid.of(rgb, None), found.rows()
+        for row in wanted:
+            x0, y0, x1, y1, score, kind = lines[row]
+            label: Literal["face", "plate"] = "face" if kind == Kind.FACE else "plate"
+            close_up = cut_crop(pyramid, found.xyxy[row])
+            may_be_real = is_allowed[row] or label not in dataset.choice.free_of
+            is_real = may_be_real and self._looks_real(close_up, kind)
+            if is_real or not is_allowed[row]:
+                box = MinedBox(
+                    set=dataset.name,
+                    photo=coco.images[index].name,
+                    kind=label,
+                    x0=x0,
+                    y0=y0,
+                    x1=x1,
+                    y1=y1,
+                    score=score,
+                    verdict="expected" if is_allowed[row] else "real" if is_real else "false",
+                )
+                yield box, _outline_hit(close_up)
+
+    def _looks_real(self, close_up: CloseUp, kind: int) -> bool:
+        seen = search_close_ups(self._checker, [close_up], np.array([kind]), np.zeros(1, np.int64))
+        return bool(seen.score[0] >= _MIN_REAL_SCORE)
 
 
 def _outline_hit(close_up: CloseUp) -> NDArray[np.uint8]:

@@ -30,7 +30,7 @@ def oversample_misses(
     """
     # No crowd boost: a face that is found only with it is one that the network must still learn.
     searcher = replace(detector.searcher, crowds=False)
-    sets = [dataset for dataset in sets if not dataset.coco.ignored.all()]
+    sets = [dataset for dataset in sets if not dataset.has_no_targets]
     done, total = 0, sum(len(dataset.coco.images) for dataset in sets)
     for dataset in sets:
         coco = dataset.coco

@@ -12,7 +12,7 @@ from streetveil.detect.close_ups import MAX_CLOSE_UP_ZOOM, close_up_zoom
 from streetveil.detect.views import GREY
 from streetveil.detect.warp import warp_square
 from streetveil.kinds import Kind
-from streetveil.train.corpus import Photo, measure_harm
+from streetveil.train.corpus import Photo, weigh_mined
 from streetveil.train.targets import IGNORED, MARGINAL, POSITIVE, UNSURE, Mark
 
 # By class and patch side: the range of widths to which the central object is scaled.
@@ -32,9 +32,9 @@ _WANTED_WIDTHS_PX = {128: (7.5, 72), 256: (20, 210), 512: (80, 480)}
 _TRIED_PHOTOS = 12
 # Enlarged further, a face is a smudge, and the network would learn to take clouds for faces.
 _MAX_OBJECT_ZOOM, _MAX_OBJECT_SHRINK, _MAX_SCENERY_ZOOM = 2.0, 4.0, 3.0
-# A false box gets its own size or one near it, unless it would fill more of its patch than this.
-_MAX_FALSE_BOX_SHARE = 0.7
-_FALSE_CLOSE_UP_CHANCE = {128: 0.3, 256: 0.0, 512: 0.0}
+# A mined box gets its own size or one near it, unless it would fill more of its patch than this.
+_MAX_MINED_BOX_SHARE = 0.7
+_MINED_CLOSE_UP_CHANCE = {128: 0.3, 256: 0.0, 512: 0.0}
 # The shares of plates that are seen from far to one side, and that the patch's edge cuts.
 _STEEP_CHANCE, _CUT_OFF_CHANCE = 0.15, 0.1
 
@@ -89,14 +89,14 @@ def aim_anywhere(photo: Photo, side_px: int, rng: np.random.Generator) -> Aim:
     return Aim(photo, (x, y), log_uniform(rng, least, max(_MAX_SCENERY_ZOOM, 1.5 * least)))
 
 
-def aim_at_false_box(photo: Photo, side_px: int, rng: np.random.Generator) -> Aim:
-    """Aim at one of a background's mined boxes, as the first or the second look would see it."""
-    harm = np.array([measure_harm(box) for box in photo.false_boxes])
-    x0, y0, x1, y1 = photo.false_boxes[rng.choice(len(harm), p=harm / harm.sum())].xyxy
+def aim_at_mined_box(photo: Photo, side_px: int, rng: np.random.Generator) -> Aim:
+    """Aim at one of a photo's mined boxes, as the first or the second look would see it."""
+    weights = np.array([weigh_mined(box) for box in photo.mined])
+    x0, y0, x1, y1 = photo.mined[rng.choice(len(weights), p=weights / weights.sum())].xyxy
     scale = log_uniform(rng, 0.7, 1.4)
-    if rng.random() < _FALSE_CLOSE_UP_CHANCE[side_px]:
+    if rng.random() < _MINED_CLOSE_UP_CHANCE[side_px]:
         scale *= close_up_zoom((x1 - x0) * (y1 - y0))
-    scale = min(scale, _MAX_FALSE_BOX_SHARE * side_px / max(x1 - x0, y1 - y0, 1))
+    scale = min(scale, _MAX_MINED_BOX_SHARE * side_px / max(x1 - x0, y1 - y0, 1))
     return Aim(photo, ((x0 + x1) / 2, (y0 + y1) / 2), scale)
 
 

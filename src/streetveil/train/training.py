@@ -117,7 +117,7 @@ def _check_inputs(
         raise InputError(
             f"{recipe.sets[0].labels}: no set labels any face or plate. Name the classes so."
         )
-    if recipe.mining_rounds and not any(dataset.is_background for dataset in sets):
+    if recipe.mining_rounds and not any(dataset.has_no_targets for dataset in sets):
         raise UsageError(
             "mining needs a background set, whose labels list photos and no face or plate. Add one."
         )
