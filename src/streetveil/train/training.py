@@ -1,13 +1,13 @@
 """A whole training run, from labelled sets to a model that `--model` takes."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import cv2
 import torch
 
 from streetveil.detect.detector import Detector
-from streetveil.detect.model import CARD, WEIGHTS, Card, load_model
+from streetveil.detect.model import CARD, DETECTOR, WEIGHTS, Card, load_model
 from streetveil.errors import InputError, UsageError
 from streetveil.evaluate.pairing import refuse_appeals
 from streetveil.evaluate.weak_cells import read_weak_cells
@@ -18,17 +18,17 @@ from streetveil.settings import Settings
 from streetveil.train.batches import CROPS_PER_BATCH
 from streetveil.train.content_filter import FilterNetwork
 from streetveil.train.corpus import TrainingSet
-from streetveil.train.export import ParentModels, export
+from streetveil.train.export import ParentModels, export, snapshot
 from streetveil.train.loop import Trainer
+from streetveil.train.mined_boxes import read_boxes
+from streetveil.train.mining import Miner
 from streetveil.train.misses import oversample_misses
+from streetveil.train.progress import Reporter
 from streetveil.train.recipe import Recipe, SetChoice
 from streetveil.train.start import load_network, new_network
 from streetveil.train.weights import read_state
 
 CHECKPOINT = "checkpoint.pt"
-
-#: Called with the stage, the crops done, their total and the loss. With no loss, it counts photos.
-Progress = Callable[[str, int, int, float | None], None]
 
 
 def train(
@@ -36,22 +36,16 @@ def train(
     folder: Path,
     validation: Sequence[SetChoice] = (),
     cores: int = 1,
-    progress: Progress = lambda *_: None,
+    report: Reporter = lambda _: None,
 ) -> Card:
     """Train into a folder, resuming from any checkpoint in it, and write the model there."""
     weak = read_weak_cells(recipe.weak_cells) if recipe.weak_cells else []
     sets = [TrainingSet(choice, weak) for choice in recipe.sets]
     held_out = [TrainingSet(choice) for choice in validation]
-    for dataset in held_out:
-        refuse_appeals(dataset.coco)
-        for trained in sets:
-            refuse_shared_runs(trained.coco, dataset.coco)
-    if all(dataset.is_background for dataset in sets):
-        raise InputError(
-            f"{recipe.sets[0].labels}: no set labels any face or plate. Name the classes so."
-        )
-    if recipe.fonts and not any(recipe.fonts.glob("*.ttf")):
-        raise InputError(f"{recipe.fonts}: holds no .ttf font. Add some, or leave out `fonts`.")
+    _check_inputs(recipe, sets, held_out)
+    checked = read_boxes(recipe.checked_boxes) if recipe.checked_boxes else []
+    for dataset in sets:
+        dataset.add_mined(checked)
     start = None if recipe.start == "scratch" else load_model(recipe.start)
     teacher = load_model(recipe.teacher) if recipe.teacher else None
     checkpoint = folder / CHECKPOINT
@@ -62,33 +56,38 @@ def train(
 
     torch.manual_seed(recipe.seed)
     network = load_network(start) if start else new_network(recipe)
-    trainer = Trainer(recipe, network, load_network(teacher) if teacher else None)
+    # Preparing batches is the bottleneck on a GPU, but only a fifth of the work on a CPU.
+    loaders = cores - 1 if torch.cuda.is_available() else cores // 4
+    torch.set_num_threads(max(cores - loaders, 1))
+    cv2.setNumThreads(0)
+    trainer = Trainer(recipe, network, teacher)
     filter_net = FilterNetwork().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
     if start and start.card.gate and start.card.gate.shrink == recipe.gate_shrink:
         stored = read_state(start.folder / WEIGHTS)["gate"]
         filter_net.load_state_dict(stored or filter_net.state_dict())
-    # Preparing batches is the bottleneck on a GPU, but only a fifth of the work on a CPU.
-    loaders = cores - 1 if trainer.device.type == "cuda" else cores // 4
-    torch.set_num_threads(max(cores - loaders, 1))
-    cv2.setNumThreads(0)
     folder.mkdir(parents=True, exist_ok=True)
-
-    def on_photo(done: int, total: int) -> None:
-        progress("search", done, total, None)
-
-    def on_step(crops: int, loss: float) -> None:
-        progress("detector", crops, recipe.crops, loss)
-
     with job_lock(parse_location(folder)):
         for partial in parse_location(folder).list_partials():
             partial.remove()
         if start and recipe.hard_objects > 1:
             detector = Detector(start, Settings(gate=False), threads=cores)
-            oversample_misses(sets, detector, recipe.hard_objects, folder / "misses", on_photo)
+            oversample_misses(sets, detector, recipe.hard_objects, folder / "misses", report)
         if checkpoint.exists():
             trainer.resume(checkpoint)
+
+        def make_graph() -> bytes:
+            if start and not trainer.crops:
+                return start.graphs[DETECTOR]
+            return snapshot(trainer.network, recipe, sets)
+
+        miner = Miner(recipe, sets, folder / "mining", cores, report)
+        rounds = max(recipe.mining_rounds, 1)
         try:
-            trainer.run(sets, checkpoint, loaders, on_step)
+            for number in range(1, rounds + 1):
+                # A network from scratch has nothing to say before its first round.
+                if recipe.mining_rounds and (start or number > 1):
+                    miner.mine(number, make_graph)
+                trainer.run(sets, checkpoint, loaders, report, until=number / rounds)
         except KeyboardInterrupt:
             trainer.save(checkpoint)
             raise
@@ -102,5 +101,25 @@ def train(
             held_out,
             trainer.crops,
             parents,
-            lambda crops, loss: progress("gate", crops, recipe.gate_crops, loss),
+            report,
         )
+
+
+def _check_inputs(
+    recipe: Recipe, sets: Sequence[TrainingSet], held_out: Sequence[TrainingSet]
+) -> None:
+    """Refuse what would spoil a run, before any time is spent on it."""
+    for dataset in held_out:
+        refuse_appeals(dataset.coco)
+        for trained in sets:
+            refuse_shared_runs(trained.coco, dataset.coco)
+    if all(dataset.is_background for dataset in sets):
+        raise InputError(
+            f"{recipe.sets[0].labels}: no set labels any face or plate. Name the classes so."
+        )
+    if recipe.mining_rounds and not any(dataset.has_no_targets for dataset in sets):
+        raise UsageError(
+            "mining needs a background set, whose labels list photos and no face or plate. Add one."
+        )
+    if recipe.fonts and not any(recipe.fonts.glob("*.ttf")):
+        raise InputError(f"{recipe.fonts}: holds no .ttf font. Add some, or leave out `fonts`.")
