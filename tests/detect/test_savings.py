@@ -58,13 +58,13 @@ def test_a_cropped_view_shows_the_same_pixels_at_the_same_places(view, start):
 
 
 def test_the_filter_trims_a_view_and_an_audit_counts_what_it_trimmed_off():
-    tile, effort, looks = views.Tile(0, 0, 512, 512, (512, 512), False), ViewCounts(), []
+    tile, view_counts, looks = views.Tile(0, 0, 512, 512, (512, 512), False), ViewCounts(), []
     for level in range(150):
         rgb = np.full((512, 512, 3), level, np.uint8)
         rgb[300:340, 200:240, 0] = 255
-        looks += Cutter(rgb, False, effort).cut_content(tile, RED_FILTER)
+        looks += Cutter(rgb, False, view_counts).cut_content(tile, RED_FILTER)
     audits = [look for look in looks if look.passed]
-    assert 0 < len(audits) == effort.audited < 15
+    assert 0 < len(audits) == view_counts.audited < 15
     assert audits[0].find_audited(np.array([[9, 9, 30, 30], [200, 300, 240, 340]])).tolist() == [
         True,
         False,

@@ -184,7 +184,7 @@ def test_there_is_no_cap_on_boxes():
 
 def test_a_share_of_skipped_views_is_searched_and_its_finds_are_the_gates_misses():
     blind = ContentFilter(lambda batch: [np.zeros((1, 1, 1, 1), np.float32)], 2, 1.0)
-    searcher, effort, found = (
+    searcher, view_counts, found = (
         Searcher(RED_DETECTOR, 0.02, (0.4, 0.4), False, blind),
         ViewCounts(),
         0,
@@ -192,9 +192,9 @@ def test_a_share_of_skipped_views_is_searched_and_its_finds_are_the_gates_misses
     for level in range(150):
         picture = np.full((64, 64, 3), level, np.uint8)
         picture[20:40, 20:40, 0] = 255
-        found += len(searcher.search(picture, None, effort))
-    assert 0 < found == effort.audited == effort.gate_misses < 15
-    assert effort.skipped + effort.audited == effort.views == 150
+        found += len(searcher.search(picture, None, view_counts))
+    assert 0 < found == view_counts.audited == view_counts.gate_misses < 15
+    assert view_counts.skipped + view_counts.audited == view_counts.views == 150
 
 
 @given(

@@ -85,7 +85,7 @@ def test_the_larger_network_sees_every_costly_box_and_small_ones_within_a_budget
         return blind(batch)
 
     searcher = Searcher(
-        RED_DETECTOR, 0.02, (0.4, 0.4), False, crowds=False, larger=GridDetector(larger)
+        RED_DETECTOR, 0.02, (0.4, 0.4), False, crowds=False, large_network=GridDetector(larger)
     )
     found = searcher.search(picture, sphere, scope=SearchScope(is_frame))
     assert (len(np.unique(found.xyxy[:, :2].round(), axis=0)), len(shown)) == (166, close_ups)

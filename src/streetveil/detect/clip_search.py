@@ -32,11 +32,15 @@ class ClipSearch:
         return max(widths), max(heights)
 
     def search(
-        self, detector: Ensemble, effort: ViewCounts, clock: Stopwatch, areas: FixedAreas = NO_AREAS
+        self,
+        detector: Ensemble,
+        view_counts: ViewCounts,
+        clock: Stopwatch,
+        areas: FixedAreas = NO_AREAS,
     ) -> Iterator[FrameCandidates]:
         """Run the network, and yield each frame's candidates."""
         return self._read_streams(
-            lambda clip, _: _search_stream(clip, detector, effort, clock, areas)
+            lambda clip, _: _search_stream(clip, detector, view_counts, clock, areas)
         )
 
     def attach(self, given: SuppliedCandidates) -> Iterator[FrameCandidates]:
@@ -72,14 +76,16 @@ class ClipSearch:
 
 
 def _search_stream(
-    clip: Clip, detector: Ensemble, effort: ViewCounts, clock: Stopwatch, areas: FixedAreas
+    clip: Clip, detector: Ensemble, view_counts: ViewCounts, clock: Stopwatch, areas: FixedAreas
 ) -> Iterator[FrameCandidates]:
     geometry = clip.frame_format.geometry(detector.settings.projection)
     covered = areas.list_covered(clip.frame_format.size_wh, geometry.sphere)
 
     frames = ((frame.time, clip.upright_rgb(frame)) for frame in clip.frames())
     decoded = clock.time_each("decode", frames)
-    return clock.time_each("detect", search_frames(decoded, detector, geometry, covered, effort))
+    return clock.time_each(
+        "detect", search_frames(decoded, detector, geometry, covered, view_counts)
+    )
 
 
 def _attach_candidates(

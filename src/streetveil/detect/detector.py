@@ -49,11 +49,6 @@ class Detector:
         return {kind: card.thresholds_by_kind[kind] for kind in Kind if kind.label in card.classes}
 
     @property
-    def about(self) -> tuple[str, str, str]:
-        """The model's name, checksum and terms."""
-        return self.model.card.name, self.model.checksum, self.model.card.terms
-
-    @property
     def floor(self) -> float:
         """The score down to which candidates are kept."""
         return max(
@@ -91,7 +86,7 @@ class Detector:
             self.settings.tone_mapping,
             content_filter,
             batch=_GPU_BATCH if self.device == "cuda" else 1,
-            larger=self._load_network(model.second_look) if model.second_look else None,
+            large_network=self._load_network(model.second_look) if model.second_look else None,
             size_penalty=card.size_penalty,
         )
 
@@ -100,10 +95,14 @@ class Detector:
         _ = self.searcher
 
     def search(
-        self, rgb: NDArray[np.uint8], sphere: Sphere | None, effort: ViewCounts, scope: SearchScope
+        self,
+        rgb: NDArray[np.uint8],
+        sphere: Sphere | None,
+        view_counts: ViewCounts,
+        scope: SearchScope,
     ) -> Candidates:
         """Find all candidates of an upright picture, highest score first."""
-        return self.searcher.search(rgb, sphere, effort, scope)
+        return self.searcher.search(rgb, sphere, view_counts, scope)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "searcher"}

@@ -55,17 +55,17 @@ class Ensemble:
     @property
     def name(self) -> str:
         """The models' names."""
-        return " + ".join(member.about[0] for member in self.members)
+        return " + ".join(member.model.name for member in self.members)
 
     @property
     def checksum(self) -> str:
         """The checksum by which records name the models."""
-        return _combine([member.about[1] for member in self.members])
+        return _combine([member.model.checksum for member in self.members])
 
     @property
     def terms(self) -> str:
         """The terms of the models' use."""
-        return " ".join(dict.fromkeys(member.about[2] for member in self.members))
+        return " ".join(dict.fromkeys(member.model.terms for member in self.members))
 
     @property
     def takes_windows(self) -> bool:
@@ -86,14 +86,14 @@ class Ensemble:
         self,
         rgb: NDArray[np.uint8],
         geometry: Geometry,
-        effort: ViewCounts | None = None,
+        view_counts: ViewCounts | None = None,
         scope: SearchScope = WHOLE_PHOTO,
     ) -> Candidates:
         """Find all candidates of an upright picture, highest score first."""
         if geometry.circles or (geometry.sphere and geometry.sphere.eyes == 2):
             # These are searched in parts, each with coordinates of its own.
             scope = SearchScope(scope.is_frame)
-        search = partial(self._search_with_all, effort or ViewCounts(), scope)
+        search = partial(self._search_with_all, view_counts or ViewCounts(), scope)
         if geometry.circles:
             return search_fisheyes(rgb, geometry.circles, search, self._confident)
         if geometry.sphere and geometry.sphere.eyes == 2:
@@ -105,9 +105,13 @@ class Ensemble:
         return np.array([self.defaults.get(kind, 1.0) for kind in Kind])
 
     def _search_with_all(
-        self, effort: ViewCounts, scope: SearchScope, rgb: NDArray[np.uint8], sphere: Sphere | None
+        self,
+        view_counts: ViewCounts,
+        scope: SearchScope,
+        rgb: NDArray[np.uint8],
+        sphere: Sphere | None,
     ) -> Candidates:
-        parts = [member.search(rgb, sphere, effort, scope) for member in self.members]
+        parts = [member.search(rgb, sphere, view_counts, scope) for member in self.members]
         if len(parts) == 1:
             return parts[0]
         found = join_candidates(map(self._rescale, parts, self.members))

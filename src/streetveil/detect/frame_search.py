@@ -43,7 +43,7 @@ def search_frames(
     detector: Ensemble,
     geometry: Geometry,
     covered: tuple[Rect, ...],
-    effort: ViewCounts,
+    view_counts: ViewCounts,
 ) -> Iterator[FrameCandidates]:
     """Yield the candidates of each frame, which is given as a time and upright pixels.
 
@@ -66,7 +66,7 @@ def search_frames(
     groups = _group_frames(_measure_frames(pictures, every > 1), every)
     for frame, found in _search_groups(groups, search, detector.threads):
         while counts:
-            effort.add(counts.popleft())
+            view_counts.add(counts.popleft())
         yield FrameCandidates(frame.time_s, found, frame.motion.shift_xy, frame.motion.cut)
 
 

@@ -62,16 +62,16 @@ class Cutter:
 
     rgb: NDArray[np.uint8]
     tone_mapping: bool
-    effort: ViewCounts
+    view_counts: ViewCounts
 
     def cut(self, view: View) -> Iterator[Look]:
         """Cut a view."""
-        self.effort.views += 1
+        self.view_counts.views += 1
         return self._cut_looks(view, None)
 
     def cut_collage(self, view: Collage) -> Iterator[Look]:
         """Cut a frame's windows. The frame is brightened first, since their padding is grey."""
-        self.effort.views += 1
+        self.view_counts.views += 1
         copies = [view.pixels(self.rgb)]
         if self.tone_mapping and any(map(tone.is_dark, np.array_split(self.rgb, 2, axis=1))):
             copies.append(view.pixels(tone.brighten(self.rgb)))
@@ -82,7 +82,7 @@ class Cutter:
         copies = self._add_brightened(view.pixels(self.rgb))
         ruled_out = all(map(gate.rules_out, copies))
         is_audit = ruled_out and is_audited(copies[0], view)
-        self.effort.add(ViewCounts(1, ruled_out and not is_audit, is_audit))
+        self.view_counts.add(ViewCounts(1, ruled_out and not is_audit, is_audit))
         if is_audit or not ruled_out:
             yield from _make_looks(view, copies, _NOWHERE if is_audit else None)
 
@@ -92,7 +92,7 @@ class Cutter:
         content = np.any([gate.find_content(half) for half in halves], axis=0)
         rect = bound_cells(content, view, _MARGIN_PX)
         is_audit = rect != (0, 0, view.width, view.height) and is_audited(halves[0], view)
-        self.effort.add(ViewCounts(1, not (rect or is_audit), is_audit))
+        self.view_counts.add(ViewCounts(1, not (rect or is_audit), is_audit))
         if is_audit:
             yield from self._cut_looks(view, rect or _NOWHERE)
         elif rect:

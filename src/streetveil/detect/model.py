@@ -35,11 +35,8 @@ class _Part(BaseModel):
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
 
-class GateSetting(_Part):
-    """How much the content filter shrinks a view, and the logit below which a view is skipped.
-
-    Its `repr` is part of the key of users' stored candidates, so it keeps this name.
-    """
+class FilterSetting(_Part):
+    """How much the content filter shrinks a view, and the logit below which a view is skipped."""
 
     shrink: Literal[1, 2, 4]
     threshold: float
@@ -79,7 +76,7 @@ class Card(_Part):
     thresholds: dict[AnyClassName, Score]
     size_penalty: Annotated[float, Field(ge=0, le=5)] = 1.0
     floor: Score
-    gate: GateSetting | None = None
+    gate: FilterSetting | None = None
     precision: str
     crops: int
     data: tuple[DataCredit, ...]
@@ -104,6 +101,16 @@ class Model:
     card: Card
     graphs: dict[str, bytes]
     second_look: "Model | None" = None  # The model that `card.second_look` names.
+
+    @property
+    def name(self) -> str:
+        """The name on its card."""
+        return self.card.name
+
+    @property
+    def terms(self) -> str:
+        """The terms of its use."""
+        return self.card.terms
 
     @property
     def checksum(self) -> str:

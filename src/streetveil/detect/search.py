@@ -40,7 +40,7 @@ class Searcher:
         confident: By `Kind`, the score from which merging must keep all of a duplicate's pixels.
         batch: How many views go through the network at once.
         crowds: Whether a face's score is raised by confident faces near it.
-        larger: A network that rescores the large and the most doubtful hits.
+        large_network: A network that rescores the large and the most doubtful hits.
         size_penalty: The logits that a large hit loses for each doubling of its size.
     """
 
@@ -51,37 +51,39 @@ class Searcher:
     gate: ContentFilter | None = None
     batch: int = 1
     crowds: bool = True
-    larger: ViewDetector | None = None
+    large_network: ViewDetector | None = None
     size_penalty: float = 0.0
 
     def search(
         self,
         rgb: NDArray[np.uint8],
         sphere: Sphere | None,
-        effort: ViewCounts | None = None,
+        view_counts: ViewCounts | None = None,
         scope: SearchScope = WHOLE_PHOTO,
     ) -> Candidates:
         """Find all candidates of an upright height x width x 3 picture, highest score first."""
-        effort, pyramid = effort or ViewCounts(), Pyramid.of(rgb, sphere)
-        hits = self._search_views(pyramid, 0, scope, effort)
+        view_counts, pyramid = view_counts or ViewCounts(), Pyramid.of(rgb, sphere)
+        hits = self._search_views(pyramid, 0, scope, view_counts)
         if turns := find_turns(hits, pyramid, self.network):
-            hits = join_hits([hits, self._search_views(pyramid, turns, scope, effort)])
+            hits = join_hits([hits, self._search_views(pyramid, turns, scope, view_counts)])
         hits = hits[np.argsort(-hits.found.score, kind="stable")]
-        rescored = rescore_hits(hits, pyramid, self.network, self.larger, self.confident, scope)
+        rescored = rescore_hits(
+            hits, pyramid, self.network, self.large_network, self.confident, scope
+        )
         # A small hit that only the first look found is kept, for neighbouring pictures to confirm.
         least = np.minimum(hits.found.score, self.floor)
         score = weigh_by_size(rescored.found, confirm_sphere(rgb, sphere), self.size_penalty)
         is_small = boxes.areas(hits.found.xyxy) <= _MAX_UNCONFIRMED_PX**2
         hits = rescored.with_scores(np.maximum(score, least * is_small))
-        return self._reduce_hits(hits, pyramid, effort)
+        return self._reduce_hits(hits, pyramid, view_counts)
 
     def _search_views(
-        self, pyramid: Pyramid, turns: int, scope: SearchScope, effort: ViewCounts
+        self, pyramid: Pyramid, turns: int, scope: SearchScope, view_counts: ViewCounts
     ) -> Hits:
         """Search every view of every pass, each rotated by `turns` quarter turns."""
         parts = []
         for level in range(len(pyramid.levels)):
-            looks = self._cut_views(pyramid, level, scope, effort)
+            looks = self._cut_views(pyramid, level, scope, view_counts)
             for look, cells in self._detect(looks, turns):
                 found = vote_boxes(cells)
                 found = found[boxes.sizes(found.xyxy).max(1) >= (_MIN_SHRUNKEN_PX if level else 0)]
@@ -89,7 +91,7 @@ class Searcher:
         hits = join_hits(parts)
         return hits[has_possible_size(hits.found, pyramid.sphere)]
 
-    def _reduce_hits(self, hits: Hits, pyramid: Pyramid, effort: ViewCounts) -> Candidates:
+    def _reduce_hits(self, hits: Hits, pyramid: Pyramid, view_counts: ViewCounts) -> Candidates:
         """Reduce hits to one candidate for each object, and count the content filter's misses."""
         hits = replace(hits, found=clip_and_round(hits.found, pyramid))
         hits = hits[(hits.found.score >= self.floor) & (boxes.sizes(hits.found.xyxy).min(1) >= 1)]
@@ -97,7 +99,7 @@ class Searcher:
         if hits.audited.any():
             unaudited = self._merge_hits(hits[~hits.audited], pyramid)
             missed = self._count_confident(whole) - self._count_confident(unaudited)
-            effort.gate_misses += max(missed, 0)
+            view_counts.gate_misses += max(missed, 0)
         return clip_and_round(whole, pyramid)
 
     def _merge_hits(self, hits: Hits, pyramid: Pyramid) -> Candidates:
@@ -122,11 +124,11 @@ class Searcher:
                     yield look, replace(cells, xyxy=turn_back(cells.xyxy, turns, (width, height)))
 
     def _cut_views(
-        self, pyramid: Pyramid, level: int, scope: SearchScope, effort: ViewCounts
+        self, pyramid: Pyramid, level: int, scope: SearchScope, view_counts: ViewCounts
     ) -> Iterator[Look]:
         """Cut the views of one pass, one at a time."""
         rgb = pyramid.levels[level]
-        cutter, size_wh = Cutter(rgb, self.tone_mapping, effort), (rgb.shape[1], rgb.shape[0])
+        cutter, size_wh = Cutter(rgb, self.tone_mapping, view_counts), (rgb.shape[1], rgb.shape[0])
         if level == 0 and scope.windows is not None:
             if scope.windows:
                 yield from cutter.cut_collage(Collage.of(scope.windows, size_wh))

@@ -42,7 +42,7 @@ def rescore_hits(
     hits: Hits,
     pyramid: Pyramid,
     network: ViewDetector,
-    larger: ViewDetector | None,
+    large_network: ViewDetector | None,
     thresholds: ClassThresholds,
     scope: SearchScope = WHOLE_PHOTO,
 ) -> Hits:
@@ -54,10 +54,10 @@ def rescore_hits(
     wanted &= (score < _SURE_SCORE) | (size_px >= _LARGE_PX)
     rows = np.flatnonzero(wanted & (leader == np.arange(len(hits))))
     hits = _rescore_groups(hits, pyramid, rows, leader, network)
-    if larger is None:
+    if large_network is None:
         return hits
     needy = rows[_choose_by_need(hits.found[rows], pyramid, thresholds, scope)]
-    return _rescore_groups(hits, pyramid, needy, leader, larger)
+    return _rescore_groups(hits, pyramid, needy, leader, large_network)
 
 
 def _choose_by_need(

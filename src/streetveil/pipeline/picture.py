@@ -129,7 +129,10 @@ class Picture:
         return find_geometry(size_wh, self.still.tags.xmp, self.settings.projection, circles)
 
     def describe(
-        self, found: Candidates, geometry: Geometry | None = None, effort: ViewCounts | None = None
+        self,
+        found: Candidates,
+        geometry: Geometry | None = None,
+        view_counts: ViewCounts | None = None,
     ) -> SearchResult:
         """Combine candidates with the facts about the picture that a decision needs."""
         still = self.still
@@ -140,16 +143,18 @@ class Picture:
             focal_px=focal_px(still.tags.exif, still.size_wh),
             candidates=found.rows(),
             outlines=dict(found.outlines),
-            effort=effort or ViewCounts(),
+            effort=view_counts or ViewCounts(),
         )
 
     def search(self, detector: Ensemble, areas: FixedAreas = NO_AREAS) -> SearchResult:
         """Run the network on it, but for what `areas` will cover."""
-        upright, effort = self.upright, ViewCounts()
+        upright, view_counts = self.upright, ViewCounts()
         with self._clock("detect"):
             geometry = self.find_geometry(rgb := upright.rgb())
             scope = SearchScope(covered=areas.list_covered(upright.size_wh, geometry.sphere))
-            return self.describe(detector.search(rgb, geometry, effort, scope), geometry, effort)
+            return self.describe(
+                detector.search(rgb, geometry, view_counts, scope), geometry, view_counts
+            )
 
     def redact(self, regions: Sequence[Region], brush: Brush, wraps: bool) -> Painted:
         """Encode the picture with its regions hidden, then read the result back and check it.

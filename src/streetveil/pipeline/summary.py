@@ -74,7 +74,7 @@ class Tally:
         self._shares: dict[str, float] = defaultdict(float)
         self._seconds: dict[str, float] = defaultdict(float)
         self._searches: dict[str, Counter[str]] = defaultdict(Counter)
-        self._effort = ViewCounts()
+        self._view_counts = ViewCounts()
         #: The files that failed. Those that are also `refused` hold another picture, or bad edits.
         self.failed: dict[str, Failure] = {}
         self.refused: set[str] = set()
@@ -108,7 +108,7 @@ class Tally:
         """Count the cost of some work, and the file if that is done."""
         record, source, cost = outcome.record, outcome.task.source, outcome.cost
         self._files.update(searched_px=cost.searched_px, searched=cost.searched_px > 0)
-        self._effort.add(cost.views)
+        self._view_counts.add(cost.views)
         for stage, seconds in cost.seconds.items():
             self._seconds[stage] += seconds
         if outcome.status == "searched":
@@ -143,12 +143,12 @@ class Tally:
 
     def summary(self, wall_s: float, workers: int, choices: JobChoices) -> Summary:
         """Return the totals so far."""
-        files, counts, effort = self._files, self._counts, self._effort
+        files, counts, view_counts = self._files, self._counts, self._view_counts
         published = files["published"] + files["unchanged"]
         shares = {reason: total / published for reason, total in self._shares.items()}
         share = shares.pop("all", 0.0)
         warnings = (*self._warnings, *self._list_pose_warnings())
-        skip_rate = effort.skipped / effort.views if effort.views else None
+        skip_rate = view_counts.skipped / view_counts.views if view_counts.views else None
         report = {
             "format_version": FORMAT_VERSION,
             "files": {
@@ -171,7 +171,7 @@ class Tally:
             "skipped": self._skipped,
             "fallback_rate": _fallback_rate(counts),
             "flagged_places": counts["flags"],
-            "gate": {**asdict(effort), "skip_rate": skip_rate},
+            "gate": {**asdict(view_counts), "skip_rate": skip_rate},
             "throughput": {
                 "wall_s": wall_s,
                 "workers": workers,

@@ -122,7 +122,8 @@ def quantise(core: onnx.ModelProto, network: Network, ranges: Sequence[NDArray[n
     int8 = onnx_graph.int8_graph(core, OUTPUT_GAINS, ranges)
     # The rewrites are exact only for the plain backbone.
     is_plain = network.architecture.backbone == "plain"
-    return (rewrite_for_speed(int8, STRIDES_PX[-1]) if is_plain else int8).SerializeToString()
+    graph = rewrite_for_speed(int8, STRIDES_PX[-1]) if is_plain else int8
+    return bytes(graph.SerializeToString())
 
 
 def snapshot(network: Network, recipe: Recipe, sets: Sequence[TrainingSet]) -> bytes:
@@ -195,7 +196,7 @@ def export(
         threshold = content_filter.choose_filter_threshold(Graph(small), held_out)
         if threshold is not None:
             graphs[files.CONTENT_FILTER] = small
-            filter_setting = files.GateSetting(shrink=shrink, threshold=round(threshold, 3))
+            filter_setting = files.FilterSetting(shrink=shrink, threshold=round(threshold, 3))
     graphs[files.WEIGHTS] = _pack_weights(network, filter_net)
     # Two sets may share a name and not a licence, so only exact repeats are dropped.
     credits_ = tuple(dict.fromkeys((*parents.data, *map(_credit_set, sets))))

@@ -80,7 +80,7 @@ class SearchResult(Document):
     candidates: list[CandidateRow] = []
     outlines: dict[int, Outline] = {}
     frames: int | None = None
-    effort: ViewCounts = ViewCounts()
+    effort: ViewCounts = ViewCounts()  # How many views were searched, skipped and audited.
     streams: tuple[StreamInfo, ...] = ()
 
     def canvas(self, name: str) -> Canvas:

@@ -77,11 +77,6 @@ class ForeignDetector:
         return self.model.thresholds
 
     @property
-    def about(self) -> tuple[str, str, str]:
-        """The model's name, checksum and terms."""
-        return self.model.name, self.model.checksum, self.model.terms
-
-    @property
     def floor(self) -> float:
         """The score down to which candidates are kept."""
         own = tuple(self.defaults.get(kind, 1.0) for kind in Kind)
