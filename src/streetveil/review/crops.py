@@ -3,11 +3,22 @@
 import math
 from dataclasses import dataclass
 
+import numpy as np
+
 from streetveil.geometry.boxes import Rect
 from streetveil.pipeline.delivery import Delivery
 from streetveil.regions import Region
 from streetveil.review.marks import track_id
 from streetveil.workspace.records import Record
+
+
+@dataclass(frozen=True, slots=True, order=True)
+class GridPlace:
+    """A crop's place in the grid, which is the same whichever others are there."""
+
+    minus_doubt: float
+    name: str
+    track: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,8 +43,13 @@ class Crop:
 
     @property
     def doubt(self) -> float:
-        """Its place in the grid: the large and unsure come first, since they spoil the most."""
-        return math.sqrt(self.share) * (1.001 - self.score)
+        """How large and unsure it is, to the precision that the queue stores."""
+        return float(np.float32(math.sqrt(self.share) * (1.001 - self.score)))
+
+    @property
+    def place(self) -> GridPlace:
+        """The large and unsure come first, since they spoil the most."""
+        return GridPlace(-self.doubt, self.name, self.track)
 
 
 def list_crops(delivery: Delivery, record: Record) -> list[Crop]:

@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
-from streetveil.errors import UsageError, WithdrawnError
+from streetveil.errors import NotFoundError, UsageError, WithdrawnError
 from streetveil.pipeline.delivery import Delivery
-from streetveil.pipeline.outdated import Updater
+from streetveil.pipeline.outdated import Updater, explain_absence
 from streetveil.review.edit_sets import EditSet, StoredEdits
 from streetveil.review.previews import Previews
 from streetveil.review.pyramids import Pyramids
@@ -21,6 +21,19 @@ class Editor:
     def __init__(self, delivery: Delivery) -> None:
         self.delivery, self.queue, self.pyramids = delivery, Queue(delivery), Pyramids(delivery)
         self.previews, self.updater = Previews(delivery), Updater(delivery, from_original=True)
+
+    def record(self, name: str) -> Record:
+        """Read the record of a published file. Reviewers are told why one has been withdrawn."""
+        try:
+            return self.delivery.record(name)
+        except NotFoundError:
+            listed = (risk for risk in self.queue.ranked(fresh=True) if risk.name == name)
+            if cause := next((risk.withdrawn for risk in listed), None):
+                raise NotFoundError(
+                    f"{name} is not published: {cause} It can be edited once `streetveil blur` has"
+                    " published it again."
+                ) from None
+            raise
 
     def edit_sets(self, record: Record) -> list[EditSet]:
         """Read the edits for a file, and those for its run."""
@@ -51,7 +64,7 @@ class Editor:
                 stored.plan_change(sent, reviewer, members if sent.scope == "run" else ())
                 for sent in sets
             )
-        warning = self._update(record.name)
+        warning = self._update(record.name) or self._explain_absence(record.name)
         if done:
             add_sign_off(self.delivery.store, record, SignOff(reviewer))
         return warning
@@ -68,6 +81,10 @@ class Editor:
         """Decide an appeal, update the published file, and return any warning."""
         record = store_ruling(self.delivery, ticket, ruling, reviewer)
         return self._update(record.name) if record else None
+
+    def _explain_absence(self, name: str) -> str | None:
+        with self.delivery.work.lock(name):
+            return explain_absence(self.delivery, self.record(name))
 
     def _update(self, name: str) -> str | None:
         try:

@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
 
 from streetveil.errors import ConflictError, NotFoundError
 from streetveil.pipeline.delivery import Delivery
-from streetveil.review.crops import Crop, list_crops
+from streetveil.review.crops import Crop, GridPlace, list_crops
 from streetveil.review.edit_sets import change_file_edits
 from streetveil.review.marks import make_removals
 from streetveil.review.queue import QueuedFile
@@ -18,18 +19,26 @@ Selection = Mapping[tuple[str, str], Sequence[str]]
 
 
 def select_crops(
-    delivery: Delivery, files: Sequence[QueuedFile], start: int, count: int
-) -> tuple[list[Crop], int]:
-    """Return a page of the files' crops, largest and least sure first, and their total."""
+    delivery: Delivery, files: Sequence[QueuedFile], after: GridPlace | None, count: int
+) -> list[Crop]:
+    """Return the files' next crops after a place, largest and least sure first."""
+    files = sorted(files, key=lambda file: file.risk.name)
     doubts = np.concatenate([np.zeros(0, np.float32), *(file.crop_doubts for file in files)])
-    firsts = np.cumsum([0, *(len(file.crop_doubts) for file in files)])
-    read_crops, crops = cache(lambda name: list_crops(delivery, delivery.record(name))), []
-    for row in np.argsort(-doubts, kind="stable")[start : start + count].tolist():
-        at = int(np.searchsorted(firsts, row, "right")) - 1
-        # The file may have changed since the queue was read.
-        with suppress(NotFoundError, IndexError):
-            crops.append(read_crops(files[at].risk.name)[row - firsts[at]])
-    return crops, len(doubts)
+    owners = np.repeat(np.arange(len(files)), [len(file.crop_doubts) for file in files])
+    after = after or GridPlace(-np.inf, "")
+    rows = np.flatnonzero(doubts <= -after.minus_doubt)
+    read_crops = cache(lambda name: list_crops(delivery, delivery.record(name)))
+    crops: dict[GridPlace, Crop] = {}
+    for row in rows[np.argsort(-doubts[rows], kind="stable")]:
+        doubt, name = float(doubts[row]), files[owners[row]].risk.name
+        if len(crops) >= count:
+            break
+        if GridPlace(-doubt, name) >= replace(after, track=""):
+            # The file may have changed since the queue was read, so its record has the last word.
+            with suppress(NotFoundError):
+                alike = (crop for crop in read_crops(name) if crop.doubt == doubt)
+                crops |= {crop.place: crop for crop in alike if crop.place > after}
+    return [crops[place] for place in sorted(crops)[:count]]
 
 
 def set_crops_hidden(delivery: Delivery, selection: Selection, reviewer: str, hidden: bool) -> None:

@@ -58,7 +58,7 @@ class QueuedFile:
     """What is kept in memory of each file, so that few records need to be read.
 
     Attributes:
-        crop_doubts: The `doubt` of each of its crops, in the order of `list_crops`.
+        crop_doubts: The `doubt` of each of its crops.
         position: The longitude and latitude of its camera, if known, and its east and north.
     """
 

@@ -1,6 +1,7 @@
 """Which files reviewers have signed off or skipped, and which they are working on."""
 
 import os
+import sqlite3
 import time
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -30,24 +31,45 @@ def add_sign_off(store: Store, record: Record, sign_off: SignOff) -> None:
     """Take a file off the queue, for as long as its picture stays the same."""
     row = (record.picture, sign_off.reviewer, time.time(), sign_off.skipped)
     event, verb = ("skip", "Skipped") if sign_off.skipped else ("sign-off", "Signed off")
-    earlier = find_sign_off(read_sign_offs(store), record) if sign_off.skipped else None
-    if earlier and not earlier.skipped:
-        raise ConflictError(
-            f"{record.name}: {earlier.reviewer} has signed it off, so it cannot be skipped."
-        )
     with store.transaction() as database:
+        earlier = _select_sign_off(database, record)
+        if sign_off.skipped and earlier and not earlier.skipped:
+            raise ConflictError(
+                f"{record.name}: {earlier.reviewer} has signed it off, so it cannot be skipped."
+            )
         database.execute("REPLACE INTO sign_offs VALUES (?, ?, ?, ?)", row)
         entry = LogEntry(sign_off.reviewer, event, record.name, f"{verb} it.", record.sha256)
         add_log_entry(database, entry)
 
 
-def remove_sign_off(store: Store, record: Record, reviewer: str) -> None:
-    """Put a file back on the queue."""
+def remove_sign_off(store: Store, record: Record, seen: SignOff, reviewer: str) -> None:
+    """Put a file back on the queue, unless its sign-off is no longer the one that was `seen`."""
     with store.transaction() as database:
+        if (stored := _select_sign_off(database, record)) is None:
+            return
+        if stored != seen:
+            verb = "skipped it" if stored.skipped else "signed it off"
+            raise ConflictError(
+                f"{record.name}: {stored.reviewer} has {verb} since, and that stands. To put it"
+                " back all the same, reopen it in the queue."
+            )
         query = "DELETE FROM sign_offs WHERE picture IN (?, ?)"
-        if database.execute(query, (record.picture, record.sha256)).rowcount:
-            entry = LogEntry(reviewer, "reopen", record.name, "Put it back on the queue.")
-            add_log_entry(database, entry)
+        database.execute(query, (record.picture, record.sha256))
+        entry = LogEntry(reviewer, "reopen", record.name, "Put it back on the queue.")
+        add_log_entry(database, entry)
+
+
+def read_sign_off(store: Store, record: Record) -> SignOff | None:
+    """Read one file's sign-off."""
+    with store.connect() as database:
+        return _select_sign_off(database, record)
+
+
+def _select_sign_off(database: sqlite3.Connection, record: Record) -> SignOff | None:
+    query = "SELECT picture, reviewer, skipped FROM sign_offs WHERE picture IN (?, ?)"
+    rows = database.execute(query, (record.picture, record.sha256))
+    found = {picture: SignOff(reviewer, bool(skipped)) for picture, reviewer, skipped in rows}
+    return find_sign_off(found, record)
 
 
 def read_sign_offs(store: Store) -> SignOffs:

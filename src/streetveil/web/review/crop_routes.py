@@ -9,9 +9,10 @@ from fastapi.responses import Response
 from pydantic import Field
 
 from streetveil.files.documents import Strict
+from streetveil.review.crops import GridPlace
 from streetveil.review.grid import Selection, select_crops, set_crops_hidden
 from streetveil.web.review.reviewer import CurrentEditor, Reviewer, name_fields
-from streetveil.web.serving import Name, Start, decode_url_key, jpeg
+from streetveil.web.serving import Name, decode_url_key, jpeg, url_key
 
 router = APIRouter()
 _PAGE = 48
@@ -35,14 +36,19 @@ class _Crops(Strict):
 
 
 @router.get("/crops")
-def crops(editor: CurrentEditor, run: str = "", start: Start = 0) -> dict[str, Any]:
-    """A page of the hidden objects of all runs or of one, largest and least sure first."""
+def crops(
+    editor: CurrentEditor, run: str = "", doubt: float | None = None, key: str = "", track: str = ""
+) -> dict[str, Any]:
+    """A page of the hidden objects of all runs or of one. `next` has the next page's parameters."""
     wanted = decode_url_key(run)
     files = [file for file in editor.queue.files() if not run or file.risk.run == wanted]
-    page, total = select_crops(editor.delivery, files, start, _PAGE)
-    rows = [asdict(crop) | name_fields(crop.name, wanted) for crop in page]
-    stale = len(editor.updater.list_outdated())
-    return {"rows": rows, "page": _PAGE, "matching": total, "stale": stale}
+    after = None if doubt is None else GridPlace(-doubt, decode_url_key(key), track)
+    found, following = select_crops(editor.delivery, files, after, _PAGE + 1), None
+    if len(found) > _PAGE:
+        last = found[_PAGE - 1]
+        following = {"doubt": last.doubt, "key": url_key(last.name), "track": last.track}
+    rows = [asdict(crop) | name_fields(crop.name, wanted) for crop in found[:_PAGE]]
+    return {"rows": rows, "page": _PAGE, "next": following}
 
 
 @router.get("/files/{key}/crops/{track}")

@@ -18,6 +18,7 @@ from streetveil.review.pyramids import Shape
 from streetveil.web.review.reviewer import CurrentEditor, CurrentRecord, Reviewer, name_fields
 from streetveil.web.serving import Index, Name, jpeg, to_unicode
 from streetveil.workspace.records import Record
+from streetveil.workspace.sign_offs import read_sign_off
 
 router = APIRouter()
 # The pages preview unsaved edits with these limits, so that they need no request for each change.
@@ -44,12 +45,13 @@ def list_classes() -> dict[str, str]:
 
 @router.get("/files/{key}")
 def sheet(editor: CurrentEditor, record: CurrentRecord) -> dict[str, Any]:
-    """A file's shape, the edits for it and for its run, and the limits by which edits spare."""
+    """A file's shape, its sign-off, its and its run's edits, and the limits by which they spare."""
     sets, implied = {}, {"file", "run"}
     for edit_set in editor.edit_sets(record):
         edits = [edit.model_dump(exclude_defaults=True, exclude=implied) for edit in edit_set.edits]
         sets[edit_set.scope] = {"revision": edit_set.revision, "edits": edits}
-    facts = {"sha256": record.sha256, "sets": sets, "sparing": _SPARING}
+    sign_off = read_sign_off(editor.delivery.store, record)
+    facts = {"sha256": record.sha256, "sets": sets, "sparing": _SPARING, "sign_off": sign_off}
     return asdict(Shape.of(record)) | name_fields(record.name, record.run_id) | facts
 
 
@@ -66,7 +68,7 @@ def save(
     """Store edits. By the time this answers, they are in this file. `pending` ones follow."""
     sets = [_parse_edit_set(record, scope, sent) for scope, sent in body.sets.items()]
     warning = editor.save(record, sets, reviewer, body.reviewed)
-    saved = sheet(editor, editor.delivery.record(record.name))
+    saved = sheet(editor, editor.record(record.name))
     pending = len(editor.updater.list_outdated())
     return saved | {"warning": warning and to_unicode(warning), "pending": pending}
 

@@ -99,16 +99,19 @@ def release(editor: CurrentEditor, session: Session) -> None:
     sign_offs.claim_first(editor.delivery.store, [], session, "")
 
 
-@router.post("/files/{key}/skip", status_code=204)
-def skip(editor: CurrentEditor, record: CurrentRecord, reviewer: Reviewer) -> None:
+@router.post("/files/{key}/skip")
+def skip(editor: CurrentEditor, record: CurrentRecord, reviewer: Reviewer) -> SignOff:
     """Set a file aside. It does not count as reviewed."""
-    sign_offs.add_sign_off(editor.delivery.store, record, SignOff(reviewer, True))
+    sign_offs.add_sign_off(editor.delivery.store, record, skipped := SignOff(reviewer, True))
+    return skipped
 
 
 @router.delete("/files/{key}/sign-off", status_code=204)
-def reopen(editor: CurrentEditor, record: CurrentRecord, reviewer: Reviewer) -> None:
-    """Undo a sign-off or a skip."""
-    sign_offs.remove_sign_off(editor.delivery.store, record, reviewer)
+def reopen(
+    editor: CurrentEditor, record: CurrentRecord, reviewer: Reviewer, by: str, skipped: bool
+) -> None:
+    """Undo the sign-off or skip that the page shows."""
+    sign_offs.remove_sign_off(editor.delivery.store, record, SignOff(by, skipped), reviewer)
 
 
 @router.get("/files/{key}/thumbnail")

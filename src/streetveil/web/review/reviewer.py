@@ -19,7 +19,7 @@ CurrentEditor = Annotated[Editor, Depends(_editor)]
 
 
 def _record(editor: CurrentEditor, name: Name) -> Record:
-    return editor.delivery.record(name)
+    return editor.record(name)
 
 
 def _reviewer(x_reviewer: Annotated[str, Header(max_length=600)] = "") -> str:

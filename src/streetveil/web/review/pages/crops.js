@@ -4,27 +4,28 @@ import { api, query, requestCounter } from "./api.js";
 import { button, counted, el, field, fill, pager, percent, select, toast } from "./dom.js";
 import { addressOf, runOptions } from "./workflow.js";
 
+const idOf = (crop) => `${crop.key}/${crop.track}`;
+
 export async function cropsPage() {
   const [grid, turner, actions] = [el("div"), el("div"), el("div", { className: "group last" })];
-  let run = "", page, start, busy, lastUnhidden = [];
+  let run = "", page, busy, lastUnhidden = [];
   const requests = requestCounter();
-  const [picked, unhidden] = [new Set(), new Set()];
+  // Both are by id, and last from page to page.
+  const [picked, unhidden] = [new Map(), new Set()];
+  // Un-hidden crops leave the list at any moment, so a page begins after a crop, and not at a number.
+  const places = [{}];
 
-  async function load(first) {
+  async function load(number) {
     const isLatest = requests.start();
-    // Those un-hidden on this page leave the list, so the next page starts that much earlier.
-    if (page && first > start && unhidden.size) {
-      first -= page.matching - (await api(`crops${query({ run, start })}`)).matching;
-    }
-    const loaded = await api(`crops${query({ run, start: Math.max(first, 0) })}`);
+    const loaded = await api(`crops${query({ run, ...places[number] })}`);
     if (!isLatest()) return;
-    [page, start] = [loaded, Math.max(first, 0)];
-    picked.clear();
-    unhidden.clear();
+    page = loaded;
+    places[number + 1] = page.next;
     fill(grid, page.rows.length
       ? el("ul", { className: "crops" }, page.rows.map(card))
       : el("p", { className: "empty" }, "The detector has hidden nothing here."));
-    fill(turner, pager(start, page.page, page.matching, load));
+    const size = page.page;
+    fill(turner, pager(number * size, size, (number + 1) * size + Boolean(page.next), (start) => load(start / size)));
     render();
   }
 
@@ -33,7 +34,8 @@ export async function cropsPage() {
     // It can be picked only once it has been shown.
     crop.box = el("input", { type: "checkbox", disabled: true, "aria-label": `Number ${at + 1} is false: ${caption}` });
     crop.box.onchange = () => {
-      picked[crop.box.checked ? "add" : "delete"](crop);
+      if (crop.box.checked) picked.set(idOf(crop), crop);
+      else picked.delete(idOf(crop));
       render();
     };
     crop.image = el("img", {
@@ -49,9 +51,11 @@ export async function cropsPage() {
     render();
     try {
       await api(`crops/${route}`, "POST", { crops: crops.map(({ key, sha256, track }) => ({ key, sha256, track })) });
-      for (const crop of crops) unhidden[route === "unhide" ? "add" : "delete"](crop);
+      for (const id of crops.map(idOf)) {
+        unhidden[route === "unhide" ? "add" : "delete"](id);
+        picked.delete(id);
+      }
       lastUnhidden = route === "unhide" ? crops : [];
-      picked.clear();
       const files = counted(new Set(crops.map((crop) => crop.key)).size, "file");
       toast(`Saved. ${files} will be redacted again in the background: keep the server running.`);
     } finally {
@@ -62,12 +66,13 @@ export async function cropsPage() {
 
   function render() {
     for (const crop of page.rows) {
-      Object.assign(crop.box, { checked: picked.has(crop), disabled: !crop.image.naturalWidth || unhidden.has(crop) });
-      crop.node.className = unhidden.has(crop) ? "unhidden" : "";
+      const id = idOf(crop);
+      Object.assign(crop.box, { checked: picked.has(id), disabled: !crop.image.naturalWidth || unhidden.has(id) });
+      crop.node.className = unhidden.has(id) ? "unhidden" : "";
     }
     fill(actions,
       lastUnhidden.length > 0 && button(`Hide the last ${lastUnhidden.length} again`, () => send("hide", lastUnhidden), { disabled: busy, once: true }),
-      button(`Un-hide ${picked.size || "the"} selected`, () => send("unhide", [...picked]), { className: "danger", disabled: busy || !picked.size, once: true }));
+      button(`Un-hide ${picked.size || "the"} selected`, () => send("unhide", [...picked.values()]), { className: "danger", disabled: busy || !picked.size, once: true }));
   }
 
   const [runs] = await Promise.all([runOptions(), load(0)]);

@@ -1,4 +1,5 @@
 // A file's edits and its run's, as a reviewer changes them: what is unsaved, undo, and merging.
+// Until it is saved, an edit may have a `memo`: the un-hiding that it `replaces`, and its earlier `keyframes`.
 
 import { counted } from "./dom.js";
 import { History } from "./history.js";
@@ -7,7 +8,7 @@ export const SCOPES = ["file", "run"];
 const NOUNS = { hide: "a hidden area", keep: "a zone to keep sharp", remove: "the un-hiding of a region" };
 
 // The server leaves out defaults and adds a checksum, so edits are compared by this.
-const keyOf = (edit) => JSON.stringify(
+export const keyOf = (edit) => JSON.stringify(
   [edit.action, edit.label ?? "other", edit.bbox, edit.size, edit.exact, edit.keyframes?.map(({ frame, bbox }) => [frame, bbox])]);
 
 function without(edits, others) {
@@ -42,7 +43,14 @@ export class Draft extends History {
   /** What to send. The file's own revision always goes along, so that the server can refuse a stale view. */
   get sets() {
     const scopes = new Set(["file", ...this.changes.map(({ scope }) => scope)]);
-    return Object.fromEntries([...scopes].map((scope) => [scope, { revision: this.picture.sets[scope].revision, edits: this.value[scope] }]));
+    const copy = (scope) => structuredClone(this.value[scope]).map(({ memo, ...edit }) => edit);
+    return Object.fromEntries([...scopes].map((scope) => [scope, { revision: this.picture.sets[scope].revision, edits: copy(scope) }]));
+  }
+
+  /** Where an edit is now, as { scope, at }, or null. A save can change the order. */
+  locate(scope, edit) {
+    const at = this.value[scope].findLastIndex((other) => keyOf(other) === keyOf(edit));
+    return at < 0 ? null : { scope, at };
   }
 
   describeReach(scope, { keyframes }) {

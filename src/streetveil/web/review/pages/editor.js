@@ -3,9 +3,9 @@
 import { api, requestCounter } from "./api.js";
 import { CLASS_NAMES } from "./classes.js";
 import { confirmed, counted, el, fill, guarded, toast } from "./dom.js";
-import { Draft, SCOPES } from "./draft.js";
+import { Draft, keyOf, SCOPES } from "./draft.js";
 import { COLOURS, sidePanel, toolbar } from "./editor_controls.js";
-import { boxOn, isAutomatic, setBox, shareIn, spares } from "./edits.js";
+import { boxOn, isAutomatic, keyframesOf, setBox, shareIn, spares, standsIn } from "./edits.js";
 import { Timeline } from "./timeline.js";
 import { Viewer } from "./viewer.js";
 import { finish, holdClaim, undoFinish } from "./workflow.js";
@@ -13,10 +13,11 @@ import { finish, holdClaim, undoFinish } from "./workflow.js";
 // A box that takes more than this of a picture's width, or of its area, is shown whole before it is accepted.
 const LARGE = { flat: 0.2, panorama: 0.06, area: 0.05 };
 
-export async function editorPage(key, frame = 0) {
+export async function editorPage(key, frame = 0, track = null) {
   const picture = await api(`files/${key}`);
   const editor = new Editor(picture, picture.frames ? await api(`files/${key}/tracks`) : null, await holdClaim(key));
-  await editor.goTo(+frame);
+  await editor.goTo(+frame, track);
+  if (editor.selected) editor.visit(editor.selected);
   guarded(() => editor.countRun())();
   return editor;
 }
@@ -32,11 +33,11 @@ class Editor {
   #frameRequests = requestCounter();
 
   constructor(picture, tracks, claim) {
-    Object.assign(this, { draft: new Draft(picture), heldBy: claim.heldBy, close: claim.stop });
+    Object.assign(this, { draft: new Draft(picture), heldBy: claim.heldBy, stopClaim: claim.stop });
     this.viewer = new Viewer({
       onPick: (shape) => (shape?.target.kind === "near miss" ? this.accept(shape.target) : this.select(shape?.target)),
       onDraw: (bbox) => this.add(this.tool === "keep" ? "keep" : "hide", bbox, "other"),
-      onChange: guarded((shape, bbox) => this.reshape(shape.target, bbox)),
+      onChange: guarded(({ edit, target }, bbox) => this.reshape(edit ? this.draft.locate(target.scope, edit) : target, bbox)),
       onSeen: () => this.render(),
     });
     this.timeline = tracks && new Timeline(picture.frames, tracks, guarded((frame, track) => this.goTo(frame, track)));
@@ -70,6 +71,11 @@ class Editor {
 
   unsaved() { return this.draft.changes.length > 0; }
 
+  close() {
+    this.isClosed = true;
+    this.stopClaim();
+  }
+
   set(changes) {
     Object.assign(this, changes);
     this.render();
@@ -78,13 +84,12 @@ class Editor {
   select(selected) { this.set({ selected, track: selected?.track }); }
 
   change(alter, selected = null) {
-    if (this.busy) return;
     this.draft.change(alter);
     this.set({ selected });
   }
 
   rewind(direction) {
-    if (!this.busy) this.draft[direction]();
+    this.draft[direction]();
     this.set({ selected: null });
   }
 
@@ -94,7 +99,8 @@ class Editor {
     const frame = Math.min(Math.max(wanted || 0, 0), (this.picture.frames ?? 1) - 1);
     const isLatest = this.#frameRequests.start();
     this.timeline?.moveTo(frame);
-    if (track) Object.assign(this, { track, selected: null });
+    // Someone who is setting keyframes clicks a lane only to reach a frame.
+    if (track && !this.edit?.keyframes) Object.assign(this, { track, selected: null });
     const marks = await api(`files/${this.picture.key}/marks/${frame}`).catch((error) => {
       if (isLatest()) this.timeline?.moveTo(this.frame);
       throw error;
@@ -133,15 +139,34 @@ class Editor {
 
   /** Move or resize a box. An automatic region is removed and replaced by a manual one. */
   reshape(target, bbox) {
+    if (!target) return;
     if (target.scope) {
       this.change((edits) => setBox(edits[target.scope][target.at], this.frame, bbox, this.picture), target);
       return;
     }
-    const pair = [
-      { action: "remove", label: target.label, ...this.#placed(target.object_box) },
-      { action: "hide", label: target.label, ...this.#placed(bbox) },
-    ];
-    this.change((edits) => edits.file.push(...pair), { scope: "file", at: this.draft.value.file.length + 1 });
+    const removal = this.#removal(target, this.#placed(target.object_box));
+    const hide = { action: "hide", label: target.label, ...this.#placed(bbox), memo: { replaces: keyOf(removal) } };
+    this.change((edits) => edits.file.push(removal, hide), { scope: "file", at: this.draft.value.file.length + 1 });
+  }
+
+  /** The edit that un-hides a mark and no other. Where none is near, it allows for the box to differ a little in a later job. */
+  #removal(mark, place) {
+    const edit = { action: "remove", label: mark.label, ...place };
+    const takesOthers = this.marks.some((other) => other.track !== mark.track && isAutomatic(other) && spares(edit, this.frame, other.object_box, this.picture));
+    return this.picture.frames || takesOthers ? { ...edit, exact: true } : edit;
+  }
+
+  /** Put `rest` in the selected edit's place, or nothing. A detection that it no longer stands in for is hidden again. */
+  #reduce(rest) {
+    const { edit, selected: { scope, at }, picture } = this;
+    const isOrphan = (other) => (standsIn(edit, other, picture) || (!rest && keyOf(other) === edit.memo?.replaces))
+      && !(rest && standsIn(rest, other, picture));
+    if (this.draft.value.file.some(isOrphan)) toast("The detection that this box replaced is hidden again.");
+    this.change((edits) => {
+      edits[scope].splice(at, 1, ...(rest ? [rest] : []));
+      edits.file = edits.file.filter((other) => !isOrphan(other));
+    });
+    if (rest) this.set({ selected: this.draft.locate(scope, rest) });
   }
 
   keyframe() {
@@ -149,7 +174,7 @@ class Editor {
     if (!edit?.keyframes) return;
     const others = edit.keyframes.filter((keyframe) => keyframe.frame !== frame);
     if (others.length === edit.keyframes.length) this.reshape(this.selected, boxOn(edit, frame, picture).bbox);
-    else if (others.length) this.change(() => { edit.keyframes = others; }, this.selected);
+    else if (others.length) this.#reduce({ ...edit, keyframes: others });
   }
 
   sparedBy(mark) {
@@ -168,12 +193,12 @@ class Editor {
   async remove() {
     const chosen = this.selected;
     if (this.edit) {
-      this.change((edits) => edits[chosen.scope].splice(chosen.at, 1));
+      this.#reduce(null);
     } else if (chosen && isAutomatic(chosen) && !this.sparedBy(chosen)) {
       const place = this.picture.frames
         ? { keyframes: await api(`files/${this.picture.key}/tracks/${chosen.track}`) }
         : { bbox: chosen.object_box };
-      this.change((edits) => edits.file.push({ action: "remove", label: chosen.label, ...place }));
+      this.change((edits) => edits.file.push(this.#removal(chosen, place)));
     }
   }
 
@@ -182,10 +207,12 @@ class Editor {
     const { edit, selected, picture } = this;
     const { bbox } = boxOn(edit, this.frame, picture);
     const scope = reach === "run" ? "run" : "file";
-    const place = reach === "here" ? this.#placed(bbox) : { bbox, size: picture.size_wh };
+    const keyframes = edit.keyframes ? keyframesOf(edit, picture) : edit.memo?.keyframes;
+    const here = keyframes ? { keyframes } : this.#placed(bbox);
+    const place = reach === "here" ? here : { bbox, size: picture.size_wh };
     this.change((edits) => {
       edits[selected.scope].splice(selected.at, 1);
-      edits[scope].push({ action: edit.action, label: edit.label, ...place });
+      edits[scope].push({ action: edit.action, label: edit.label, ...place, memo: { ...edit.memo, keyframes } });
     }, { scope, at: this.draft.value[scope].length - (scope === selected.scope) });
   }
 
@@ -229,11 +256,13 @@ class Editor {
     return this.#exclusively(async () => {
       if (this.draft.changes.some(({ scope }) => scope === "run") && !await this.#confirmRun()) return false;
       const { warning } = await this.#send(reviewed);
-      if (warning || !reviewed) return this.#refresh();
-      await finish(this.picture, false);
-      return true;
+      if (!warning && reviewed && await this.#finish()) return true;
+      return this.isClosed ? false : this.#refresh();
     });
   }
+
+  /** Go to the next file, unless the reviewer has meanwhile opened another page or changed something. */
+  #finish() { return finish(this.picture, () => !this.isClosed && !this.unsaved()); }
 
   async countRun() {
     this.draft.runFiles = (await api(`files/${this.picture.key}/run`)).files;
@@ -253,9 +282,11 @@ class Editor {
       this.conflict = error.status === 409 && (error.code === "replaced" ? "replaced" : "edited");
       throw error;
     });
+    const { edit, selected } = this;
     this.draft.merge(saved, sets);
-    [this.conflict, this.selected] = [null, null];
+    [this.conflict, this.selected] = [null, edit && this.unsaved() ? this.draft.locate(selected.scope, edit) : null];
     if (saved.warning) toast(saved.warning, "bad");
+    else if (this.unsaved()) toast("What you changed while this was being saved is not saved yet.", "unsure");
     else if (saved.pending) toast(`Saved, and this file is published. Still pending: ${counted(saved.pending, "file")}. Keep the server running.`, "unsure");
     else toast(reviewed ? `Signed off ${saved.name}.` : "Saved, and published.");
     return saved;
@@ -264,9 +295,8 @@ class Editor {
   skip() {
     if (this.unsaved()) return toast("Save or undo your changes before you skip this file.", "unsure");
     return this.#exclusively(async () => {
-      await api(`files/${this.picture.key}/skip`, "POST");
-      await finish(this.picture, true);
-      return true;
+      this.picture.sign_off = await api(`files/${this.picture.key}/skip`, "POST");
+      return this.#finish();
     });
   }
 
@@ -291,7 +321,7 @@ class Editor {
       if (edit.action === "remove" || !(applies || selected)) return [];
       const [kind, label] = edit.action === "keep" ? ["keep", "keep sharp"] : ["manual", edit.label ?? "other"];
       const text = applies ? `${label}${scope === "run" ? ", whole run" : ""}` : "not on this frame yet";
-      return [{ bbox, kind, text, editable: true, dashed: !applies, target: { scope, at }, selected }];
+      return [{ bbox, kind, text, editable: true, dashed: !applies, target: { scope, at }, edit, selected }];
     }));
     return [...marks, ...edits].map((shape) => ({ ...shape, colour: COLOURS[shape.kind] }));
   }

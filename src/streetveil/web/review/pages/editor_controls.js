@@ -41,6 +41,7 @@ export function sidePanel(editor, shapes) {
   return [
     el("h1", {}, picture.name),
     note(`${picture.size_wh.join(" × ")}${picture.wraps ? ", 360°" : ""}`),
+    picture.sign_off && note(`${picture.sign_off.skipped ? "Skipped" : "Signed off"} by ${picture.sign_off.reviewer}.`),
     editor.heldBy && el("p", { className: "unsure" }, `${editor.heldBy} is working on this file too.`),
     legend(shapes),
     editor.edit ? selectedEdit(editor) : editor.selected && selectedMark(editor, editor.selected),

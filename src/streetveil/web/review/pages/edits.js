@@ -14,10 +14,13 @@ export function boxOn(edit, frame, picture) {
   return { bbox: mix(from, to, (frame - before.frame) / (after.frame - before.frame)), applies: true };
 }
 
+/** An edit's keyframes, in pixels of the picture as it is now. */
+export const keyframesOf = (edit, picture) => edit.keyframes.map(({ frame }) => ({ frame, bbox: boxOn(edit, frame, picture).bbox }));
+
 export function setBox(edit, frame, bbox, picture) {
-  if (edit.size) edit.size = picture.size_wh;
   if (edit.bbox) edit.bbox = bbox;
-  else edit.keyframes = [...edit.keyframes.filter((keyframe) => keyframe.frame !== frame), { frame, bbox }].sort((a, b) => a.frame - b.frame);
+  else edit.keyframes = [...keyframesOf(edit, picture).filter((keyframe) => keyframe.frame !== frame), { frame, bbox }].sort((a, b) => a.frame - b.frame);
+  if (edit.size) edit.size = picture.size_wh;
 }
 
 function shared(box, other, picture) {
@@ -39,6 +42,14 @@ export function spares(edit, frame, box, picture) {
   if (edit.action === "keep") return shareIn(box, bbox, picture) > kept_share;
   const both = shared(box, bbox, picture);
   return edit.action === "remove" && both / (box[2] * box[3] + bbox[2] * bbox[3] - both) >= (edit.exact ? exact_iou : removed_iou);
+}
+
+/** Whether a hidden area covers some of an un-hidden region on each of its frames, as a moved or resized detection does. */
+export function standsIn(hide, removal, picture) {
+  return hide.action === "hide" && removal.action === "remove" && (removal.keyframes ?? [{ frame: 0 }]).every(({ frame }) => {
+    const { bbox, applies } = boxOn(hide, frame, picture);
+    return applies && shared(boxOn(removal, frame, picture).bbox, bbox, picture) > 0;
+  });
 }
 
 /** Whether a mark is a region that no person asked for. */

@@ -2,7 +2,7 @@
 
 import { api, query, requestCounter } from "./api.js";
 import { button, capitalise, counted, el, field, fill, guarded, pager, percent, select, table } from "./dom.js";
-import { addressOf, filters, hideIfBroken, openNext, runOptions, undoFinish, undoFinishButton } from "./workflow.js";
+import { addressOf, filters, hideIfBroken, openNext, reopen, runOptions, undoFinish, undoFinishButton } from "./workflow.js";
 
 const STATES = { open: "To review", reviewed: "Reviewed", skipped: "Skipped", all: "All" };
 const CONCERNS = {
@@ -24,14 +24,11 @@ export async function queuePage() {
       queue.skipped > 0 && el("span", { className: "unsure" }, `${queue.skipped} skipped`),
       queue.withdrawn > 0 && el("span", { className: "bad" }, `${queue.withdrawn} withdrawn`),
       queue.stale > 0 && el("span", { className: "unsure" }, `${counted(queue.stale, "file")} still to be redacted again`));
-    const reopen = async (row) => {
-      await api(`files/${row.key}/sign-off`, "DELETE");
-      await refresh({ start: filters.start });
-    };
+    const onReopen = (row) => reopen(row.key, row.reviewer, row.state === "skipped").finally(() => refresh({ start: filters.start }));
     fill(list,
       queue.troubles.map((text) => el("p", { className: "bad" }, text)),
       queue.rows.length
-        ? table(["Picture", "File", "Why look", "Blurred", "Status"], queue.rows.map((row) => cells(row, reopen)), "queue")
+        ? table(["Picture", "File", "Why look", "Blurred", "Status"], queue.rows.map((row) => cells(row, onReopen)), "queue")
         : el("p", { className: "empty" }, "No file is left under these filters."),
       pager(filters.start, queue.page, queue.matching, (start) => refresh({ start })));
   }
@@ -50,7 +47,7 @@ export async function queuePage() {
   return { node, keys: { enter: openNext, u: undoFinish } };
 }
 
-function cells(row, reopen) {
+function cells(row, onReopen) {
   if (row.withdrawn) {
     return [el("div", { className: "thumbnail" }), row.name, el("span", { className: "bad" }, capitalise(row.withdrawn)), null, el("span", { className: "bad" }, "Withdrawn")];
   }
@@ -60,7 +57,7 @@ function cells(row, reopen) {
   ];
   const status = row.state === "open"
     ? row.claimed_by && `${row.claimed_by} has it open`
-    : [`${capitalise(row.state)} by ${row.reviewer} `, button("Reopen", () => reopen(row), { "aria-label": `Reopen ${row.name}`, once: true })];
+    : [`${capitalise(row.state)} by ${row.reviewer} `, button("Reopen", () => onReopen(row), { "aria-label": `Reopen ${row.name}`, once: true })];
   return [
     el("a", { href: addressOf(row), tabIndex: -1, "aria-hidden": "true" },
       el("img", { className: "thumbnail", loading: "lazy", alt: "", onerror: hideIfBroken, src: `api/files/${row.key}/thumbnail` })),

@@ -22,8 +22,9 @@ async function open() {
   if (page?.unsaved?.() && !confirm("Leave, and lose the changes that are not saved?")) return history.replaceState(null, "", address);
   const wanted = (address = location.hash || "#queue");
   const [name, ...parts] = wanted.slice(1).split("/");
-  // The old page is still on the screen, and must not act on keys that are meant for the new one.
+  // The old page is still on the screen, and must not act on keys or take changes that would be lost.
   document.onkeydown = null;
+  if (page) page.node.inert = true;
   page?.close?.();
   if (name !== "edit") await releaseClaim();
   const made = await (PAGES[name] ?? queuePage)(...parts).catch((error) => ({ node: failure(error) }));

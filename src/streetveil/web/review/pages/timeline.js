@@ -68,10 +68,11 @@ export class Timeline {
     if (isNew) this.lanes.scrollTop = selected.lane * LANE_PX - this.lanes.clientHeight / 2;
   }
 
-  /** Each frame on which the detector loses the selected object, or without a selection any object. */
+  /** Each frame on which the detector loses the selected object, or a gap is left open. Without a selection, of any object. */
   #gaps() {
-    const spans = (this.selected ? [this.selected] : this.tracks).flatMap((track) => track.spans);
-    return spans.filter(([, last, detected]) => detected && last + 1 < this.frames).map(([, last]) => last + 1).sort((a, b) => a - b);
+    const startsGap = ([, last, detected], at, spans) => (detected ? last + 1 < this.frames : spans[at + 1]?.[0] > last + 1);
+    const spans = (this.selected ? [this.selected] : this.tracks).flatMap((track) => track.spans.filter(startsGap));
+    return spans.map(([, last]) => last + 1).sort((a, b) => a - b);
   }
 
   #paint() {

@@ -6,7 +6,7 @@ import { button, counted, toast } from "./dom.js";
 const RENEW_MS = 60_000;
 
 export const filters = { state: "open", concern: "any", text: "", run: "", start: 0 };
-export const addressOf = (row) => `#edit/${row.key}/${row.frame ?? 0}`;
+export const addressOf = (row) => `#edit/${row.key}/${row.frame ?? 0}${row.track ? `/${row.track}` : ""}`;
 export const hideIfBroken = (event) => { event.target.style.visibility = "hidden"; };
 
 /** This window's sign-offs and skips, latest last. */
@@ -17,25 +17,42 @@ export async function runOptions() {
   return { "": "All runs", ...Object.fromEntries(runs.map((run) => [run.key, `${run.name} (${counted(run.files, "file")})`])) };
 }
 
-/** Open the riskiest file that is still to be reviewed under the filters, and that nobody else has. */
-export async function openNext() {
+/** Returns a check that the reviewer is still on the page that is open now. */
+function stillHere() {
+  const { hash } = location;
+  return () => location.hash === hash;
+}
+
+/** Open the riskiest file that is still to be reviewed under the filters, and that nobody else has. Return whether the page was left. */
+async function claimNext(mayLeave) {
+  if (!mayLeave()) return false;
   const row = await api(`queue/next${query(filters)}`, "POST");
+  if (!mayLeave()) return false;
   if (!row) toast("No file is left under these filters, apart from any that others are working on.");
   location.hash = row ? addressOf(row) : "#queue";
+  return true;
 }
 
-export function finish(picture, skipped) {
-  finished.push({ key: picture.key, name: picture.name, skipped });
-  return openNext();
+export const openNext = () => claimNext(stillHere());
+
+export function finish({ key, name, sign_off: signOff }, mayLeave) {
+  finished.push({ key, name, ...signOff });
+  return claimNext(mayLeave);
 }
+
+/** Take back a sign-off or a skip. The server refuses if another has taken its place. */
+export const reopen = (key, reviewer, skipped) => api(`files/${key}/sign-off${query({ by: reviewer, skipped })}`, "DELETE");
 
 export async function undoFinish() {
-  const last = finished.at(-1);
+  const [last, isStillHere] = [finished.at(-1), stillHere()];
   if (!last) return;
-  await api(`files/${last.key}/sign-off`, "DELETE");
+  await reopen(last.key, last.reviewer, last.skipped).catch((error) => {
+    if (error.status === 409) finished.pop();
+    throw error;
+  });
   finished.pop();
   toast(`${last.name} is back on the queue.`);
-  location.hash = addressOf(last);
+  if (isStillHere()) location.hash = addressOf(last);
 }
 
 export function undoFinishButton() {
