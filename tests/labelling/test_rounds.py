@@ -6,11 +6,14 @@ from collections import Counter
 import numpy as np
 import pytest
 from support import box, coco, encoded, pixels_of, put, streetveil, texture
+from web.listeners import PLAIN, hide, save
 
 from streetveil import Machines, blur_files
 from streetveil.labelling.cost import LabellingSpeed, price_round
 from streetveil.labelling.sampling import mining_weights
 from streetveil.labelling.tiling import Stratum, solve_probabilities
+from streetveil.pipeline.delivery import Delivery
+from streetveil.workspace.rounds import read_entries
 
 
 def test_a_round_is_spent_half_on_disagreement_three_tenths_on_weak_cells_and_the_rest_at_random():
@@ -70,3 +73,27 @@ def test_tiles_go_out_and_come_back_in_their_place_across_the_seam(tmp_path):
     refused = streetveil("dataset", "import", out, changed, "--source", "drawn", status=1)
     assert "other labels already" in refused.stderr
     assert "no tile is left" in streetveil("dataset", "mine", out, status=1).stderr
+
+
+def test_a_correction_ends_no_hide_that_another_label_or_a_reviewer_needs(job, review):
+    name, large, drawn = "run/b.png", (110, 150, 190, 60), (20, 160, 48, 40)
+
+    def label(number, *places, reviewer="first", correct=True):
+        entries = read_entries(Delivery.open(job.out).store, number)
+        (tile,) = (entry.id for entry in entries if entry.tile.name == name)
+        labels = [{"label": "face", "bbox": place} for place in places]
+        body = {"blind": False, "labels": labels, "correct": correct}
+        return review.put(f"/api/tiles/{tile}", json=body, headers={"X-Reviewer": reviewer})
+
+    for _ in range(2):
+        review.post("/api/rounds", json={"purpose": "audit", "tiles": 200})
+    save(review, name, hide(drawn))
+    label(1, large, drawn, correct=False)
+    assert label(1, reviewer="other").status_code == 409
+    assert job.is_hidden(name, large)
+    label(1, PLAIN)
+    places = (PLAIN, drawn, (240, 160, 48, 40))
+    assert [job.is_hidden(name, place) for place in places] == [True, True, False]
+    label(2, PLAIN, reviewer="other", correct=False)
+    assert "other labels need them: 1" in label(1).json()["warnings"][0]
+    assert job.is_hidden(name, PLAIN)

@@ -12,6 +12,7 @@ from streetveil.errors import UsageError
 from streetveil.files.storage import parse_location
 from streetveil.labelling import exchange
 from streetveil.labelling.cost import LabellingSpeed, measure_round, price_round
+from streetveil.labelling.dropped import read_kept_entries
 from streetveil.labelling.hard_positives import export_hard_positives
 from streetveil.labelling.leaks import find_leaks
 from streetveil.labelling.sampling import mine_tiles
@@ -107,8 +108,8 @@ def cost(
     """Price a round of labelling before it starts."""
     size: tuple[float, float, float, float] = (tiles, boxes, boxes * proposed, panoramas)
     if work:
-        store = Delivery.open(work).store
-        entries = rounds.read_entries(store, rounds.find_round(store, number).id)
+        delivery = Delivery.open(work)
+        entries = read_kept_entries(delivery, rounds.find_round(delivery.store, number).id)
         size = measure_round(entries, proposed)
     elif not any(size):
         raise UsageError("give a work folder with a round, or --tiles and --boxes.")
@@ -140,8 +141,11 @@ def labels_in(
     ],
 ) -> None:
     """Take back the labels of tiles that were labelled elsewhere."""
-    count = exchange.import_labels(Delivery.open(work), labels, source, f"import of {labels.name}")
-    echo(f"Stored the labels of {plural(count, 'tile')}.")
+    reviewer = f"import of {labels.name}"
+    count, effect = exchange.import_labels(Delivery.open(work), labels, source, reviewer)
+    echo(" ".join([f"Stored the labels of {plural(count, 'tile')}.", *effect.notes]))
+    for warning in effect.warnings:
+        print_error(warning, "warning")
 
 
 @app.command("export")

@@ -18,6 +18,7 @@ from streetveil.evaluate.scenes import Floats, Ints, Mask, Predictions
 from streetveil.evaluate.slices import Cell
 from streetveil.files.coco import list_categories, parse_coco
 from streetveil.kinds import MAIN_KINDS
+from streetveil.labelling.dropped import find_dropped
 from streetveil.labelling.recall import LabellingRecall, measure_labelling_recall, merge_labels
 from streetveil.labelling.tiling import Stratum, Weights
 from streetveil.pipeline.delivery import Delivery
@@ -68,6 +69,7 @@ class Audit:
         failures: The cells that block a launch.
         is_census: Every tile of the delivery is labelled, so the rates are exact.
         is_outdated: The delivery has other files or settings than when it was drawn.
+        dropped_tiles: How many tiles cannot be labelled, since their files are gone or replaced.
     """
 
     round: int
@@ -80,6 +82,7 @@ class Audit:
     failures: list[Cell]
     is_census: bool
     is_outdated: bool = False
+    dropped_tiles: int = 0
 
     @property
     def ok(self) -> bool:
@@ -132,8 +135,16 @@ def match_tile_labels(
 
 def judge_round(delivery: Delivery, round_: Round, criteria: Criteria) -> Audit:
     """Compute an audit, and see whether it is still about the delivery as that is now."""
-    audit = compute_audit(round_, read_entries(delivery.store, round_.id), criteria)
-    return replace(audit, is_outdated=round_.digest != hash_delivery(delivery.records()))
+    entries = read_entries(delivery.store, round_.id)
+    dropped = sum(entry.assisted is None for entry in find_dropped(delivery, round_.id))
+    if dropped and dropped == len(entries):
+        raise InputError(
+            f"all tiles of round {round_.id} were dropped, because their files have been removed or"
+            " replaced. Draw a new audit."
+        )
+    is_outdated = round_.digest != hash_delivery(delivery.records())
+    audit = compute_audit(round_, entries, criteria)
+    return replace(audit, is_outdated=is_outdated, dropped_tiles=dropped)
 
 
 def compute_audit(round_: Round, entries: Sequence[Entry], criteria: Criteria) -> Audit:

@@ -21,7 +21,8 @@ from streetveil.geometry import boxes
 from streetveil.geometry.boxes import Rect
 from streetveil.kinds import Kind
 from streetveil.labelling import studio
-from streetveil.labelling.misses import store_labels
+from streetveil.labelling.dropped import read_kept_entries
+from streetveil.labelling.misses import Effect, store_labels
 from streetveil.labelling.recall import measure_labelling_recall
 from streetveil.media.decoding import cut_out
 from streetveil.pipeline.delivery import Delivery
@@ -116,7 +117,7 @@ def proposed_labels(tile: Tile, sure: bool = True) -> list[Label]:
 def export_tiles(delivery: Delivery, round_: Round, folder: Path) -> int:
     """Write a round's unlabelled tiles, with proposals except on blind tiles."""
     crops = []
-    for entry in rounds.read_entries(delivery.store, round_.id):
+    for entry in read_kept_entries(delivery, round_.id):
         if entry.blind_too and entry.blind is None:
             crops.append(_make_crop(entry, [], blind=True))
         if entry.assisted is None:
@@ -127,8 +128,10 @@ def export_tiles(delivery: Delivery, round_: Round, folder: Path) -> int:
     return len(crops)
 
 
-def import_labels(delivery: Delivery, path: Path, source: LabelSource, reviewer: str) -> int:
-    """Store the labels of a file whose pictures `export_tiles` wrote. Returns their number.
+def import_labels(
+    delivery: Delivery, path: Path, source: LabelSource, reviewer: str
+) -> tuple[int, Effect]:
+    """Store the labels of a file whose pictures `export_tiles` wrote, and count those pictures.
 
     A box on a blind tile cannot have been assisted, so it counts as drawn.
     """
@@ -158,8 +161,7 @@ def import_labels(delivery: Delivery, path: Path, source: LabelSource, reviewer:
         ]
         valid_labels = validate(list[Label], labels, path, image.name)
         labelled.append((int(match[1]), bool(match[2]), valid_labels))
-    store_labels(delivery, labelled, reviewer)
-    return len(labelled)
+    return len(labelled), store_labels(delivery, labelled, reviewer)
 
 
 def _filter_attributes(attributes: Mapping[str, Any]) -> dict[str, str | bool]:
@@ -175,12 +177,12 @@ def export_labels(delivery: Delivery, round_: Round | None, folder: Path) -> int
     store = delivery.store
     mined = [stored for stored in rounds.read_rounds(store) if stored.purpose == "training"]
     round_ids = [round_.id] if round_ else [stored.id for stored in mined]
-    entries = [entry for number in round_ids for entry in rounds.read_entries(store, number)]
+    entries = [entry for number in round_ids for entry in read_kept_entries(delivery, number)]
     crops = [_make_crop(entry, entry.assisted) for entry in entries if entry.assisted is not None]
     if not crops:
         raise InputError(
-            f"{delivery.work}: no tile is labelled yet. Use `streetveil review`, or "
-            "`streetveil dataset import`."
+            f"{delivery.work}: no tile of its present files is labelled yet. Use"
+            " `streetveil review`, or `streetveil dataset import`."
         )
     sources = sorted({label.source for crop in crops for label in crop.labels})
     info = {

@@ -97,7 +97,12 @@ def list_warnings(audit: Audit) -> Iterator[str]:
         yield "A census holds for the files that were there when it was drawn, and for no others."
     elif unmeasured := sum(cell.status == "unmeasured" for cell in audit.cells):
         yield f"{unmeasured} of {len(audit.cells)} cells have no labels, and are not judged."
-    if left := audit.tiles - audit.labelled_tiles:
+    if audit.dropped_tiles:
+        yield (
+            f"{audit.dropped_tiles:,} of {audit.tiles:,} tiles were dropped, because their files"
+            " have been removed or replaced."
+        )
+    if left := audit.tiles - audit.labelled_tiles - audit.dropped_tiles:
         yield f"{left:,} of {audit.tiles:,} tiles are not labelled. Hard ones may be among them."
     if audit.labelling.recall is None:
         yield "How much the labellers overlook is unknown, so the true rate may be higher."

@@ -53,6 +53,11 @@ class Entry:
     assisted: tuple[Label, ...] | None
     blind: tuple[Label, ...] | None
 
+    @property
+    def jobs_left(self) -> int:
+        """How many more times it is to be labelled."""
+        return (self.assisted is None) + (self.blind_too and self.blind is None)
+
 
 def hash_delivery(records: Iterable[Record]) -> str:
     """Hash what an audit judges in the published files. With another hash, it is outdated."""
@@ -129,7 +134,7 @@ def find_round(store: Store, number: int | None, purpose: Purpose | None = None)
     raise NotFoundError(f"{store.path.parent}: it has no {named}. Start one: streetveil {command}")
 
 
-def _select_entries(database: sqlite3.Connection, where: str, *values: int) -> list[Entry]:
+def _select_entries(database: sqlite3.Connection, where: str, *values: object) -> list[Entry]:
     labelled = "(SELECT boxes FROM labellings WHERE labellings.tile = tiles.id AND blind = {})"
     rows = database.execute(
         f"SELECT id, tile, blind_too, {labelled.format(0)} AS assisted,"
@@ -152,19 +157,27 @@ def read_entries(store: Store, number: int) -> list[Entry]:
         return _select_entries(database, "round = ? ORDER BY id", number)
 
 
+def read_entries_on(store: Store, sha256: str) -> list[Entry]:
+    """Read the tiles of all rounds that lie on the original with this checksum."""
+    with store.connect() as database:
+        return _select_entries(database, "json_extract(tile, '$.sha256') = ?", sha256)
+
+
 def pick_next_tile(
-    store: Store, number: int, skipped: Collection[int] = ()
+    store: Store, number: int, skipped: Collection[int] = (), dropped: Sequence[int] = ()
 ) -> tuple[Entry, bool] | None:
     """Pick a tile that needs labels, and say whether to label it blind. None if none is left.
 
     A tile is labelled blind before anyone has seen its proposals. The choice is random, so that
     people who work side by side seldom get the same one. `skipped` tiles come last, and do come:
-    without its hard tiles, an audit would flatter.
+    without its hard tiles, an audit would flatter. `dropped` tiles never come.
     """
     waiting = "round = ? AND (assisted IS NULL OR (blind_too AND unaided IS NULL))"
+    kept = "id NOT IN (SELECT value FROM json_each(?))"
     order = f"ORDER BY id IN ({','.join('?' * len(skipped))}), random() LIMIT 1"
     with store.connect() as database:
-        for entry in _select_entries(database, f"{waiting} {order}", number, *skipped):
+        values = (number, json.dumps(dropped), *skipped)
+        for entry in _select_entries(database, f"{waiting} AND {kept} {order}", *values):
             return entry, entry.blind_too and entry.blind is None
     return None
 
@@ -213,9 +226,9 @@ def _delete_own_labels(
     add_log_entry(database, LogEntry(reviewer, "relabel", entry.tile.name, summary))
 
 
-def find_tile(store: Store, number: int) -> Tile:
+def find_entry(store: Store, number: int) -> Entry:
     """Look up a tile of any round."""
     with store.connect() as database:
         for entry in _select_entries(database, "id = ?", number):
-            return entry.tile
+            return entry
     raise NotFoundError(f"There is no tile {number}.")

@@ -10,15 +10,16 @@ from pydantic import Field
 from streetveil.evaluate.evaluation import Criteria
 from streetveil.files.documents import Strict
 from streetveil.labelling.audit import judge_round
+from streetveil.labelling.dropped import find_dropped, pick_kept_tile
 from streetveil.labelling.exchange import proposed_labels
-from streetveil.labelling.misses import store_labels
+from streetveil.labelling.misses import Effect, store_labels
 from streetveil.labelling.sampling import MAX_TILES, DrawnRound, draw_audit, mine_tiles
 from streetveil.reports.audit import build_audit_report
 from streetveil.review.pyramids import Shape
 from streetveil.web.review.reviewer import CurrentEditor, Reviewer
 from streetveil.web.serving import Index, report_response, to_unicode, url_key
 from streetveil.workspace import rounds
-from streetveil.workspace.rounds import Purpose, Round
+from streetveil.workspace.rounds import Purpose
 from streetveil.workspace.tiles import Label
 
 router = APIRouter()
@@ -37,9 +38,13 @@ class _Labelling(Strict):
 
 
 @router.get("/rounds")
-def listed(editor: CurrentEditor) -> list[Round]:
-    """Every round, with its progress."""
-    return rounds.read_rounds(editor.delivery.store)
+def listed(editor: CurrentEditor) -> list[dict[str, Any]]:
+    """Every round, with its progress. `dropped` counts the jobs that can no longer be done."""
+    rows = []
+    for round_ in rounds.read_rounds(editor.delivery.store):
+        dropped = find_dropped(editor.delivery, round_.id) if round_.done < round_.jobs else []
+        rows.append(asdict(round_) | {"dropped": sum(entry.jobs_left for entry in dropped)})
+    return rows
 
 
 @router.post("/rounds", status_code=201)
@@ -53,8 +58,9 @@ def draw(editor: CurrentEditor, body: _NewRound) -> DrawnRound:
 @router.get("/rounds/{number}/next")
 def next_job(editor: CurrentEditor, number: Index, skipped: _Skipped = None) -> dict[str, Any]:
     """A tile to label, if any is left. Of a blind one, nothing that the detector saw is sent."""
-    round_, job = rounds.find_round(editor.delivery.store, number), None
-    if found := rounds.pick_next_tile(editor.delivery.store, number, skipped or ()):
+    found, job = pick_kept_tile(editor.delivery, number, skipped or ()), None
+    round_ = rounds.find_round(editor.delivery.store, number)
+    if found:
         entry, blind = found
         tile = entry.tile
         job = asdict(Shape.of(editor.delivery.record(tile.name))) | {
@@ -70,14 +76,14 @@ def next_job(editor: CurrentEditor, number: Index, skipped: _Skipped = None) -> 
     return {"round": round_, "job": job}
 
 
-@router.put("/tiles/{number}", status_code=204)
-def label(editor: CurrentEditor, number: Index, body: _Labelling, reviewer: Reviewer) -> None:
+@router.put("/tiles/{number}")
+def label(editor: CurrentEditor, number: Index, body: _Labelling, reviewer: Reviewer) -> Effect:
     """Store a tile's labels. A proposal that a person has kept counts as assisted."""
     labels = []
     for sent in body.labels:
         source = "drawn" if body.blind or sent.source == "drawn" else "assisted"
         labels.append(sent.model_copy(update={"source": source}))
-    store_labels(editor.delivery, [(number, body.blind, labels)], reviewer, body.correct)
+    return store_labels(editor.delivery, [(number, body.blind, labels)], reviewer, body.correct)
 
 
 @router.get("/rounds/{number}/report")

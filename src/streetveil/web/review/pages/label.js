@@ -119,11 +119,13 @@ class Labeller {
       const { job, lighting } = this;
       const stated = (attributes) => Object.fromEntries(Object.entries({ ...attributes, lighting }).filter(([, value]) => value));
       const labels = this.history.value.map((marked) => ({ ...marked, attributes: stated(marked.attributes) }));
-      await api(`tiles/${job.id}`, "PUT", { blind: job.blind, labels, correct: Boolean(job.isRevisited) }).catch(async (error) => {
+      const { notes, warnings } = await api(`tiles/${job.id}`, "PUT", { blind: job.blind, labels, correct: Boolean(job.isRevisited) }).catch(async (error) => {
         if (error.status === 409) await this.next();
         throw error;
       });
       this.submitted.push({ job, labels, lighting });
+      const told = [...warnings, ...notes].join(" ");
+      if (told) toast(`${job.name}: ${told}`, warnings.length ? "unsure" : "good");
       await this.next();
     });
   }
@@ -149,8 +151,10 @@ class Labeller {
   #backButton() { return button("Back", () => this.back(), { key: "U", disabled: this.busy || !this.submitted.length, once: true }); }
 
   #ending() {
-    const { id, purpose } = this.round;
-    return [el("h1", {}, `Round ${id} is labelled.`), el("div", { className: "row" }, this.submitted.length > 0 && button("Back", () => this.back(), { key: "U" }),
+    const { id, purpose, done, jobs } = this.round;
+    return [el("h1", {}, `Round ${id} is labelled.`),
+      done < jobs && el("p", {}, "Some of its tiles were dropped, because their files have been removed or replaced."),
+      el("div", { className: "row" }, this.submitted.length > 0 && button("Back", () => this.back(), { key: "U" }),
       purpose === "audit" ? el("a", { href: `api/rounds/${id}/report` }, "Read its report.") : "The command streetveil dataset export writes it out for training.")];
   }
 

@@ -17,9 +17,10 @@ export async function roundsPage() {
   const cells = (round) => [
     `${round.id}. ${PURPOSES[round.purpose]}`,
     new Date(1000 * round.time_s).toLocaleDateString("en-GB", { dateStyle: "medium" }),
-    [el("progress", { max: round.jobs || 1, value: round.done, "aria-label": "Tiles labelled" }), ` ${round.done} of ${round.jobs}`],
+    [el("progress", { max: round.jobs || 1, value: round.done, "aria-label": "Tiles labelled" }), ` ${round.done} of ${round.jobs}`,
+      round.dropped > 0 && `, and ${round.dropped} dropped with their files`],
     el("div", { className: "row" },
-      round.done < round.jobs && el("a", { href: `#label/${round.id}` }, "Label"),
+      round.done + round.dropped < round.jobs && el("a", { href: `#label/${round.id}` }, "Label"),
       round.purpose === "audit" && round.done > 0 && el("a", { href: `api/rounds/${round.id}/report`, target: "_blank" }, "Report")),
   ];
   const node = el("div", { className: "sheet" },
