@@ -1,3 +1,4 @@
+import json
 from itertools import product
 
 import numpy as np
@@ -91,3 +92,17 @@ def test_calibrate_and_evaluate_give_one_effective_recall(tmp_path):
         labels, found, settings=Settings().with_thresholds(chosen.thresholds)
     )
     assert chosen.recall == evaluated.classes[0].effective_recall == 0.75
+
+
+def test_no_row_costs_less_than_that_of_the_least_expected_cost(tmp_path):
+    """Each face is covered only by two weak boxes together, which the search does not see."""
+    sizes = {f"{at}.jpg": SIZE for at in range(20)}
+    labels = coco(tmp_path / "l.json", sizes, [box(name, (100, 50, 40, 40)) for name in sizes])
+    halves = [box(name, (x, 50, 20, 40), score=0.2) for name in sizes for x in (100, 120)]
+    found = coco(tmp_path / "d.json", sizes, halves)
+    streetveil("calibrate", labels, found, "--budget", 0.09, "--json", tmp_path / "r.json")
+    result = json.loads((tmp_path / "r.json").read_text())
+    others = [result["by_cost_ratio"], result["chosen"], *result["frontier"]]
+    others += [point for _, point in result["larger"]]
+    assert result["least_cost"]["recall"] == 1
+    assert result["least_cost"]["cost_per_picture"] <= min(p["cost_per_picture"] for p in others)

@@ -202,13 +202,17 @@ class Calibrator:
         weight = labelled.weight * covered
         return {kind: float(weight[truth.kind == kind].sum()) for kind in self._recalls}
 
-    def least_cost(self) -> Point | None:
-        """The thresholds with the least expected cost, whatever area they take."""
+    def least_cost(self, rivals: Sequence[Point]) -> Point | None:
+        """The thresholds with the least expected cost, whatever area they take.
+
+        The curves that guide the search miss joint coverage, so one of `rivals` may cost less.
+        """
         if not self._recalls:
             return None
         grids = np.meshgrid(*map(self._grid, Kind))
         cost = expected_cost(self._settings.costs, self._recall(grids), self._area(grids))
-        return self.point([float(grid.flat[cost.argmin()]) for grid in grids])
+        found = self.point([float(grid.flat[cost.argmin()]) for grid in grids])
+        return min(found, *rivals, key=_cost_of)
 
     def fit_budget(self, cap: float) -> list[float]:
         """Find the thresholds with the most recall whose dilated area fits `cap`."""
@@ -242,22 +246,24 @@ class Calibrator:
         elif all(thresholds[kind] <= floor for kind in self._recalls or MAIN_KINDS):
             binding = "candidate floor"
 
-        def at_cap(larger: float) -> Point:
-            return self.point(self.fit_budget(larger), exact=False)
-
         most = max(float(self._common_area.at(0)), 4 * cap)
+        fitted = [self.fit_budget(area) for area in np.geomspace(cap / 8, most, 24).tolist()]
+        frontier = [self.point(one, exact=False) for one in fitted]
+        cheapest = self.point(fitted[frontier.index(min(frontier, key=_cost_of))])
+        larger = {cap * by: self.point(self.fit_budget(cap * by)) for by in _LARGER_BUDGETS}
+        by_ratio = self.point([cost_ratio(costs)] * len(Kind))
         return Calibration(
             miss_cost(costs),
             false_cost(costs),
             *fit_unusable_curve(costs),
             floor=floor,
-            by_cost_ratio=self.point([cost_ratio(costs)] * len(Kind)),
-            least_cost=self.least_cost(),
+            by_cost_ratio=by_ratio,
+            least_cost=self.least_cost([chosen, *larger.values(), cheapest, by_ratio]),
             chosen=chosen,
             cap=cap,
             binding=binding,
-            larger=[(cap * factor, at_cap(cap * factor)) for factor in _LARGER_BUDGETS],
-            frontier=[at_cap(area) for area in np.geomspace(cap / 8, most, 24).tolist()],
+            larger=list(larger.items()),
+            frontier=frontier,
             notes=self._notes(chosen),
         )
 
@@ -278,6 +284,10 @@ class Calibrator:
                 " --streets, or raise it."
             )
         return notes
+
+
+def _cost_of(point: Point) -> float:
+    return point.cost_per_picture or 0.0
 
 
 def _recall_curves(outcome: MatchResult) -> tuple[dict[Kind, _Curve], dict[Kind, float]]:
