@@ -4,7 +4,8 @@ import re
 import time
 
 import typer
-from support import box, coco, encoded, put, streetveil, texture
+from media.clips import write_clip
+from support import box, coco, encoded, needs, put, streetveil, texture
 from typer.testing import CliRunner
 
 from streetveil.cli import console
@@ -52,3 +53,19 @@ def test_redirected_output_gets_a_line_with_the_time_left(monkeypatch, capsys):
         while "1 of" not in (printed := capsys.readouterr().out):
             time.sleep(0.01)
     assert re.search(r"Redacting: 1 of 4 files, about \d:\d\d:\d\d left", printed)
+
+
+@needs("ffmpeg")
+def test_redirected_output_tells_how_far_a_clip_is(tmp_path, monkeypatch):
+    for name in ("_FIRST_LINE_S", "_LINE_EVERY_S"):
+        monkeypatch.setattr(console, name, 0.005)
+    monkeypatch.chdir(tmp_path)
+    write_clip(tmp_path / "in/drive.mp4", [texture()] * 90)
+    coco(
+        tmp_path / "d.json", {"drive.mp4": (320, 240)}, [box("drive.mp4", (9, 9, 40, 40), frame=0)]
+    )
+    done = CliRunner().invoke(build_app(), "blur in -o out --detections d.json --workers 1")
+    line = r"Redacting: drive.mp4: \d+ of 90 frames (\w+), about \d:\d\d:\d\d left in this step\."
+    assert done.exit_code == 0
+    assert set(re.findall(line, done.stdout)) == {"searched", "written", "checked"}
+    assert "of 90 frames checked" in CliRunner().invoke(build_app(), "verify in out").stdout

@@ -9,9 +9,18 @@ from datetime import timedelta
 
 from rich import box
 from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, Task, TimeRemainingColumn
+from rich.progress import (
+    BarColumn,
+    MofNCompleteColumn,
+    Progress,
+    ProgressColumn,
+    Task,
+    TimeRemainingColumn,
+)
 from rich.table import Table
 from rich.text import Text
+
+from streetveil.pipeline.engines.frame_counts import FrameCount, watch_frames
 
 _FIRST_LINE_S, _LINE_EVERY_S = 5.0, 60.0
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
@@ -49,32 +58,58 @@ def progress_bar(label: str) -> Iterator[Callable[[int, int], None]]:
     """Show progress: as a bar on a terminal, and as a line now and then if output is redirected."""
     columns = (label, BarColumn(), MofNCompleteColumn(), TimeRemainingColumn())
     console, stop, is_hidden = Console(stderr=True), threading.Event(), not sys.stderr.isatty()
-    with Progress(
-        *columns, console=console, transient=True, redirect_stdout=False, disable=is_hidden
-    ) as bar:
+    with (
+        watch_frames() as read_counts,
+        Progress(
+            *columns, _ClipColumn(read_counts), console=console, transient=True,
+            redirect_stdout=False, disable=is_hidden,
+        ) as bar,
+    ):  # fmt: skip
         task = bar.add_task(label, total=None)
-        printer = threading.Thread(target=_print_progress, args=(bar.tasks[0], stop), daemon=True)
+        watched = (bar.tasks[0], read_counts, stop)
         if not sys.stdout.isatty():
-            printer.start()
+            threading.Thread(target=_print_progress, args=watched, daemon=True).start()
         try:
             yield lambda done, total: bar.update(task, completed=done, total=total)
         finally:
             stop.set()
 
 
-def _print_progress(task: Task, stop: threading.Event) -> None:
+class _ClipColumn(ProgressColumn):
+    def __init__(self, read_counts: Callable[[], list[FrameCount]]) -> None:
+        super().__init__()
+        self._read_counts = read_counts
+
+    def render(self, task: Task) -> Text:
+        return Text(_escape(_describe_clips(self._read_counts())))
+
+
+def _describe_clips(counts: Sequence[FrameCount]) -> str:
+    """Describe the clip that has the longest to go, if any is under way."""
+    if not counts:
+        return ""
+    count = max(counts, key=lambda one: one.left_s or 0)
+    if count.left_s is None:
+        return f"{count.name}: {plural(count.done, 'frame')} {count.step}"
+    frames, left = f"{count.done:,} of {count.total:,}", timedelta(seconds=round(count.left_s))
+    return f"{count.name}: {frames} frames {count.step}, about {left} left in this step"
+
+
+def _print_progress(
+    task: Task, read_counts: Callable[[], list[FrameCount]], stop: threading.Event
+) -> None:
     # The reader of a pipe may have gone, which is no reason to disturb the job.
     with suppress(BrokenPipeError):
         wait_s = _FIRST_LINE_S
         while not stop.wait(wait_s):
             wait_s = min(2 * wait_s, _LINE_EVERY_S)
-            done, elapsed_s = task.completed, task.elapsed or 0
+            done, elapsed_s, files = task.completed, task.elapsed or 0, ""
             if done and task.total:
                 left = timedelta(seconds=round(elapsed_s * (task.total - done) / done))
-                state = f"{done:,.0f} of {task.total:,.0f} files, about {left} left"
-            else:
-                state = f"no file is done yet, after {timedelta(seconds=round(elapsed_s))}"
-            echo(f"{task.description}: {state}.")
+                files = f"{done:,.0f} of {task.total:,.0f} files, about {left} left"
+            state = "; ".join(filter(None, [files, _describe_clips(read_counts())]))
+            waiting = f"no file is done yet, after {timedelta(seconds=round(elapsed_s))}"
+            echo(f"{task.description}: {state or waiting}.")
 
 
 def plural(count: int, noun: str) -> str:

@@ -1,5 +1,6 @@
 """The simplest decision: a candidate that scores high enough is redacted."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -7,6 +8,7 @@ from numpy.typing import NDArray
 
 from streetveil.candidates import Candidates
 from streetveil.geometry import boxes
+from streetveil.geometry.boxes import Rect
 from streetveil.geometry.outlines import cover_with_strips
 from streetveil.geometry.sphere import Sphere
 from streetveil.kinds import ClassThresholds, Kind
@@ -72,19 +74,23 @@ class Canvas:
             return replace(region, strips=strips)
         return region
 
-    def share(self, regions: list[Region]) -> float:
-        """The share of the picture that some regions cover together."""
+    def share(self, regions: list[Region], covered: Sequence[Rect] = ()) -> float:
+        """The share of the picture that some regions take together, outside what is `covered`."""
         parts = [part for region in regions for part in region.pieces(self.size_wh, self.wraps)]
-        return boxes.union_area(parts) / (self.size_wh[0] * self.size_wh[1])
+        under = filter(None, (boxes.intersect(part, rect) for part in parts for rect in covered))
+        area = boxes.union_area(parts) - boxes.union_area(list(under))
+        return area / (self.size_wh[0] * self.size_wh[1])
 
-    def shares(self, regions: list[Region]) -> tuple[float, dict[str, float]]:
+    def shares(
+        self, regions: list[Region], covered: Sequence[Rect]
+    ) -> tuple[float, dict[str, float]]:
         """The share that regions cover, and how much of it each reason adds to those before it."""
         so_far = [region for region in regions if region.reason == "detected"]
-        share, added = self.share(so_far), {}
+        share, added = self.share(so_far, covered), {}
         for reason in ("promoted", "reprojected", "tracked", "manual"):
             if more := [region for region in regions if region.reason == reason]:
                 so_far += more
-                before, share = share, self.share(so_far)
+                before, share = share, self.share(so_far, covered)
                 added[reason] = share - before
         return share, added
 

@@ -3,7 +3,7 @@
 import hashlib
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
@@ -19,14 +19,16 @@ from streetveil.detect.looks import ViewCounts
 from streetveil.errors import InputError
 from streetveil.files.checksums import hash_values
 from streetveil.files.storage import StoragePath, parse_location
+from streetveil.geometry.boxes import Rect
 from streetveil.media.identity import identify_clip
 from streetveil.media.video.reader import open_clip, open_streams
 from streetveil.media.video.track import read_track
 from streetveil.media.video.writer import choose_codec
 from streetveil.pipeline.clip_writing import write_clip
+from streetveil.pipeline.engines.frame_counts import count_frames
 from streetveil.pipeline.originals import read_original
 from streetveil.pipeline.picture import Written
-from streetveil.pipeline.publish import Destination, keep_if_current, publish
+from streetveil.pipeline.publish import Destination, keep_if_current, list_covered, publish
 from streetveil.pipeline.tasks import Context, Cost, Outcome, Task
 from streetveil.poses.clip_places import place_on_clip
 from streetveil.poses.places import is_out_of_reach
@@ -129,6 +131,8 @@ def _search_frames(context: Context, task: Task, key: str, clock: Stopwatch) -> 
         else:
             detector = context.choose_detector(task.source.name)
             frames = search.search(detector, views, clock, context.areas)
+        expected = sum(clip.expected_frames for clip in clips)
+        frames = count_frames(frames, task.source.name, "searched", expected)
         total = context.destination.work.cache.save_frames(key, frames)
     streams = tuple(search.streams)
     are_alike = len({(stream.size_wh, stream.sphere) for stream in streams}) == 1
@@ -183,10 +187,11 @@ def _publish_clip(
     areas, totals, edits = to.work.areas_of(draft), _Totals(draft.canvas), decisions.edits
 
     def decide_frames() -> Iterator[FrameRegions]:
+        covered = list_covered(draft, areas)
         for number, (time_s, found) in enumerate(automatic()):
             regions, spared = apply_edits(draft.canvas, found, edits, number, areas)
             seeds = make_brush(settings.style, key, regions).seeds
-            yield totals.add(FrameRegions(time_s, regions, spared, dict(seeds)))
+            yield totals.add(FrameRegions(time_s, regions, spared, dict(seeds)), next(covered))
 
     def write(path: Path) -> Written:
         written = write_clip(original, path, read_frames, draft, to.work.brushes(draft), clock)
@@ -240,7 +245,7 @@ class _Totals:
         self._shares: dict[str, float] = defaultdict(float)
         self._present, self._spared = set[str](), set[str]()
 
-    def add(self, frame: FrameRegions) -> FrameRegions:
+    def add(self, frame: FrameRegions, covered: Sequence[Rect]) -> FrameRegions:
         self._frames += 1
         self.paint_hash.update(repr(list_paint_inputs(frame.regions, frame.noise_seeds)).encode())
         # Reasons are counted on every frame, but a label only once for each track.
@@ -251,7 +256,7 @@ class _Totals:
         spared = {region.identity for region in frame.spared}
         self._counts += Counter(spared=len(spared - self._spared))
         self._spared = spared
-        share, added = self._canvas.shares(frame.regions)
+        share, added = self._canvas.shares(frame.regions, covered)
         for reason, part in {"all": share, **added}.items():
             self._shares[reason] += part
         return frame

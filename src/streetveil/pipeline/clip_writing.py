@@ -14,6 +14,7 @@ from streetveil.media.video.planes import Planes, as_planar, planar_format
 from streetveil.media.video.prefetch import prefetch
 from streetveil.media.video.reader import TIME_TOLERANCE_S, Clip, open_streams
 from streetveil.media.video.writer import choose_codec, choose_pixel_format, transcode
+from streetveil.pipeline.engines.frame_counts import count_frames
 from streetveil.pipeline.picture import Written
 from streetveil.redact.paint import Brush, plan_fills
 from streetveil.redact.residue import is_exposed, predict_brightness
@@ -41,7 +42,11 @@ def write_clip(
     settings, streams = Settings.model_validate(record.settings), record.all_streams
     starts = list(accumulate((stream.frames for stream in streams), initial=0))
     timelines = [partial(_slice_frames, timeline, span) for span in pairwise(starts)]
-    plans, latest = [own() for own in timelines], list(brushes)
+    plans = [
+        count_frames(own(), record.name, "written", stream.frames)
+        for own, stream in zip(timelines, streams, strict=True)
+    ]
+    latest = list(brushes)
 
     def redact(number: int, frame: av.VideoFrame) -> None:
         planned, wraps = next(plans[number], None), streams[number].wraps
@@ -69,7 +74,8 @@ def write_clip(
             before, after, streams, brushes, timelines, strict=True
         ):
             with prefetch(new.frames()) as frames:
-                _check_stream(old, new, frames, own, brush, stream.wraps, settings)
+                counted = count_frames(frames, record.name, "checked", stream.frames)
+                _check_stream(old, new, counted, own, brush, stream.wraps, settings)
     return description
 
 

@@ -19,6 +19,7 @@ from streetveil.files.storage import Location, parse_location
 from streetveil.kinds import Kind
 from streetveil.media.formats import read_still
 from streetveil.media.video.reader import open_streams
+from streetveil.pipeline.engines.frame_counts import count_frames
 from streetveil.pipeline.engines.machines import Machines, Progress
 from streetveil.pipeline.engines.pool import Pool
 from streetveil.pipeline.engines.worker import CRASHED
@@ -124,7 +125,9 @@ def _search_file(
         path = Path(tempfile.mkdtemp(dir=scratch)) / "candidates.jsonl"
         with open_streams(source.path) as clips:
             search = ClipSearch(clips, detector.settings.projection)
-            write_frame_candidates(path, search.search(detector, ViewCounts(), Stopwatch()))
+            frames = search.search(detector, ViewCounts(), Stopwatch())
+            expected = sum(clip.expected_frames for clip in clips)
+            write_frame_candidates(path, count_frames(frames, source.name, "searched", expected))
         return _FileCandidates(search.size_wh, path, len(clips))
     except UnreachableError:
         raise

@@ -15,6 +15,8 @@ from streetveil.decide.edits import APPEAL_COLOUR, Edit, apply_edits
 from streetveil.errors import InputError, describe_error
 from streetveil.files.checksums import FileInfo, hash_file
 from streetveil.files.storage import StoragePath, find_root, parse_location
+from streetveil.fixed_areas import FixedAreas
+from streetveil.geometry.boxes import Rect
 from streetveil.media.formats import read_still
 from streetveil.pipeline.picture import Picture, Written
 from streetveil.redact.paint import Brush
@@ -243,3 +245,9 @@ def _write_sidecars(
             (out / name).write(data)
             sha256s[name] = hashlib.sha256(data).hexdigest()
     return sha256s
+
+
+def list_covered(record: Record, areas: FixedAreas) -> Iterator[tuple[Rect, ...]]:
+    """Yield, for each frame of a file, the rectangles that its mask and nadir cap cover."""
+    for stream in record.all_streams:
+        yield from [areas.list_covered(stream.size_wh, stream.sphere)] * stream.frames

@@ -100,7 +100,8 @@ def plan_still(
     """Say what a still should be: its automatic regions, changed by its edits, and their digest."""
     settings, canvas = picture.settings, draft.canvas
     regions, spared = apply_edits(canvas, draft.automatic, decisions.edits, areas=areas)
-    seeds, (share, added) = make_brush(settings.style, key, regions).seeds, canvas.shares(regions)
+    seeds = make_brush(settings.style, key, regions).seeds
+    share, added = canvas.shares(regions, areas.list_covered(canvas.size_wh, canvas.sphere))
     rendering = hash_values(
         draft.sha256, canvas.wraps, settings.style, settings.strip_metadata,
         list_paint_inputs(regions, seeds), *draft.area_inputs,

@@ -12,6 +12,7 @@ from streetveil.files.storage import StoragePath
 from streetveil.media.video.planes import Planes
 from streetveil.media.video.reader import TIME_TOLERANCE_S, Clip, open_streams
 from streetveil.pipeline.clip_writing import encoder_error_levels, find_exposed_rects, read_planes
+from streetveil.pipeline.engines.frame_counts import count_frames
 from streetveil.redact.paint import Brush, plan_fills
 from streetveil.regions import Region
 from streetveil.verify.comparison import CHANGED_AT, Fault, describe_exposed, find_changed_patch
@@ -37,7 +38,8 @@ def compare_video(
         reported, first = set[str](), 0
         streams = zip(originals, outputs, record.all_streams, brushes, strict=True)
         for before, after, stream, brush in streams:
-            planned = enumerate(islice(timeline, stream.frames), first)
+            own = enumerate(islice(timeline, stream.frames), first)
+            planned = count_frames(own, record.name, "checked", stream.frames)
             faults = _compare_stream(before, after, planned, brush, stream, record, first == 0)
             for kind, detail in faults:
                 if kind not in reported:

@@ -189,6 +189,12 @@ class Clip:
         """Frames a second, on average."""
         return _fraction(self.video.average_rate, Fraction(30))
 
+    @property
+    def expected_frames(self) -> int:
+        """About how many frames it will yield, by its header; 0 if that does not say."""
+        stated = self.video.frames or self.rate * (self.container.duration or 0) / av.time_base
+        return round(min(stated, self.rate * (self.first_s or math.inf)))
+
     def upright_rgb(self, frame: av.VideoFrame) -> NDArray[np.uint8]:
         """Convert a frame to upright 8-bit RGB, for the detector and for viewing."""
         # Other formats state their depth, but 16-bit grey or RGB may hold a sensor's 10 or 12 bits.

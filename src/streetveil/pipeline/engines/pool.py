@@ -15,6 +15,7 @@ from typing import Any, Generic, TypeVar
 import loky
 
 from streetveil.logs import call_with_log, forward_log
+from streetveil.pipeline.engines.frame_counts import WATCHED, report_frames
 from streetveil.startup import loading
 from streetveil.watchdog import stall_limit_s, watch_progress
 
@@ -43,7 +44,7 @@ class Pool(Generic[C]):
 
     def __init__(self, context: C, workers: int) -> None:
         stall_limit_s()  # A wrong value should fail once, not in every worker.
-        self._context, self._workers = context, workers
+        self._context, self._workers, self._watched = context, workers, WATCHED.get()
         self._threads = ThreadPoolExecutor(workers)
         self._idle: queue.LifoQueue[Any] = queue.LifoQueue()
         self._started: list[Any] = []
@@ -89,7 +90,7 @@ class Pool(Generic[C]):
                 raise InterruptedError
             process = self._acquire_process()
             with suppress(loky.BrokenProcessPool):
-                future = process.submit(_call_in_worker, function, task)
+                future = process.submit(_call_in_worker, function, task, self._watched)
                 if not isinstance(future.exception(), loky.BrokenProcessPool):
                     self._idle.put(process)
                 result: R = forward_log(*future.result())
@@ -131,6 +132,6 @@ def _exit_with_parent(parent: int) -> None:
     os._exit(1)
 
 
-def _call_in_worker(function: Callable[[Any, T], R], task: T) -> tuple[R, str]:
-    with watch_progress():
+def _call_in_worker(function: Callable[[Any, T], R], task: T, watched: str | None) -> tuple[R, str]:
+    with watch_progress(), report_frames(watched):
         return call_with_log(function, _context, task)
