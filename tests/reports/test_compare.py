@@ -3,7 +3,7 @@ import json
 
 import pytest
 from evaluate.labels import SIZE, grid
-from support import box, coco, put, streetveil
+from support import box, coco, needs, put, streetveil
 
 from streetveil import (
     Kind,
@@ -76,3 +76,35 @@ def test_both_sides_thresholds_area_and_cost_are_shown_and_unequal_areas_warned_
     assert new["cost_per_picture"] == pytest.approx(3.2 * 0.4 * 8.06, abs=0.01)
     assert "Face threshold" in printed
     assert printed.splitlines()[-1].startswith("Warning: The baseline blurs 1.7")
+
+
+def write_uneven_sides(folder, name="a.jpg"):
+    """They share 3 large boxes. One has 2 tiny ones too, and the other 9 small ones."""
+    shared = [box(name, (100 * at, 500, 70, 70)) for at in range(3)]
+    old = coco(folder / "old.json", {name: SIZE}, shared + grid(2, name, 5))
+    return old, coco(folder / "new.json", {name: SIZE}, shared + grid(9, name))
+
+
+def test_the_totals_add_up_and_no_interval_passes_1000_per_1000(tmp_path):
+    rows = "".join(f"{at + 1},{30 * at},0,false\n" for at in range(2))
+    verdicts = put(tmp_path / "v.csv", f"id,x0,y0,verdict\n{rows}")
+    options = ("--verdicts", verdicts, "--json", tmp_path / "r.json")
+    printed = " ".join(
+        streetveil("compare", *write_uneven_sides(tmp_path), *options).stdout.split()
+    )
+    assert "16-32 px 0 9 Only this side: under 8 px wide, not judged 2 0" in printed
+    assert "Both sides 3 3 In all 5 12" in printed
+    total, *cells = json.loads((tmp_path / "r.json").read_text())["changes"]
+    assert total["objects"] == sum(cell["objects"] for cell in cells) == 3
+    assert all(-1000 <= one["low"] <= one["high"] <= 1000 for one in (total, *cells))
+
+
+@needs("chromium")
+def test_long_names_push_no_column_off_the_paper(tmp_path, browser):
+    sides = write_uneven_sides(tmp_path, "survey_2024_" * 12 + ".jpg")
+    streetveil("compare", *sides, "--html", tmp_path / "r.html")
+    # An A4 page, less its margins.
+    with browser.new_page(viewport={"width": 672, "height": 1000}) as page:
+        page.emulate_media(media="print")
+        page.goto((tmp_path / "r.html").as_uri())
+        assert page.evaluate("document.documentElement.scrollWidth") == 672

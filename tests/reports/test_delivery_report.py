@@ -19,6 +19,7 @@ from support import (
     needs,
     pixels_of,
     put,
+    record_of,
     streetveil,
     texture,
     tool,
@@ -32,7 +33,7 @@ A = "run/a.jpg"
 
 def pictures_in(page):
     """Each picture of a report, by the name in its caption."""
-    found = re.findall(r'base64,([^"]+)"><figcaption>([^:,]+)', page)
+    found = re.findall(r'base64,([^"]+)">(?:</a>)?<figcaption>([^:,]+)', page)
     return {name: pixels_of(base64.b64decode(data)) for data, name in found}
 
 
@@ -188,3 +189,50 @@ def test_one_photo_is_written_to_one_file_which_can_be_checked_and_edited(tmp_pa
                 "blur", photo.name, "-o", out, "--workers", 1, cwd=tmp_path, status=status
             ).stderr
         )
+
+
+def test_an_empty_delivery_is_called_empty_and_has_nothing_to_sign(tmp_path):
+    put(tmp_path / "in/a.jpg", encoded(texture())[:300])
+    streetveil("blur", "in", "-o", "out", "--workers", 1, cwd=tmp_path, status=1)
+    done = streetveil("report", "out.work", "-o", "r.html", "--workers", 1, cwd=tmp_path, status=1)
+    assert "This delivery is empty: it holds no redacted file. Mend the files" in done.stdout
+    page = (tmp_path / "r.html").read_text()
+    assert "a.jpg" in page
+    assert not any(text in page for text in ("findings", "It passed", "Signature"))
+
+
+@needs("chromium")
+def test_a_previews_pictures_open_at_full_size(tmp_path, browser):
+    name = "run 1/#ä%20?.jpg"
+    put(tmp_path / "in" / name, encoded(texture(1200, 300)))
+    found = coco(tmp_path / "d.json", {name: (1200, 300)}, [box(name, FACE)])
+    options = ("--preview", "--detections", found, "--workers", 1)
+    streetveil("blur", "in", "-o", "for:you", *options, cwd=tmp_path)
+    with browser.new_page() as page:
+        page.goto((tmp_path / "for:you.preview.html").as_uri())
+        assert page.locator("figure img").bounding_box()["width"] == 720
+        page.get_by_role("link", name="Open at full size").click()
+        page.wait_for_url("**/*.preview/**")
+        assert page.locator("img").evaluate("picture => picture.naturalWidth") == 1200
+
+
+@needs("ffmpeg")
+def test_what_a_nadir_cap_or_a_mask_covers_anyway_is_not_too_much_blur(tmp_path):
+    sizes = dict.fromkeys(("under.png", "half.png", "above.png", "clip.mp4"), (640, 320))
+    for seed, name in enumerate(list(sizes)[:3]):
+        put(tmp_path / "in" / name, encoded(texture(640, 320, seed), "PNG"))
+    write_clip(tmp_path / "in/clip.mp4", [texture(640, 320)] * 2)
+    mask = np.zeros((320, 640), np.uint8)
+    mask[:80, :160] = 255
+    put(tmp_path / "mask.png", encoded(mask, "PNG"))
+    # The cap starts at row 275.
+    rows = {"under.png": 285, "half.png": 260, "above.png": 150}
+    boxes = [box(name, (200, y, 200, 30)) for name, y in rows.items()]
+    boxes += [box("clip.mp4", (40, 20, 60, 40), frame=frame) for frame in (0, 1)]
+    options = ("--nadir", 25, "--mask", "mask.png", "--workers", 1)
+    found = coco(tmp_path / "d.json", sizes, boxes)
+    done = streetveil("blur", "in", "-o", "out", "--detections", found, *options, cwd=tmp_path)
+    under, half, above, clip = (record_of(tmp_path / "out", name) for name in sizes)
+    assert (under["blurred_share"], clip["blurred_share"]) == (0, 0)
+    assert 2 * half["blurred_share"] == above["blurred_share"]
+    assert "in 2 files, most of all in above.png" in done.stdout

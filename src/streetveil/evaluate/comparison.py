@@ -1,6 +1,7 @@
 """Shadow scoring: where two detectors disagree, and what that does to misses."""
 
 import math
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -202,25 +203,27 @@ def changes_by_verdicts(
     strata: dict[tuple[str, str, str], list[bool | None]] = {}
     for box in listed:
         strata.setdefault(box.stratum, []).append(verdicts.get(box.id))
-    rng, cells = np.random.default_rng(0), dict[tuple[str, str], Floats]()
+    # Each cell has a row of objects and one of changes: the best estimate, and then the draws.
+    cells = defaultdict[tuple[str, str], Floats](lambda: np.zeros((2, 1 + _DRAWS)))
+    rng, bands = np.random.default_rng(0), slices.size_axis(agreed.xyxy).codes
     for (label, size, side), answers in strata.items():
         real, false, unchecked = answers.count(True), answers.count(False), answers.count(None)
         drawn = real + rng.binomial(unchecked, rng.beta(real + 0.5, false + 0.5, _DRAWS))
         best = len(answers) * (real / (real + false) if real + false else 0.5)
-        sign = 1 if side == SIDES[0] else -1
-        sums = np.concatenate([[best, sign * best], sign * drawn])
-        cells[label, size] = cells.get((label, size), 0) + sums
-    bands, changes = slices.size_axis(agreed.xyxy).codes, []
-    parts = [(dict[str, str](), len(agreed), sum(cells.values(), np.zeros(_DRAWS + 2)))]
+        cells[label, size] += np.outer([1, 1 if side == SIDES[0] else -1], [best, *drawn])
+    wide = boxes.sizes(agreed.xyxy)[:, 0] >= MIN_WIDTH_PX
+    both = Counter(zip(agreed.kind[wide].tolist(), bands[wide].tolist(), strict=True))
+    for (kind, band), count in both.items():
+        cells[Kind(kind).label, slices.SIZE_BANDS[band]][0] += count
+    parts = [(dict[str, str](), sum(cells.values(), np.zeros((2, 1 + _DRAWS))))]
     for label, size in sorted(cells, key=lambda cell: (cell[0], slices.SIZE_BANDS.index(cell[1]))):
-        inside = (agreed.kind == Kind[label.upper()]) & (bands == slices.SIZE_BANDS.index(size))
-        parts.append(({"class": label, "size": size}, int(inside.sum()), cells[label, size]))
-    for key, both, sums in parts:
-        objects, change, *drawn_changes = np.asarray(sums) + np.eye(1, _DRAWS + 2)[0] * both
-        low, high = np.percentile(drawn_changes, [2.5, 97.5])
-        per_1000 = 1000 / max(objects, 1)
-        low, high = min(low, change) * per_1000, max(high, change) * per_1000
-        changes.append(Change(key, float(objects), change * per_1000, low, high))
+        parts.append(({"class": label, "size": size}, cells[label, size]))
+    changes = []
+    for key, (objects, change) in parts:
+        # Each draw is set against its own number of objects, which its change cannot exceed.
+        best, *rates = (1000 * change / np.where(objects > 0, objects, 1)).tolist()
+        low, high = np.percentile(rates, [2.5, 97.5]).tolist()
+        changes.append(Change(key, float(objects[0]), best, min(low, best), max(high, best)))
     return changes
 
 

@@ -6,7 +6,7 @@ from functools import partial
 
 from streetveil.evaluate.comparison import SIDES, Change, Comparison, Side
 from streetveil.evaluate.slices import SIZE_BANDS, cell_name
-from streetveil.kinds import MAIN_KINDS
+from streetveil.kinds import MIN_WIDTH_PX
 from streetveil.reports import plots
 from streetveil.reports.document import Report, Section, Table, format_number, percent
 
@@ -17,18 +17,11 @@ _VERDICTS = {"good": "The candidate misses fewer.", "bad": "The candidate misses
 
 def build_comparison_report(result: Comparison, crops: Sequence[tuple[str, bytes]] = ()) -> Report:
     """Build the report, with any crops of the sample."""
-    counts = Counter(box.stratum for box in result.disagreements)
-    rows = [
-        [f"{kind.label}, {size}", *(f"{counts[kind.label, size, side]:,}" for side in SIDES)]
-        for kind in MAIN_KINDS
-        for size in SIZE_BANDS
-        if any(counts[kind.label, size, side] for side in SIDES)
-    ]
     text = (
         f"Both would redact {result.agreed:,} boxes ({', '.join(result.classes)}), and they"
-        f" disagree on {len(result.disagreements):,}."
+        f" disagree on {len(result.disagreements):,} that are large enough to judge."
     )
-    table = Table(["Cell", "Only the baseline", "Only the candidate"], rows)
+    table = _count_boxes(result)
     sections = [_sides_section(result), Section("Disagreements", [text], table, brief=True)]
     if result.changes:
         tone, change = _tone(result.changes[0]), _format_change(result.changes[0])
@@ -53,6 +46,25 @@ def build_comparison_report(result: Comparison, crops: Sequence[tuple[str, bytes
         "Pictures or frames": f"{result.pictures:,}",
     }
     return Report("Streetveil comparison", verdict, tone, facts, sections, _warn(result))
+
+
+def _count_boxes(result: Comparison) -> Table:
+    """Account for every box that each side redacts."""
+    counts = Counter(box.stratum for box in result.disagreements)
+    listed = Counter(box.found_by for box in result.disagreements)
+    totals = [side.boxes for side in result.sides]
+    alone = {
+        f"{label}, {size}": [counts[label, size, side] for side in SIDES]
+        for label in result.classes
+        for size in SIZE_BANDS
+    }
+    alone[f"under {MIN_WIDTH_PX:g} px wide, not judged"] = [
+        total - result.agreed - listed[side] for side, total in zip(SIDES, totals, strict=True)
+    ]
+    rows = {f"Only this side: {name}": pair for name, pair in alone.items() if any(pair)}
+    rows |= {"Both sides": [result.agreed] * len(SIDES), "In all": totals}
+    cells = [[name, *(f"{count:,}" for count in pair)] for name, pair in rows.items()]
+    return Table(["Boxes", "Baseline", "Candidate"], cells)
 
 
 def _sides_section(result: Comparison) -> Section:

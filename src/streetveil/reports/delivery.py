@@ -55,16 +55,22 @@ def verify_delivery(delivery: Delivery, machines: Machines, progress: Progress |
     return verify_sources(list(sources.values()), delivery, machines, progress)
 
 
-def build_delivery_report(delivery: Delivery, verdict: Verdict, is_preview: bool = False) -> Report:
-    """Build the report. It shows only published pixels, and no appellant's words or address."""
+def build_delivery_report(
+    delivery: Delivery, verdict: Verdict, preview: str | None = None
+) -> Report:
+    """Build the report. It shows only published pixels, and no appellant's words or address.
+
+    For a preview, `preview` names the folder of its files, which lies beside the page.
+    """
     totals, (audit, audit_warnings) = add_up(delivery), _audit_section(delivery)
     open_appeals = sum(appeal.status == "open" for appeal in read_appeals(delivery.store))
     faulty = {finding.name for finding in verdict.findings}
     names = (name for _, name in sorted(totals.most_hidden, reverse=True) if name not in faulty)
+    legend = "These are the redacted files. Yellow outlines are automatic, and pink ones by people."
     sheet = Section(
         "The pictures with the most hidden",
-        ["These are the redacted files. Yellow outlines are automatic, and pink ones by people."],
-        pictures=make_contact_sheet(delivery, names),
+        [legend + " Click a picture to open its file at full size." * bool(preview)],
+        pictures=make_contact_sheet(delivery, names, preview),
     )
     redacted, failed = totals.counts["files"], totals.counts["failed"]
     facts = {
@@ -73,21 +79,30 @@ def build_delivery_report(delivery: Delivery, verdict: Verdict, is_preview: bool
         "Hidden": ", ".join(_describe_kinds(totals)) or "nothing",
         "Digest": verdict.about["sha256"] if verdict.ok else "none, since the check failed",
     }
-    warnings = [*_list_warnings(totals, open_appeals), *audit_warnings * (not is_preview)]
+    warnings = [*_list_warnings(totals, open_appeals), *audit_warnings * (not preview)]
     counts, check = _counts_section(totals), _check_section(verdict)
     details = [*_failure_sections(totals), _settings_section(totals)]
-    if is_preview:
+    if verdict.ok and not verdict.checked:
+        remedy = "Mend the files that failed" if failed else "Give it pictures or videos"
+        text = (
+            f"This {'preview' if preview else 'delivery'} is empty: it holds no redacted file."
+            f" {remedy}, and run `streetveil blur` again."
+        )
+        title = "Streetveil preview" if preview else "Streetveil delivery report"
+        facts = {name: facts[name] for name in ("Delivery", "Files")}
+        return Report(title, text, "bad", facts, list(_failure_sections(totals)))
+    if preview:
         text = "This is a sample, to try settings on. Of a clip, it has only the first seconds."
         tone, sections = "" if verdict.ok else "bad", [sheet, counts, *details, check]
         return Report("Streetveil preview", text, tone, facts, sections, warnings)
     people = _people_section(delivery, totals, open_appeals)
     sections = [counts, audit, check, people, _runs_section(totals), sheet, *details, _SIGN_OFF]
-    if verdict.ok and verdict.checked > 0:
+    if verdict.ok:
         tone = "good"
         text = f"The check passed: every region on record is destroyed. Files: {verdict.checked:,}."
     else:
-        findings = f"{len(verdict.findings):,} findings in {verdict.checked:,} files"
-        tone, text = "bad", f"Do not release this delivery: the check has {findings}."
+        findings = f"Findings: {len(verdict.findings):,}. Files checked: {verdict.checked:,}."
+        tone, text = "bad", f"Do not release this delivery: the check failed. {findings}"
     return Report("Streetveil delivery report", text, tone, facts, sections, warnings)
 
 

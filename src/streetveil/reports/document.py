@@ -25,13 +25,21 @@ class Table:
 
 
 @dataclass(frozen=True)
+class Thumbnail:
+    """A small copy of a redacted picture. `link` may give the address of the file itself."""
+
+    caption: str
+    jpeg: bytes
+    link: str | None = None
+
+
+@dataclass(frozen=True)
 class Section:
     """A heading with its content. A terminal shows only `brief` sections, and no pictures.
 
     Attributes:
         plots: Pairs of a description and a function that draws an SVG.
         crops: JPEGs of what was not redacted, with captions.
-        pictures: JPEGs of redacted pictures, with captions.
         blanks: The names of lines to fill in by hand.
     """
 
@@ -41,7 +49,7 @@ class Section:
     plots: Sequence[tuple[str, Callable[[], bytes]]] = ()
     crops: Sequence[tuple[str, bytes]] = ()
     brief: bool = False
-    pictures: Sequence[tuple[str, bytes]] = ()
+    pictures: Sequence[Thumbnail] = ()
     blanks: Sequence[str] = ()
 
 

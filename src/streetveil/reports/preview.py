@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from itertools import islice, pairwise
+from pathlib import PurePath
 
 from streetveil.errors import wrap_os_errors
 from streetveil.files.storage import LocalPath, parse_location
@@ -55,7 +56,8 @@ def preview_files(request: Request, progress: Progress | None = None) -> Preview
     summary = run_job(trial, progress)
     delivery = Delivery.open(f"{folder}.work")
     verdict = verify_delivery(delivery, Machines(request.machines.workers), None)
-    parse_location(f"{folder}.html").write(build_delivery_report(delivery, verdict, True).html())
+    page = build_delivery_report(delivery, verdict, PurePath(folder).name)
+    parse_location(f"{folder}.html").write(page.html())
     return Preview(summary, folder, f"{folder}.html")
 
 
