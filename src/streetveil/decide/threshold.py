@@ -77,8 +77,14 @@ class Canvas:
     def share(self, regions: list[Region], covered: Sequence[Rect] = ()) -> float:
         """The share of the picture that some regions take together, outside what is `covered`."""
         parts = [part for region in regions for part in region.pieces(self.size_wh, self.wraps)]
-        under = filter(None, (boxes.intersect(part, rect) for part in parts for rect in covered))
-        area = boxes.union_area(parts) - boxes.union_area(list(under))
+        # A curved mask has hundreds of strips, of which a region meets few.
+        strips = np.array(covered, np.float64).reshape(-1, 4)
+        overlaps = (
+            boxes.intersect(part, covered[at])
+            for part in (parts if covered else ())
+            for at in np.flatnonzero(boxes.shared_areas(strips, np.array(part, np.float64)))
+        )
+        area = boxes.union_area(parts) - boxes.union_area(list(filter(None, overlaps)))
         return area / (self.size_wh[0] * self.size_wh[1])
 
     def shares(
