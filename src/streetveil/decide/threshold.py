@@ -82,7 +82,7 @@ class Canvas:
         overlaps = (
             boxes.intersect(part, covered[at])
             for part in (parts if covered else ())
-            for at in np.flatnonzero(boxes.shared_areas(strips, np.array(part, np.float64)))
+            for at in np.flatnonzero(boxes.shared_areas(strips, np.array(part, float))).tolist()
         )
         area = boxes.union_area(parts) - boxes.union_area(list(filter(None, overlaps)))
         return area / (self.size_wh[0] * self.size_wh[1])
