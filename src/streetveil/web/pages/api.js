@@ -3,15 +3,27 @@
 // A claim on a file belongs to one window. A copied tab would share sessionStorage, so this is not kept there.
 const SESSION = crypto.getRandomValues(new Uint32Array(3)).join("-");
 
+function unanswered() {
+  throw new Error("The server does not answer. Your changes are still here: try again.");
+}
+
+function parsed(text) {
+  try {
+    return JSON.parse(text);
+  } catch {
+    return null;
+  }
+}
+
 export async function api(path, method = "GET", body) {
   const headers = {
     "Content-Type": "application/json",
-    "X-Reviewer": encodeURIComponent(localStorage.reviewer ?? ""),
+    // The name is read from the screen, since the browser's storage may be blocked, or changed by another tab.
+    "X-Reviewer": encodeURIComponent(document.getElementById("reviewer")?.value ?? ""),
     "X-Session": SESSION,
   };
-  const reply = await fetch(`api/${path}`, { method, headers, body: JSON.stringify(body), keepalive: method === "DELETE" })
-    .catch(() => { throw new Error("The server does not answer. Your changes are still here: try again."); });
-  const result = await reply.json().catch(() => null);
+  const reply = await fetch(`api/${path}`, { method, headers, body: JSON.stringify(body), keepalive: method === "DELETE" }).catch(unanswered);
+  const result = parsed(await reply.text().catch(unanswered));
   if (reply.ok) return result;
   const message = result?.detail ?? `The server could not do that (error ${reply.status}). Try again.`;
   throw Object.assign(new Error(message), { status: reply.status, code: result?.code });
