@@ -3,9 +3,10 @@
 import pytest
 from media.clips import frames_of, write_clip
 from playwright.sync_api import expect
-from support import box, coco, detail_left, encoded, needs, put, record_of, texture
+from support import box, coco, detail_left, encoded, files_in, needs, put, record_of, texture
 from web.browsing import (
     button,
+    drag,
     draw,
     hold,
     on_screen,
@@ -15,7 +16,7 @@ from web.browsing import (
     touch,
     wait_for_requests,
 )
-from web.listeners import FACE, PLAIN, SIZES, WEAK, appeal, listener, read_log
+from web.listeners import FACE, PLAIN, SIZES, WEAK, appeal, listener, read_log, rule
 
 pytestmark = needs("chromium")
 A, B = "run/a.jpg", "run/b.png"
@@ -198,3 +199,61 @@ def test_an_appeal_on_a_video_leads_the_reviewer_to_its_frame(job, open_window):
         assert statuses(review) == ["confirmed", "confirmed"]
     for pair in zip(frames_of(clip), frames_of(job.out / "clip.mp4"), strict=True):
         assert detail_left(*pair, PLAIN) < 0.15 < 0.8 < detail_left(*pair, WEAK)
+
+
+def test_a_complaint_about_a_place_that_is_sharp_already_is_closed_as_done(
+    job, public, review, page
+):
+    hidden = appeal(public, B, PLAIN)
+    first, second = (appeal(public, A, FACE, kind="blur") for _ in range(2))
+    third = appeal(public, B, PLAIN, kind="blur")
+    for too_early in (second, third):
+        assert rule(review, too_early, "confirmed", restore=[]).status_code == 422
+    rule(review, first, "confirmed")
+    rule(review, hidden, "rejected")
+    before = files_in(job.out)
+    sign_in(page, review, "appeals")
+    for note in ("is sharp already", "No region is hidden under the mark"):
+        expect(page.get_by_text(note)).to_be_visible()
+        press(page, "Close as done")
+    expect(page.locator("#waiting")).to_be_empty()
+    assert (statuses(review), files_in(job.out)) == (["confirmed"] * 3 + ["rejected"], before)
+
+
+def test_appeals_appear_as_they_arrive_and_leave_the_open_one_alone(public, review, page):
+    page.clock.install()
+    sign_in(page, review, "appeals")
+    expect(page.get_by_text("Nobody has appealed")).to_be_visible()
+    appeal(public, A, PLAIN)
+    page.clock.fast_forward("00:20")
+    page.get_by_label("What is there").select_option("face")
+    appeal(public, B, PLAIN)
+    page.clock.fast_forward("00:20")
+    expect(page.locator(".list button")).to_have_count(2)
+    expect(page.locator(".list [aria-pressed=true]")).to_contain_text(A)
+    expect(page.get_by_label("What is there")).to_have_value("face")
+
+
+def test_a_confirmed_miss_shows_its_class_and_box_and_can_be_corrected(job, public, review, page):
+    filed = appeal(public, A, [150, 120, 20, 20])
+    rule(review, filed, "confirmed", label="face", object_box=WEAK)
+    sign_in(page, review, "appeals")
+    expect(page.get_by_label("What is there")).to_have_value("face")
+    expect(button(page, "Save the correction")).to_have_count(0)
+    page.get_by_label("What is there").select_option("plate")
+    press(page, "Fit the whole picture")
+    # A drag inside the outline moves it, which shows that it is there.
+    drag(page, (220, 84), (220, 194))
+    press(page, "Save the correction")
+    expect(page.get_by_text("The request is confirmed.")).to_be_visible()
+    moved = (200, 170, 40, 48)
+    assert (job.is_hidden(A, WEAK), job.is_hidden(A, moved)) == (False, True)
+    assert [one["label"] for one in review.get("/api/appeals").json()] == ["plate"]
+    assert [one["event"] for one in read_log(review)] == ["ruling", "unhide"]
+
+    job.enlarge(A)
+    shown = review.get(f"/api/appeals/{filed.json()['ticket']}/regions").json()
+    assert shown["outline"] == pytest.approx([2 * value for value in moved], abs=4)
+    rule(review, filed, "confirmed", was="confirmed", label="plate")
+    (left,) = record_of(job.out, A)["regions"]
+    assert left["rect"] == [300, 240, 340, 280]

@@ -26,12 +26,16 @@ class MarkedPlace:
         frame: The moment of a video at which it was marked.
         regions: The regions that the box touches.
         others: The frame's other regions, which may cover parts of those.
+        outline: The box that a reviewer drew around a missed object.
+        is_restored: Whether nothing is hidden under the box, or a region there has been un-hidden.
     """
 
     frame: int
     bbox: Xywh
     regions: list[Mark]
     others: list[Mark]
+    outline: Xywh | None
+    is_restored: bool
 
 
 def find_appealed_file(delivery: Delivery, appeal: Appeal) -> Record | None:
@@ -73,10 +77,24 @@ def find_marked_place(delivery: Delivery, record: Record, appeal: Appeal) -> Mar
         number = next(
             (at for at, frame in frames if any(map(is_touched, mark_regions(frame)))), number
         )
-    regions, others = list[Mark](), list[Mark]()
-    for mark in mark_regions(delivery.frame(record, number)[1]):
+    regions, others, frame = list[Mark](), list[Mark](), delivery.frame(record, number)[1]
+    for mark in mark_regions(frame):
         (regions if is_touched(mark) else others).append(mark)
-    return MarkedPlace(number, xywh_from_xyxy(xyxy.tolist()), regions, others)
+    spared = [region for region in frame.spared if is_touched(Mark.of(region))]
+    shows = record.canvas.share([*frame.regions, *spared]) > record.canvas.share(frame.regions)
+    bbox, outline = xywh_from_xyxy(xyxy.tolist()), _find_outline(appeal, edit, record)
+    return MarkedPlace(number, bbox, regions, others, outline, shows or not regions)
+
+
+def _find_outline(appeal: Appeal, marked: Edit, record: Record) -> Xywh | None:
+    """Find the box that a reviewer drew, scaled if the original has been resized since."""
+    rows = [row for row in record.hides if row.origin == appeal_origin(appeal.ticket)]
+    if not (appeal.object_box and rows and _outline(marked, appeal.object_box, record)):
+        return appeal.object_box
+    drawn_wh = max(rows, key=lambda row: row.time_s).size_wh or record.size_wh
+    x, y, width, height = appeal.object_box
+    across, down = np.divide(record.size_wh, drawn_wh).tolist()
+    return x * across, y * down, width * across, height * down
 
 
 def store_ruling(delivery: Delivery, ticket: str, ruling: Ruling, reviewer: str) -> Record | None:
@@ -131,7 +149,13 @@ def _plan_hides(
     if record and record.input:
         about |= describe_picture(record, own_id)
         rows += [Row(edit=wanted, **about)] * (not (active or first))
-        rows += [Row(edit=edit, **about) for edit in _outline(wanted, ruling.object_box, record)]
+        # A corrected outline takes the place of the earlier one.
+        outlines = _outline(wanted, ruling.object_box, record)
+        drawn = active if first and appeal.object_box else []
+        earlier = [row for row in drawn if not row.parent and row.edit != wanted]
+        rows += [row.undo(own_id, reviewer) for row in earlier if row.edit not in outlines]
+        kept = [row.edit for row in earlier]
+        rows += [Row(edit=edit, **about) for edit in outlines if edit not in kept]
     return rows
 
 
@@ -152,15 +176,20 @@ def _outline(marked: Edit, object_box: Xywh | None, record: Record) -> list[Edit
 
 
 def _grant_complaint(delivery: Delivery, appeal: Appeal, ruling: Ruling) -> list[Edit]:
-    """Make the edits that restore what a reviewer picked. Refuse them if nothing would change."""
+    """Make the edits that restore what a reviewer picked. Refuse them if nothing would change.
+
+    A complaint about a place that is sharp already needs none.
+    """
     record, asked = delivery.record(appeal.request.name), appeal.request.place
     assert isinstance(asked, Edit)
+    place = find_marked_place(delivery, record, appeal)
+    if ruling.restore == () and place.is_restored and appeal.status != "confirmed":
+        return []
     delivery.require_original(record, asked.sha256 or record.sha256)
     try:
         delivery.original(record)
     except InputError as error:
         raise UsageError(f"Nothing can be restored. {error}") from error
-    place = find_marked_place(delivery, record, appeal)
     automatic = {
         mark.track or ""
         for mark in place.regions
@@ -169,7 +198,7 @@ def _grant_complaint(delivery: Delivery, appeal: Appeal, ruling: Ruling) -> list
     if not automatic:
         raise UsageError(
             "Nothing that the detector found is hidden there, so agreeing would change nothing."
-            " Reject the request."
+            " Reject the request, or give an empty `restore` if the place is sharp already."
             " If a person hid the place, change that in the editor."
         )
     # With one region there is nothing to choose.

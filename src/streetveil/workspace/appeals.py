@@ -97,7 +97,12 @@ def add_appeal(
     client: str,
     limits: AppealLimits,
 ) -> None:
-    """Store an appeal with the rows that it adds. Raise `LimitError` if it exceeds the `limits`."""
+    """Store an appeal with the rows that it adds.
+
+    Raises:
+        LimitError: It exceeds the `limits`.
+        ConflictError: Its ticket is stored already.
+    """
     if request.share > limits.share:
         raise LimitError(
             f"The place is over {limits.share:.0%} of the picture. Mark only what identifies you."
@@ -105,6 +110,8 @@ def add_appeal(
     now_s, place = time.time(), request.place
     text = place.to_text() if isinstance(place, Edit) else place.model_dump_json()
     with ledger.transaction(rows) as database:
+        if database.execute("SELECT 1 FROM appeals WHERE ticket = ?", (ticket,)).fetchone():
+            raise ConflictError("This request has arrived already. Check on it by its ticket.")
         query = "SELECT count(*), total(client = ?) FROM appeals WHERE time_s > ?"
         overall, own = database.execute(query, (client, now_s - _HOUR_S)).fetchone()
         if own >= limits.per_client_per_hour or overall >= limits.per_hour:
@@ -163,7 +170,8 @@ class Ruling:
     """A decision, made while the appeal had the status `was`.
 
     Attributes:
-        restore: For too much blur, the ids of the regions to un-hide.
+        restore: For too much blur, the ids of the regions to un-hide. If it is empty, the
+            complaint is closed as done, because the place is sharp already.
         place: For a standing request, the place to hide instead of the one asked for.
     """
 
@@ -215,7 +223,9 @@ def require_status(appeal: Appeal, expected: Status) -> None:
 def _describe_ruling(before: Appeal, after: Appeal) -> LogEntry:
     kind, is_place = before.request.kind, isinstance(before.place, HiddenPlace)
     was_hiding = before.status in _HIDING_STATUSES[kind]
-    unhides = was_hiding and (after.status == "rejected" or after.place != before.place)
+    is_redrawn = before.object_box not in (None, after.object_box)
+    is_moved = is_redrawn or after.place != before.place
+    unhides = was_hiding and (after.status == "rejected" or is_moved)
     return LogEntry(
         after.reviewer or "",
         "unhide" if unhides else "ruling",

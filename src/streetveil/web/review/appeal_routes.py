@@ -44,6 +44,7 @@ def _describe_appeal(delivery: Delivery, appeal: Appeal) -> dict[str, Any]:
         "place": request.place.model_dump(exclude_none=True, exclude={"file"}),
         "frame": request.frame,
         "adjusted": appeal.adjusted and appeal.adjusted.model_dump(exclude_none=True),
+        "label": appeal.label,
         "message": request.message,
         "contact": request.contact,
         "reviewer": appeal.reviewer,

@@ -34,18 +34,24 @@ async function pictureView(appeal, sides, handlers, paint, onUpdate) {
 }
 
 export async function hideView(appeal, onUpdate) {
-  let objectBox = null, label = "other";
-  const outline = (bbox) => { objectBox = bbox; view.update(); };
-  const paint = () => (objectBox ? [{ bbox: objectBox, colour: "#ff7ad9", text: label, editable: true, selected: true }] : []);
+  const storedLabel = appeal.label ?? "other";
+  // The box is undefined until the reviewer draws or removes one.
+  let drawn, label = storedLabel;
+  const objectBox = (place) => (drawn === undefined ? place.outline : drawn);
+  const outline = (bbox) => { drawn = bbox; view.update(); };
+  const paint = (_viewer, _side, _picture, place) => (objectBox(place) ? [{ bbox: objectBox(place), colour: "#ff7ad9", text: label, editable: true, selected: true }] : []);
   const view = await pictureView(appeal, { original: "Original", published: "Published" },
     { onDraw: outline, onChange: (_, bbox) => outline(bbox) }, paint, onUpdate);
   view.viewer.tool = matchMedia("(pointer: coarse)").matches ? "pan" : "draw";
   return {
     ...view,
-    ruling: () => ({ label, object_box: objectBox }),
+    isAdjusted: () => label !== storedLabel || `${objectBox(view.place)}` !== `${view.place.outline}`,
+    confirmText: () => appeal.status === "confirmed" && "Save the correction",
+    ruling: () => ({ label, object_box: objectBox(view.place) }),
     controls: () => [view.controls(), el("section", {},
       field("What is there", select(MISSES, label, (value) => { label = value; view.update(); })),
-      el("p", { className: "muted" }, "A missed face or plate is kept to train on. If the marked box is loose, draw a tight one."))],
+      el("p", { className: "muted" }, "A missed face or plate is kept to train on. If the marked box is loose, draw a tight one."),
+      objectBox(view.place) ? button("Remove the outline", () => outline(null)) : button("Add an outline", () => outline(view.place.bbox)))],
   };
 }
 
@@ -69,18 +75,22 @@ export async function blurView(appeal, onUpdate) {
 
   const view = await pictureView(appeal, { original: "Original", published: "Now", preview: "Result" },
     { onPick: (shape) => toggle(shape?.mark) }, paint, onUpdate);
-  const { regions } = view.place;
+  const { regions, is_restored } = view.place;
+  const isDone = () => is_restored && !picked.size;
   const choice = (mark, at) => el("label", { className: "choice" },
     el("input", { type: "checkbox", checked: picked.has(mark), disabled: mark.spared || appeal.status === "confirmed", "aria-label": nameOf(mark, at), onchange: () => toggle(mark) }),
     nameOf(mark, at), mark.spared && el("span", { className: "tag" }, "sharp now"));
   const automatic = regions.filter(isAutomatic);
   return {
     ...view,
-    canConfirm: () => picked.size > 0,
+    canConfirm: () => picked.size > 0 || is_restored,
+    confirmText: () => isDone() && "Close as done",
+    effect: is_restored && (regions.length ? "A region under the mark is sharp already." : "No region is hidden under the mark."),
+    rejectText: is_restored && appeal.status === "open" && "Turn it down",
     ruling: () => ({ restore: [...picked].map((mark) => mark.track) }),
     controls: () => [view.controls(), el("section", {}, el("h2", {}, "Regions under the mark"),
       automatic.map(choice),
-      el("p", { className: "muted" }, automatic.length
+      !(automatic.length && automatic.every((mark) => mark.spared)) && el("p", { className: "muted" }, automatic.length
         ? "Pick those that are no face or plate. Each is restored whole, on video for its whole track."
         : "The detector hid nothing there, so there is nothing to restore."),
       automatic.length < regions.length && el("p", { className: "muted" }, "A person hid part of it. That stays, unless you change it in the editor."))],
