@@ -5,7 +5,8 @@ from contextlib import suppress
 from typing import Literal
 
 from streetveil.decide.edits import Edit, Keyframe, Xywh
-from streetveil.errors import InputError, UsageError, WithdrawnError
+from streetveil.errors import ConflictError, InputError, UsageError, WithdrawnError
+from streetveil.files.checksums import hash_values
 from streetveil.pipeline.delivery import Delivery
 from streetveil.pipeline.outdated import Updater
 from streetveil.workspace.appeals import AppealLimits, AppealRequest, add_appeal
@@ -47,14 +48,18 @@ def make_appeal(
 
 
 def receive_appeal(
-    delivery: Delivery, request: AppealRequest, client: str, limits: AppealLimits
+    delivery: Delivery, request: AppealRequest, client: str, limits: AppealLimits, secret: str = ""
 ) -> str:
-    """Store an appeal and, if it asks to hide a place, hide that at once. Return its ticket."""
-    ticket, rows = secrets.token_hex(12), []
+    """Store an appeal and, if it asks to hide a place, hide that at once. Return its ticket.
+
+    The same `secret` gives the same ticket, so a request that is sent again is stored once.
+    """
+    ticket, rows = hash_values(delivery.ledger.delivery, secret or secrets.token_hex())[:24], []
     if request.kind == "hide":
         about = describe_picture(delivery.record(request.name), delivery.ledger.delivery)
         rows = [Row(origin=appeal_origin(ticket), author="the public", edit=request.place, **about)]
-    add_appeal(delivery.ledger, ticket, request, rows, client, limits)
+    with suppress(ConflictError):
+        add_appeal(delivery.ledger, ticket, request, rows, client, limits)
     # A file that cannot be painted is withdrawn, which hides the place too.
     with suppress(WithdrawnError):
         if rows and (trouble := Updater(delivery, from_original=False).update(request.name)):

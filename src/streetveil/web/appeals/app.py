@@ -18,6 +18,7 @@ from streetveil.logs import LOG
 from streetveil.pipeline.delivery import Delivery
 from streetveil.pipeline.outdated import Updater
 from streetveil.review.intake import make_appeal, receive_appeal
+from streetveil.review.outcomes import describe_outcome
 from streetveil.review.pyramids import Pyramids, Shape
 from streetveil.web.serving import (
     BodyLimit,
@@ -39,6 +40,14 @@ _Frame = Annotated[int, Field(ge=0, lt=2**31)]
 class _AppealText(Strict):
     message: Annotated[str, Field(max_length=2000)] = ""
     contact: Annotated[str, Field(max_length=200)] = ""
+    request_id: Annotated[
+        str | None,
+        Field(
+            min_length=16,
+            max_length=100,
+            description="A random secret. The same request with the same id is stored only once.",
+        ),
+    ] = None
 
 
 class PlaceAppeal(_AppealText):
@@ -77,6 +86,19 @@ def public_app(delivery: Delivery, limits: AppealLimits) -> FastAPI:
     app.add_middleware(BodyLimit, max_bytes=_MAX_BYTES)
     add_pages(app, Path(__file__).with_name("pages"))
 
+    def report(ticket: str) -> dict[str, str]:
+        found = appeals.find_appeal(delivery.store, ticket)
+        outcome = describe_outcome(delivery, found)
+        return {"kind": found.request.kind, "status": found.status, "outcome": outcome}
+
+    def receive(
+        asked: appeals.AppealRequest, body: _AppealText, request: Request
+    ) -> dict[str, str]:
+        # A request that was changed before it was sent again is a new one, or the change is lost.
+        secret = ascii(body) if body.request_id else ""
+        ticket = receive_appeal(delivery, asked, _identify_client(request), limits, secret)
+        return {"ticket": ticket} | report(ticket)
+
     @app.get("/api/picture")
     def picture(name: Annotated[str, Query(max_length=4096)]) -> dict[str, Any]:
         """The shape of a published picture, and the key to its squares."""
@@ -93,18 +115,17 @@ def public_app(delivery: Delivery, limits: AppealLimits) -> FastAPI:
         record = delivery.record(body.picture)
         asked = make_appeal(record, body.kind, body.bbox, body.frames, body.frame)
         asked = replace(asked, message=body.message, contact=body.contact)
-        return {"ticket": receive_appeal(delivery, asked, _identify_client(request), limits)}
+        return receive(asked, body, request)
 
     @app.post("/api/standing-requests", status_code=201)
     def request_hidden_place(body: StandingRequest, request: Request) -> dict[str, str]:
         """Ask for a place in the world to be hidden from now on."""
         asked = appeals.AppealRequest("standing", body.place, 0, body.message, body.contact)
-        return {"ticket": receive_appeal(delivery, asked, _identify_client(request), limits)}
+        return receive(asked, body, request)
 
     @app.get("/api/tickets/{ticket}")
     def status(ticket: Annotated[str, InPath(max_length=64)]) -> dict[str, str]:
-        """What has become of a request."""
-        found = appeals.find_appeal(delivery.store, ticket.strip().lower())
-        return {"kind": found.request.kind, "status": found.status}
+        """What has become of a request. Its `outcome` says in words what is published now."""
+        return report(ticket.strip().lower())
 
     return app
