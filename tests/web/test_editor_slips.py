@@ -131,6 +131,24 @@ def test_undoing_a_skip_leaves_a_later_sign_off_standing(review, open_window):
     expect(first.get_by_text("0 of 4 files reviewed")).to_be_visible()
 
 
+@pytest.mark.parametrize("is_storage_blocked", [False, True])
+def test_the_name_on_the_screen_is_logged(review, page, is_storage_blocked):
+    if is_storage_blocked:
+        page.add_init_script(
+            "Object.defineProperty(window, 'localStorage', {get() { throw new Error('No.'); }})"
+        )
+    open_editor(page, review, A, "First")
+    if not is_storage_blocked:
+        with page.expect_popup() as opened:
+            page.evaluate("() => { window.open('#log'); }")
+        expect(opened.value.get_by_label("Your name")).to_have_value("First")
+        opened.value.get_by_label("Your name").fill("Second")
+        page.bring_to_front()
+    draw(page, PLAIN)
+    publish(page)
+    assert [entry["reviewer"] for entry in read_log(review)] == ["First"]
+
+
 def test_a_page_that_is_opened_during_a_sign_off_stays(review, page):
     open_editor(page, review, A)
     held = hold_saves(page)

@@ -38,11 +38,14 @@ async function open() {
 }
 
 const reviewer = document.getElementById("reviewer");
-const rememberName = () => { localStorage.reviewer = reviewer.value; };
-// A name may have been typed while this script was loading.
-reviewer.value ||= localStorage.reviewer ?? "";
-rememberName();
-reviewer.oninput = rememberName;
+try {
+  // A name may have been typed while this script was loading.
+  reviewer.value ||= localStorage.reviewer ?? "";
+  reviewer.oninput = () => { localStorage.reviewer = reviewer.value; };
+  reviewer.oninput();
+} catch {
+  // The browser blocks site data, so the name lasts only as long as this page.
+}
 window.onhashchange = guarded(open);
 window.onbeforeunload = (event) => { if (page?.unsaved?.()) event.preventDefault(); };
 window.onpagehide = releaseClaim;
