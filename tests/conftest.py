@@ -3,6 +3,8 @@ import os
 # Libraries read these on import. The tests already use every core, so more threads only compete.
 os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", NUMBA_NUM_THREADS="1")
 os.environ["OPENCV_FOR_THREADS_NUM"] = "1"
+# The same as workers are given, so that they can start as forks.
+os.environ["LOKY_MAX_MEMORY_LEAK_SIZE"] = str(3 << 30)
 os.environ["NO_COLOR"] = "1"
 # Without bytecode on disk, every process compiles every module that it imports.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)

@@ -30,7 +30,7 @@ from pathlib import Path
 import loky.backend.fork_exec
 
 # Variables that are read only as a process starts. One for which they have changed starts cold.
-READ_EARLY = re.compile(r"PYTHON|LD_PRELOAD|LANG|LC_|TZ|TMPDIR|HOME|XDG_|NUMBA_|.*_THREADS")
+READ_EARLY = re.compile(r"PYTHON|LD_PRELOAD|LANG|LC_|TZ|TMPDIR|HOME|XDG_|NUMBA_|LOKY_|.*_THREADS")
 # Torch and Ray are large, which would slow every fork, and they start threads.
 NOT_PRELOADED = ("__main__", ".train.", ".ray", "detr_graph")
 # What the product and its libraries import only on first use.

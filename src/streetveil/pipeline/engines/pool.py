@@ -10,6 +10,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import suppress
+from functools import partial
 from typing import Any, Generic, TypeVar
 
 import loky
@@ -30,8 +31,15 @@ ONE_THREAD = dict.fromkeys(
 # Results are yielded in order. With more than this many behind a slow file, no new task starts.
 _MAX_WAITING = 256
 _ATTEMPTS = 2
+# loky replaces a worker that has grown by this much. One large picture would pass its default.
+_LEAK_BYTES = 3 << 30
 
-_context: Any = None
+_NO_CONTEXT = object()
+_context: Any = _NO_CONTEXT
+
+
+class _NoContextError(Exception):
+    """The worker is new, and must be sent the context."""
 
 
 def available_cores() -> int:
@@ -90,7 +98,11 @@ class Pool(Generic[C]):
                 raise InterruptedError
             process = self._acquire_process()
             with suppress(loky.BrokenProcessPool):
-                future = process.submit(_call_in_worker, function, task, self._watched)
+                submit = partial(process.submit, _call_in_worker, function, task, self._watched)
+                future = submit()
+                if isinstance(future.exception(), _NoContextError):
+                    # As an argument of the start, a large context would block if the process died.
+                    future = submit(pickle.dumps(self._context))
                 if not isinstance(future.exception(), loky.BrokenProcessPool):
                     self._idle.put(process)
                 result: R = forward_log(*future.result())
@@ -103,13 +115,11 @@ class Pool(Generic[C]):
         # Each process has its own executor, since a crash breaks the whole of an executor.
         with suppress(queue.Empty):
             return self._idle.get_nowait()
+        env = ONE_THREAD | {"LOKY_MAX_MEMORY_LEAK_SIZE": str(_LEAK_BYTES)}
         process = loky.ProcessPoolExecutor(
-            1, initializer=_init_worker, initargs=(os.getpid(),), env=ONE_THREAD
+            1, initializer=_init_worker, initargs=(os.getpid(),), env=env
         )
         self._started.append(process)
-        # As an argument of the start, a large context would block for good if the process died.
-        with suppress(loky.BrokenProcessPool):
-            process.submit(_set_context, pickle.dumps(self._context)).result()
         return process
 
 
@@ -119,12 +129,6 @@ def _init_worker(parent: int) -> None:
     threading.Thread(target=_exit_with_parent, args=(parent,), daemon=True).start()
 
 
-def _set_context(pickled: bytes) -> None:
-    global _context  # noqa: PLW0603
-    with loading():
-        _context = pickle.loads(pickled)
-
-
 def _exit_with_parent(parent: int) -> None:
     """Exit when the parent does, or this process could write into the folders of the next job."""
     while os.getppid() == parent:
@@ -132,6 +136,14 @@ def _exit_with_parent(parent: int) -> None:
     os._exit(1)
 
 
-def _call_in_worker(function: Callable[[Any, T], R], task: T, watched: str | None) -> tuple[R, str]:
+def _call_in_worker(
+    function: Callable[[Any, T], R], task: T, watched: str | None, pickled_context: bytes = b""
+) -> tuple[R, str]:
+    global _context  # noqa: PLW0603
+    if pickled_context:
+        with loading():
+            _context = pickle.loads(pickled_context)
+    if _context is _NO_CONTEXT:
+        raise _NoContextError
     with watch_progress(), report_frames(watched):
         return call_with_log(function, _context, task)
