@@ -1,6 +1,7 @@
 """Learning from a teacher, as the shipped models are rebuilt."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -15,6 +16,7 @@ from streetveil.detect.model import DETECTOR, load_model
 from streetveil.detect.runtime import Graph
 from streetveil.train import loss
 from streetveil.train.batches import CANVAS_PX
+from streetveil.train.mined_boxes import read_boxes
 from streetveil.train.network import SCORE_GAIN
 from streetveil.train.recipe import Recipe, SetChoice, read_recipe
 from streetveil.train.replay import ReplayBuffer
@@ -141,6 +143,12 @@ def test_the_shipped_recipe_needs_a_teacher():
     assert len(read_recipe(path, teacher="large").sets) == len(load_model().card.data)
     with pytest.raises(UsageError, match="an unlabelled set needs a teacher"):
         read_recipe(path)
+
+
+def test_the_street_recipe_and_its_checked_boxes_are_valid():
+    recipe = read_recipe(ROOT / "recipes/streets.toml", Path("corpus"), teacher="standard")
+    names = {choice.labels.parent.name for choice in recipe.sets}
+    assert {box.set for box in read_boxes(recipe.checked_boxes)} <= names
 
 
 @pytest.mark.slow
