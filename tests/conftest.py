@@ -1,6 +1,16 @@
 import os
-import shutil
 
+# Libraries read these on import. The tests already use every core, so more threads only compete.
+os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", NUMBA_NUM_THREADS="1")
+os.environ["OPENCV_FOR_THREADS_NUM"] = "1"
+os.environ["NO_COLOR"] = "1"
+# Without bytecode on disk, every process compiles every module that it imports.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+
+import shutil
+import sys
+
+import forks
 import pytest
 from hypothesis import HealthCheck, settings
 from playwright.sync_api import sync_playwright
@@ -16,7 +26,34 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("quick")
-os.environ["NO_COLOR"] = "1"
+
+
+def pytest_addoption(parser):
+    parser.addoption("--cold", action="store_true", help="Start no process as a fork.")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _fork_server(request):
+    if sys.platform == "linux" and not request.config.getoption("--cold"):
+        forks.enable()
+
+
+def pytest_runtest_setup(item):
+    forks.begin_test(item.nodeid)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _shared_data_folder(tmp_path_factory):
+    """For fixtures that outlive a test. No test may touch the user's real data folder."""
+    os.environ["STREETVEIL_HOME"] = str(tmp_path_factory.mktemp("home"))
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path_factory, monkeypatch):
+    """The test's own data folder. Tests use the same pictures, so they would share their hides."""
+    folder = tmp_path_factory.mktemp("home")
+    monkeypatch.setenv("STREETVEIL_HOME", str(folder))
+    return folder
 
 
 @pytest.fixture
@@ -41,7 +78,9 @@ def browser():
     with sync_playwright() as playwright:
         # Without a GPU, Chromium would emulate one, which takes more time than the tests.
         flags = ["--disable-gpu", "--disable-software-rasterizer"]
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=flags)
+        # The same engine. The full browser also builds its toolbar for every window, in 1 s.
+        program = shutil.which("chromium-headless-shell") or shutil.which("chromium")
+        yield playwright.chromium.launch(executable_path=program, args=flags)
 
 
 @pytest.fixture

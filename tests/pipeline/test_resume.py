@@ -33,7 +33,7 @@ def test_a_rerun_does_only_what_changed(tmp_path):
     assert work_done() == (0, False)
     assert work_done(settings=Settings(threshold=0.5, dilation=0.3)) == (1, False)
     put(out / "empty.jpg", b"tampered")
-    assert work_done() == (2, False)
+    assert work_done(reset=True) == (2, False)
     assert files_in(out) == first
     times = (source / "empty.jpg").stat()
     put(source / "empty.jpg", encoded(np.full((64, 64, 3), 98, np.uint8)))
@@ -106,7 +106,7 @@ def test_two_jobs_cannot_share_a_work_folder(tmp_path):
 def test_a_job_spares_the_file_that_a_reviewer_is_saving(tmp_path):
     out, work = parse_location(tmp_path / "out"), WorkFolder(parse_location(tmp_path / "out.work"))
     put(tmp_path / "out/.streetveil-0123456789abcdef.part", b"left by a killed job")
-    with ThreadPoolExecutor() as job, work.lock_output("a.jpg"), (out / "a.jpg").stage() as path:
+    with ThreadPoolExecutor() as job, work.lock("a.jpg"), (out / "a.jpg").stage() as path:
         path.write_bytes(b"edited")
         sweeping = job.submit(work.remove_partials, out)
         assert not wait([sweeping], 0.3).done

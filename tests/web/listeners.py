@@ -9,9 +9,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+import cv2
 import httpx
 import numpy as np
-from support import COMMAND, box, coco, detail_left, encoded, pixels_of, put, texture
+from support import box, coco, detail_left, encoded, pixels_of, put, start, texture
 
 from streetveil import Machines, blur_files, read_settings
 
@@ -68,6 +69,12 @@ class Job:
         coco(self.root / "found.json", SIZES | (sizes or {}), boxes)
         return self.blur()
 
+    def enlarge(self, name):
+        """Replace an original by a copy of twice the size, and blur again without any box."""
+        path = self.root / "in" / name
+        put(path, encoded(cv2.resize(pixels_of(path), None, fx=2, fy=2)))
+        return self.detect(sizes={name: (640, 480)})
+
     def is_hidden(self, name, xywh):
         """True if a box is destroyed, False if it is sharp; anything between fails."""
         left = detail_left(pixels_of(self.root / "in" / name), pixels_of(self.out / name), xywh)
@@ -78,10 +85,9 @@ class Job:
 @contextmanager
 def listener(*arguments, **options):
     """The process, and a client for it. It must end without having printed a traceback."""
-    command = [COMMAND, *map(str, arguments), "--port", "0"]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
     environment = os.environ | {"STREETVEIL_TOKEN": TOKEN} | options.pop("env", {})
-    with subprocess.Popen(command, env=environment, **pipes, **options) as server:
+    with start(*arguments, "--port", 0, env=environment, **pipes, **options) as server:
         try:
             line = server.stdout.readline()
             url = re.search(r"http://127\.0\.0\.1:\d+", line)

@@ -1,29 +1,25 @@
 """`streetveil report`."""
 
-from pathlib import Path
-from typing import Annotated
-
 import typer
 
 from streetveil.cli import options
 from streetveil.cli.console import echo, progress_bar
 from streetveil.cli.reporting import show_report
-from streetveil.handover.report import build_delivery_report, verify_delivery
-from streetveil.pipeline.inputs import require_private
-from streetveil.pipeline.machines import Machines
-from streetveil.review.delivery import Delivery
+from streetveil.pipeline.delivery import Delivery
+from streetveil.pipeline.engines.machines import Machines
+from streetveil.reports.delivery import build_delivery_report, verify_delivery
 
 
 def report(
     work: options.WorkArgument,
-    out: Annotated[Path, options.result_file("The HTML file to write.", "--out", "-o")],
+    out: options.HtmlOut,
     originals: options.Originals = None,
     published: options.Published = None,
     workers: options.Workers = None,
 ) -> None:
     """Check a delivery, and write one page to look at and to sign."""
     delivery = Delivery.open(work, published, originals)
-    require_private(out, str(delivery.out))
+    delivery.require_private(out)
     with progress_bar("Checking") as progress:
         verdict = verify_delivery(delivery, Machines(workers), progress)
     page = build_delivery_report(delivery, verdict)

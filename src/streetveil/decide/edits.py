@@ -14,12 +14,13 @@ from streetveil.decide.threshold import Canvas
 from streetveil.files.documents import Strict
 from streetveil.fixed_areas import KEPT_SHARE, NO_AREAS, FixedAreas
 from streetveil.geometry import boxes
+from streetveil.media.orientation import stored_rect, upright_size
 from streetveil.regions import Region
 
 #: What an appeal is painted with. A colour from the picture would let many tiny appeals draw it.
 APPEAL_COLOUR = (96, 96, 104)
-# A region is spared at this IoU with a removed box.
-_REMOVED_IOU, _EXACT_IOU = 0.5, 0.97
+#: A region is spared at this IoU with a removed box.
+REMOVED_IOU, EXACT_IOU = 0.5, 0.97
 _ACTION_NOUNS = {
     "hide": "a hidden area",
     "appeal": "a hidden area",
@@ -122,6 +123,20 @@ class Edit(Strict):
         spares = self.file is not None and not self.hides
         return self.model_copy(update={"sha256": sha256}) if spares and not self.sha256 else self
 
+    def turn(self, size_wh: tuple[int, int], old: int, new: int) -> Self:
+        """Move it from a picture of this size with one EXIF orientation, to that with another."""
+        stored_wh = upright_size(size_wh, old)
+
+        def turn_box(bbox: Xywh) -> Xywh:
+            x, y, width, height = bbox
+            stored = stored_rect((x, y, x + width, y + height), size_wh, old)
+            # Only the two quarter turns are not their own inverses.
+            return xywh_from_xyxy(stored_rect(stored, stored_wh, {6: 8, 8: 6}.get(new, new)))
+
+        keyframes = tuple(Keyframe(frame=k.frame, bbox=turn_box(k.bbox)) for k in self.keyframes)
+        moved = {"bbox": self.bbox and turn_box(self.bbox), "keyframes": keyframes}
+        return self.model_copy(update=moved | {"size": upright_size(stored_wh, new)})
+
     def box_on(self, canvas: Canvas, frame: int) -> boxes.Boxes | None:
         """Its corners on a frame, which is 0 for a still; None if it does not reach that frame."""
         frames = [keyframe.frame for keyframe in self.keyframes] or [frame]
@@ -158,7 +173,7 @@ def apply_edits(
             spared |= inside > KEPT_SHARE * boxes.areas(xyxy)
         elif edit.action == "remove":
             spared |= boxes.iou(xyxy, box, canvas.wrap_px) >= (
-                _EXACT_IOU if edit.exact else _REMOVED_IOU
+                EXACT_IOU if edit.exact else REMOVED_IOU
             )
         elif region := canvas.region(box, None, edit.label, "manual", edit.identity):
             is_appeal = edit.action == "appeal"

@@ -82,6 +82,14 @@ def make_brush(style: Style, key: bytes, regions: Sequence[Region]) -> Brush:
     return Brush(style, {region.identity: noise_seed(key, region.identity) for region in regions})
 
 
+def list_paint_inputs(regions: Sequence[Region], seeds: Mapping[str, str]) -> Sequence[object]:
+    """List all that the painting of some regions depends on, apart from the picture."""
+    return sorted(
+        (region.rect, seeds[region.identity], region.colour or (), *region.strips)
+        for region in regions
+    )
+
+
 def round_colour(rgb: NDArray[np.float64]) -> NDArray[np.float64]:
     """Round a colour to 16 levels a channel. This is all that `mosaic` keeps of a region."""
     return np.round(rgb / _COLOUR_STEP) * _COLOUR_STEP
@@ -107,14 +115,12 @@ def plan_fills(
             blocks, colours, opacity = _plan_blocks(surface, region, brush, wraps)
             levels = colours.round().clip(0, 255).astype(int).tolist()
             for block, (red, green, blue) in zip(blocks, levels, strict=True):
-                rects = (intersect(block, strip) for strip in region.rects)
-                parts = (
-                    part for rect in rects if rect for part in split_at_seam(rect, size_wh, wraps)
-                )
-                paints += [Fill(part, (red, green, blue), opacity) for part in parts]
+                for rect in filter(None, (intersect(block, strip) for strip in region.rects)):
+                    parts = split_at_seam(rect, size_wh, wraps)
+                    paints += [Fill(part, (red, green, blue), opacity) for part in parts]
     paints += brush.logo
     for region in ordered:
-        # Nothing of the picture may show in these, or many small ones would draw what is hidden.
+        # A fixed colour takes nothing from the picture, so many small appeals cannot redraw it.
         if region.colour:
             paints += [Fill(part, region.colour) for part in region.pieces(size_wh, wraps)]
     return paints

@@ -25,7 +25,7 @@ from streetveil.files.coco import Coco, join_video_frames, read_coco
 from streetveil.files.storage import Location, parse_location
 from streetveil.kinds import Kind
 from streetveil.pipeline.detection import detect_files
-from streetveil.pipeline.machines import Machines
+from streetveil.pipeline.engines.machines import Machines
 from streetveil.reports.measuring import choose_thresholds, read_labels
 from streetveil.settings import Settings
 from streetveil.workspace.folder import WorkFolder
@@ -83,7 +83,8 @@ def compare_files(
     for side, scene, own, time_s in zip(sides, scenes, side_settings, seconds, strict=True):
         thresholds = choose_thresholds(side, own)
         found = make_predictions(side, scene, thresholds, own.dilation)
-        predictions.append(found := found[np.isin(found.kind, kinds)])
+        found = found[np.isin(found.kind, kinds)]
+        predictions.append(found)
         outcomes += [MatchResult.of(layout, found)] if coco else []
         by_label = {kind.label: thresholds[kind] for kind in kinds}
         measured = measure_side(layout, found, by_label, outcomes[-1] if coco else None, own.costs)
@@ -113,7 +114,7 @@ def _load_side(
     path = model_path(source)
     if not (path.is_dir() or path.name == CARD or path.suffix == ".onnx"):
         return read_detections(path, labels), None
-    if WorkFolder(parse_location(path)).job_info():
+    if WorkFolder(parse_location(path)).exists:
         raise UsageError(f"{source} is a work folder. Give a file from `streetveil detect`.")
     if images is None:
         raise UsageError(f"{source} is a model. Give the imagery to run it on with --images.")

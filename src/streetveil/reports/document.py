@@ -25,13 +25,21 @@ class Table:
 
 
 @dataclass(frozen=True)
+class Thumbnail:
+    """A small copy of a redacted picture. `link` may give the address of the file itself."""
+
+    caption: str
+    jpeg: bytes
+    link: str | None = None
+
+
+@dataclass(frozen=True)
 class Section:
     """A heading with its content. A terminal shows only `brief` sections, and no pictures.
 
     Attributes:
         plots: Pairs of a description and a function that draws an SVG.
         crops: JPEGs of what was not redacted, with captions.
-        pictures: JPEGs of redacted pictures, with captions.
         blanks: The names of lines to fill in by hand.
     """
 
@@ -41,7 +49,7 @@ class Section:
     plots: Sequence[tuple[str, Callable[[], bytes]]] = ()
     crops: Sequence[tuple[str, bytes]] = ()
     brief: bool = False
-    pictures: Sequence[tuple[str, bytes]] = ()
+    pictures: Sequence[Thumbnail] = ()
     blanks: Sequence[str] = ()
 
 
@@ -59,6 +67,11 @@ class Report:
     sections: Sequence[Section]
     warnings: Sequence[str] = ()
 
+    @property
+    def is_personal(self) -> bool:
+        """Whether it shows faces or plates that were not redacted."""
+        return any(section.crops for section in self.sections)
+
     def html(self) -> bytes:
         """Render one self-contained page without scripts."""
         environment = jinja2.Environment(
@@ -68,9 +81,8 @@ class Report:
         )
         environment.filters["base64"] = lambda data: base64.b64encode(data).decode()
         made = f"Streetveil {version('streetveil')}, {datetime.now(UTC):%Y-%m-%d %H:%M} UTC"
-        personal = any(section.crops for section in self.sections)
-        template = environment.get_template("report.html")
-        return template.render(report=self, made=made, personal=personal).encode(errors="replace")
+        page = environment.get_template("report.html").render(report=self, made=made)
+        return page.encode(errors="replace")
 
 
 def percent(share: float | None, digits: int = 1) -> str:

@@ -3,11 +3,22 @@
 import math
 from dataclasses import dataclass
 
+import numpy as np
+
 from streetveil.geometry.boxes import Rect
+from streetveil.pipeline.delivery import Delivery
 from streetveil.regions import Region
-from streetveil.review.delivery import Delivery
 from streetveil.review.marks import track_id
 from streetveil.workspace.records import Record
+
+
+@dataclass(frozen=True, slots=True, order=True)
+class GridPlace:
+    """A crop's place in the grid, which is the same whichever others are there."""
+
+    minus_doubt: float
+    name: str
+    track: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,15 +43,20 @@ class Crop:
 
     @property
     def doubt(self) -> float:
-        """Its place in the grid: the large and unsure come first, since they spoil the most."""
-        return math.sqrt(self.share) * (1.001 - self.score)
+        """How large and unsure it is, to the precision that the queue stores."""
+        return float(np.float32(math.sqrt(self.share) * (1.001 - self.score)))
+
+    @property
+    def place(self) -> GridPlace:
+        """The large and unsure come first, since they spoil the most."""
+        return GridPlace(-self.doubt, self.name, self.track)
 
 
 def list_crops(delivery: Delivery, record: Record) -> list[Crop]:
     """List the objects that are hidden in a file without any person's edit."""
     largest: dict[str, tuple[int, int, Region]] = {}
     scores: dict[str, float] = {}
-    for number, (_, frame) in enumerate(delivery.work.frames(record)):
+    for number, frame in enumerate(delivery.work.records.regions(record)):
         for region in frame.regions:
             if region.reason != "manual":
                 area_px = sum((x1 - x0) * (y1 - y0) for x0, y0, x1, y1 in region.rects)

@@ -2,63 +2,58 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from functools import cache, partial
+from dataclasses import replace
+from functools import cache
 
 import numpy as np
 
-from streetveil.decide.edits import Edit
 from streetveil.errors import ConflictError, NotFoundError
-from streetveil.review.crops import Crop, list_crops
-from streetveil.review.delivery import Delivery
+from streetveil.pipeline.delivery import Delivery
+from streetveil.review.crops import Crop, GridPlace, list_crops
+from streetveil.review.edit_sets import change_file_edits
 from streetveil.review.marks import make_removals
 from streetveil.review.queue import QueuedFile
-from streetveil.workspace.edits import add_file_edits, change_file_edits
 
 #: The ids of some regions, by the name and checksum of their file.
 Selection = Mapping[tuple[str, str], Sequence[str]]
 
 
 def select_crops(
-    delivery: Delivery, files: Sequence[QueuedFile], start: int, count: int
-) -> tuple[list[Crop], int]:
-    """Return a page of the files' crops, largest and least sure first, and their total."""
+    delivery: Delivery, files: Sequence[QueuedFile], after: GridPlace | None, count: int
+) -> list[Crop]:
+    """Return the files' next crops after a place, largest and least sure first."""
+    files = sorted(files, key=lambda file: file.risk.name)
     doubts = np.concatenate([np.zeros(0, np.float32), *(file.crop_doubts for file in files)])
-    firsts = np.cumsum([0, *(len(file.crop_doubts) for file in files)])
-    read_crops, crops = cache(lambda name: list_crops(delivery, delivery.record(name))), []
-    for row in np.argsort(-doubts, kind="stable")[start : start + count].tolist():
-        at = int(np.searchsorted(firsts, row, "right")) - 1
-        # The file may have changed since the queue was read.
-        with suppress(NotFoundError, IndexError):
-            crops.append(read_crops(files[at].risk.name)[row - firsts[at]])
-    return crops, len(doubts)
+    owners = np.repeat(np.arange(len(files)), [len(file.crop_doubts) for file in files])
+    after = after or GridPlace(-np.inf, "")
+    rows = np.flatnonzero(doubts <= -after.minus_doubt)
+    read_crops = cache(lambda name: list_crops(delivery, delivery.record(name)))
+    crops: dict[GridPlace, Crop] = {}
+    for row in rows[np.argsort(-doubts[rows], kind="stable")]:
+        doubt, name = float(doubts[row]), files[owners[row]].risk.name
+        if len(crops) >= count:
+            break
+        if GridPlace(-doubt, name) >= replace(after, track=""):
+            # The file may have changed since the queue was read, so its record has the last word.
+            with suppress(NotFoundError):
+                alike = (crop for crop in read_crops(name) if crop.doubt == doubt)
+                crops |= {crop.place: crop for crop in alike if crop.place > after}
+    return [crops[place] for place in sorted(crops)[:count]]
 
 
-def unhide_crops(delivery: Delivery, selection: Selection, reviewer: str) -> None:
-    """Store the edits that un-hide some regions, and mark their files as stale.
+def set_crops_hidden(delivery: Delivery, selection: Selection, reviewer: str, hidden: bool) -> None:
+    """Store the edits that un-hide some regions, or delete those edits to have them `hidden` again.
 
     Raises:
         ConflictError: A file has changed since its crop was shown. Nothing is stored.
     """
-    for name, removals in _make_edits(delivery, selection).items():
-        add_file_edits(delivery.store, name, removals, reviewer)
-
-
-def rehide_crops(delivery: Delivery, selection: Selection, reviewer: str) -> None:
-    """Undo `unhide_crops`."""
-
-    def leave_out(removals: Sequence[Edit], edits: Sequence[Edit]) -> list[Edit]:
-        return [edit for edit in edits if edit not in removals]
-
-    for name, removals in _make_edits(delivery, selection).items():
-        change_file_edits(delivery.store, name, partial(leave_out, removals), reviewer)
-
-
-def _make_edits(delivery: Delivery, selection: Selection) -> dict[str, list[Edit]]:
-    edits = {}
+    planned = []
     for (name, sha256), tracks in selection.items():
-        record = delivery.record(name)
-        delivery.require_original(record, sha256)
-        edits[name] = list(make_removals(delivery, record, set(tracks)).values())
-        if len(edits[name]) < len(set(tracks)):
+        delivery.require_original(record := delivery.record(name), sha256)
+        planned.append(
+            (record, removals := [*make_removals(delivery, record, set(tracks)).values()])
+        )
+        if len(removals) < len(set(tracks)):
             raise ConflictError(f"{name}: a job has changed its regions. Load the page again.")
-    return edits
+    for record, removals in planned:
+        change_file_edits(delivery, record, reviewer, removals, removals if hidden else ())

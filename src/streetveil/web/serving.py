@@ -1,11 +1,11 @@
 """What the listeners share: errors as replies, a limit on bodies, safe headers, and starting."""
 
 import base64
-import binascii
 import logging
 import os
 import socket
-from collections.abc import Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import AbstractContextManager, asynccontextmanager
 from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated, Any
@@ -23,10 +23,11 @@ from streetveil import errors
 from streetveil.logs import LOG
 from streetveil.reports.document import Report
 
-STATIC = Path(__file__).with_name("static")
+_SHARED_PAGES = Path(__file__).with_name("pages")
 _STATUSES: dict[type[Exception], int] = {
     errors.NotFoundError: 404,
     errors.ConflictError: 409,
+    errors.ReplacedError: 409,
     errors.RateLimitError: 429,
     errors.LimitError: 413,
     errors.UsageError: 422,
@@ -46,13 +47,12 @@ Start = Annotated[int, Query(ge=0, lt=2**31)]
 
 
 def error_response(
-    scope: Scope, status: int, detail: str, headers: Mapping[str, str] | None = None
+    scope: Scope, status: int, detail: str, headers: Mapping[str, str] | None = None, **fields: str
 ) -> Response:
-    """Build the reply for an error: a page for a person's browser, and JSON for a program."""
+    """Build the reply for an error: a page for a browser, and JSON with `fields` for a program."""
     if scope["method"] == "GET" and "text/html" in Headers(scope=scope).get("accept", ""):
-        page = Report("This page cannot be shown", detail, "bad", {}, [])
-        return report_response(page, status)
-    return JSONResponse({"detail": to_unicode(detail)}, status, headers)
+        return report_response(Report("This page cannot be shown", detail, "bad", {}, []), status)
+    return JSONResponse({"detail": to_unicode(detail), **fields}, status, headers)
 
 
 def report_response(report: Report, status: int = 200) -> Response:
@@ -75,7 +75,7 @@ def decode_url_key(key: str) -> str:
     """Invert `url_key`. A malformed key gives a name that no file has."""
     try:
         return os.fsdecode(base64.urlsafe_b64decode(key + "=="))
-    except (binascii.Error, ValueError):
+    except ValueError:
         return ""
 
 
@@ -91,7 +91,8 @@ def new_app(title: str, show_causes: bool = True, **options: Any) -> FastAPI:
     def explain(request: Request, error: Exception) -> Response:
         if status := _STATUSES.get(type(error)):
             headers = {"Retry-After": "3600"} if status == 429 else None
-            return error_response(request.scope, status, str(error), headers)
+            fields = {"code": "replaced"} if isinstance(error, errors.ReplacedError) else {}
+            return error_response(request.scope, status, str(error), headers, **fields)
         cause = errors.describe_error(error)
         LOG.warning("A request failed: %s", cause)
         if show_causes:
@@ -99,36 +100,43 @@ def new_app(title: str, show_causes: bool = True, **options: Any) -> FastAPI:
             return error_response(request.scope, 500 if is_bug else 422, cause)
         return error_response(request.scope, 503, "This cannot be done just now. Try again later.")
 
-    def explain_invalid(request: Request, error: Exception) -> Response:
-        assert isinstance(error, RequestValidationError)
+    @app.exception_handler(RequestValidationError)
+    def explain_invalid(request: Request, error: RequestValidationError) -> Response:
         first = error.errors()[0]
-        if first["loc"][0] == "path":
-            return error_response(request.scope, 422, _NO_SUCH_PAGE)
-        return error_response(
-            request.scope, 422, f"{'.'.join(map(str, first['loc']))}: {first['msg']}."
-        )
+        cause = f"{'.'.join(map(str, first['loc']))}: {first['msg']}."
+        detail = _NO_SUCH_PAGE if first["loc"][0] == "path" else cause
+        return error_response(request.scope, 422, detail)
 
-    def explain_http(request: Request, error: Exception) -> Response:
-        assert isinstance(error, HTTPException)
-        is_unknown = error.status_code == 404
-        detail = _NO_SUCH_PAGE if is_unknown else error.detail
+    @app.exception_handler(HTTPException)
+    def explain_http(request: Request, error: HTTPException) -> Response:
+        detail = _NO_SUCH_PAGE if error.status_code == 404 else error.detail
         return error_response(request.scope, error.status_code, detail, error.headers)
 
-    app.add_exception_handler(HTTPException, explain_http)
     for kind in (errors.StreetveilError, OSError, Exception):
         app.add_exception_handler(kind, explain)
-    app.add_exception_handler(RequestValidationError, explain_invalid)
     return app
 
 
-def add_pages(app: FastAPI, files: Mapping[str, str]) -> None:
-    """Serve some static files, each at its route, and no others."""
+def as_lifespan(block: AbstractContextManager[object]) -> Callable[[FastAPI], Any]:
+    """Keep a context open for as long as an app runs."""
 
-    def sender(name: str) -> Callable[[], FileResponse]:
-        return lambda: FileResponse(STATIC / name)
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        with block:
+            yield
 
-    for route, name in files.items():
-        app.get(route, include_in_schema=False)(sender(name))
+    return lifespan
+
+
+def add_pages(app: FastAPI, folder: Path) -> None:
+    """Serve a listener's own pages, the files that all listeners share, and no others."""
+
+    def sender(file: Path) -> Callable[[], FileResponse]:
+        return lambda: FileResponse(file)
+
+    for file in (*_SHARED_PAGES.iterdir(), *folder.iterdir()):
+        route = "/" + file.name.removesuffix("index.html")
+        app.get(route, include_in_schema=False)(sender(file))
 
 
 def jpeg(data: bytes) -> Response:

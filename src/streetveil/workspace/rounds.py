@@ -11,7 +11,9 @@ from typing import Literal
 import numpy as np
 
 from streetveil.errors import ConflictError, NotFoundError
+from streetveil.files.checksums import hash_values
 from streetveil.workspace.log import LogEntry, add_log_entry
+from streetveil.workspace.records import Record
 from streetveil.workspace.store import Store
 from streetveil.workspace.tiles import Label, Tile
 
@@ -28,6 +30,7 @@ class Round:
     Attributes:
         least_probability: The lowest chance that any tile had, whether it was drawn or not.
         models: The models and thresholds that its files were redacted with when it was drawn.
+        digest: The `hash_delivery` of the files that it was drawn from.
     """
 
     id: int
@@ -37,6 +40,7 @@ class Round:
     jobs: int
     done: int
     models: tuple[str, ...] = ()
+    digest: str = ""
 
 
 @dataclass(frozen=True)
@@ -49,6 +53,17 @@ class Entry:
     assisted: tuple[Label, ...] | None
     blind: tuple[Label, ...] | None
 
+    @property
+    def jobs_left(self) -> int:
+        """How many more times it is to be labelled."""
+        return (self.assisted is None) + (self.blind_too and self.blind is None)
+
+
+def hash_delivery(records: Iterable[Record]) -> str:
+    """Hash what an audit judges in the published files. With another hash, it is outdated."""
+    published = (record for record in records if record.status == "published")
+    return hash_values(sorted(record.detector_digest for record in published))
+
 
 def add_round(
     store: Store,
@@ -56,11 +71,12 @@ def add_round(
     tiles: Sequence[Tile],
     least_probability: float,
     models: Sequence[str],
+    digest: str,
     rng: np.random.Generator,
 ) -> int:
     """Store a round in random order, so that whatever part of it gets done is a fair sample."""
     order = rng.permutation(len(tiles))
-    plan = {"least_probability": least_probability, "models": list(models)}
+    plan = {"least_probability": least_probability, "models": list(models), "digest": digest}
     blind = set(rng.permutation(len(tiles))[: int(np.ceil(BLIND_SHARE * len(tiles)))].tolist())
     with store.transaction() as database:
         row = (purpose, time.time(), json.dumps(plan))
@@ -87,7 +103,8 @@ def _parse_round(row: sqlite3.Row) -> Round:
     number, purpose, time_s, text, jobs, done = row
     plan = json.loads(text)
     models = tuple(plan.get("models", ()))
-    return Round(number, purpose, time_s, plan["least_probability"], int(jobs), done, models)
+    least, digest = plan["least_probability"], plan.get("digest", "")
+    return Round(number, purpose, time_s, least, int(jobs), done, models, digest)
 
 
 def describe_round(store: Store, round_: Round) -> dict[str, str]:
@@ -117,7 +134,7 @@ def find_round(store: Store, number: int | None, purpose: Purpose | None = None)
     raise NotFoundError(f"{store.path.parent}: it has no {named}. Start one: streetveil {command}")
 
 
-def _select_entries(database: sqlite3.Connection, where: str, *values: int) -> list[Entry]:
+def _select_entries(database: sqlite3.Connection, where: str, *values: object) -> list[Entry]:
     labelled = "(SELECT boxes FROM labellings WHERE labellings.tile = tiles.id AND blind = {})"
     rows = database.execute(
         f"SELECT id, tile, blind_too, {labelled.format(0)} AS assisted,"
@@ -140,19 +157,27 @@ def read_entries(store: Store, number: int) -> list[Entry]:
         return _select_entries(database, "round = ? ORDER BY id", number)
 
 
+def read_entries_on(store: Store, sha256: str) -> list[Entry]:
+    """Read the tiles of all rounds that lie on the original with this checksum."""
+    with store.connect() as database:
+        return _select_entries(database, "json_extract(tile, '$.sha256') = ?", sha256)
+
+
 def pick_next_tile(
-    store: Store, number: int, skipped: Collection[int] = ()
+    store: Store, number: int, skipped: Collection[int] = (), dropped: Sequence[int] = ()
 ) -> tuple[Entry, bool] | None:
     """Pick a tile that needs labels, and say whether to label it blind. None if none is left.
 
     A tile is labelled blind before anyone has seen its proposals. The choice is random, so that
     people who work side by side seldom get the same one. `skipped` tiles come last, and do come:
-    without its hard tiles, an audit would flatter.
+    without its hard tiles, an audit would flatter. `dropped` tiles never come.
     """
     waiting = "round = ? AND (assisted IS NULL OR (blind_too AND unaided IS NULL))"
+    kept = "id NOT IN (SELECT value FROM json_each(?))"
     order = f"ORDER BY id IN ({','.join('?' * len(skipped))}), random() LIMIT 1"
     with store.connect() as database:
-        for entry in _select_entries(database, f"{waiting} {order}", number, *skipped):
+        values = (number, json.dumps(dropped), *skipped)
+        for entry in _select_entries(database, f"{waiting} AND {kept} {order}", *values):
             return entry, entry.blind_too and entry.blind is None
     return None
 
@@ -201,9 +226,9 @@ def _delete_own_labels(
     add_log_entry(database, LogEntry(reviewer, "relabel", entry.tile.name, summary))
 
 
-def find_tile(store: Store, number: int) -> Tile:
+def find_entry(store: Store, number: int) -> Entry:
     """Look up a tile of any round."""
     with store.connect() as database:
         for entry in _select_entries(database, "id = ?", number):
-            return entry.tile
+            return entry
     raise NotFoundError(f"There is no tile {number}.")

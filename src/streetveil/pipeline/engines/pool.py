@@ -15,6 +15,7 @@ from typing import Any, Generic, TypeVar
 import loky
 
 from streetveil.logs import call_with_log, forward_log
+from streetveil.pipeline.engines.frame_counts import WATCHED, report_frames
 from streetveil.startup import loading
 from streetveil.watchdog import stall_limit_s, watch_progress
 
@@ -43,7 +44,7 @@ class Pool(Generic[C]):
 
     def __init__(self, context: C, workers: int) -> None:
         stall_limit_s()  # A wrong value should fail once, not in every worker.
-        self._context, self._workers = context, workers
+        self._context, self._workers, self._watched = context, workers, WATCHED.get()
         self._threads = ThreadPoolExecutor(workers)
         self._idle: queue.LifoQueue[Any] = queue.LifoQueue()
         self._started: list[Any] = []
@@ -89,7 +90,7 @@ class Pool(Generic[C]):
                 raise InterruptedError
             process = self._acquire_process()
             with suppress(loky.BrokenProcessPool):
-                future = process.submit(_call_in_worker, function, task)
+                future = process.submit(_call_in_worker, function, task, self._watched)
                 if not isinstance(future.exception(), loky.BrokenProcessPool):
                     self._idle.put(process)
                 result: R = forward_log(*future.result())
@@ -102,21 +103,26 @@ class Pool(Generic[C]):
         # Each process has its own executor, since a crash breaks the whole of an executor.
         with suppress(queue.Empty):
             return self._idle.get_nowait()
-        arguments = (pickle.dumps(self._context), os.getpid())
         process = loky.ProcessPoolExecutor(
-            1, initializer=_init_worker, initargs=arguments, env=ONE_THREAD
+            1, initializer=_init_worker, initargs=(os.getpid(),), env=ONE_THREAD
         )
         self._started.append(process)
+        # As an argument of the start, a large context would block for good if the process died.
+        with suppress(loky.BrokenProcessPool):
+            process.submit(_set_context, pickle.dumps(self._context)).result()
         return process
 
 
-def _init_worker(pickled: bytes, parent: int) -> None:
-    global _context  # noqa: PLW0603
-    with loading():
-        _context = pickle.loads(pickled)
+def _init_worker(parent: int) -> None:
     # Ctrl-C reaches the whole process group, but only the parent process should handle it.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_exit_with_parent, args=(parent,), daemon=True).start()
+
+
+def _set_context(pickled: bytes) -> None:
+    global _context  # noqa: PLW0603
+    with loading():
+        _context = pickle.loads(pickled)
 
 
 def _exit_with_parent(parent: int) -> None:
@@ -126,6 +132,6 @@ def _exit_with_parent(parent: int) -> None:
     os._exit(1)
 
 
-def _call_in_worker(function: Callable[[Any, T], R], task: T) -> tuple[R, str]:
-    with watch_progress():
+def _call_in_worker(function: Callable[[Any, T], R], task: T, watched: str | None) -> tuple[R, str]:
+    with watch_progress(), report_frames(watched):
         return call_with_log(function, _context, task)
