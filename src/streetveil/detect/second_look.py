@@ -65,8 +65,11 @@ def _choose_by_need(
 ) -> Rows:
     """Choose the hits for the larger network: all costly ones, and small ones within a budget."""
     threshold, log_odds = np.array(thresholds)[found.kind], _log_odds(found.score)
-    confirmed = replace(found, score=expit((log_odds + _CONFIRMING_LOGIT) / 2))
+    best = np.maximum(log_odds, (log_odds + _CONFIRMING_LOGIT) / 2)
+    confirmed = replace(found, score=expit(best))
     may_pass = weigh_by_size(confirmed, pyramid.sphere, 0) >= threshold
+    # Round a pole, loose outlines share a sure hit's group, and would all gain from confirming it.
+    may_pass[[row for row in found.outlines if found.score[row] >= _SURE_SCORE]] = False
     size_px = np.sqrt(boxes.areas(found.xyxy)).clip(1)
     is_costly = may_pass & (size_px >= _COSTLY_PX)
     # A hit is the more urgent the larger it is, and the nearer its score is to the threshold.

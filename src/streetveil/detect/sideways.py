@@ -22,6 +22,8 @@ _MIN_LEAD_LOGITS = 0.5
 
 def find_turns(hits: Hits, pyramid: Pyramid, network: ViewDetector) -> int:
     """Find the anticlockwise quarter turns at which a picture's best hits score highest."""
+    # Near a pole an object may lie any way up, so the hits of polar views have no vote.
+    hits = hits[~np.isin(np.arange(len(hits)), list(hits.found.outlines))]
     hits = hits[np.argsort(-hits.found.score, kind="stable")]
     leader = group_alike(hits.found, wrap_width(pyramid.size_wh, pyramid.sphere))
     rows = np.unique(leader)[:_VOTERS]
