@@ -9,7 +9,7 @@ from streetveil import InputError, Kind, UsageError, demo
 from streetveil.detect.model import DETECTOR, load_model
 from streetveil.geometry import boxes
 from streetveil.train.corpus import TrainingSet
-from streetveil.train.mined_boxes import read_boxes
+from streetveil.train.mined_boxes import read_boxes, write_boxes
 from streetveil.train.mining import Miner
 from streetveil.train.patches import aim_at_mined_box
 from streetveil.train.recipe import Recipe, SetChoice
@@ -81,6 +81,19 @@ def test_rounds_take_new_photos_and_none_is_drawn_that_is_unsearched_or_left_out
     for number in (1, 2, 3):
         mine(dataset, tmp_path, number, mining_megapixels=0.01)
         assert np.count_nonzero(dataset.chances()) == number
+
+
+def test_a_table_is_read_as_a_spreadsheet_saves_it_and_no_name_becomes_a_formula(tmp_path):
+    saved = (
+        "Checked\r\n"
+        + HEADER.upper().replace(",", ";")
+        + "\r\nwalls;=a.png;Face;0;0;9,5;9;0,5;FALSE"
+    )
+    (mined,) = read_boxes(put(tmp_path / "checked.csv", saved))
+    assert (mined.photo, mined.xyxy, mined.verdict) == ("=a.png", (0, 0, 9.5, 9), "false")
+    write_boxes(tmp_path / "again.csv", [mined])
+    assert ",'=a.png," in (tmp_path / "again.csv").read_text()
+    assert read_boxes(tmp_path / "again.csv") == [mined]
 
 
 def test_a_mistyped_verdict_names_its_line(tmp_path):

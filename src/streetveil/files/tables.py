@@ -131,3 +131,8 @@ def encode_csv(rows: Sequence[Sequence[object]]) -> bytes:
     for row in rows:
         writer.writerow(_FORMULA.sub("'", cell) if isinstance(cell, str) else cell for cell in row)
     return out.getvalue().encode("utf-8-sig", "replace")
+
+
+def unescape_formula(cell: str) -> str:
+    """Undo the escaping of `encode_csv`, for a table that is read back."""
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell[1:]) else cell

@@ -1,7 +1,5 @@
 """Tables of the boxes that a model found in backgrounds, and sheets on which to check them."""
 
-import csv
-import io
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Literal
@@ -11,11 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from streetveil.errors import InputError
-from streetveil.files.documents import Strict, read_limited, validate
+from streetveil.files.documents import Strict, validate
 from streetveil.files.storage import LocalPath
+from streetveil.files.tables import encode_csv, read_table, unescape_formula
 
-_MAX_TABLE_BYTES = 1 << 28
 _SHEET_COLUMNS, _SHEET_ROWS = 14, 10
 # The line of a table's first box, below its header.
 _FIRST_LINE = 2
@@ -47,23 +44,20 @@ class MinedBox(Strict):
 
 
 def read_boxes(path: Path) -> list[MinedBox]:
-    """Read a table, which a person may have edited."""
-    text = read_limited(path, _MAX_TABLE_BYTES).decode("utf-8-sig", errors="replace")
-    try:
-        lines = list(csv.DictReader(io.StringIO(text, newline="")))
-    except csv.Error as error:
-        raise InputError(f"{path}: not a CSV table. Save it as CSV again.") from error
-    numbered = enumerate(lines, _FIRST_LINE)
-    return [validate(MinedBox, line, path, f"line {number}") for number, line in numbered]
+    """Read a table, which a person may have edited in a spreadsheet."""
+    columns, mined = list(MinedBox.model_fields), []
+    for row in read_table(path, dict(zip(columns, columns, strict=True)), [columns]):
+        names = {name: unescape_formula(row.text(name)) for name in ("set", "photo")}
+        words = {name: row.text(name).lower() for name in ("kind", "verdict")}
+        numbers = {name: row.number(name) for name in ("x0", "y0", "x1", "y1", "score")}
+        mined.append(validate(MinedBox, names | words | numbers, row.source))
+    return mined
 
 
 def write_boxes(path: Path, mined: Sequence[MinedBox]) -> None:
     """Write a table in one step."""
-    text = io.StringIO()
-    table = csv.DictWriter(text, MinedBox.model_fields, lineterminator="\n")
-    table.writeheader()
-    table.writerows(box.model_dump() for box in mined)
-    LocalPath(path).write(text.getvalue().encode())
+    rows = [list(box.model_dump().values()) for box in mined]
+    LocalPath(path).write(encode_csv([list(MinedBox.model_fields), *rows]))
 
 
 def write_sheet(
