@@ -6,6 +6,7 @@ from contextlib import contextmanager
 
 import boto3
 import pytest
+import s3fs
 from support import free_port, wait_for_port
 
 
@@ -27,6 +28,8 @@ def s3_server():
                 "MAX_ATTEMPTS": "1",
             }.items():
                 patch.setenv(f"AWS_{name}", value)
+            # A cached client would still talk to the server of an earlier test.
+            s3fs.S3FileSystem.clear_instance_cache()
             wait_for_port(port, server)
             bucket = boto3.Session().resource("s3").create_bucket(Bucket="fleet")
             yield server, bucket
