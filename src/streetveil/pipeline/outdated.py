@@ -86,10 +86,9 @@ def update_file(delivery: Delivery, name: str, from_original: bool = True) -> st
         decisions = decide_file(record, *delivery.ledger.read_for([record]))
         if record.status != "published" or not decisions.outdates(record):
             return None
-        if absence := explain_absence(delivery, record):
-            return absence
         to, trouble = delivery.destination(record), None
-        sha256 = to.list_copies(record)[to.out / name]
+        if (sha256 := to.list_copies(record).get(to.out / name)) is None:
+            return explain_absence(to, name)
         try:
             # A file with other settings than its record's would lose them if it were rewritten.
             if from_original and record.written[sha256].settings == record.version.settings:
@@ -117,17 +116,14 @@ def update_file(delivery: Delivery, name: str, from_original: bool = True) -> st
         return " ".join(faults) or trouble
 
 
-def explain_absence(delivery: Delivery, record: Record) -> str | None:
-    """Say why a file that its record calls published is not, or return None if it is."""
-    to, name = delivery.destination(record), record.name
+def explain_absence(to: Destination, name: str) -> str:
+    """Say why the output folder lacks a file that its record calls published."""
     if (to.out / name).stamp() is None:
         return (
             f"{name} is not in {to.out}, and stays out until the next job. If that folder has"
             " moved, give --published."
         )
-    if to.out / name not in to.list_copies(record):
-        return f"{to.out / name} was replaced by another job or program, and is left alone."
-    return None
+    return f"{to.out / name} was replaced by another job or program, and is left alone."
 
 
 def _rewrite(delivery: Delivery, to: Destination, record: Record) -> Record:

@@ -84,7 +84,9 @@ class Editor:
 
     def _explain_absence(self, name: str) -> str | None:
         with self.delivery.work.lock(name):
-            return explain_absence(self.delivery, self.record(name))
+            record = self.record(name)
+            to = self.delivery.destination(record)
+            return None if to.out / name in to.list_copies(record) else explain_absence(to, name)
 
     def _update(self, name: str) -> str | None:
         try:

@@ -49,11 +49,12 @@ def set_crops_hidden(delivery: Delivery, selection: Selection, reviewer: str, hi
     """
     planned = []
     for (name, sha256), tracks in selection.items():
-        delivery.require_original(record := delivery.record(name), sha256)
-        planned.append(
-            (record, removals := [*make_removals(delivery, record, set(tracks)).values()])
-        )
+        record = delivery.record(name)
+        delivery.require_original(record, sha256)
+        removals = list(make_removals(delivery, record, set(tracks)).values())
         if len(removals) < len(set(tracks)):
             raise ConflictError(f"{name}: a job has changed its regions. Load the page again.")
+        planned.append((record, removals))
     for record, removals in planned:
-        change_file_edits(delivery, record, reviewer, removals, removals if hidden else ())
+        added, deleted = ([], removals) if hidden else (removals, [])
+        change_file_edits(delivery, record, reviewer, added, deleted)

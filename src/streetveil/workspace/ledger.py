@@ -33,6 +33,8 @@ Position = tuple[str, ...]
 
 _IN_LIST = "IN (SELECT value FROM json_each(?))"
 _IS_COPIED = "(hides OR undoes IS NOT NULL)"
+_UNDONE = "SELECT undoes FROM ledger WHERE undoes IS NOT NULL"
+_INSERT = "INSERT OR IGNORE INTO ledger VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
 _KEY_BYTES, _BATCH = 20, 128
 
 
@@ -165,18 +167,16 @@ class Ledger:
 
     def read_ended(self) -> list[str]:
         """Read the ids of all rows that have ended."""
-        undone = "SELECT undoes FROM ledger WHERE undoes IS NOT NULL"
         with self.store.connect() as database:
-            query = f"{undone} UNION SELECT id FROM ledger WHERE parent IN ({undone})"
+            query = f"{_UNDONE} UNION SELECT id FROM ledger WHERE parent IN ({_UNDONE})"
             return [key for (key,) in database.execute(query)]
 
     def index(self, more: Iterable[str] = ()) -> LedgerIndex:
         """Make the index for a job, with some `more` subjects that it will add rows for."""
         read_s, decided, hidden = time.time(), [key[:_KEY_BYTES] for key in more], list[str]()
-        undone = "(SELECT undoes FROM ledger WHERE undoes IS NOT NULL)"
         query = (
-            f"SELECT subject, hides FROM ledger WHERE undoes IS NULL AND id NOT IN {undone}"
-            f" AND coalesce(parent, '') NOT IN {undone}"
+            f"SELECT subject, hides FROM ledger WHERE undoes IS NULL AND id NOT IN ({_UNDONE})"
+            f" AND coalesce(parent, '') NOT IN ({_UNDONE})"
         )
         for store in self._stores:
             with store.connect() as database:
@@ -265,7 +265,7 @@ def _as_list(values: Iterable[str]) -> tuple[str]:
 
 def _insert(database: sqlite3.Connection, rows: Iterable[Row]) -> None:
     database.executemany(
-        "INSERT OR IGNORE INTO ledger VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+        _INSERT,
         (
             (row.id, row.subject, row.origin, row.delivery, row.hides, row.parent, row.undoes,
              row.to_text())
@@ -286,4 +286,4 @@ def merge_ledgers(source: Store, target: Store, where: str = "1", *values: str) 
             query = f"SELECT * FROM ledger WHERE id {_IN_LIST} ORDER BY rowid"
             rows = database.execute(query, _as_list(missing)).fetchall()
         with target.transaction() as database:
-            database.executemany("INSERT OR IGNORE INTO ledger VALUES (?,?,?,?,?,?,?,?)", rows)
+            database.executemany(_INSERT, rows)

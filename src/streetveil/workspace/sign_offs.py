@@ -66,17 +66,20 @@ def read_sign_off(store: Store, record: Record) -> SignOff | None:
 
 
 def _select_sign_off(database: sqlite3.Connection, record: Record) -> SignOff | None:
-    query = "SELECT picture, reviewer, skipped FROM sign_offs WHERE picture IN (?, ?)"
-    rows = database.execute(query, (record.picture, record.sha256))
-    found = {picture: SignOff(reviewer, bool(skipped)) for picture, reviewer, skipped in rows}
+    found = _select_sign_offs(database, "picture IN (?, ?)", record.picture, record.sha256)
     return find_sign_off(found, record)
+
+
+def _select_sign_offs(database: sqlite3.Connection, where: str = "1", *values: str) -> SignOffs:
+    query = f"SELECT picture, reviewer, skipped FROM sign_offs WHERE {where}"
+    rows = database.execute(query, values)
+    return {picture: SignOff(reviewer, bool(skipped)) for picture, reviewer, skipped in rows}
 
 
 def read_sign_offs(store: Store) -> SignOffs:
     """Read all sign-offs."""
     with store.connect() as database:
-        rows = database.execute("SELECT picture, reviewer, skipped FROM sign_offs")
-        return {picture: SignOff(reviewer, bool(skipped)) for picture, reviewer, skipped in rows}
+        return _select_sign_offs(database)
 
 
 class _File(Protocol):
