@@ -212,7 +212,7 @@ class Settings(Strict):
     #: With it, each clip becomes stills that are so far apart. Zero keeps clips as clips.
     stills_every_m: Annotated[float, Field(ge=0, le=10_000)] = 0.0
     area_budget: Annotated[float, Field(gt=0, le=1)] = 0.005
-    gate: bool = False
+    gate: bool = True
     tone_mapping: bool = True
     association: Association = Association()
     poses: Poses = Poses()

@@ -4,10 +4,9 @@ import cv2
 import numpy as np
 
 from streetveil.candidates import Candidates
-from streetveil.detect.grid import BOX_UNIT, STRIDES_PX
+from streetveil.detect.grid import BOX_UNIT, GREY, STRIDES_PX
 from streetveil.detect.hits import Hits
 from streetveil.detect.networks import GridDetector
-from streetveil.detect.views import GREY
 
 LOGIT = 2.5
 SCORE = 1 / (1 + np.exp(-LOGIT))

@@ -31,6 +31,7 @@ GPANO = (
 WEAK_LOGIT = -5
 SIZE_WH = (2048, 1024)
 SPHERE = Sphere(SIZE_WH)
+BETWEEN_FULL_SEARCHES = SearchScope(True, expected=())
 POINTING, BLIND = Gate(2, float(expit(WEAK_LOGIT - 1))), Gate(2, float(expit(WEAK_LOGIT + 1)))
 
 
@@ -56,7 +57,7 @@ def picture(*squares, level=90, red=255):
 
 @pytest.fixture(autouse=True)
 def gate_smaller_pictures(monkeypatch):
-    monkeypatch.setattr(gate, "_MIN_PHOTO_PIXELS", 1_500_000)
+    monkeypatch.setattr(gate, "_MIN_PANORAMA_PIXELS", 1_500_000)
 
 
 @pytest.fixture
@@ -67,7 +68,7 @@ def no_audits(monkeypatch):
 def test_objects_of_every_size_are_found_once_and_views_are_skipped():
     squares = [(0, 300, 10), (500, 700, 12), (700, 310, 40), (900, 330, 70), (1200, 400, 300)]
     counts = ViewCounts()
-    found = search(picture(*squares), POINTING, view_counts=counts)
+    found = search(picture(*squares), POINTING, None, BETWEEN_FULL_SEARCHES, counts)
     wanted = [[x, y, x + side, y + side] for x, y, side in squares]
     assert sorted(found.xyxy.tolist()) == [pytest.approx(box, abs=9) for box in wanted]
     assert counts.skipped > 0.25 * counts.views
@@ -87,31 +88,54 @@ def test_the_band_is_searched_whatever_the_gate_says_and_follows_the_cameras_til
     tilted = SearchScope(up=(-math.sin(0.35), -math.cos(0.35), 0))
     assert search(picture(level, above), BLIND, SPHERE).xyxy[:, 1].round().tolist() == [520]
     assert search(picture(level, above), BLIND, SPHERE, tilted).xyxy[:, 1].round().tolist() == [410]
-    assert not len(search(picture(level, above), BLIND))
 
 
-def test_a_small_photo_is_searched_whole():
-    assert len(search(picture((100, 100, 10))[:800, :1200], BLIND)) == 1
+@pytest.mark.usefixtures("no_audits")
+@pytest.mark.parametrize(("roll_deg", "clear", "tiny"), [(18, 8, 1), (-25, 8, 1), (18, 2, 0)])
+def test_clear_objects_show_a_tilt_that_has_no_tag(roll_deg, clear, tiny):
+    def place(bearing_rad, dip_rad, side):
+        x, z, roll_rad = math.sin(bearing_rad), math.cos(bearing_rad), math.radians(roll_deg)
+        sin, cos = math.sin(roll_rad), math.cos(roll_rad)
+        ray = np.array([x * cos - dip_rad * sin, x * sin + dip_rad * cos, z])
+        return *(SPHERE.pixels_from_rays(ray) - side / 2).astype(int).tolist(), side
+
+    squares = [place(0.4 + 0.75 * at, 0.02 + at % 2 * 0.17, 20) for at in range(clear)]
+    found = search(picture(*squares, place(1.55, 0.1, 10)), BLIND, SPHERE)
+    assert len(found) == clear + tiny
+
+
+@pytest.mark.usefixtures("no_audits")
+def test_flat_photos_and_small_or_doubtful_panoramas_are_searched_whole():
+    rgb = picture((100, 400, 10))
+    assert not len(search(rgb, BLIND, SPHERE))
+    assert len(search(rgb, BLIND)) == 1
+    assert len(search(rgb, BLIND, Sphere(SIZE_WH, certain=False))) == 1
+    assert len(search(rgb[:700, :1400], BLIND, Sphere((1400, 700)))) == 1
 
 
 def test_an_audit_hides_what_the_gate_missed_and_counts_it(monkeypatch):
     monkeypatch.setattr(gate, "AUDIT_SHARE", 0.25)
     squares = [(x, y, 10) for x in range(120, 2048, 256) for y in range(120, 1024, 256)]
     counts = ViewCounts()
-    found = search(picture(*squares), BLIND, view_counts=counts)
+    found = search(picture(*squares), BLIND, None, BETWEEN_FULL_SEARCHES, counts)
     assert 0 < len(found) == counts.gate_misses < len(squares) / 2
 
 
 def test_a_window_in_the_dark_is_brightened():
-    assert len(search(picture((500, 500, 10), level=0, red=45), POINTING)) == 1
+    assert len(search(picture((500, 400, 10), level=0, red=45), POINTING, SPHERE)) == 1
 
 
 @pytest.mark.usefixtures("no_audits")
-def test_between_full_searches_an_expected_object_is_looked_for(monkeypatch):
-    monkeypatch.setattr("streetveil.detect.search.CLEAR_SCORE", BLIND.min_score)
+def test_between_full_searches_an_expected_object_is_looked_for():
     scope = SearchScope(True, expected=((490, 490, 520, 520),))
-    found = search(picture((500, 500, 10), (900, 500, 10), (1300, 500, 20)), None, scope=scope)
+    found = search(picture((500, 500, 10), (900, 500, 10), (1300, 500, 20)), BLIND, scope=scope)
     assert sorted(found.xyxy[:, 0].round()) == [500, 1300]
+
+
+@pytest.mark.usefixtures("no_audits")
+def test_between_full_searches_a_faint_sign_is_looked_at_even_without_a_gate(monkeypatch):
+    monkeypatch.setitem(globals(), "WEAK_LOGIT", -6.8)
+    assert len(search(picture((900, 500, 10)), None, scope=BETWEEN_FULL_SEARCHES)) == 1
 
 
 @given(arrays(np.bool_, st.tuples(st.integers(1, 30), st.integers(1, 30))))

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 from streetveil import Candidates, Kind
 from streetveil.detect import views
-from streetveil.detect.close_ups import _map_pinhole_view
 from streetveil.detect.geometries import search_fisheyes
+from streetveil.detect.pinhole import map_pinhole_view
 from streetveil.detect.scope import SearchScope
 from streetveil.detect.search import Searcher
 from streetveil.detect.views import count_pixels
@@ -64,14 +64,19 @@ def test_what_will_be_covered_is_not_searched_but_what_sticks_out_of_it_is():
     assert all(cap.trim(view).width == view.width for view in kept if view.shrink == 1)
 
 
-@given(st.floats(-math.pi, math.pi), st.floats(-1.5, 1.5))
-def test_a_close_ups_coarse_map_is_as_good_as_the_exact_one(bearing, dip):
+@given(
+    st.floats(-math.pi, math.pi),
+    st.floats(-1.57, 1.57),
+    st.integers(-300, 200),
+    st.integers(40, 2000),
+)
+def test_a_pinhole_views_coarse_map_is_as_good_as_the_exact_one(bearing, dip, top, focal_px):
     level = np.array([math.sin(bearing), 0, math.cos(bearing)])
     axes = look_at(level * math.cos(dip) + (0, math.sin(dip), 0), np.cross((0, 1, 0), level))
-    xs, ys = _map_pinhole_view(SPHERE, axes, 900, 128)
+    xs, ys = map_pinhole_view(SPHERE, axes, focal_px, (-64, top), (125, 99))
     seen = SPHERE.rays_from_pixels(np.stack([xs, ys], -1) + 0.5) @ axes.T
-    wanted = np.stack(np.meshgrid(*[np.arange(0.5, 128) - 64] * 2), -1)
-    assert np.abs(seen[..., :2] / seen[..., 2:] * 900 - wanted).max() < 0.1
+    wanted = np.stack(np.meshgrid(np.arange(0.5, 125) - 64, np.arange(0.5, 99) + top), -1)
+    assert np.abs(seen[..., :2] / seen[..., 2:] * focal_px - wanted).max() < 0.2
 
 
 def test_an_unwrapped_fisheye_shows_the_pixels_of_its_circle():

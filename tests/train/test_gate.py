@@ -7,7 +7,7 @@ from streetveil.detect.odds import expit
 from streetveil.train.gate import choose_gate
 from streetveil.train.targets import POSITIVE, Mark
 
-FACE = Mark((8, 8, 20, 20), Kind.FACE, POSITIVE)
+FACE = Mark((8, 8, 32, 32), Kind.FACE, POSITIVE)
 
 
 def network(views, _):
@@ -18,19 +18,19 @@ def network(views, _):
     return [Candidates.from_rows([(4, 4, 10, 10, expit(-green / 10), 0)])]
 
 
-def choose(weak_logits, missed):
+def choose(weak_logits, missed=0, mark=FACE):
     colours = [(1, round(-10 * logit), 0) for logit in weak_logits] + [(0, 0, 0)] * missed
-    pictures = [(np.full((64, 64, 3), colour, np.uint8), [FACE]) for colour in colours]
+    pictures = [(np.full((64, 64, 3), colour, np.uint8), [mark]) for colour in colours]
     gate = choose_gate(network, pictures, (0.1, 0.1), 2)
     return gate and gate.threshold
 
 
-def test_the_more_the_detector_misses_anyway_the_more_the_gate_may_lose():
-    weak_logits = [-11.7, -11.3, -11] + [-3] * 100
-    chosen = [choose(weak_logits, missed) for missed in (0, 60, 120, 600)]
-    assert chosen == [-11.7, -11.3, -11, -10.5]
+def test_the_gate_passes_all_but_one_in_two_hundred_of_the_objects_that_are_found():
+    chosen = [choose([-8.7, -8.3] + [-3] * count, missed=50) for count in (100, 200, 400)]
+    assert chosen == [-8.7, -8.3, -7]
 
 
 def test_there_is_no_gate_if_it_is_untested_or_would_pass_everything():
-    assert choose([-3] * 50, 0) is None
-    assert choose([-12.5] + [-3] * 100, 0) is None
+    assert choose([-3] * 50) is None
+    assert choose([-3] * 200, mark=Mark((8, 8, 26, 32), Kind.FACE, POSITIVE)) is None
+    assert choose([-9.5] + [-3] * 100) is None

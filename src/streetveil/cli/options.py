@@ -82,7 +82,7 @@ Gate = Annotated[
     bool | None,
     _finding_option(
         "--gate/--no-gate",
-        help="Search large pictures at full size only where someone can be. Off by default.",
+        help="Search panoramas at full size only where someone can be. On by default.",
     ),
 ]
 DetectEvery = Annotated[

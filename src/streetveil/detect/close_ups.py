@@ -3,7 +3,6 @@
 import math
 from dataclasses import dataclass
 
-import cv2
 import numpy as np
 from numpy.typing import NDArray
 
@@ -12,13 +11,13 @@ from streetveil.detect import tone
 from streetveil.detect.hits import Hits, turn_back
 from streetveil.detect.model import LOWEST_SCORE
 from streetveil.detect.networks import ViewDetector
+from streetveil.detect.pinhole import map_pinhole_view, sample_sphere
 from streetveil.detect.views import (
     OWN_TILING,
     SHRINK,
     Tiling,
     count_passes,
     halve,
-    sample_sphere,
     shrink_for_next_pass,
 )
 from streetveil.detect.warp import warp_square
@@ -36,8 +35,6 @@ MAX_CLOSE_UP_ZOOM = 2.5
 SIDE_PX = 128
 _SAME_IOU = 0.3
 _BATCH = 16
-# Away from the poles, a view's map is so smooth that it is worked out only at this step.
-_MAP_STEP_PX, _SMOOTH_RAD = 8, math.radians(70)
 # A panorama's distortion is negligible for objects that span less than this.
 _MIN_BENT_RAD = math.radians(5)
 
@@ -188,28 +185,9 @@ def _render_pinhole_view(pyramid: Pyramid, corners: NDArray[np.float64], side_px
     detail = 2 if zoom * pyramid.shrinks[level] < 0.6 else 1
     sphere = pyramid.sphere_at(level)
     assert sphere is not None
-    xs, ys = _map_pinhole_view(sphere, axes, zoom * picture_focal_px * detail, side_px * detail)
+    focal_px, view_px = zoom * picture_focal_px * detail, side_px * detail
+    xs, ys = map_pinhole_view(
+        sphere, axes, focal_px, (-view_px / 2, -view_px / 2), (view_px, view_px)
+    )
     pixels = sample_sphere(pyramid.levels[level], sphere, xs, ys)
     return CloseUp(halve(pixels) if detail == 2 else pixels, box * zoom + side_px / 2, None)
-
-
-def _map_pinhole_view(
-    sphere: Sphere, axes: NDArray[np.float64], focal_px: float, side_px: int
-) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
-    """Where a square view along `axes` samples a panorama."""
-    right, down, ahead = axes
-    is_smooth = math.asin(min(abs(ahead[1]), 1)) + side_px / focal_px < _SMOOTH_RAD
-    step = _MAP_STEP_PX if is_smooth else 1
-    # A cell more on each side, since enlarging repeats the outermost values.
-    grid = (np.arange(-0.5, side_px // step + 1) * step - side_px / 2) / focal_px
-    rays = right[:, None, None] * grid + (down[:, None] * grid + ahead[:, None])[..., None]
-    # Angles are several times quicker in single precision, and with each axis in one piece.
-    xy = sphere.pixels_from_rays(np.moveaxis(rays.astype(np.float32), 0, -1))
-    if is_smooth:
-        turns = np.round((xy[..., 0] - xy[len(grid) // 2, len(grid) // 2, 0]) / sphere.full_wh[0])
-        xy[..., 0] -= turns * sphere.full_wh[0]
-    xs, ys = (
-        cv2.resize(axis.astype(np.float32) - 0.5, None, fx=step, fy=step)[step:-step, step:-step]
-        for axis in np.moveaxis(xy, -1, 0)
-    )
-    return np.asarray(xs, np.float32), np.asarray(ys, np.float32)

@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streetveil.detect import tone
-from streetveil.detect.views import ALIGN_PX, GREY, View, align_length
+from streetveil.detect.grid import GREY
+from streetveil.detect.views import ALIGN_PX, View, align_length
 from streetveil.geometry import boxes
 from streetveil.geometry.boxes import Boxes, Rect
 

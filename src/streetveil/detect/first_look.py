@@ -7,7 +7,7 @@ from itertools import groupby, islice
 import numpy as np
 from numpy.typing import NDArray
 
-from streetveil.candidates import Candidates
+from streetveil.candidates import Candidates, join_candidates
 from streetveil.detect import gate as gating
 from streetveil.detect import views
 from streetveil.detect.close_ups import Pyramid
@@ -58,16 +58,23 @@ class FirstLook:
 
     def _search_pass(self, level: int, min_side_px: float) -> Iterator[Hits]:
         for look, cells in self._search_views(level, self.min_scores):
-            yield self._make_hits(look, cells, level, min_side_px)
+            found = vote_boxes(cells)
+            found = found[boxes.sizes(found.xyxy).max(1) >= min_side_px]
+            yield make_hits(look, found, self.pyramid.shrinks[level], self.turns)
 
     def _search_gated(self, gate: gating.Gate) -> Iterator[Hits]:
         """Search the picture at its reduced size, and then the windows that this asks for."""
-        pointers, hit_scores = [], np.array(self.min_scores)
+        pointers, small, hit_scores = [], [], np.array(self.min_scores)
         for look, cells in self._search_views(1, hit_scores.clip(max=gate.min_score).tolist()):
             pointers.append((look.view, gate.find_pointers(cells)))
-            strong = cells[cells.score >= hit_scores[cells.kind]]
-            yield self._make_hits(look, strong, 1, gating.MIN_COUNTED_PX)
-        windows = gating.plan_windows(pointers, self.pyramid, self.scope, self.tone_mapping)
+            found = vote_boxes(cells[cells.score >= hit_scores[cells.kind]])
+            hits = make_hits(look, found, gate.shrink, self.turns)
+            sides_px = boxes.sizes(found.xyxy).max(1)
+            small.append(hits.found[sides_px <= gating.MAX_POINTING_PX])
+            yield hits[sides_px >= gating.MIN_COUNTED_PX]
+        windows = gating.plan_windows(
+            pointers, join_candidates(small), self.pyramid, self.scope, self.tone_mapping
+        )
         for collage in lay_out(windows):
             pixels = collage.pixels(self.pyramid.levels[0])
             found = vote_boxes(self._detect([pixels], self.min_scores)[0])
@@ -110,8 +117,3 @@ class FirstLook:
             replace(cells, xyxy=turn_back(cells.xyxy, self.turns, (width, height)))
             for cells in self.network(turned, min_scores)
         ]
-
-    def _make_hits(self, look: Look, cells: Candidates, level: int, min_side_px: float) -> Hits:
-        found = vote_boxes(cells)
-        found = found[boxes.sizes(found.xyxy).max(1) >= min_side_px]
-        return make_hits(look, found, self.pyramid.shrinks[level], self.turns)

@@ -16,6 +16,8 @@ from streetveil.candidates import Candidates
 from streetveil.detect import tone
 from streetveil.detect.close_ups import Pyramid
 from streetveil.detect.collage import MAX_VIEW_PIXELS, Window
+from streetveil.detect.horizon import Band
+from streetveil.detect.odds import expit
 from streetveil.detect.scope import SearchScope
 from streetveil.detect.views import TILE_PX, PolarView, Tile, View
 from streetveil.geometry import boxes
@@ -27,19 +29,15 @@ from streetveil.geometry.sphere import Ray, Sphere
 MAX_POINTING_PX, MIN_COUNTED_PX = 40, 28
 #: The share of a picture that is searched whatever the gate says, to count what it misses.
 AUDIT_SHARE = 0.01
-#: Most objects that could be recognised reach this score at half size, but not all.
-CLEAR_SCORE = 0.002
+#: No gate asks for a higher logit than this. Nearly all objects that could be recognised reach it.
+MAX_LOGIT = -7.0
 _MIN_SIZED_SCORE = 0.02
 _CELL_PX, _CONTEXT_PX, _AUDIT_CELLS = 16, 40, 16
 # A box's centre may be this far from where the reduced picture showed it.
 _SLACK_PX = 8
 _MAX_WINDOW_CELLS = 0.85 * MAX_VIEW_PIXELS / _CELL_PX**2
-# In a smaller picture of a busy street, the windows would cost as much as a search of everything.
-_MIN_PHOTO_PIXELS, _MIN_SIDE_PX = 6_000_000, 256
-# The band reaches down to where a face 1.8 m below the camera is 20 px wide, and a little further
-# either way for sloping streets.
-_FACE_M, _DROP_M, _PLAIN_PX = 0.16, 1.8, 20
-_SLOPE_RAD, _MAX_DIP_RAD = math.radians(3), math.radians(15)
+# A smaller panorama is quickly searched whole.
+_MIN_PANORAMA_PIXELS, _MIN_SIDE_PX = 6_000_000, 256
 
 _Cells = NDArray[np.bool_]
 #: A view of the reduced picture, and the boxes of its cells that passed the gate.
@@ -61,20 +59,32 @@ class Gate:
         return np.where(cells.score[:, None] >= _MIN_SIZED_SCORE, cells.xyxy, centres)
 
 
-def is_worth_gating(size_wh: tuple[int, int]) -> bool:
-    """Whether a picture is large enough for the gate to be used on it."""
-    return math.prod(size_wh) >= _MIN_PHOTO_PIXELS and min(size_wh) >= _MIN_SIDE_PX
+#: For the frames between a clip's full searches, if the model has no gate or it is turned off.
+FRAME_GATE = Gate(2, float(expit(MAX_LOGIT)))
+
+
+def is_worth_gating(size_wh: tuple[int, int], sphere: Sphere | None) -> bool:
+    """Whether a picture is a large panorama. A flat one has no band to back the gate up."""
+    is_large = math.prod(size_wh) >= _MIN_PANORAMA_PIXELS and min(size_wh) >= _MIN_SIDE_PX
+    return is_large and sphere is not None and sphere.certain
 
 
 def plan_windows(
-    pointers: Sequence[Pointer], pyramid: Pyramid, scope: SearchScope, tone_mapping: bool
+    pointers: Sequence[Pointer],
+    small_hits: Candidates,
+    pyramid: Pyramid,
+    scope: SearchScope,
+    tone_mapping: bool,
 ) -> list[Window]:
-    """Plan windows on a panorama's horizon, round all that is pointed at, and for audits."""
+    """Plan windows on a panorama's horizon, round all that is pointed at, and for audits.
+
+    `small_hits` are those of the reduced search, on the whole picture. They may show a tilt.
+    """
     shrink, size_wh, sphere = pyramid.shrinks[1], pyramid.size_wh, pyramid.sphere
     whole = Tile(0, 0, *size_wh, size_wh, bool(sphere and sphere.wraps))
     flat = [view.picture_boxes(xyxy) * shrink for view, xyxy in pointers if isinstance(view, Tile)]
     wanted = _mark_cells(np.vstack([*flat, np.reshape(scope.expected or (), (-1, 4))]), whole)
-    band = _mark_band(whole, sphere, scope.up) if sphere else np.zeros_like(wanted)
+    band = _mark_bands(whole, sphere, scope.up, small_hits) if sphere else np.zeros_like(wanted)
     windows = [*_cover(band, whole), *_cover(wanted & ~band, whole)]
     audited = _choose_audits(pyramid.levels[-1], whole, sphere) & ~band & ~wanted
     windows += [replace(window, is_audit=True) for window in _cover(audited, whole)]
@@ -101,15 +111,13 @@ def _mark_cells(xyxy: Boxes, view: View) -> _Cells:
     return cells
 
 
-def _mark_band(whole: Tile, sphere: Sphere, up: Ray) -> _Cells:
-    """Mark the cells round the horizon, where objects are far away and therefore small."""
-    range_m = _FACE_M * sphere.full_wh[0] / math.tau / _PLAIN_PX
-    dip_rad = min(math.atan(_DROP_M / range_m) + _SLOPE_RAD, _MAX_DIP_RAD)
+def _mark_bands(whole: Tile, sphere: Sphere, up: Ray, small_hits: Candidates) -> _Cells:
+    """Mark the cells round the stated horizon, and round any other along which small hits lie."""
     ys, xs = (np.arange(0.5, count) * _CELL_PX for count in _grid_shape(whole))
-    level = sphere.rays_from_pixels(np.column_stack([xs, np.full_like(xs, sphere.row_at(0))]))
-    downs = sphere.rays_from_pixels(np.column_stack([np.zeros_like(ys), ys]))[:, 1:2]
-    heights = np.sqrt(1 - downs**2) * (level @ up) + downs * up[1]
-    return np.asarray((heights <= math.sin(_SLOPE_RAD)) & (heights >= -math.sin(dip_rad)))
+    stated = Band(sphere, np.array(up))
+    fitted = stated.fit_to_outliers(boxes.centres(small_hits.xyxy), small_hits.score)
+    cells = stated.mark_grid(xs, ys)
+    return cells | fitted.mark_grid(xs, ys) if fitted else cells
 
 
 def _choose_audits(rgb: NDArray[np.uint8], whole: Tile, sphere: Sphere | None) -> _Cells:

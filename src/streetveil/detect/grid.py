@@ -14,6 +14,8 @@ from streetveil.kinds import Kind
 #: The classes, in order of channel, and the strides of the networks that `train` makes.
 TRAINED_KINDS = (Kind.FACE, Kind.PLATE)
 STRIDES_PX = (4, 8, 16, 32, 64)
+#: The level that a network takes for nothing. Views are padded with it.
+GREY = 128
 BOX_CHANNELS = 4
 BOX_UNIT = 4.0
 MAX_LOG_SIZE = 2.5

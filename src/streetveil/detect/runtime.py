@@ -15,7 +15,7 @@ import numpy as np
 import onnxruntime
 from numpy.typing import NDArray
 
-from streetveil.detect.views import GREY
+from streetveil.detect.grid import GREY
 from streetveil.errors import StreetveilError, UsageError
 
 Device = Literal["cpu", "cuda"]

@@ -9,7 +9,7 @@ from streetveil.candidates import Candidates
 from streetveil.detect.close_ups import Pyramid
 from streetveil.detect.crowds import boost_in_crowds
 from streetveil.detect.first_look import FirstLook
-from streetveil.detect.gate import CLEAR_SCORE, Gate, is_worth_gating
+from streetveil.detect.gate import FRAME_GATE, Gate, is_worth_gating
 from streetveil.detect.hits import Hits, join_hits
 from streetveil.detect.looks import ViewCounts
 from streetveil.detect.merge import merge_duplicates
@@ -33,7 +33,7 @@ class Searcher:
     Attributes:
         floor: The lowest score that is kept as a candidate.
         confident: By `Kind`, the score from which merging must keep all of a duplicate's pixels.
-        gate: With one, a large picture is searched at full size only where someone can be.
+        gate: With one, a large panorama is searched at full size only where someone can be.
         batch: How many views go through the network at once.
         crowds: Whether a face's score is raised by confident faces near it.
         large_network: A network that rescores the large and the most doubtful hits.
@@ -58,7 +58,10 @@ class Searcher:
         scope: SearchScope = WHOLE_PHOTO,
     ) -> Candidates:
         """Find all candidates of an upright height x width x 3 picture, highest score first."""
-        view_counts, gate = view_counts or ViewCounts(), self._choose_gate(rgb.shape[1::-1], scope)
+        view_counts, confirmed = view_counts or ViewCounts(), confirm_sphere(rgb, sphere)
+        gate = self._choose_gate(rgb.shape[1::-1], confirmed, scope)
+        # Only a panorama is gated, so its poles need not be searched in plain tiles too.
+        sphere = confirmed if gate else sphere
         pyramid = Pyramid.of(rgb, sphere, first_shrink=gate.shrink if gate else SHRINK)
         least = [min(score, self.floor) for score in MIN_RESCORE_SCORES]
         first_look = FirstLook(
@@ -75,16 +78,17 @@ class Searcher:
         )
         # A small hit that only the first look found is kept, for neighbouring pictures to confirm.
         kept = np.minimum(hits.found.score, self.floor)
-        score = weigh_by_size(rescored.found, confirm_sphere(rgb, sphere), self.size_penalty)
+        score = weigh_by_size(rescored.found, confirmed, self.size_penalty)
         is_small = boxes.areas(hits.found.xyxy) <= _MAX_UNCONFIRMED_PX**2
         hits = rescored.with_scores(np.maximum(score, kept * is_small))
         return self._reduce_hits(hits, pyramid, view_counts)
 
-    def _choose_gate(self, size_wh: tuple[int, int], scope: SearchScope) -> Gate | None:
+    def _choose_gate(
+        self, size_wh: tuple[int, int], sphere: Sphere | None, scope: SearchScope
+    ) -> Gate | None:
         if scope.expected is not None:
-            # Between a clip's full searches, only a clear sign asks for a window.
-            return Gate(self.gate.shrink if self.gate else 2, CLEAR_SCORE)
-        return self.gate if is_worth_gating(size_wh) else None
+            return self.gate or FRAME_GATE
+        return self.gate if is_worth_gating(size_wh, sphere) else None
 
     def _reduce_hits(self, hits: Hits, pyramid: Pyramid, view_counts: ViewCounts) -> Candidates:
         """Reduce hits to one candidate for each object, and count the gate's misses."""

@@ -10,7 +10,8 @@ import cv2
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from streetveil.detect.grid import STRIDES_PX
+from streetveil.detect.grid import GREY, STRIDES_PX
+from streetveil.detect.pinhole import Map, map_pinhole_view, sample_sphere
 from streetveil.geometry.boxes import Boxes, Rect
 from streetveil.geometry.sphere import Sphere, sample_outlines
 
@@ -18,7 +19,6 @@ TILE_PX = 1024
 OVERLAP_PX = 192
 #: Each pass is this much smaller than the last, and finds objects too large for that one's overlap.
 SHRINK = 4
-GREY = 128
 
 #: The networks take views whose sides are multiples of this.
 ALIGN_PX = STRIDES_PX[-1]
@@ -139,7 +139,7 @@ class PolarView:
     def pixels(self, rgb: NDArray[np.uint8]) -> NDArray[np.uint8]:
         """Sample the view, height x width x 3, from the picture that it was planned for."""
         ahead = replace(self, bearing_rad=0.0)
-        xs, ys = _map_view(ahead) if self.part else _map_whole_view(ahead)
+        xs, ys = ahead.map_pixels() if self.part else _map_whole_view(ahead)
         # Sampling is twice as slow past the seam, so turn the shorter way.
         turns = math.remainder(self.bearing_rad / math.tau, 1)
         return sample_sphere(rgb, self.sphere, xs + np.float32(turns * self.sphere.full_wh[0]), ys)
@@ -178,12 +178,31 @@ class PolarView:
 
     def rays(self, xy: NDArray[np.float64]) -> NDArray[np.float64]:
         """Rays in the panorama's frame, ... x 3, for points of this view."""
-        right, down = (xy[..., at] + self._rect[at] - self.lens_wh[at] / 2 for at in (0, 1))
-        ahead = self.sphere.full_wh[0] / math.tau / self.shrink
-        sin, cos = math.sin(self.elevation_rad), math.cos(self.elevation_rad)
-        y, level = down * cos - ahead * sin, down * sin + ahead * cos
+        axes = self._axes
+        return np.asarray((xy + self._corner_xy) @ axes[:2] + self._focal_px * axes[2])
+
+    def map_pixels(self) -> Map:
+        """Find where each pixel of this view samples the picture."""
+        size_wh = self.width, self.height
+        return map_pinhole_view(self.sphere, self._axes, self._focal_px, self._corner_xy, size_wh)
+
+    @property
+    def _axes(self) -> NDArray[np.float64]:
+        """The camera's right, down and forward, as rows."""
         sin, cos = math.sin(self.bearing_rad), math.cos(self.bearing_rad)
-        return np.stack([right * cos + level * sin, y, level * cos - right * sin], axis=-1)
+        rise, run = math.sin(self.elevation_rad), math.cos(self.elevation_rad)
+        return np.array(
+            [(cos, 0, -sin), (rise * sin, run, rise * cos), (run * sin, -rise, run * cos)]
+        )
+
+    @property
+    def _focal_px(self) -> float:
+        return self.sphere.full_wh[0] / math.tau / self.shrink
+
+    @property
+    def _corner_xy(self) -> tuple[float, float]:
+        """Its top left corner, counted from the camera's axis."""
+        return self._rect[0] - self.lens_wh[0] / 2, self._rect[1] - self.lens_wh[1] / 2
 
 
 View: TypeAlias = Tile | PolarView
@@ -301,27 +320,8 @@ def _plan_rings(
     return views
 
 
-def _map_view(view: PolarView) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
-    """Where a view samples the picture."""
-    axes = np.arange(0.5, view.width), np.arange(0.5, view.height)
-    xy = np.stack(np.meshgrid(*axes), -1, dtype=np.float64)
-    points = (view.picture_points(xy) - 0.5).astype(np.float32)
-    return points[..., 0].copy(), points[..., 1].copy()
-
-
 # The views of a ring differ only by a shift, and a job's panoramas are mostly of one size.
-_map_whole_view = lru_cache(maxsize=16)(_map_view)
-
-
-def sample_sphere(
-    rgb: NDArray[np.uint8], sphere: Sphere, xs: NDArray[np.float32], ys: NDArray[np.float32]
-) -> NDArray[np.uint8]:
-    """Sample a panorama at points counted from pixel centres. Points outside it are grey."""
-    if sphere.wraps:
-        border, ys = cv2.BORDER_WRAP, ys.clip(0, len(rgb) - 1)
-    else:
-        border, xs = cv2.BORDER_CONSTANT, np.mod(xs, np.float32(sphere.full_wh[0]))
-    return np.asarray(cv2.remap(rgb, xs, ys, cv2.INTER_LINEAR, None, border, (GREY,) * 3), np.uint8)
+_map_whole_view = lru_cache(maxsize=16)(PolarView.map_pixels)
 
 
 def find_at_edges(xyxy: Boxes, width: ArrayLike, height: ArrayLike) -> NDArray[np.bool_]:

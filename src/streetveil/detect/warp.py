@@ -4,7 +4,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from streetveil.detect.views import GREY, halve
+from streetveil.detect.grid import GREY
+from streetveil.detect.views import halve
 
 _CORNERS = np.array([[0, 0], [1, 0], [0, 1], [1, 1]])
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streetveil.detect.close_ups import MAX_CLOSE_UP_ZOOM, close_up_zoom
-from streetveil.detect.views import GREY
+from streetveil.detect.grid import GREY
 from streetveil.detect.warp import warp_square
 from streetveil.kinds import Kind
 from streetveil.train.corpus import Photo, weigh_mined

@@ -327,7 +327,7 @@ def _convert_job(work: WorkFolder, job: _Json, old: _OldDecisions) -> JobInfo:
         run, key = runs.get(record.run_id, run), hash_values(record.settings, record.areas)
         if key not in converted:
             # In version 0.1, `gate` named another shortcut, so it was no choice about this one.
-            values = Settings(**record.settings | {"gate": False}).model_dump(exclude_defaults=True)
+            values = Settings(**record.settings | {"gate": True}).model_dump(exclude_defaults=True)
             converted[key] = list_choices(work, Settings(**values), work.areas(record.areas))
         model = record.model.name.removeprefix("streetveil-") if record.model else ""
         choices = converted[key] | ({"--model": [model]} if model in ("fast", "large") else {})
