@@ -51,10 +51,13 @@ def measured(*command, cores=None, statuses=(0,), env=None):
     return Usage(time.monotonic() - started, sum(cpu_s.values()), sum(peaks_mb), max(peaks_mb))
 
 
-def time_blur(inputs, out, *options, workers=1, env=None):
-    """Run a job afresh, on as many cores as workers. Return the use of the quickest run."""
+def time_blur(inputs, out, *options, workers=1, release=None):
+    """Run a job afresh, on as many cores as workers. Return the use of the quickest run.
+
+    With the environment from `check_out_release`, it is the release that runs.
+    """
     uses = []
-    if env:
+    if release:
         # The release refuses to run beside a work folder of a later format.
         out = Path(out).parent / RELEASE / Path(out).name
         out.parent.mkdir(parents=True, exist_ok=True)
@@ -62,7 +65,7 @@ def time_blur(inputs, out, *options, workers=1, env=None):
         for folder in (out, f"{out}.work"):
             shutil.rmtree(folder, ignore_errors=True)
         command = (COMMAND, "blur", *inputs, "-o", out, "--workers", workers, *options)
-        uses.append(measured(*command, cores=range(workers), env=env))
+        uses.append(measured(*command, cores=range(workers), env=release))
     return min(uses, key=lambda use: use.wall_s)
 
 
@@ -74,7 +77,7 @@ def check_out_release(folder):
     subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
     env = os.environ | {"PYTHONPATH": str(folder / "src"), "PYTHONDONTWRITEBYTECODE": ""}
     # Its first job compiles the JPEG code.
-    time_blur([DATA / "street"], folder / "first", env=env)
+    time_blur([DATA / "street"], folder / "first", release=env)
     return env
 
 

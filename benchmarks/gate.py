@@ -75,7 +75,12 @@ def judge_streets(detectors, folder):
         rgb = read_rgb(folder / image.name)
         covered, shares = judge(detectors, rgb, None, points, coco.xyxy[rows])
         stated = [str(coco.attributes[row].get("identifiable")).lower() for row in targets]
-        yield "Street frames, as video", covered, [one == "true" for one in stated], shares
+        yield (
+            "Street tuning set, by weak scores alone",
+            covered,
+            [one == "true" for one in stated],
+            shares,
+        )
 
 
 def judge_panoramas(detectors):

@@ -135,7 +135,7 @@ def measure_deface(root, paths, deface):
 def print_speed(root, models, deface, release):
     paths = write_panoramas(root / "in")
     columns = {model: measure(root / model, paths, model) for model in models}
-    old = time_further(root / "old", paths[:3], env=release)
+    old = time_further(root / "old", paths[:3], release=release)
     columns[RELEASE] = {EACH: f"{further_s(old, 2):.2f}", PEAK: f"{old[1].largest_mb:.0f}"}
     columns |= {"deface": measure_deface(root, paths, deface)} if deface else {}
     megabytes = np.mean([path.stat().st_size for path in paths]) / 1e6
@@ -153,7 +153,9 @@ def print_real_speed(root, release):
     }
     rows = []
     for at, (name, paths) in enumerate(groups.items()):
-        uses = (time_further(root / f"real{at}", sorted(paths), env=env) for env in (None, release))
+        uses = (
+            time_further(root / f"real{at}", sorted(paths), release=one) for one in (None, release)
+        )
         new_s, old_s = (further_s(use, len(paths) - 1) for use in uses)
         rows.append([name, len(paths), f"{new_s:.2f}", f"{old_s:.2f}", f"{old_s / new_s:.2f}"])
     print_table(["Each further file", "Files", "CPU s", f"… with {RELEASE}", "Times as fast"], rows)

@@ -1,4 +1,4 @@
-"""Panoramas, video and large jobs, side by side on one core. It takes about half an hour.
+"""Panoramas, video and large jobs, side by side on one core. It takes about 25 minutes.
 
 python -m benchmarks.speed [DEFACE]
 
@@ -14,7 +14,7 @@ from pathlib import Path
 from benchmarks import panorama, scaling, video
 from benchmarks.common import check_out_release
 
-MODELS = ("standard", "fast")
+MODELS = ("standard",)
 
 
 def main(deface=None):

@@ -36,7 +36,7 @@ def further_ms(short, long, clock="cpu_s", frames=COUNTS[1] - COUNTS[0]):
 def print_speed(folder, models, deface, release):
     clips = [clip(folder, "highway_dashcam.mp4", count, "1920x1080") for count in COUNTS]
     each = "Each further frame, CPU ms"
-    old_ms, columns = further_ms(*(blur(path, "old", env=release) for path in clips)), {}
+    old_ms, columns = further_ms(*(blur(path, "old", release=release) for path in clips)), {}
     for model in models:
         one = [blur(path, model, "--model", model) for path in clips]
         two = [blur(path, f"{model}2", "--model", model, workers=2) for path in clips]
