@@ -4,6 +4,7 @@ python -m recipes.open.build CORPUS CLONES
 """
 
 import argparse
+import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
@@ -57,11 +58,24 @@ def merge_infos(infos: Sequence[dict]) -> dict:
     }
 
 
+def write_shopfronts(corpus: Path) -> None:
+    """Copy the shop fronts' labels without the regions in which plates are ignored.
+
+    Those cover every photo, and so hide all its signs. The few real plates are checked boxes.
+    """
+    coco = json.loads((corpus / "background-shopfronts/labels.json").read_bytes())
+    faces = {one["id"] for one in coco["categories"] if one["name"] == "face"}
+    coco["annotations"] = [box for box in coco["annotations"] if box["category_id"] in faces]
+    (corpus / "open-shopfronts").mkdir(exist_ok=True)
+    (corpus / "open-shopfronts/labels.json").write_text(json.dumps(coco))
+
+
 def build(corpus: Path, clones: Path) -> None:
     def write(name: str, pictures: Iterable[Picture], info: dict, knows_plates=True) -> None:
         coco = write_set(corpus / f"open-{name}", pictures, info, knows_plates)
         print(f"open-{name}: {summarise(coco)}")
 
+    write_shopfronts(corpus)
     labelled, infos = {}, {}
     for name, source in read_sources().items():
         labelled[name], infos[name] = label_source(source, corpus, clones), describe(source, corpus)
