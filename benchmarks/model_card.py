@@ -27,7 +27,7 @@ from streetveil.geometry import boxes
 from streetveil.train.augmentations import darken
 
 PAGE = Path(__file__).parents[1] / "docs/model-card.md"
-MODELS = ("standard", "fast", "large")
+MODELS = ("standard", "fast", "large", "open")
 RECALL = "recall_at_1_false_per_megapixel"
 DARK_STOPS, FULL_WELL_ELECTRONS = 3, 4000
 MIN_TURNED_PX = 24

@@ -13,7 +13,7 @@ from streetveil import InputError, Settings, blur_array, demo, detect_array
 from streetveil.detect.architecture import ARCHITECTURES
 from streetveil.detect.detector import Detector
 from streetveil.detect.looks import ViewCounts
-from streetveil.detect.model import SHIPPED, load_model, model_path
+from streetveil.detect.model import COMMERCIAL_TERMS, SHIPPED, SHIPPED_NAMES, load_model, model_path
 from streetveil.detect.odds import logit
 from streetveil.geometry.poses import Pose
 from streetveil.geometry.sphere import Sphere
@@ -152,20 +152,45 @@ def test_any_shape_can_be_searched(shape):
     assert (detect_array(np.full(shape, 90, np.uint8)).score < 0.3).all()
 
 
-@pytest.mark.parametrize("name", ARCHITECTURES)
-def test_a_card_is_of_its_shipped_files_and_names_the_restricted_data(name):
+@pytest.mark.parametrize("name", SHIPPED_NAMES)
+def test_a_card_is_of_its_shipped_files(name):
     card, files = load_model(name).card, set(model_path(name).iterdir())
     files.remove(model_path(name) / "card.json")
     assert {one.name: hashlib.sha256(one.read_bytes()).hexdigest() for one in files} == card.sha256
-    assert card.architecture == ARCHITECTURES[name]
+    assert card.architecture == ARCHITECTURES.get(name, ARCHITECTURES["standard"])
+
+
+@pytest.mark.parametrize("name", ARCHITECTURES)
+def test_a_model_that_learned_from_restricted_data_says_so(name):
+    card = load_model(name).card
     assert "non-commercial" in card.terms
+    assert not card.commercial
+
+
+def test_nothing_restricted_takes_part_in_the_open_model():
+    model = load_model("open")
+    assert model.card.commercial
+    assert model.second_look is None
+    assert model.card.precision == "int8"
+    assert not [one.name for one in model.card.data if "wider" in one.name or "NC" in one.licence]
+
+
+def test_the_report_and_the_version_say_which_terms_apply(tmp_path):
+    demo.write_demo(tmp_path / "in")
+    streetveil("blur", tmp_path / "in", "-o", tmp_path / "out", "--model", "open")
+    streetveil("report", tmp_path / "out", "-o", tmp_path / "report.html")
+    page = (tmp_path / "report.html").read_text()
+    assert COMMERCIAL_TERMS in page
+    assert "Apache-2.0" in page
+    assert "non-commercial" not in page
+    assert "(--model open) are under Apache-2.0" in streetveil("--version").stdout
 
 
 def test_the_models_leave_the_wheel_under_70_mb():
     assert sum(path.stat().st_size for path in SHIPPED.rglob("*")) < 65e6
 
 
-@pytest.mark.parametrize("name", ["fast", "Standard", "LARGE"])
+@pytest.mark.parametrize("name", ["fast", "Standard", "LARGE", "open"])
 def test_each_shipped_model_is_taken_by_name_and_finds_both_classes(name):
     card = load_model(name).card
     found = detect_array(np.array(demo.draw_demo_picture()), model=name)
@@ -248,4 +273,4 @@ def test_scores_that_are_not_numbers_fail_the_file_and_nothing_is_published(tmp_
 
 def test_the_key_of_stored_candidates_changes_only_on_purpose():
     """A new value makes every user search all their pictures again."""
-    assert Detector(load_model(), Settings()).fingerprint == "f5d4da7dd0cc5516"
+    assert Detector(load_model(), Settings()).fingerprint == "49ba93bd8f596a95"

@@ -14,7 +14,17 @@ from media.clips import write_clip
 from PIL import Image
 from PIL.ExifTags import GPS, IFD, Base
 from playwright.sync_api import expect
-from support import detail_left, encoded, files_in, needs, pixels_of, put, streetveil, texture
+from support import (
+    detail_left,
+    encoded,
+    files_in,
+    needs,
+    pixels_of,
+    put,
+    record_of,
+    streetveil,
+    texture,
+)
 from web import apps
 from web.browsing import button, press
 from web.listeners import MARKUP
@@ -209,13 +219,14 @@ def test_a_mask_is_drawn_a_run_is_stopped_and_a_later_hide_voids_the_signature(t
 
 
 @pytest.mark.slow
-def test_a_clip_becomes_stills_that_are_checked_and_signed(tmp_path, page):
+def test_a_clip_becomes_stills_for_commercial_use_that_are_checked_and_signed(tmp_path, page):
     clip = write_clip(tmp_path / "card/a.mp4", [texture(192, 128)] * 50, audio=False)
     with_camm(clip, is_full=True)
     with apps.running_app() as (_, link):
         page.goto(link)
         out = apps.choose(page, clip.parent, tmp_path)
         press(page, "Next: try it")
+        page.get_by_label("This is for commercial use").check()
         page.get_by_label("Make photos for a map instead").check()
         page.get_by_label("Metres between photos").fill("8")
         page.keyboard.press("Tab")
@@ -223,6 +234,7 @@ def test_a_clip_becomes_stills_that_are_checked_and_signed(tmp_path, page):
         press(page, "Blur 1 file")
         apps.heading(page, "3 files blurred")
         assert sorted(files_in(out)) == [f"a_mp4/a_{frame:06}.jpg" for frame in (0, 22, 44)]
+        assert record_of(out, "a_mp4/a_000022.jpg")["model"]["name"] == "streetveil-open"
         press(page, "Next: check")
         page.get_by_role("link", name="Files").click()
         expect(page.get_by_text("a_000022.jpg").first).to_be_visible(timeout=apps.LONG_MS)

@@ -24,11 +24,15 @@ _PANELS = {
 }
 # These commands are in listeners.py. Every other command has a module of its own name.
 _LISTENERS = ("app", "serve", "review", "appeals")
+_TERMS = (
+    "The code and the model open (--model open) are under Apache-2.0, for commercial use too.\n"
+    "The models standard (the default), fast and large are for non-commercial use only."
+)
 
 
 def _show_version(wanted: bool) -> None:
     if wanted:
-        typer.echo(f"streetveil {version('streetveil')}")
+        typer.echo(f"streetveil {version('streetveil')}\n{_TERMS}")
         raise typer.Exit
 
 
@@ -57,7 +61,8 @@ def _declare_common_options(_: Annotated[bool, _VERBOSE] = False) -> None: ...
 
 def _declare_version_option(
     _: Annotated[
-        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+        bool,
+        typer.Option("--version", callback=_show_version, help="Show the version and the terms."),
     ] = False,
 ) -> None:
     """Find faces and licence plates in photos, panoramas and video, and destroy them.

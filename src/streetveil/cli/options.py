@@ -37,8 +37,8 @@ Model = Annotated[
     list[Path] | None,
     _finding_option(
         "--model",
-        help="fast, standard (the default), large, a model's folder, or an ONNX file. Repeat it to"
-        " run several.",
+        help="fast, standard (the default), large, open (for commercial use), a model's folder, or"
+        " an ONNX file. Repeat it to run several.",
     ),
 ]
 Hide = Annotated[

@@ -50,7 +50,8 @@ def train(
     start: Annotated[
         str | None,
         typer.Option(
-            "--from", help="fast, standard (the default), large, a model's folder, or scratch."
+            "--from",
+            help="fast, standard (the default), large, open, a model's folder, or scratch.",
         ),
     ] = None,
     network: Annotated[

@@ -19,6 +19,9 @@ from streetveil.settings import MAX_THRESHOLD
 CARD_VERSION = 1
 SHIPPED = Path(__file__).parents[1] / "models"
 DEFAULT_MODEL: ModelName = "standard"
+#: The shipped model that may be used commercially. It has the shape of `standard`.
+OPEN_MODEL = "open"
+SHIPPED_NAMES = (*ARCHITECTURES, OPEN_MODEL)
 #: The terms of a model that was trained for commercial use. Records repeat them.
 COMMERCIAL_TERMS = "Trained only on data that is stated to allow commercial use."
 CARD, WEIGHTS = "card.json", "weights.pt"
@@ -29,7 +32,9 @@ _FILTER_NETWORK = "gate.onnx"
 LOWEST_SCORE = 0.002
 
 MAX_FILE_BYTES = 1 << 30
-_REMEDY = "Give fast, standard, large, a folder that `streetveil train` wrote, or an ONNX file."
+_REMEDY = (
+    f"Give {', '.join(SHIPPED_NAMES)}, a folder that `streetveil train` wrote, or an ONNX file."
+)
 
 Score = Annotated[float, Field(ge=LOWEST_SCORE, le=MAX_THRESHOLD)]
 
@@ -136,7 +141,7 @@ def model_path(model: PathLike[str] | str | None) -> Path:
     if model is None:
         return SHIPPED / DEFAULT_MODEL
     name = str(model).lower()
-    if name in (*ARCHITECTURES, "shipped") and not (Path(model) / CARD).is_file():
+    if name in (*SHIPPED_NAMES, "shipped") and not (Path(model) / CARD).is_file():
         return SHIPPED / (DEFAULT_MODEL if name == "shipped" else name)
     return Path(model)
 

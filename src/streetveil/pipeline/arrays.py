@@ -67,7 +67,7 @@ def detect_array(
             array of `uint8` or `uint16`: height x width, or height x width x 1 to 4, in grey or
             RGB with any alpha last.
         settings: By default, `Settings()`.
-        model: `fast`, `standard`, `large` or a model's path, or a list of them.
+        model: `fast`, `standard`, `large`, `open` or a model's path, or a list of them.
         bgr: The array has blue first, as OpenCV reads it.
     """
     settings = settings or Settings()

@@ -53,7 +53,10 @@ def check_commercial(
                 f"{dataset.choice.labels}: {_WANTED}, and this set does not say that it allows"
                 ' them. If its photos and labels do, put "commercial": true in its info.'
             )
-    remedies = ((start, "Give --from scratch, or"), (teacher, "Leave out --teacher, or give"))
+    remedies = (
+        (start, "Give --from open or --from scratch, or"),
+        (teacher, "Leave out --teacher, or give"),
+    )
     for model, remedy in remedies:
         if model and not model.card.commercial:
             raise UsageError(

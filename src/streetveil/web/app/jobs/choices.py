@@ -10,6 +10,7 @@ import numpy as np
 from PIL import Image
 from pydantic import AfterValidator, Field
 
+from streetveil.detect.model import DEFAULT_MODEL, OPEN_MODEL
 from streetveil.files.documents import Strict
 from streetveil.files.storage import LocalPath
 from streetveil.geometry.boxes import split_at_seam
@@ -29,6 +30,7 @@ class Choices(Strict):
 
     Attributes:
         mask: Boxes to hide in every picture: x, y, width and height, as shares of the picture.
+        commercial: Use the model that allows commercial use.
     """
 
     hide: Annotated[tuple[str, ...], AfterValidator(_order_classes)] = Settings().hide
@@ -38,11 +40,17 @@ class Choices(Strict):
     audio: bool = True
     stills_every_m: Annotated[float, Field(ge=0, le=1000)] = 0.0
     strip_metadata: bool = False
+    commercial: bool = False
 
     @property
     def finds_bodies(self) -> bool:
         """Whether it needs the detector of people and vehicles."""
         return any(kind.plural in self.hide for kind in Kind if kind not in MAIN_KINDS)
+
+    @property
+    def model(self) -> str:
+        """The name of the model that finds faces and plates."""
+        return OPEN_MODEL if self.commercial else DEFAULT_MODEL
 
     @property
     def changed(self) -> set[str]:
@@ -58,7 +66,7 @@ class Choices(Strict):
 
     def to_settings(self, names: Collection[str], survey: Survey, mask_file: Path) -> Settings:
         """Make settings with only some of the choices, so that a delivery keeps its others."""
-        values: dict[str, Any] = self.model_dump(include=set(names))
+        values: dict[str, Any] = self.model_dump(include=set(names) - {"commercial"})
         if "audio" in values:
             values["video"] = {"audio": values.pop("audio")}
         if "mask" in values:

@@ -83,6 +83,10 @@ export function settingsPanel(page) {
       : el("p", { className: "muted" }, "To mask a bonnet, choose a folder whose pictures all have one shape.")),
     job.counts.clip > 0 && section("Videos", ...videos),
     section("Tags", tick("Remove GPS, time and camera", (choices) => choices.strip_metadata, (isOn) => page.change({ strip_metadata: isOn })),
-      live((choices) => choices.strip_metadata && el("p", { className: "unsure" }, "Map services need these tags."))));
+      live((choices) => choices.strip_metadata && el("p", { className: "unsure" }, "Map services need these tags."))),
+    section("Terms", tick("This is for commercial use", (choices) => choices.commercial, (isOn) => page.change({ commercial: isOn })),
+      live(({ commercial }) => el("p", { className: commercial ? "unsure" : "muted" }, commercial
+        ? "This uses the open model. It misses more faces and plates, so check the result with care."
+        : "The usual model is for non-commercial use only."))));
   return { node, update: () => updates.forEach((update) => update()) };
 }
