@@ -236,7 +236,7 @@ def test_a_clip_becomes_stills_for_commercial_use_that_are_checked_and_signed(tm
         assert sorted(files_in(out)) == [f"a_mp4/a_{frame:06}.jpg" for frame in (0, 22, 44)]
         assert record_of(out, "a_mp4/a_000022.jpg")["model"]["name"] == "streetveil-open"
         press(page, "Next: check")
-        page.get_by_role("link", name="Files").click()
+        page.get_by_role("link", name="Files", exact=True).click()
         expect(page.get_by_text("a_000022.jpg").first).to_be_visible(timeout=apps.LONG_MS)
         page.get_by_role("link", name="Finish").click()
         apps.heading(page, "3 files passed the check")
