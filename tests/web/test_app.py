@@ -149,6 +149,13 @@ def test_choices_are_remembered_for_one_camera_and_shape_alone(tmp_path):
     assert create("flat").choices == create("other", (400, 200), model="B").choices == Choices()
 
 
+def test_a_job_names_a_model_only_once_the_user_has_chosen_its_terms(tmp_path):
+    job = JobList().create(put(tmp_path / "in/a.jpg", photo()).parent)
+    assert job.model is None
+    assert job.model_copy(update={"choices": Choices(commercial=True)}).model == "open"
+    assert job.model_copy(update={"touched": ("commercial",)}).model == "standard"
+
+
 def test_a_folders_name_stays_text_in_the_upload_commands(tmp_path):
     job = JobList().create(put(tmp_path / "in/a.jpg", photo()).parent)
     for service in list_services(job.model_copy(update={"out": "/a b/$(c)'d"})):

@@ -10,7 +10,6 @@ import numpy as np
 from PIL import Image
 from pydantic import AfterValidator, Field
 
-from streetveil.detect.model import DEFAULT_MODEL, OPEN_MODEL
 from streetveil.files.documents import Strict
 from streetveil.files.storage import LocalPath
 from streetveil.geometry.boxes import split_at_seam
@@ -46,11 +45,6 @@ class Choices(Strict):
     def finds_bodies(self) -> bool:
         """Whether it needs the detector of people and vehicles."""
         return any(kind.plural in self.hide for kind in Kind if kind not in MAIN_KINDS)
-
-    @property
-    def model(self) -> str:
-        """The name of the model that finds faces and plates."""
-        return OPEN_MODEL if self.commercial else DEFAULT_MODEL
 
     @property
     def changed(self) -> set[str]:

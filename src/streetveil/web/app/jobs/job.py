@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from streetveil.detect.model import DEFAULT_MODEL, OPEN_MODEL
 from streetveil.errors import InputError, NotFoundError, UsageError
 from streetveil.files.storage import LocalPath
 from streetveil.web.app.jobs.choices import Choices
@@ -55,6 +56,13 @@ class Job(Document):
     def name(self) -> str:
         """What the pages call it."""
         return name_source(Path(self.source))
+
+    @property
+    def model(self) -> str | None:
+        """The model that the user chose. With None, the delivery keeps the one that it has."""
+        if self.choices.commercial:
+            return OPEN_MODEL
+        return DEFAULT_MODEL if "commercial" in self.touched else None
 
     @property
     def folder(self) -> Path:

@@ -43,7 +43,7 @@ def run_trial(job: Job, progress: Progress) -> None:
     # A sample is shown under its own name, so a clip stays a clip here.
     choices = job.choices.model_copy(update={"stills_every_m": 0.0})
     settings = choices.to_settings(Choices.model_fields, job.survey, job.folder / "mask.png")
-    request = Request(job.source, job.out, settings, Machines(), model=choices.model)
+    request = Request(job.source, job.out, settings, Machines(), model=job.model)
     redact_sample(
         request, str(_locate(job)), lambda found: [one for one in found if one.name in names],
         _CLIP_S, progress,

@@ -27,9 +27,13 @@ _REPORT_EVERY_S = 0.4
 
 def _run_job(job: Job, progress: Progress) -> None:
     settings = job.choices.to_settings(job.touched, job.survey, job.folder / "mask.png")
-    model = job.choices.model if "commercial" in job.touched else None
     blur_files(
-        job.source, job.out, settings=settings, machines=Machines(), model=model, progress=progress
+        job.source,
+        job.out,
+        settings=settings,
+        machines=Machines(),
+        model=job.model,
+        progress=progress,
     )
     # This stores the summaries of a long queue, from which the page Check opens quickly.
     Queue(Delivery.open(job.out)).read()
