@@ -1,4 +1,4 @@
-"""Replace the shipped models that RUN holds anew, keeping the tuned values in their cards.
+"""Ship each model in RUN in place of the one of its name, keeping the tuned values in its card.
 
 python recipes/ship.py RUN
 """

@@ -64,19 +64,30 @@ def test_what_will_be_covered_is_not_searched_but_what_sticks_out_of_it_is():
     assert all(cap.trim(view).width == view.width for view in kept if view.shrink == 1)
 
 
+def measure_map_error_px(bearing, dip, focal_px, top, size_wh):
+    level = np.array([math.sin(bearing), 0, math.cos(bearing)])
+    axes = look_at(level * math.cos(dip) + (0, math.sin(dip), 0), np.cross((0, 1, 0), level))
+    xs, ys = map_pinhole_view(SPHERE, axes, focal_px, (-64, top), size_wh)
+    seen = SPHERE.rays_from_pixels(np.stack([xs, ys], -1) + 0.5) @ axes.T
+    wanted = np.stack(np.meshgrid(*(np.arange(0.5, side) for side in size_wh)), -1) + (-64, top)
+    return np.abs(seen[..., :2] / seen[..., 2:] * focal_px - wanted).max()
+
+
+@given(st.floats(-math.pi, math.pi), st.floats(-1.5, 1.5))
+def test_a_close_ups_coarse_map_is_as_good_as_the_exact_one(bearing, dip):
+    assert measure_map_error_px(bearing, dip, 900, -64, (128, 128)) < 0.1
+
+
 @given(
     st.floats(-math.pi, math.pi),
     st.floats(-1.57, 1.57),
-    st.integers(-300, 200),
     st.integers(40, 2000),
+    st.integers(-300, 200),
 )
-def test_a_pinhole_views_coarse_map_is_as_good_as_the_exact_one(bearing, dip, top, focal_px):
-    level = np.array([math.sin(bearing), 0, math.cos(bearing)])
-    axes = look_at(level * math.cos(dip) + (0, math.sin(dip), 0), np.cross((0, 1, 0), level))
-    xs, ys = map_pinhole_view(SPHERE, axes, focal_px, (-64, top), (125, 99))
-    seen = SPHERE.rays_from_pixels(np.stack([xs, ys], -1) + 0.5) @ axes.T
-    wanted = np.stack(np.meshgrid(np.arange(0.5, 125) - 64, np.arange(0.5, 99) + top), -1)
-    assert np.abs(seen[..., :2] / seen[..., 2:] * focal_px - wanted).max() < 0.2
+def test_a_window_far_from_the_axis_of_a_wide_view_is_mapped_closely_too(
+    bearing, dip, focal_px, top
+):
+    assert measure_map_error_px(bearing, dip, focal_px, top, (125, 99)) < 0.2
 
 
 def test_an_unwrapped_fisheye_shows_the_pixels_of_its_circle():

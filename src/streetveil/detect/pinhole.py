@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from streetveil.detect.grid import GREY
 from streetveil.geometry.sphere import Sphere
 
-# This far from a pole, a map that is worked out only at this step is right to a tenth of a pixel.
+# This far from a pole, a map that is worked out only at this step is right to a fifth of a pixel.
 _STEP_PX, _MIN_FROM_POLE_PX = 8, 128
 
 Map = tuple[NDArray[np.float32], NDArray[np.float32]]

@@ -60,7 +60,7 @@ class Searcher:
         """Find all candidates of an upright height x width x 3 picture, highest score first."""
         view_counts, confirmed = view_counts or ViewCounts(), confirm_sphere(rgb, sphere)
         gate = self._choose_gate(rgb.shape[1::-1], confirmed, scope)
-        # Only a panorama is gated, so its poles need not be searched in plain tiles too.
+        # A gated panorama is known to be one, so its poles are not searched in plain tiles too.
         sphere = confirmed if gate else sphere
         pyramid = Pyramid.of(rgb, sphere, first_shrink=gate.shrink if gate else SHRINK)
         least = [min(score, self.floor) for score in MIN_RESCORE_SCORES]
