@@ -14,7 +14,7 @@ from pathlib import Path
 
 from benchmarks.common import DATA, RELEASE, measured, print_columns, print_table, time_blur
 
-FPS, COUNTS = 25, (12, 112)
+FPS, COUNTS = 25, (112, 212)
 
 
 def clip(folder, name, frames, size):

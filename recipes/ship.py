@@ -22,7 +22,7 @@ OPEN_TERMS = f"Apache-2.0. {COMMERCIAL_TERMS}"
 
 
 def ship(new, old):
-    # With a float graph for `large` too, the wheel would be over 70 MB.
+    # With a float graph for `large` and `fast` too, the wheel would be over 70 MB.
     dropped = {FLOAT_DETECTOR} - set(old.card.sha256)
     files = {name: checksum for name, checksum in new.card.sha256.items() if name not in dropped}
     kept = {field: getattr(old.card, field) for field in TUNED_FIELDS}

@@ -44,7 +44,8 @@ def short_sighted(batch):
 
 
 def search(rgb, setting, sphere=None, scope=None, view_counts=None):
-    searcher = Searcher(GridDetector(short_sighted), 0.02, (0.4, 0.4), gate=setting)
+    network = GridDetector(short_sighted)
+    searcher = Searcher(network, 0.02, (0.4, 0.4), gate=setting, frame_gate=setting)
     return searcher.search(rgb, sphere, view_counts, scope or SearchScope())
 
 
@@ -65,10 +66,19 @@ def no_audits(monkeypatch):
     monkeypatch.setattr(gate, "AUDIT_SHARE", 0)
 
 
-def test_objects_of_every_size_are_found_once_and_views_are_skipped():
-    squares = [(0, 300, 10), (500, 700, 12), (700, 310, 40), (900, 330, 70), (1200, 400, 300)]
+@pytest.mark.parametrize(
+    ("sphere", "scope", "largest_px"), [(None, BETWEEN_FULL_SEARCHES, 300), (SPHERE, None, 120)]
+)
+def test_objects_of_every_size_are_found_once_and_views_are_skipped(sphere, scope, largest_px):
+    squares = [
+        (0, 380, 10),
+        (500, 620, 12),
+        (700, 410, 40),
+        (900, 430, 70),
+        (1200, 450, largest_px),
+    ]
     counts = ViewCounts()
-    found = search(picture(*squares), POINTING, None, BETWEEN_FULL_SEARCHES, counts)
+    found = search(picture(*squares), POINTING, sphere, scope, counts)
     wanted = [[x, y, x + side, y + side] for x, y, side in squares]
     assert sorted(found.xyxy.tolist()) == [pytest.approx(box, abs=9) for box in wanted]
     assert counts.skipped > 0.25 * counts.views

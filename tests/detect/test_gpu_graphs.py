@@ -6,10 +6,12 @@ import pytest
 
 from streetveil import UsageError, demo
 from streetveil.detect import runtime
+from streetveil.detect.close_ups import Pyramid, cut_crop
 from streetveil.detect.grid import TRAINED_KINDS
 from streetveil.detect.model import DETECTOR, load_model
 from streetveil.detect.odds import expit
 from streetveil.detect.runtime import Graph
+from streetveil.detect.verifier import Encoder, Verifier, read_head
 
 
 class Recorder:
@@ -46,9 +48,18 @@ def test_an_int8_model_runs_in_floating_point_and_finds_the_same(monkeypatch):
     assert np.abs(new - old).max() < 0.15
 
 
+def test_the_verifier_runs_in_floating_point_and_judges_alike(monkeypatch):
+    pyramid, head = Pyramid.of(np.array(demo.draw_demo_picture()), None), read_head(load_model())
+    close_ups = [cut_crop(pyramid, np.array(xyxy)) for xyxy in (demo.FACE_XYXY, demo.PLATE_XYXY)]
+    expected, gpu = Verifier(Encoder(), head)(close_ups, np.arange(2)), Recorder(monkeypatch)
+    logits = Verifier(Encoder("cuda"), head)(close_ups, np.arange(2))
+    assert "DynamicQuantizeMatMul" not in [node.op_type for node in gpu.graph.graph.node]
+    assert logits == pytest.approx(expected, abs=1)
+
+
 def test_views_of_many_sizes_reach_the_gpu_in_few(monkeypatch):
     gpu = Recorder(monkeypatch)
-    network = Graph(load_model("fast").graphs["detector-float.onnx"], "cuda")
+    network = Graph(load_model().graphs["detector-float.onnx"], "cuda")
     for count, height, width in ((3, 192, 320), (4, 192, 384), (3, 256, 448), (4, 256, 512)):
         coarsest = network(np.zeros((count, height, width, 3), np.uint8))[-1]
         assert coarsest.shape[:3] == (count, height // 64, width // 64)

@@ -1,6 +1,7 @@
 import hashlib
 import json
 import shutil
+import zlib
 from functools import cache
 
 import cv2
@@ -187,7 +188,9 @@ def test_the_report_and_the_version_say_which_terms_apply(tmp_path):
 
 
 def test_the_models_leave_the_wheel_under_70_mb():
-    assert sum(path.stat().st_size for path in SHIPPED.rglob("*")) < 65e6
+    """A wheel deflates its files. The code and the pages add about 0.7 MB."""
+    files = (path for path in SHIPPED.rglob("*") if path.is_file())
+    assert sum(len(zlib.compress(path.read_bytes())) for path in files) < 69e6
 
 
 @pytest.mark.parametrize("name", ["fast", "Standard", "LARGE", "open"])
@@ -271,6 +274,13 @@ def test_scores_that_are_not_numbers_fail_the_file_and_nothing_is_published(tmp_
     assert not (tmp_path / "out/a.jpg").exists()
 
 
+@pytest.mark.parametrize(("name", "least_logit"), [("standard", -7), ("open", -9.5), ("large", -9)])
+def test_turning_the_gate_off_never_searches_less_of_a_clip(name, least_logit):
+    searchers = [Detector(load_model(name), Settings(gate=on)).searcher for on in (True, False)]
+    logits = [logit(searcher.frame_gate.min_score) for searcher in searchers]
+    assert logits == pytest.approx([least_logit] * 2)
+
+
 def test_the_key_of_stored_candidates_changes_only_on_purpose():
     """A new value makes every user search all their pictures again."""
-    assert Detector(load_model(), Settings()).fingerprint == "49ba93bd8f596a95"
+    assert Detector(load_model(), Settings()).fingerprint == "72662cccea0bc2d1"

@@ -66,7 +66,13 @@ def train(
     minutes: Annotated[
         float | None, typer.Option(help="End after this long, if the crops are not done sooner.")
     ] = None,
-    crops: Annotated[int | None, typer.Option(help="How long to train, in 256 px crops.")] = None,
+    crops: Annotated[
+        int | None,
+        typer.Option(help="How long to train, in 256 px crops. With 0, only the verifier learns."),
+    ] = None,
+    verifier_examples: Annotated[
+        int | None, typer.Option(help="From how many close-ups the verifier learns; 0 for none.")
+    ] = None,
     gate_crops: Annotated[
         int | None,
         typer.Option(help="On how many crops to choose what the search skips; 0 for nothing."),
@@ -105,6 +111,7 @@ def train(
         teacher=teacher,
         minutes=minutes,
         crops=crops,
+        verifier_examples=verifier_examples,
         gate_crops=gate_crops,
         weak_cells=weak_cells,
         hard_objects=hard_objects,
@@ -116,7 +123,7 @@ def train(
     held_out = [SetChoice(labels=path, images=images) for path in val or ()]
     with _show_progress() as report:
         card = training.train(plan, out, held_out, workers or available_cores(), report)
-    for name, figures in card.measured["recall_at_1_false_per_megapixel"].items():
+    for name, figures in card.measured.get("recall_at_1_false_per_megapixel", {}).items():
         recall, objects = figures["recall"], figures["objects"]
         echo(f"{name}: recall {recall:.3f} at 1 false box a megapixel, on {objects:,} objects")
     echo(f"Wrote a model in {card.precision} to {out}. {card.terms}")

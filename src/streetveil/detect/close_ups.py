@@ -120,6 +120,13 @@ def cut_close_up(pyramid: Pyramid, hits: Hits, row: int, side_px: int = SIDE_PX)
     return close_up
 
 
+def turn_close_up(close_up: CloseUp, turns: int) -> CloseUp:
+    """Give a close-up some anticlockwise quarter turns."""
+    side_px = len(close_up.pixels)
+    (xyxy,) = turn_back(close_up.xyxy[None], -turns % 4, (side_px, side_px))
+    return CloseUp(np.rot90(close_up.pixels, turns), xyxy, close_up.zoom)
+
+
 def search_close_ups(
     network: ViewDetector,
     close_ups: list[CloseUp],

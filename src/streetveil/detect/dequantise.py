@@ -35,6 +35,12 @@ def dequantise(data: bytes) -> bytes:
             clipped.add(result)
         elif node.op_type == "DequantizeLinear" and source in clipped:
             nodes.append(helper.make_node("Identity", [source], [result]))
+        elif node.op_type == "DynamicQuantizeMatMul":
+            _, levels_name, scale_name, _, bias = node.input
+            weight, product = f"{result}_weight", f"{result}_product"
+            constants[weight] = constants[levels_name] * constants[scale_name]
+            nodes.append(helper.make_node("MatMul", [source, weight], [product]))
+            nodes.append(helper.make_node("Add", [product, bias], [result]))
         else:
             nodes.append(node)
     used = dict.fromkeys(name for node in nodes for name in node.input if name in constants)

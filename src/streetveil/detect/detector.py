@@ -10,22 +10,23 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streetveil.candidates import Candidates
-from streetveil.detect.gate import Gate
+from streetveil.detect.gate import CAUTIOUS_GATE, Gate
 from streetveil.detect.grid import BOX_CHANNELS
 from streetveil.detect.looks import ViewCounts
-from streetveil.detect.model import DETECTOR, FLOAT_DETECTOR, LOWEST_SCORE, Model
+from streetveil.detect.model import DETECTOR, FLOAT_DETECTOR, LOWEST_SCORE, VERIFIER, Model
 from streetveil.detect.networks import GridDetector
 from streetveil.detect.odds import expit
 from streetveil.detect.runtime import Device, Graph
 from streetveil.detect.scope import SearchScope
 from streetveil.detect.search import Searcher
+from streetveil.detect.verifier import Encoder, Verifier, read_head
 from streetveil.errors import InputError, StreetveilError
 from streetveil.geometry.sphere import Sphere
 from streetveil.kinds import ClassThresholds, Kind
 from streetveil.settings import Settings
 
 # Raise this with any change to views or merging: it outdates the candidates that users have stored.
-_SEARCH_VERSION = 10
+_SEARCH_VERSION = 11
 _GPU_BATCH = 8
 
 
@@ -63,9 +64,10 @@ class Detector:
         card, settings = self.model.card, self.settings
         models = filter(None, (self.model, self.model.second_look))
         graphs = [model.card.sha256[self._graph_name(model)] for model in models]
+        graphs.append(card.sha256.get(VERIFIER, ""))
         thresholds = tuple(card.thresholds.get(label) for label in card.classes)
         facts = (_SEARCH_VERSION, graphs, thresholds, card.size_penalty, self.floor, self._gate)
-        choices = (settings.tone_mapping, settings.projection)
+        choices = (settings.tone_mapping, settings.projection, bool(self._gate and settings.gate))
         return hashlib.sha256(repr((facts, choices)).encode()).hexdigest()[:16]
 
     @cached_property
@@ -76,15 +78,18 @@ class Detector:
             StreetveilError: The graphs are not a detector's, or the device is not available.
         """
         model, card = self.model, self.model.card
+        head = read_head(model)
         return Searcher(
             self._load_network(model),
             self.floor,
             card.thresholds_by_kind,
             self.settings.tone_mapping,
-            self._gate,
+            self._gate if self.settings.gate else None,
             batch=_GPU_BATCH if self.device == "cuda" else 1,
             large_network=self._load_network(model.second_look) if model.second_look else None,
             size_penalty=card.size_penalty,
+            verifier=Verifier(Encoder(self.device, self.threads), head) if head else None,
+            frame_gate=self._gate or CAUTIOUS_GATE,
         )
 
     def load(self) -> None:
@@ -117,11 +122,8 @@ class Detector:
 
     @property
     def _gate(self) -> Gate | None:
-        """The model's gate, unless it is turned off."""
         setting = self.model.gate
-        if setting is None or not self.settings.gate:
-            return None
-        return Gate(setting.shrink, float(expit(setting.threshold)))
+        return Gate(setting.shrink, float(expit(setting.threshold))) if setting else None
 
     def _load_graph(self, model: Model, name: str, levels: int, channels: int) -> Graph:
         unusable = InputError(

@@ -31,6 +31,8 @@ MAX_POINTING_PX, MIN_COUNTED_PX = 40, 28
 AUDIT_SHARE = 0.01
 #: No gate asks for a higher logit than this. Nearly all objects that could be recognised reach it.
 MAX_LOGIT = -7.0
+#: Below this logit, so much of a street asks for windows that a gate saves little.
+MIN_LOGIT = -9.0
 _MIN_SIZED_SCORE = 0.02
 _CELL_PX, _CONTEXT_PX, _AUDIT_CELLS = 16, 40, 16
 # A box's centre may be this far from where the reduced picture showed it.
@@ -59,8 +61,8 @@ class Gate:
         return np.where(cells.score[:, None] >= _MIN_SIZED_SCORE, cells.xyxy, centres)
 
 
-#: For the frames between a clip's full searches, if the model has no gate or it is turned off.
-FRAME_GATE = Gate(2, float(expit(MAX_LOGIT)))
+#: For the frames between a clip's full searches, if the model has no gate.
+CAUTIOUS_GATE = Gate(2, float(expit(MIN_LOGIT)))
 
 
 def is_worth_gating(size_wh: tuple[int, int], sphere: Sphere | None) -> bool:

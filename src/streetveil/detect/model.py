@@ -26,6 +26,7 @@ SHIPPED_NAMES = (*ARCHITECTURES, OPEN_MODEL)
 COMMERCIAL_TERMS = "Trained only on data that is stated to allow commercial use."
 CARD, WEIGHTS = "card.json", "weights.pt"
 DETECTOR, FLOAT_DETECTOR = "detector.onnx", "detector-float.onnx"
+VERIFIER = "verifier.npz"
 # A model of version 0.1 may list a separate network, to which its gate's threshold belongs.
 _FILTER_NETWORK = "gate.onnx"
 #: Scores are quantised to 8 bits, which cannot distinguish values below this.
@@ -105,7 +106,7 @@ class Card(_Part):
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """A card, and the graphs whose checksums it holds, by file name."""
+    """A card, and by file name the graphs and the verifier's head whose checksums it holds."""
 
     folder: Path
     card: Card
@@ -129,8 +130,9 @@ class Model:
 
     @property
     def checksum(self) -> str:
-        """The checksum of the detector, by which records name the model."""
-        return self.card.sha256[DETECTOR]
+        """The checksum of the detector and of any verifier, by which records name the model."""
+        detector, verifier = self.card.sha256[DETECTOR], self.card.sha256.get(VERIFIER)
+        return hashlib.sha256((detector + verifier).encode()).hexdigest() if verifier else detector
 
 
 def model_path(model: PathLike[str] | str | None) -> Path:
@@ -163,7 +165,7 @@ def load_model(model: PathLike[str] | str | None = None) -> Model:
     card = validate(Card, raw, folder / CARD)
     if DETECTOR not in card.sha256 or not (path.is_dir() or path.name in (CARD, *card.sha256)):
         raise InputError(f"{path}: not the model that {folder / CARD} describes. {_REMEDY}")
-    names = [name for name in (DETECTOR, FLOAT_DETECTOR) if name in card.sha256]
+    names = [name for name in (DETECTOR, FLOAT_DETECTOR, VERIFIER) if name in card.sha256]
     graphs = {name: read_model_file(folder, card, name) for name in names}
     return Model(folder, card, graphs, card.second_look and load_model(SHIPPED / card.second_look))
 

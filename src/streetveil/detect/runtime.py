@@ -80,16 +80,21 @@ def open_session(onnx: bytes, device: Device, threads: int) -> Any:
     return session
 
 
+def open_quantised(onnx: bytes, device: Device, threads: int) -> Any:
+    """Load a graph that may be in INT8, which a GPU runs in floating point."""
+    if device == "cuda" and find_spec("onnx"):
+        from streetveil.detect.dequantise import dequantise  # noqa: PLC0415 (an extra)
+
+        onnx = dequantise(onnx)
+    return open_session(onnx, device, threads)
+
+
 class Graph:
     """A network that maps B x height x width x 3 bytes to grids with channels last."""
 
     def __init__(self, onnx: bytes, device: Device = "cpu", threads: int = 1) -> None:
         self._is_on_gpu = device == "cuda"
-        if self._is_on_gpu and find_spec("onnx"):
-            from streetveil.detect.dequantise import dequantise  # noqa: PLC0415 (an extra)
-
-            onnx = dequantise(onnx)
-        self._session = open_session(onnx, device, threads)
+        self._session = open_quantised(onnx, device, threads)
 
     def __call__(self, rgb: NDArray[np.uint8]) -> list[NDArray[np.float32]]:
         """Run a batch."""

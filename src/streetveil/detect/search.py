@@ -9,13 +9,13 @@ from streetveil.candidates import Candidates
 from streetveil.detect.close_ups import Pyramid
 from streetveil.detect.crowds import boost_in_crowds
 from streetveil.detect.first_look import FirstLook
-from streetveil.detect.gate import FRAME_GATE, Gate, is_worth_gating
+from streetveil.detect.gate import CAUTIOUS_GATE, Gate, is_worth_gating
 from streetveil.detect.hits import Hits, join_hits
 from streetveil.detect.looks import ViewCounts
 from streetveil.detect.merge import merge_duplicates
 from streetveil.detect.networks import ViewDetector
 from streetveil.detect.scope import WHOLE_PHOTO, SearchScope
-from streetveil.detect.second_look import MIN_RESCORE_SCORES, rescore_hits
+from streetveil.detect.second_look import MIN_RESCORE_SCORES, Classifier, rescore_hits
 from streetveil.detect.sideways import find_turns
 from streetveil.detect.sizes import confirm_sphere, has_possible_size, weigh_by_size
 from streetveil.detect.views import SHRINK
@@ -24,6 +24,8 @@ from streetveil.geometry.sphere import Sphere, wrap_width
 from streetveil.kinds import ClassThresholds
 
 _MAX_UNCONFIRMED_PX = 64
+# The faintest hits get their close-ups at a clip's full searches, and not on the frames between.
+_MIN_SCORE_BETWEEN = 0.006
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,8 @@ class Searcher:
         crowds: Whether a face's score is raised by confident faces near it.
         large_network: A network that rescores the large and the most doubtful hits.
         size_penalty: The logits that a large hit loses for each doubling of its size.
+        verifier: A classifier that rescores the large and the most doubtful hits.
+        frame_gate: The gate for the frames between a clip's full searches.
     """
 
     network: ViewDetector
@@ -49,6 +53,8 @@ class Searcher:
     crowds: bool = True
     large_network: ViewDetector | None = None
     size_penalty: float = 0.0
+    verifier: Classifier | None = None
+    frame_gate: Gate = CAUTIOUS_GATE
 
     def search(
         self,
@@ -63,7 +69,8 @@ class Searcher:
         # A gated panorama is known to be one, so its poles are not searched in plain tiles too.
         sphere = confirmed if gate else sphere
         pyramid = Pyramid.of(rgb, sphere, first_shrink=gate.shrink if gate else SHRINK)
-        least = [min(score, self.floor) for score in MIN_RESCORE_SCORES]
+        lowest = 0 if scope.expected is None else _MIN_SCORE_BETWEEN
+        least = [min(max(score, lowest), self.floor) for score in MIN_RESCORE_SCORES]
         first_look = FirstLook(
             self.network, pyramid, scope, least, gate, self.tone_mapping, self.batch, view_counts
         )
@@ -74,7 +81,7 @@ class Searcher:
             hits = join_hits([hits, turned[has_possible_size(turned.found, sphere)]])
         hits = hits[np.argsort(-hits.found.score, kind="stable")]
         rescored = rescore_hits(
-            hits, pyramid, self.network, self.large_network, self.confident, scope
+            hits, pyramid, self.network, self.large_network, self.confident, scope, self.verifier
         )
         # A small hit that only the first look found is kept, for neighbouring pictures to confirm.
         kept = np.minimum(hits.found.score, self.floor)
@@ -87,7 +94,7 @@ class Searcher:
         self, size_wh: tuple[int, int], sphere: Sphere | None, scope: SearchScope
     ) -> Gate | None:
         if scope.expected is not None:
-            return self.gate or FRAME_GATE
+            return self.frame_gate
         return self.gate if is_worth_gating(size_wh, sphere) else None
 
     def _reduce_hits(self, hits: Hits, pyramid: Pyramid, view_counts: ViewCounts) -> Candidates:

@@ -1,16 +1,23 @@
 """The second look: doubtful and large hits are searched again, in close-ups.
 
 Enlarged, a tiny object is scored by the network's deeper levels, and a false alarm seldom scores
-high twice. The hits that matter most are also shown to a larger network.
+high twice. The hits that matter most are also shown to a larger network and to the verifier.
 """
 
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from streetveil.candidates import Candidates
-from streetveil.detect.close_ups import CloseUp, Pyramid, cut_close_up, search_close_ups
+from streetveil.detect.close_ups import (
+    CloseUp,
+    Pyramid,
+    cut_close_up,
+    search_close_ups,
+    turn_close_up,
+)
 from streetveil.detect.hits import Hits
 from streetveil.detect.merge import Rows, group_alike
 from streetveil.detect.model import LOWEST_SCORE
@@ -29,9 +36,9 @@ _SURE_SCORE = 0.99
 _LARGE_PX = 96
 # From this size a false box spoils a sign, and a missed object can be recognised.
 _COSTLY_PX = 32
-# A hit that even this verdict would leave below its threshold is not worth the larger network.
+# A hit that even this verdict would leave below its threshold is not worth a costly close-up.
 _CONFIRMING_LOGIT = 2.0
-# The larger network takes a tenth as long for a close-up as the search does for a megapixel.
+# Such a close-up takes a tenth as long as the search does for a megapixel.
 _CLOSE_UPS_PER_MEGAPIXEL = 1.0
 # A flat photo is quickly searched, so it gets more close-ups than its megapixels would allow.
 _MIN_CLOSE_UPS_PHOTO, _MIN_CLOSE_UPS = 128, 4
@@ -39,6 +46,19 @@ _ROWS_AT_ONCE = 256
 _SAME_OBJECT_IOU = 0.4
 #: From this score, a hit is hidden at any size.
 CONFIRMED_SCORE = 0.8
+# The verifier judges hits from these sizes, by `Kind`. It cannot tell a tiny face from a head.
+_MIN_VERIFIED_PX = (16, 10)
+# Its share of the final log odds, by `Kind`, for hits of these two sizes and beyond.
+_VERIFIER_SIZES_PX, _VERIFIER_SHARES = (10, 32), ((0.2, 0.4), (0.3, 0.5))
+# For plates between these sizes, the larger network adds nothing to the verifier.
+_VERIFIER_ALONE_PX = (16, 48)
+# It is sure of itself even when it is wrong, so it cannot overrule a sure detector.
+_MAX_VERIFIER_LOGIT = 6.0
+# It would seldom change what becomes of a hit outside these scores, unless that is large and sure.
+_VERIFIED_SCORES = (0.012, 0.92)
+
+#: From upright close-ups and their classes to the logit that each shows a real object.
+Classifier = Callable[[Sequence[CloseUp], NDArray[np.int64]], NDArray[np.float64]]
 
 
 def rescore_hits(
@@ -48,6 +68,7 @@ def rescore_hits(
     large_network: ViewDetector | None,
     thresholds: ClassThresholds,
     scope: SearchScope = WHOLE_PHOTO,
+    verifier: Classifier | None = None,
 ) -> Hits:
     """Move the scores and boxes of hits, given highest score first, towards what close-ups show."""
     # Overlapping views report an object several times. One close-up serves them all.
@@ -57,18 +78,41 @@ def rescore_hits(
     wanted &= (score < _SURE_SCORE) | (size_px >= _LARGE_PX)
     rows = np.flatnonzero(wanted & (leader == np.arange(len(hits))))
     hits = _rescore_groups(hits, pyramid, rows, leader, network)
-    if large_network is None:
-        return hits
-    needy = rows[_choose_by_need(hits.found[rows], pyramid, thresholds, scope)]
-    return _rescore_groups(hits, pyramid, needy, leader, large_network)
+    if large_network:
+        needy = rows[~_are_left_to_verifier(hits.found[rows])] if verifier else rows
+        needy = needy[_choose_by_need(hits.found[needy], pyramid, thresholds, scope)]
+        hits = _rescore_groups(hits, pyramid, needy, leader, large_network)
+    if verifier:
+        needy = rows[_are_worth_verifying(hits.found[rows])]
+        needy = needy[_choose_by_need(hits.found[needy], pyramid, thresholds, scope)]
+        hits = _verify_groups(hits, pyramid, needy, leader, verifier)
+    return hits
+
+
+def _are_left_to_verifier(found: Candidates) -> NDArray[np.bool_]:
+    size_px, (smallest_px, largest_px) = np.sqrt(boxes.areas(found.xyxy)), _VERIFIER_ALONE_PX
+    is_middling = (size_px >= smallest_px) & (size_px < largest_px)
+    is_faint = found.score < _VERIFIED_SCORES[0]
+    return np.asarray((found.kind == Kind.PLATE) & (is_middling | is_faint))
+
+
+def _are_worth_verifying(found: Candidates) -> NDArray[np.bool_]:
+    size_px = np.sqrt(boxes.areas(found.xyxy))
+    lowest, highest = _VERIFIED_SCORES
+    is_doubtful = (found.score >= lowest) & ((found.score < highest) | (size_px >= _LARGE_PX))
+    return np.asarray(is_doubtful & (size_px >= np.array(_MIN_VERIFIED_PX)[found.kind]))
 
 
 def _choose_by_need(
     found: Candidates, pyramid: Pyramid, thresholds: ClassThresholds, scope: SearchScope
 ) -> Rows:
-    """Choose the hits for the larger network: all costly ones, and small ones within a budget."""
+    """Choose the hits for a costly close-up: all large ones, and small ones within a budget."""
     threshold, log_odds = np.array(thresholds)[found.kind], _log_odds(found.score)
+    size_px = np.sqrt(boxes.areas(found.xyxy)).clip(1)
     best = np.maximum(log_odds, (log_odds + _CONFIRMING_LOGIT) / 2)
+    if scope.expected is not None:
+        # Between a clip's full searches, a small and weak hit is left to the tracker.
+        best = np.where(size_px >= _COSTLY_PX, best, log_odds)
     confirmed = replace(found, score=expit(best))
     may_pass = weigh_by_size(confirmed, pyramid.sphere, 0) >= threshold
     # Round a pole, loose outlines share a sure hit's group, and would all gain from confirming it.
@@ -76,7 +120,6 @@ def _choose_by_need(
     # An object of a clip is confirmed at its full searches, and not again on every frame between.
     overlaps = boxes.iou(found.xyxy[:, None], np.reshape(scope.confirmed, (-1, 4)))
     may_pass &= ~(overlaps >= _SAME_OBJECT_IOU).any(1) | (found.score < CONFIRMED_SCORE)
-    size_px = np.sqrt(boxes.areas(found.xyxy)).clip(1)
     is_costly = may_pass & (size_px >= _COSTLY_PX)
     # A hit is the more urgent the larger it is, and the nearer its score is to the threshold.
     urgency = np.log2(size_px) - np.abs(log_odds - _log_odds(threshold))
@@ -122,6 +165,24 @@ def _rescore_groups(
     xyxy = found.xyxy + np.nan_to_num(trust.clip(max=0.5)[:, None] * (new_xyxy - found.xyxy))
     score = np.where(np.isnan(score), found.score, score)
     return replace(hits, found=replace(found, xyxy=xyxy, score=score))
+
+
+def _verify_groups(
+    hits: Hits, pyramid: Pyramid, rows: Rows, leader: Rows, verifier: Classifier
+) -> Hits:
+    """Classify the close-ups of some group leaders, and move their groups' scores towards that."""
+    found, verdict, share = hits.found, np.zeros(len(hits)), np.zeros(len(hits))
+    for start in range(0, len(rows), _ROWS_AT_ONCE):
+        batch = rows[start : start + _ROWS_AT_ONCE]
+        upright = [turn_close_up(cut_close_up(pyramid, hits, at), hits.turns[at]) for at in batch]
+        verdict[batch] = verifier(upright, found.kind[batch])
+    for row in rows:
+        log_size = np.log(boxes.areas(found.xyxy[row])) / 2
+        shares = _VERIFIER_SHARES[found.kind[row]]
+        share[row] = np.interp(log_size, np.log(_VERIFIER_SIZES_PX), shares)
+    verdict, share = verdict[leader].clip(-_MAX_VERIFIER_LOGIT, _MAX_VERIFIER_LOGIT), share[leader]
+    score = expit((1 - share) * _log_odds(found.score) + share * verdict)
+    return hits.with_scores(np.where(share > 0, score, found.score))
 
 
 def _picture_offsets(close_ups: list[CloseUp], new_xyxy: boxes.Boxes) -> boxes.Boxes:

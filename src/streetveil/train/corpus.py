@@ -121,6 +121,11 @@ class TrainingSet:
                 if not (boxes.iou(xyxy, np.array(box.xyxy)) >= _SAME_BOX_IOU).any():
                     self._mined[index].append(box)
 
+    @property
+    def photos_with_mined(self) -> list[int]:
+        """The indices of the photos that have mined or checked boxes."""
+        return sorted(index for index, mined in self._mined.items() if mined)
+
     def _mined_in(self, index: int, *verdicts: str) -> list[MinedBox]:
         return [box for box in self._mined.get(index, ()) if box.verdict in verdicts]
 

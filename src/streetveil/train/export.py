@@ -16,10 +16,12 @@ from numpy.typing import NDArray
 
 from streetveil.detect import model as files
 from streetveil.detect.grid import STRIDES_PX, TRAINED_KINDS
-from streetveil.detect.model import Card, DataCredit
+from streetveil.detect.model import Card, DataCredit, Model
 from streetveil.detect.networks import GridDetector
 from streetveil.detect.runtime import Graph
 from streetveil.detect.search import Searcher
+from streetveil.detect.verifier import Head
+from streetveil.errors import InputError
 from streetveil.evaluate.classes import MatchResult
 from streetveil.evaluate.pairing import lay_out_scenes
 from streetveil.evaluate.scenes import Predictions
@@ -139,12 +141,10 @@ def export(
     validation: Sequence[TrainingSet],
     crops: int,
     parents: ParentModels,
+    fit_verifier: Callable[[bytes], Head | None],
     report: Reporter,
 ) -> Card:
-    """Write a model into a folder, in INT8 unless that loses recall.
-
-    The card is written last, so that a half-written model is refused.
-    """
+    """Write a model into a folder, in INT8 unless that loses recall."""
     # The INT8 ranges must suit real pictures, which are less damaged than training pictures.
     milder = recipe.model_copy(update={"hardship": recipe.hardship / 2})
     batches = iter(Batches(sets, milder, (recipe.seed, 1, 2, 3)))
@@ -187,11 +187,12 @@ def export(
     detector = GridDetector(Graph(graphs[files.DETECTOR]))
     gate = choose_gate(detector, compose_pictures(), thresholds, recipe.gate_shrink)
     graphs[files.WEIGHTS] = _pack_weights(network)
-    # Two sets may share a name and not a licence, so only exact repeats are dropped.
-    credits_ = tuple(dict.fromkeys((*parents.data, *map(credit_set, sets))))
+    if head := fit_verifier(graphs[files.DETECTOR]):
+        graphs[files.VERIFIER] = head.to_bytes()
+    credits_ = _list_credits(parents.data, sets)
     card = Card(
         name=recipe.name or folder.resolve().name,
-        sha256={name: hashlib.sha256(data).hexdigest() for name, data in graphs.items()},
+        sha256=_list_checksums(graphs),
         architecture=network.architecture,
         second_look=parents.card and parents.card.second_look,
         thresholds=parents.thresholds,
@@ -208,7 +209,47 @@ def export(
             "recall_at_1_false_per_megapixel": recalls if validation else {},
         },
     )
-    for name, data in (*graphs.items(), (files.CARD, card.to_bytes())):
+    return _write_model(folder, card, graphs)
+
+
+def export_with_head(
+    folder: Path, start: Model, head: Head | None, recipe: Recipe, sets: Sequence[TrainingSet]
+) -> Card:
+    """Write a copy of a model that differs only in its verifier."""
+    if head is None:
+        raise InputError(
+            f"{recipe.sets[0].labels}: the sets gave too few examples for a verifier. Add photos"
+            " of faces, plates and backgrounds, or start from a model that has a verifier."
+        )
+    names = start.card.sha256
+    graphs = {name: files.read_model_file(start.folder, start.card, name) for name in names}
+    graphs[files.VERIFIER] = head.to_bytes()
+    credits_ = _list_credits(start.card.data, sets)
+    changes = {
+        "name": recipe.name or folder.resolve().name,
+        "sha256": _list_checksums(graphs),
+        "data": credits_,
+        "terms": describe_terms(credits_, recipe.commercial),
+        "commercial": recipe.commercial,
+        "measured": {},
+    }
+    return _write_model(folder, start.card.model_copy(update=changes), graphs)
+
+
+def _list_credits(
+    inherited: Sequence[DataCredit], sets: Sequence[TrainingSet]
+) -> tuple[DataCredit, ...]:
+    # Two sets may share a name and not a licence, so only exact repeats are dropped.
+    return tuple(dict.fromkeys((*inherited, *map(credit_set, sets))))
+
+
+def _list_checksums(contents: dict[str, bytes]) -> dict[str, str]:
+    return {name: hashlib.sha256(data).hexdigest() for name, data in contents.items()}
+
+
+def _write_model(folder: Path, card: Card, contents: dict[str, bytes]) -> Card:
+    """Write a model's files. The card comes last, so that a half-written model is refused."""
+    for name, data in (*contents.items(), (files.CARD, card.to_bytes())):
         parse_location(folder / name).write(data)
     return card
 

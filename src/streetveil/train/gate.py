@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from streetveil.detect.gate import MAX_LOGIT, MAX_POINTING_PX
+from streetveil.detect.gate import MAX_LOGIT, MAX_POINTING_PX, MIN_LOGIT
 from streetveil.detect.grid import TRAINED_KINDS
 from streetveil.detect.model import GateSetting
 from streetveil.detect.networks import ViewDetector
@@ -22,8 +22,6 @@ from streetveil.train.targets import POSITIVE, Mark
 _MIN_WIDTHS_PX = {Kind.FACE: 20, Kind.PLATE: 28}
 # Some training objects are damaged past recognition, so this share of them is not required.
 _LOST_SHARE = 0.005
-# Below this logit, so much of a street asks for windows that the gate saves nothing.
-_MIN_LOGIT = -9.0
 _MIN_OBJECTS = 100
 
 
@@ -34,7 +32,7 @@ def choose_gate(
     shrink: Literal[1, 2, 4],
 ) -> GateSetting | None:
     """Choose a gate on marked pictures; None if they hold too few objects, or none is safe."""
-    least, logits = float(expit(_MIN_LOGIT)), []
+    least, logits = float(expit(MIN_LOGIT)), []
     for rgb, marks in pictures:
         small = cv2.resize(rgb, None, fx=1 / shrink, fy=1 / shrink, interpolation=cv2.INTER_AREA)
         found = network([rgb], thresholds)[0]
@@ -47,7 +45,7 @@ def choose_gate(
     if len(logits) < _MIN_OBJECTS:
         return None
     threshold = round(min(sorted(logits)[int(len(logits) * _LOST_SHARE)], MAX_LOGIT), 1)
-    return GateSetting(shrink=shrink, threshold=threshold) if threshold > _MIN_LOGIT else None
+    return GateSetting(shrink=shrink, threshold=threshold) if threshold > MIN_LOGIT else None
 
 
 def _needs_a_window(mark: Mark, shrink: int) -> bool:

@@ -93,7 +93,8 @@ def _fill_area(area: NDArray[np.uint8], ink: NDArray[np.float32], rng: Generator
     area[:] = (paper + (pen - paper) * ink[..., None]).clip(0, 255)
 
 
-def _recolour_area(area: NDArray[np.uint8], rng: Generator) -> None:
+def recolour_area(area: NDArray[np.uint8], rng: Generator) -> None:
+    """Give a plate's lettering and ground other colours."""
     grey = cv2.cvtColor(area, cv2.COLOR_RGB2GRAY).astype(np.float32)
     low, high = np.percentile(grey, (5, 85))
     _fill_area(area, ((high - grey) / max(high - low, 20)).clip(0, 1).astype(np.float32), rng)
@@ -119,7 +120,7 @@ def paint_plates(aim: Aim, fonts: Path | None, rng: Generator) -> Aim:
         if min(area.shape[:2]) < 4:
             continue
         if rng.random() < 0.6:
-            _recolour_area(area, rng)
+            recolour_area(area, rng)
             continue
         if width > 2.3 * height and rng.random() < 0.3:
             xyxy[1::2] += np.array([-0.5, 0.5]) * (width / rng.uniform(1.3, 2.1) - height)
@@ -187,7 +188,7 @@ def paint_signs(rgb: NDArray[np.uint8], fonts: Path | None, rng: Generator) -> N
         if min(area.shape[:2]) < 4:
             continue
         if rng.random() < 0.3:
-            _recolour_area(area, rng)
+            recolour_area(area, rng)
         else:
             _print_text(area, ink, rng)
 

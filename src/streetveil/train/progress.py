@@ -9,10 +9,10 @@ from typing import Literal
 class Progress:
     """How far one stage of a run has come. Only the stages that train have a loss."""
 
-    stage: Literal["search", "mining", "detector", "export"]
+    stage: Literal["search", "mining", "detector", "export", "verifier"]
     done: int
     total: int
-    unit: Literal["photos", "crops", "steps"]
+    unit: Literal["photos", "crops", "steps", "sets"]
     loss: float | None = None
 
 

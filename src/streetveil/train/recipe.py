@@ -50,6 +50,7 @@ class Recipe(Strict):
         network: The shape of a network that starts from scratch. By default, `standard`.
         backbone: A ResNet-18's safetensors file, from which a new `large` takes its backbone.
         teacher: A model whose scores and boxes are learnt along with the labels.
+        crops: How long the detector is trained. With 0, only the verifier is.
         minutes: The run cools down and ends after this long, if its crops are not done sooner.
         batch: Pictures of 512 x 512 pixels in a step.
         reuse: How many times each picture is learnt from, on average.
@@ -67,6 +68,8 @@ class Recipe(Strict):
         weak_cells: The JSON of an evaluation, whose weak cells are drawn more often.
         gate_crops: On how much training picture the gate is chosen; 0 for a model without one.
         gate_shrink: How much smaller the gate's first search is; 1 for a model without a gate.
+        verifier_examples: How many close-ups the verifier learns from, besides the checked boxes;
+            0 for a model without one.
     """
 
     sets: Annotated[tuple[SetChoice, ...], Field(min_length=1)]
@@ -76,7 +79,7 @@ class Recipe(Strict):
     network: ModelName | None = None
     backbone: Path | None = None
     teacher: str | None = None
-    crops: Annotated[int, Field(gt=0)] = 20_000
+    crops: Annotated[int, Field(ge=0)] = 20_000
     minutes: Annotated[float, Field(gt=0)] | None = None
     batch: Annotated[int, Field(ge=1, le=256)] = 8
     reuse: Annotated[int, Field(ge=1, le=16)] = 1
@@ -95,12 +98,15 @@ class Recipe(Strict):
     weak_cells: Path | None = None
     gate_crops: Annotated[int, Field(ge=0)] = 2000
     gate_shrink: Literal[1, 2, 4] = 2
+    verifier_examples: Annotated[int, Field(ge=0, le=200_000)] = 5000
     seed: Annotated[int, Field(ge=0)] = 0
 
     @model_validator(mode="after")
     def _check_consistency(self) -> Self:
         if self.hard_objects > 1 and self.start == "scratch":
             raise ValueError("hard_objects needs a model to start from, whose misses they are")
+        if not self.crops and (self.start == "scratch" or not self.verifier_examples):
+            raise ValueError("crops = 0 trains only a verifier, so it needs examples and a start")
         if self.keep_start and self.start == "scratch":
             raise ValueError("keep_start needs a model to start from")
         if self.frozen_stages and self.start == "scratch" and not self.backbone:

@@ -8,6 +8,7 @@ import torch
 
 from streetveil.detect.detector import Detector
 from streetveil.detect.model import CARD, DETECTOR, Card, load_model
+from streetveil.detect.verifier import Head, read_head
 from streetveil.errors import InputError, UsageError
 from streetveil.evaluate.pairing import refuse_appeals
 from streetveil.evaluate.weak_cells import read_weak_cells
@@ -16,7 +17,7 @@ from streetveil.files.storage import parse_location
 from streetveil.labelling.leaks import refuse_shared_runs
 from streetveil.settings import Settings
 from streetveil.train.corpus import TrainingSet
-from streetveil.train.export import ParentModels, export, snapshot
+from streetveil.train.export import ParentModels, export, export_with_head, snapshot
 from streetveil.train.loop import Trainer
 from streetveil.train.mined_boxes import read_boxes
 from streetveil.train.mining import Miner
@@ -25,6 +26,7 @@ from streetveil.train.progress import Reporter
 from streetveil.train.recipe import Recipe, SetChoice
 from streetveil.train.start import load_network, mix_into, new_network
 from streetveil.train.terms import check_commercial
+from streetveil.train.verifier import train_verifier
 
 CHECKPOINT = "checkpoint.pt"
 
@@ -45,13 +47,19 @@ def train(
     teacher = load_model(recipe.teacher) if recipe.teacher else None
     check_commercial(recipe, sets, start, teacher)
     if recipe.checked_boxes:
-        _add_checked_boxes(recipe.checked_boxes, sets, recipe.commercial)
+        add_checked_boxes(recipe.checked_boxes, sets, recipe.commercial)
     checkpoint = folder / CHECKPOINT
     if (folder / CARD).exists() and not checkpoint.exists():
         raise UsageError(
             f"{folder} holds a finished model, which would be overwritten. Choose another folder."
         )
 
+    def fit_verifier(graph: bytes) -> Head | None:
+        head = read_head(start) if start else None
+        return train_verifier(graph, head, recipe, sets, cores, report)
+
+    if start and not recipe.crops:
+        return export_with_head(folder, start, fit_verifier(start.graphs[DETECTOR]), recipe, sets)
     torch.manual_seed(recipe.seed)
     network = load_network(start) if start else new_network(recipe)
     # Preparing batches is the bottleneck on a GPU, but only a fifth of the work on a CPU.
@@ -96,11 +104,12 @@ def train(
             held_out,
             trainer.crops,
             parents,
+            fit_verifier,
             report,
         )
 
 
-def _add_checked_boxes(table: Path, sets: Sequence[TrainingSet], is_commercial: bool) -> None:
+def add_checked_boxes(table: Path, sets: Sequence[TrainingSet], is_commercial: bool) -> None:
     """Give the sets their checked boxes. A line that fits no photo is refused."""
     checked = read_boxes(table, is_commercial)
     photos = {(dataset.name, image.name) for dataset in sets for image in dataset.coco.images}
