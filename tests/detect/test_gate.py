@@ -71,7 +71,7 @@ def no_audits(monkeypatch):
 )
 def test_objects_of_every_size_are_found_once_and_views_are_skipped(sphere, scope, largest_px):
     squares = [
-        (0, 380, 10),
+        (4, 380, 10),
         (500, 620, 12),
         (700, 410, 40),
         (900, 430, 70),

@@ -1,8 +1,10 @@
 """Drawing the verifier's examples, and fitting its head."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
-from support import box, coco
+from support import box, coco, put
 from train.sets import demo_background, demo_set, run_train
 
 from streetveil import InputError, Kind, UsageError, demo
@@ -15,6 +17,7 @@ from streetveil.train.corpus import TrainingSet
 from streetveil.train.examples import draw_examples
 from streetveil.train.export import export_with_head
 from streetveil.train.recipe import SetChoice, read_recipe
+from streetveil.train.training import CHECKPOINT, train
 from streetveil.train.verifier import Examples, fit_head
 
 
@@ -60,16 +63,43 @@ def test_a_new_head_is_not_taught_to_miss_the_objects_that_nobody_labelled():
     assert own[is_object & ~examples.is_real].min() > 2
 
 
-def test_too_few_examples_give_no_head_and_say_so(tmp_path):
+def test_too_few_examples_give_no_new_head():
     assert fit_head(made_up_examples(500)[0], None, 0) is None
-    recipe = read_recipe(None, more=[SetChoice(labels=demo_set(tmp_path))], crops=0)
+
+
+def test_a_run_that_learns_nothing_says_so_and_writes_no_model(tmp_path):
+    labels = demo_set(tmp_path)
+    coco(labels, {"street.jpg": demo.SIZE_WH}, [box("street.jpg", (5, 5, 2, 2))])
+    recipe = read_recipe(None, more=[SetChoice(labels=labels, complete=False)], crops=0)
     with pytest.raises(InputError, match="too few examples for a verifier"):
-        export_with_head(tmp_path / "run", load_model(), None, recipe, [])
+        train(recipe, tmp_path / "run")
     assert not (tmp_path / "run" / CARD).exists()
 
 
-@pytest.mark.parametrize("change", [{"start": "scratch"}, {"verifier_examples": 0}])
-def test_a_run_that_would_train_nothing_is_refused(tmp_path, change):
+@pytest.mark.parametrize("names", [[CARD], [CHECKPOINT], [CARD, CHECKPOINT]])
+def test_the_verifier_alone_is_never_written_over_a_model_or_a_run(tmp_path, names):
+    recipe = read_recipe(None, more=[SetChoice(labels=demo_set(tmp_path))], crops=0)
+    own = [put(tmp_path / "run" / name, "own") for name in names]
+    with pytest.raises(UsageError, match="would be overwritten"):
+        train(recipe, tmp_path / "run")
+    assert {path.read_text() for path in own} == {"own"}
+
+
+def test_a_models_first_verifier_lowers_its_thresholds(tmp_path):
+    old = load_model("fast")
+    sha256 = {name: value for name, value in old.card.sha256.items() if name != VERIFIER}
+    card = old.card.model_copy(
+        update={"sha256": sha256, "thresholds": {"face": 0.35, "plate": 0.05}}
+    )
+    recipe = read_recipe(None, more=[SetChoice(labels=tmp_path)], crops=0)
+    new = export_with_head(tmp_path, replace(old, card=card), read_head(old), recipe, [])
+    assert new.thresholds == {"face": 0.14, "plate": 0.05}
+
+
+@pytest.mark.parametrize(
+    "change", [{"start": "scratch"}, {"verifier_examples": 0}, {"mining_rounds": 2}]
+)
+def test_a_run_of_the_verifier_alone_with_idle_options_is_refused(tmp_path, change):
     with pytest.raises(UsageError, match="trains only a verifier"):
         read_recipe(None, more=[SetChoice(labels=tmp_path)], crops=0, **change)
 

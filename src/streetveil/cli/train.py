@@ -13,6 +13,7 @@ from rich.console import Console
 from streetveil.cli import options
 from streetveil.cli.console import echo, print_error
 from streetveil.detect.architecture import ModelName
+from streetveil.detect.model import VERIFIER
 from streetveil.errors import needs_extra
 from streetveil.pipeline.engines.pool import available_cores
 from streetveil.train.progress import Progress, Reporter
@@ -126,6 +127,8 @@ def train(
     for name, figures in card.measured.get("recall_at_1_false_per_megapixel", {}).items():
         recall, objects = figures["recall"], figures["objects"]
         echo(f"{name}: recall {recall:.3f} at 1 false box a megapixel, on {objects:,} objects")
+    if plan.verifier_examples and VERIFIER not in card.sha256:
+        echo("The model has no verifier, since the sets gave too few examples for one.")
     echo(f"Wrote a model in {card.precision} to {out}. {card.terms}")
     echo(f"Next: streetveil detect --model {out}, then calibrate and evaluate.")
 

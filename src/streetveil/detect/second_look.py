@@ -79,7 +79,7 @@ def rescore_hits(
     rows = np.flatnonzero(wanted & (leader == np.arange(len(hits))))
     hits = _rescore_groups(hits, pyramid, rows, leader, network)
     if large_network:
-        needy = rows[~_are_left_to_verifier(hits.found[rows])] if verifier else rows
+        needy = rows[_need_large_network(hits.found[rows])] if verifier else rows
         needy = needy[_choose_by_need(hits.found[needy], pyramid, thresholds, scope)]
         hits = _rescore_groups(hits, pyramid, needy, leader, large_network)
     if verifier:
@@ -89,11 +89,11 @@ def rescore_hits(
     return hits
 
 
-def _are_left_to_verifier(found: Candidates) -> NDArray[np.bool_]:
+def _need_large_network(found: Candidates) -> NDArray[np.bool_]:
+    """Which hits the larger network judges, if there is a verifier too."""
     size_px, (smallest_px, largest_px) = np.sqrt(boxes.areas(found.xyxy)), _VERIFIER_ALONE_PX
-    is_middling = (size_px >= smallest_px) & (size_px < largest_px)
-    is_faint = found.score < _VERIFIED_SCORES[0]
-    return np.asarray((found.kind == Kind.PLATE) & (is_middling | is_faint))
+    is_tiny = (size_px < smallest_px) & (found.score >= _VERIFIED_SCORES[0])
+    return np.asarray((found.kind != Kind.PLATE) | is_tiny | (size_px >= largest_px))
 
 
 def _are_worth_verifying(found: Candidates) -> NDArray[np.bool_]:

@@ -107,6 +107,8 @@ class TrainingSet:
         labelled = self.coco.kinds if complete else frozenset()
         self._unsure = frozenset() if self.is_background else frozenset(TRAINED_KINDS) - labelled
         self._mined: dict[int, list[MinedBox]] = defaultdict(list)
+        #: The mined boxes whose verdicts someone has checked.
+        self.checked = frozenset[MinedBox]()
         self._searched = np.zeros(len(self.coco.images), np.bool_)
 
     def add_mined(self, mined: Iterable[MinedBox], searched: Sequence[int] = ()) -> None:

@@ -54,7 +54,7 @@ class Example:
 def draw_examples(
     dataset: TrainingSet, searcher: Searcher, count: int, rng: np.random.Generator
 ) -> Iterator[Example]:
-    """Yield a set's checked boxes, and up to `count` examples from its other photos.
+    """Yield a set's mined and checked boxes, and up to `count` examples from its other photos.
 
     Some are yielded a second time, varied. Real and false ones are varied alike.
     """
@@ -64,7 +64,7 @@ def draw_examples(
         for example in _search_photo(dataset.load(index), index, searcher, rng)
     )
     surroundings: list[NDArray[np.uint8]] = []
-    for example in chain(_cut_checked(dataset), islice(found, count)):
+    for example in chain(_cut_mined(dataset), islice(found, count)):
         yield example
         if rng.random() < _VARIED_CHANCE:
             yield _vary(example, surroundings, rng)
@@ -72,7 +72,7 @@ def draw_examples(
             surroundings = [*surroundings[1 - _SURROUNDINGS_KEPT :], example.close_up.pixels]
 
 
-def _cut_checked(dataset: TrainingSet) -> Iterator[Example]:
+def _cut_mined(dataset: TrainingSet) -> Iterator[Example]:
     for index in dataset.photos_with_mined:
         photo = dataset.load(index)
         pyramid = Pyramid.of(photo.rgb, None)
@@ -80,7 +80,8 @@ def _cut_checked(dataset: TrainingSet) -> Iterator[Example]:
             xyxy = np.array(box.xyxy)
             if box.verdict != "expected" and (size_px := _size_px(xyxy)) >= _MIN_SIZE_PX:
                 close_up, is_real = cut_crop(pyramid, xyxy), box.verdict == "label"
-                yield Example(close_up, box.object_kind, is_real, False, size_px, index)
+                is_assumed = not is_real and box not in dataset.checked
+                yield Example(close_up, box.object_kind, is_real, is_assumed, size_px, index)
 
 
 def _search_photo(

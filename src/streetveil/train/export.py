@@ -21,7 +21,6 @@ from streetveil.detect.networks import GridDetector
 from streetveil.detect.runtime import Graph
 from streetveil.detect.search import Searcher
 from streetveil.detect.verifier import Head
-from streetveil.errors import InputError
 from streetveil.evaluate.classes import MatchResult
 from streetveil.evaluate.pairing import lay_out_scenes
 from streetveil.evaluate.scenes import Predictions
@@ -42,6 +41,8 @@ from streetveil.train.weights import FORMAT_VERSION
 FLOOR = 0.02
 #: The thresholds of a model that is not calibrated and has inherited none.
 DEFAULT_THRESHOLDS = {"face": 0.35, "plate": 0.25}
+# Under higher thresholds, a verifier could drop a box of which the detector is sure.
+_MAX_VERIFIED_THRESHOLDS = {"face": 0.14, "plate": 0.12}
 MAX_INT8_LOSS = 0.005
 _NORM_BATCHES, _RANGE_BATCHES = 30, 4
 # Without held-out sets, the loss to INT8 is measured on so many training photos of all sets.
@@ -195,7 +196,7 @@ def export(
         sha256=_list_checksums(graphs),
         architecture=network.architecture,
         second_look=parents.card and parents.card.second_look,
-        thresholds=parents.thresholds,
+        thresholds=_choose_thresholds(parents, head),
         size_penalty=parents.size_penalty,
         floor=FLOOR,
         gate=gate,
@@ -213,14 +214,9 @@ def export(
 
 
 def export_with_head(
-    folder: Path, start: Model, head: Head | None, recipe: Recipe, sets: Sequence[TrainingSet]
+    folder: Path, start: Model, head: Head, recipe: Recipe, sets: Sequence[TrainingSet]
 ) -> Card:
     """Write a copy of a model that differs only in its verifier."""
-    if head is None:
-        raise InputError(
-            f"{recipe.sets[0].labels}: the sets gave too few examples for a verifier. Add photos"
-            " of faces, plates and backgrounds, or start from a model that has a verifier."
-        )
     names = start.card.sha256
     graphs = {name: files.read_model_file(start.folder, start.card, name) for name in names}
     graphs[files.VERIFIER] = head.to_bytes()
@@ -231,9 +227,18 @@ def export_with_head(
         "data": credits_,
         "terms": describe_terms(credits_, recipe.commercial),
         "commercial": recipe.commercial,
+        "thresholds": _choose_thresholds(ParentModels(start.card), head),
         "measured": {},
     }
     return _write_model(folder, start.card.model_copy(update=changes), graphs)
+
+
+def _choose_thresholds(parents: ParentModels, head: Head | None) -> dict[str, float]:
+    """Inherit the thresholds, and lower those that were not chosen with a verifier."""
+    if head is None or (parents.card and files.VERIFIER in parents.card.sha256):
+        return parents.thresholds
+    limits = _MAX_VERIFIED_THRESHOLDS
+    return {name: min(own, limits.get(name, own)) for name, own in parents.thresholds.items()}
 
 
 def _list_credits(

@@ -12,6 +12,11 @@ from streetveil.files.documents import Strict, describe_invalid_field, read_toml
 
 #: The defaults that differ when training starts from scratch.
 FROM_SCRATCH = {"start": "scratch", "crops": 200_000, "rate": 0.01}
+# The keys that have an effect when only the verifier is trained.
+_VERIFIER_KEYS = {
+    *("sets", "name", "commercial", "start", "crops"),
+    *("checked_boxes", "verifier_examples", "seed"),
+}
 
 
 class SetChoice(Strict):
@@ -107,6 +112,8 @@ class Recipe(Strict):
             raise ValueError("hard_objects needs a model to start from, whose misses they are")
         if not self.crops and (self.start == "scratch" or not self.verifier_examples):
             raise ValueError("crops = 0 trains only a verifier, so it needs examples and a start")
+        if not self.crops and (idle := sorted(self.model_fields_set - _VERIFIER_KEYS)):
+            raise ValueError(f"crops = 0 trains only a verifier, so leave out {', '.join(idle)}")
         if self.keep_start and self.start == "scratch":
             raise ValueError("keep_start needs a model to start from")
         if self.frozen_stages and self.start == "scratch" and not self.backbone:

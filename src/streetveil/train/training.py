@@ -7,7 +7,7 @@ import cv2
 import torch
 
 from streetveil.detect.detector import Detector
-from streetveil.detect.model import CARD, DETECTOR, Card, load_model
+from streetveil.detect.model import CARD, DETECTOR, Card, Model, load_model
 from streetveil.detect.verifier import Head, read_head
 from streetveil.errors import InputError, UsageError
 from streetveil.evaluate.pairing import refuse_appeals
@@ -48,6 +48,8 @@ def train(
     check_commercial(recipe, sets, start, teacher)
     if recipe.checked_boxes:
         add_checked_boxes(recipe.checked_boxes, sets, recipe.commercial)
+    if start and not recipe.crops:
+        return _train_verifier_alone(recipe, folder, start, sets, cores, report)
     checkpoint = folder / CHECKPOINT
     if (folder / CARD).exists() and not checkpoint.exists():
         raise UsageError(
@@ -58,8 +60,6 @@ def train(
         head = read_head(start) if start else None
         return train_verifier(graph, head, recipe, sets, cores, report)
 
-    if start and not recipe.crops:
-        return export_with_head(folder, start, fit_verifier(start.graphs[DETECTOR]), recipe, sets)
     torch.manual_seed(recipe.seed)
     network = load_network(start) if start else new_network(recipe)
     # Preparing batches is the bottleneck on a GPU, but only a fifth of the work on a CPU.
@@ -109,6 +109,31 @@ def train(
         )
 
 
+def _train_verifier_alone(
+    recipe: Recipe,
+    folder: Path,
+    start: Model,
+    sets: Sequence[TrainingSet],
+    cores: int,
+    report: Reporter,
+) -> Card:
+    folder.mkdir(parents=True, exist_ok=True)
+    with job_lock(parse_location(folder)):
+        if (folder / CARD).exists() or (folder / CHECKPOINT).exists():
+            raise UsageError(
+                f"{folder} holds a model or a run, which would be overwritten. Choose another"
+                " folder. To teach that model's verifier, name it with --from."
+            )
+        old = read_head(start)
+        head = train_verifier(start.graphs[DETECTOR], old, recipe, sets, cores, report)
+        if head is None or head is old:
+            raise InputError(
+                f"{recipe.sets[0].labels}: the sets gave too few examples for a verifier. Add"
+                " photos of faces, plates and backgrounds, with boxes of 8 px or more."
+            )
+        return export_with_head(folder, start, head, recipe, sets)
+
+
 def add_checked_boxes(table: Path, sets: Sequence[TrainingSet], is_commercial: bool) -> None:
     """Give the sets their checked boxes. A line that fits no photo is refused."""
     checked = read_boxes(table, is_commercial)
@@ -121,12 +146,18 @@ def add_checked_boxes(table: Path, sets: Sequence[TrainingSet], is_commercial: b
             )
     for dataset in sets:
         dataset.add_mined(checked)
+        dataset.checked = frozenset(checked)
 
 
 def _check_inputs(
     recipe: Recipe, sets: Sequence[TrainingSet], held_out: Sequence[TrainingSet]
 ) -> None:
     """Refuse what would spoil a run, before any time is spent on it."""
+    if held_out and not recipe.crops:
+        raise UsageError(
+            "--val measures the detector, which --crops 0 leaves as it is. Leave it out, and"
+            " measure the new model with `streetveil detect` and `streetveil compare`."
+        )
     for dataset in held_out:
         refuse_appeals(dataset.coco)
         for trained in sets:

@@ -90,7 +90,8 @@ def fit_head(examples: Examples, start: Head | None, seed: int) -> Head | None:
     """Tune the starting model's head, or fit a new one; None if the examples are too few."""
     torch.manual_seed(seed)
     if start:
-        return _fit(examples[~_are_suspect(examples, start)], start, _TUNING_RATE)
+        trusted = examples[~_are_suspect(examples, start)]
+        return _fit(trusted, start, _TUNING_RATE) if len(trusted.kind) else start
     counts = np.bincount(examples.kind * 2 + examples.is_real, minlength=2 * len(TRAINED_KINDS))
     if counts.min() < _MIN_EXAMPLES:
         return None
