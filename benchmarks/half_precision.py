@@ -69,7 +69,7 @@ def measure_recall(folder, name):
 
 def main(scratch):
     rows = []
-    for name in ("standard", "fast"):
+    for name in ("standard", "open"):
         model = load_model(name)
         half = model.graphs[FLOAT_DETECTOR]
         graphs = {"INT8": model.graphs[DETECTOR], "single": half, "half": round_layers(half)}
