@@ -93,7 +93,7 @@ def test_a_models_first_verifier_lowers_its_thresholds(tmp_path):
     )
     recipe = read_recipe(None, more=[SetChoice(labels=tmp_path)], crops=0)
     new = export_with_head(tmp_path, replace(old, card=card), read_head(old), recipe, [])
-    assert new.thresholds == {"face": 0.14, "plate": 0.05}
+    assert new.thresholds == {"face": 0.11, "plate": 0.05}
 
 
 @pytest.mark.parametrize(

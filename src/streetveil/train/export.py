@@ -42,7 +42,7 @@ FLOOR = 0.02
 #: The thresholds of a model that is not calibrated and has inherited none.
 DEFAULT_THRESHOLDS = {"face": 0.35, "plate": 0.25}
 # Under higher thresholds, a verifier could drop a box of which the detector is sure.
-_MAX_VERIFIED_THRESHOLDS = {"face": 0.14, "plate": 0.12}
+_MAX_VERIFIED_THRESHOLDS = {"face": 0.11, "plate": 0.08}
 MAX_INT8_LOSS = 0.005
 _NORM_BATCHES, _RANGE_BATCHES = 30, 4
 # Without held-out sets, the loss to INT8 is measured on so many training photos of all sets.
