@@ -106,3 +106,14 @@ def test_a_foreign_file_in_place_of_the_head_is_refused(tmp_path, contents):
     put(folder / CARD, card.model_copy(update={"sha256": sha256}).to_bytes())
     with pytest.raises(InputError, match=r"verifier\.npz: not a verifier"):
         detect_array(np.zeros((64, 64, 3), np.uint8), model=folder)
+
+
+@pytest.mark.parametrize(("size_wh", "is_hidden"), [((20, 60), True), ((60, 20), False)])
+def test_a_tall_plate_is_also_judged_on_its_side(size_wh, is_hidden):
+    def knows_only_turned(close_ups, _):
+        return np.full(len(close_ups), 6.0 if len(close_ups) == 2 else -6.0)
+
+    hits = hits_of([(50, 50, 50 + size_wh[0], 50 + size_wh[1], 0.9, Kind.PLATE)])
+    pyramid = Pyramid.of(np.zeros((200, 200, 3), np.uint8), None)
+    found = rescore_hits(hits, pyramid, RED_DETECTOR, None, (0.1, 0.1), verifier=knows_only_turned)
+    assert (found.found.score[0] > 0.5) == is_hidden

@@ -176,6 +176,12 @@ def _verify_groups(
         batch = rows[start : start + _ROWS_AT_ONCE]
         upright = [turn_close_up(cut_close_up(pyramid, hits, at), hits.turns[at]) for at in batch]
         verdict[batch] = verifier(upright, found.kind[batch])
+        for row, close_up in zip(batch, upright, strict=True):
+            width, height = boxes.sizes(close_up.xyxy)
+            # The verifier knows only upright plates, and a tall one may lie on its side.
+            if found.kind[row] == Kind.PLATE and height > width:
+                turned = [turn_close_up(close_up, turns) for turns in (1, 3)]
+                verdict[row] = max(verdict[row], *verifier(turned, found.kind[[row, row]]))
     for row in rows:
         log_size = np.log(boxes.areas(found.xyxy[row])) / 2
         shares = _VERIFIER_SHARES[found.kind[row]]
