@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
+from streetveil.candidates import Candidates
 from streetveil.detect import gate, views
 from streetveil.detect.collage import Window, lay_out
 from streetveil.detect.gate import Gate, cover_cells
@@ -21,6 +22,7 @@ from streetveil.detect.search import Searcher
 from streetveil.geometry import boxes
 from streetveil.geometry.poses import Pose
 from streetveil.geometry.sphere import Sphere
+from streetveil.kinds import Kind
 from streetveil.media.tags.gpano import find_geometry
 from streetveil.media.tags.xmp import read_xmp
 
@@ -188,3 +190,19 @@ def test_the_zenith_of_a_panoramas_tags_is_that_of_its_pose(pitch_deg, roll_deg)
     assert Pose((0, 0, 0), 70, pitch_deg, roll_deg).directions(np.array(up)) == pytest.approx(
         [0, 0, 1], abs=1e-9
     )
+
+
+@pytest.mark.parametrize(
+    ("side_px", "score", "pointers"),
+    [
+        (20, 0.001, [[110, 110, 110, 110]]),
+        (20, 0.9, [[100, 100, 120, 120]]),
+        (50, 0.001, []),
+        (50, 0.02, [[100, 100, 150, 150]]),
+        (50, 0.9, []),
+        (90, 0.02, []),
+    ],
+)
+def test_a_box_of_middling_size_asks_for_a_window_only_if_it_is_doubtful(side_px, score, pointers):
+    cells = Candidates.from_rows([(100, 100, 100 + side_px, 100 + side_px, score, Kind.FACE)])
+    assert Gate(2, 0.0005).find_pointers(cells).tolist() == pointers

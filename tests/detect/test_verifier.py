@@ -17,6 +17,7 @@ from streetveil.detect.close_ups import CloseUp, Pyramid, cut_crop, turn_close_u
 from streetveil.detect.model import CARD, SHIPPED_NAMES, VERIFIER, load_model, model_path
 from streetveil.detect.second_look import rescore_hits
 from streetveil.detect.verifier import Encoder, Verifier, read_head
+from streetveil.geometry import boxes
 
 
 def rescore(size_px, score, verdict, kind=Kind.FACE, larger=None):
@@ -111,7 +112,8 @@ def test_a_foreign_file_in_place_of_the_head_is_refused(tmp_path, contents):
 @pytest.mark.parametrize(("size_wh", "is_hidden"), [((20, 60), True), ((60, 20), False)])
 def test_a_tall_plate_is_also_judged_on_its_side(size_wh, is_hidden):
     def knows_only_turned(close_ups, _):
-        return np.full(len(close_ups), 6.0 if len(close_ups) == 2 else -6.0)
+        widths, heights = boxes.sizes(np.array([close_up.xyxy for close_up in close_ups])).T
+        return np.where((widths > heights) == (size_wh[0] > size_wh[1]), -6.0, 6.0)
 
     hits = hits_of([(50, 50, 50 + size_wh[0], 50 + size_wh[1], 0.9, Kind.PLATE)])
     pyramid = Pyramid.of(np.zeros((200, 200, 3), np.uint8), None)

@@ -30,10 +30,11 @@ MAX_POINTING_PX, MIN_COUNTED_PX = 40, 28
 #: The share of a picture that is searched whatever the gate says, to count what it misses.
 AUDIT_SHARE = 0.01
 #: No gate asks for a higher logit than this. Nearly all objects that could be recognised reach it.
-MAX_LOGIT = -7.0
+MAX_LOGIT = -8.5
 #: Below this logit, so much of a street asks for windows that a gate saves little.
-MIN_LOGIT = -9.0
-_MIN_SIZED_SCORE = 0.02
+MIN_LOGIT = -10.0
+# A box with such a score may be the whole head round a smaller face, so a larger one points too.
+_DOUBTFUL_SCORES, _MAX_DOUBTFUL_PX = (0.01, 0.2), 56
 _CELL_PX, _CONTEXT_PX, _AUDIT_CELLS = 16, 40, 16
 # A box's centre may be this far from where the reduced picture showed it.
 _SLACK_PX = 8
@@ -55,10 +56,12 @@ class Gate:
 
     def find_pointers(self, cells: Candidates) -> Boxes:
         """The places in a reduced view that ask for a window. A weak box says only where it is."""
-        is_small = boxes.sizes(cells.xyxy).max(1) <= MAX_POINTING_PX
-        cells = cells[is_small & (cells.score >= self.min_score)]
+        sides_px, (lowest, highest) = boxes.sizes(cells.xyxy).max(1), _DOUBTFUL_SCORES
+        is_small = (sides_px <= MAX_POINTING_PX) & (cells.score >= self.min_score)
+        is_doubtful = (cells.score >= lowest) & (cells.score < highest)
+        cells = cells[is_small | is_doubtful & (sides_px <= _MAX_DOUBTFUL_PX)]
         centres = np.tile(boxes.centres(cells.xyxy), 2)
-        return np.where(cells.score[:, None] >= _MIN_SIZED_SCORE, cells.xyxy, centres)
+        return np.where(cells.score[:, None] >= lowest, cells.xyxy, centres)
 
 
 #: For the frames between a clip's full searches, if the model has no gate.

@@ -15,9 +15,10 @@ from streetveil.detect.looks import ViewCounts
 from streetveil.detect.merge import merge_duplicates
 from streetveil.detect.networks import ViewDetector
 from streetveil.detect.scope import WHOLE_PHOTO, SearchScope
-from streetveil.detect.second_look import MIN_RESCORE_SCORES, Classifier, rescore_hits
+from streetveil.detect.second_look import MIN_RESCORE_SCORES, rescore_hits
 from streetveil.detect.sideways import find_turns
 from streetveil.detect.sizes import confirm_sphere, has_possible_size, weigh_by_size
+from streetveil.detect.verification import Classifier
 from streetveil.detect.views import SHRINK
 from streetveil.geometry import boxes
 from streetveil.geometry.sphere import Sphere, wrap_width

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from streetveil.candidates import Candidates
+from streetveil.detect.budget import CONFIRMED_SCORE
 from streetveil.detect.gate import MAX_POINTING_PX
 from streetveil.detect.scope import SearchScope
-from streetveil.detect.second_look import CONFIRMED_SCORE
 from streetveil.geometry import boxes
 from streetveil.geometry.boxes import Boxes, Rect
 
