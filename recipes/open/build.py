@@ -13,6 +13,7 @@ import numpy as np
 
 from recipes.open import fairface, scenes
 from recipes.open.coco_sets import Picture, summarise, write_set
+from recipes.open.crowds import Crowds
 from recipes.open.sources import describe, read_sources
 from recipes.open.verdicts import Labelled, label_source
 
@@ -25,8 +26,9 @@ _SWAPPED_SCENES = {
     "dhaka": 200,
     "kathmandu": 20,
 }
-_PORTRAIT_SCENES, _PORTRAIT_SOURCES = 1500, ("shops", "dhaka", "cars")
+_PORTRAIT_SCENES, _PORTRAIT_SOURCES = 3000, ("shops", "dhaka", "cars")
 _FACELESS_SOURCES = ("shops", "dhaka", "kathmandu")
+_CROWD_SCENES = 2500
 _SEED = 0
 
 BySource = Mapping[str, Sequence[Labelled]]
@@ -95,6 +97,9 @@ def build(corpus: Path, clones: Path) -> None:
     info = merge_infos([donor_info, *(infos[name] for name in _PORTRAIT_SOURCES)])
     backdrops = rng.choice(empty, _PORTRAIT_SCENES)
     write("portraits", (scenes.make_portraits(one, donors, rng) for one in backdrops), info)
+    crowds = Crowds([one for photos in labelled.values() for one in photos], donors, rng)
+    info = merge_infos([donor_info, *infos.values()])
+    write("crowds", map(crowds.make, rng.choice(empty, _CROWD_SCENES)), info)
 
 
 if __name__ == "__main__":

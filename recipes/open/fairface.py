@@ -14,7 +14,7 @@ REPOSITORY = "sumanvithaeadala/EthnicityDetection"
 COMMIT = "9b001ff28a8a2e7840bcf1c01c8efb97d22471e8"
 LICENCE = "CC BY 4.0 (FairFace, by Kimmo Kärkkäinen and Jungseock Joo)"
 SIDE_PX = 224
-_PER_GROUP = 600
+_PER_GROUP = 1200
 # The other sets have few dark faces.
 _FACTOR_BY_RACE = {"Black": 2, "Indian": 1.5}
 

@@ -20,7 +20,8 @@ _MAX_SEARCHED_PIXELS, _MAX_PIXELS_AT_OWN_SIZE = 3.6e6, 1.2e6
 # YuNet learned on faces of up to about 300 px, so a small copy is searched as well.
 _SMALL_COPY_PX = 256
 _CROP_FACE_XYXY = np.array([20.0, 0.0, 204.0, 215.0])
-_MIN_DONOR_SCORE = 0.75
+# Every crop has a face, so a low score marks a hard one. Below this, its box cannot be trusted.
+_MIN_DONOR_SCORE = 0.4
 
 
 def label_photo(yunet: Yunet, photo: Photo, zoom: float) -> np.ndarray:

@@ -9,7 +9,7 @@ import numpy as np
 from recipes.open import fairface
 from recipes.open.coco_sets import Picture
 from recipes.open.finds import read_finds
-from recipes.open.pasting import Donor, paste_on_head, paste_whole, pose
+from recipes.open.pasting import Donor, draw_sunglasses, paste_on_head, paste_whole, pose
 from recipes.open.verdicts import Labelled
 from recipes.open.yunet import SCORE, mirror, resize, transform
 from streetveil.geometry import boxes
@@ -23,6 +23,7 @@ _SWAP_CHANCE, _HEAD_DECOY_CHANCE = 0.85, 0.08
 # A smaller head gives its face away by its surroundings alone, so it gets no decoy.
 _MIN_HEAD_DECOY_PX = 24
 _PORTRAIT_DECOY_CHANCE = 0.3
+_HARD_DONOR_CHANCE, _SUNGLASSES_CHANCE = 0.5, 0.1
 
 
 class Donors:
@@ -33,6 +34,9 @@ class Donors:
         self._jpegs = list(fairface.read_jpegs(list(finds), clones))
         self._finds, self._rng = np.vstack(list(finds.values())), rng
         self._poses = pose(np.stack([self._finds, mirror(self._finds, fairface.SIDE_PX)]))
+        # The hard faces are mostly profiles, or dark, or half hidden.
+        self._hard = np.flatnonzero(~are_hosts(self._finds))
+        self._clear = np.flatnonzero(self._finds[:, SCORE] >= _MIN_HOST_SCORE)
         self._decoys = [self._cut_decoy(one) for one in rng.choice(empty, _DECOY_CROPS)]
 
     def _cut_decoy(self, empty: Labelled) -> np.ndarray:
@@ -42,20 +46,26 @@ class Donors:
         return resize(bgr[y : y + side_px, x : x + side_px], (fairface.SIDE_PX,) * 2)
 
     def face(self, host: np.ndarray | None = None) -> Donor:
-        """Draw any face, or the one of a few that is turned most like the host."""
-        rows = self._rng.integers(len(self._finds), size=_TRIED_DONORS)
+        """Draw the one of a few faces that is turned most like the host, or else any face."""
+        rng = self._rng
         if host is None:
-            gaps = self._rng.random((2, len(rows)))
+            is_hard = rng.random() < _HARD_DONOR_CHANCE
+            row, is_mirrored = rng.choice(self._hard if is_hard else self._clear), rng.integers(2)
         else:
+            rows = rng.choice(self._clear, _TRIED_DONORS)
             gaps = np.abs(self._poses[:, rows] - pose(host)).sum(-1)
-        is_mirrored, at = np.unravel_index(gaps.argmin(), gaps.shape)
-        donor = Donor(fairface.decode(self._jpegs[rows[at]]), self._finds[rows[at]])
+            is_mirrored, at = np.unravel_index(gaps.argmin(), gaps.shape)
+            row = rows[at]
+        donor = Donor(fairface.decode(self._jpegs[row]), self._finds[row])
+        if self._finds[row, SCORE] >= _MIN_HOST_SCORE and rng.random() < _SUNGLASSES_CHANCE:
+            draw_sunglasses(donor, rng)
         return donor.mirrored() if is_mirrored else donor
 
     def decoy(self) -> Donor:
         """Draw a crop that holds no face."""
         rng = self._rng
-        return Donor(self._decoys[rng.integers(len(self._decoys))], rng.choice(self._finds))
+        find = self._finds[rng.choice(self._clear)]
+        return Donor(self._decoys[rng.integers(len(self._decoys))], find)
 
 
 def are_hosts(faces: np.ndarray) -> np.ndarray:

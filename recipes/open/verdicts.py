@@ -13,9 +13,9 @@ from recipes.open.yunet import COLUMNS, SCORE
 from streetveil.geometry import boxes
 
 CHECKED = FOLDER / "checked.csv"
-SURE_SCORE, _DOUBTFUL_SCORE = 0.78, 0.3
+_SURE_SCORE, _DOUBTFUL_SCORE = 0.65, 0.3
 # A box that the publisher drew needs less from YuNet.
-_SCORE_ON_A_HEAD, _SCORE_OF_A_GOOD_FIT = 0.45, 0.6
+_SCORE_ON_A_HEAD, _SCORE_OF_A_GOOD_FIT = 0.35, 0.6
 # A head that is this clear, and yet has no trace of a face, is seen from behind.
 _CLEAR_HEAD_PX, _TRACE_SCORE = 24, 0.08
 _DOUBT_DILATION = 0.3
@@ -23,18 +23,19 @@ _DOUBT_DILATION = 0.3
 
 @dataclass(frozen=True, eq=False)
 class Labelled:
-    """A photo with its faces, as finds, and the regions that may hold more."""
+    """A photo with its faces, as finds, the regions that may hold more, and the backs of heads."""
 
     photo: Photo
     faces: np.ndarray
     doubts: np.ndarray
+    backs: np.ndarray
 
 
 def judge(photo: Photo, finds: np.ndarray, drawn_as: str, checked: Mapping[int, str]) -> Labelled:
     """Sort a photo's finds, of which the first belong to the publisher's boxes, one to each."""
     if len(finds) < len(photo.drawn):
         raise ValueError(f"{photo.path}: its finds are for other boxes. Label it again.")
-    faces, doubts = [], []
+    faces, doubts, backs = [], [], []
     for row, find in enumerate(finds):
         drawn = photo.drawn[row] if row < len(photo.drawn) else None
         verdict = checked.get(row) or _judge_find(find[SCORE], drawn, drawn_as)
@@ -44,13 +45,16 @@ def judge(photo: Photo, finds: np.ndarray, drawn_as: str, checked: Mapping[int, 
             keeps_drawn = drawn_as == "faces" and drawn is not None
             keeps_drawn = keeps_drawn and find[SCORE] < _SCORE_OF_A_GOOD_FIT
             faces.append(np.concatenate([drawn, find[4:]]) if keeps_drawn else find)
-    return Labelled(photo, np.reshape(faces, (-1, COLUMNS)), np.reshape(doubts, (-1, 4)))
+        elif drawn is not None:
+            backs.append(drawn)
+    others = (np.reshape(xyxy, (-1, 4)) for xyxy in (doubts, backs))
+    return Labelled(photo, np.reshape(faces, (-1, COLUMNS)), *others)
 
 
 def _judge_find(score: float, drawn: np.ndarray | None, drawn_as: str) -> str:
     if drawn is None:
         return (
-            "face" if score >= SURE_SCORE else "doubtful" if score >= _DOUBTFUL_SCORE else "false"
+            "face" if score >= _SURE_SCORE else "doubtful" if score >= _DOUBTFUL_SCORE else "false"
         )
     if drawn_as == "faces" or score >= _SCORE_ON_A_HEAD:
         return "face"

@@ -274,7 +274,9 @@ def test_scores_that_are_not_numbers_fail_the_file_and_nothing_is_published(tmp_
     assert not (tmp_path / "out/a.jpg").exists()
 
 
-@pytest.mark.parametrize(("name", "least_logit"), [("standard", -7), ("open", -9.5), ("large", -9)])
+@pytest.mark.parametrize(
+    ("name", "least_logit"), [("standard", -8.5), ("open", -9.5), ("large", -10)]
+)
 def test_turning_the_gate_off_never_searches_less_of_a_clip(name, least_logit):
     searchers = [Detector(load_model(name), Settings(gate=on)).searcher for on in (True, False)]
     logits = [logit(searcher.frame_gate.min_score) for searcher in searchers]

@@ -26,11 +26,11 @@ def choose(weak_logits, missed=0, mark=FACE):
 
 
 def test_the_gate_passes_all_but_one_in_two_hundred_of_the_objects_that_are_found():
-    chosen = [choose([-8.7, -8.3] + [-3] * count, missed=50) for count in (100, 200, 400)]
-    assert chosen == [-8.7, -8.3, -7]
+    chosen = [choose([-9.7, -9.3] + [-3] * count, missed=50) for count in (100, 200, 400)]
+    assert chosen == [-9.7, -9.3, -8.5]
 
 
 def test_there_is_no_gate_if_it_is_untested_or_would_pass_everything():
     assert choose([-3] * 50) is None
     assert choose([-3] * 200, mark=Mark((8, 8, 26, 32), Kind.FACE, POSITIVE)) is None
-    assert choose([-9.5] + [-3] * 100) is None
+    assert choose([-10.5] + [-3] * 100) is None

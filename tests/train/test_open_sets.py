@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 import pytest
 
-from recipes.open import finds, pasting, scenes, sources, verdicts, yunet
+from recipes.open import crowds, finds, pasting, scenes, sources, verdicts, yunet
 from recipes.open.coco_sets import Picture, write_set
 
 LANDMARK_SHARES = np.array([(0.3, 0.4), (0.7, 0.4), (0.6, 0.6), (0.36, 0.8), (0.64, 0.8)])
@@ -91,7 +91,9 @@ def test_boxes_follow_a_cut_scene(tmp_path, zoom):
     cv2.imwrite(str(path), picture_with(xyxy, (900, 300)))
     photo = sources.Photo(path, (900, 300), plates=np.array([xyxy], float))
     faces = np.array([find(xyxy), find((0, 0, 20, 20))])
-    picture, _ = scenes.cut_scene(verdicts.Labelled(photo, faces, NONE), np.array([720, 225]), zoom)
+    picture, _ = scenes.cut_scene(
+        verdicts.Labelled(photo, faces, NONE, NONE), np.array([720, 225]), zoom
+    )
     for (box,) in (picture.faces, picture.ignored_plates):
         assert box == pytest.approx(bright_box(picture.pixels), abs=1)
 
@@ -129,3 +131,31 @@ def test_the_tuning_drives_stay_out():
     for name, source in sources.read_sources().items():
         for pattern in kept_for_tuning.get(source.corpus_set, []):
             assert not any(fnmatch(photo, pattern) for photo in finds.read_finds(name))
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_busts_box_follows_its_face_when_it_is_tilted_and_mirrored(seed):
+    bgr, scene = np.zeros((160, 160, 3), np.uint8), np.zeros((200, 260, 3), np.uint8)
+    cv2.ellipse(bgr, (84, 78), (11, 17), 0, 0, 360, (255,) * 3, -1)
+    bust = crowds.Bust(bgr, np.array(bright_box(bgr), float))
+    shown, xyxy = crowds.paste_bust(scene, np.array([150, 90]), bust, np.random.default_rng(seed))
+    assert xyxy == pytest.approx(
+        bright_box(cv2.normalize(scene, None, 0, 255, cv2.NORM_MINMAX)), abs=1.5
+    )
+    assert crowds.share_shown(shown, xyxy) > 0.95
+
+
+def test_the_part_of_a_face_outside_the_picture_does_not_show():
+    everything = np.ones((50, 50), bool)
+    assert crowds.share_shown(everything, np.array([-10.0, 10, 10, 30])) == 0.5
+    assert crowds.share_shown(everything, np.array([-40.0, 10, -20, 30])) == 0
+
+
+def test_a_bust_is_cut_only_round_a_head_with_no_neighbour(tmp_path):
+    cv2.imwrite(str(tmp_path / "a.png"), picture_with((40, 40, 60, 64), (400, 200)))
+    faces = np.array([find((40, 40, 60, 64)), find((200, 40, 220, 64))])
+    doubts, backs = np.array([[222.0, 40, 240, 64]]), np.array([[300.0, 40, 330, 70]])
+    photo = sources.Photo(tmp_path / "a.png", (400, 200))
+    front, back = crowds.cut_busts(verdicts.Labelled(photo, faces, doubts, backs))
+    assert front.face_xyxy == pytest.approx(bright_box(front.bgr), abs=1)
+    assert back.face_xyxy is None
