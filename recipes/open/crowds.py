@@ -8,7 +8,7 @@ import numpy as np
 
 from recipes.open.coco_sets import Picture
 from recipes.open.pasting import paste_whole
-from recipes.open.scenes import SIDE_PX, Donors, cut_scene
+from recipes.open.scenes import SIDE_PX, Donors, cut_backdrop
 from recipes.open.verdicts import Labelled
 from recipes.open.yunet import cut_square, resize
 from streetveil.geometry import boxes
@@ -61,13 +61,11 @@ class Crowds:
 
     def make(self, empty: Labelled) -> Picture:
         """Put a crowd into a photo that has no faces."""
-        rng, size_wh = self._rng, np.array(empty.photo.size_wh)
-        zoom = max(SIDE_PX / size_wh.min(), log_uniform(rng, 0.7, 1.5))
-        picture, _ = cut_scene(empty, rng.random(2) * size_wh, zoom)
+        picture = cut_backdrop(empty, self._rng)
         owner, faces = np.full(picture.pixels.shape[:2], -1), []
         for number, (centre_xy, face_px) in enumerate(self._draw_places()):
             bust = self._draw_bust(round(_BUST_FACES * face_px))
-            shown, xyxy = paste_bust(picture.pixels, centre_xy, bust, rng)
+            shown, xyxy = paste_bust(picture.pixels, centre_xy, bust, self._rng)
             owner[shown] = number
             faces += [] if xyxy is None else [(number, xyxy)]
         xyxy = np.reshape([xyxy for _, xyxy in faces], (-1, 4))

@@ -41,12 +41,10 @@ def draw_sunglasses(donor: Donor, rng) -> None:
     """Paint dark glasses over a donor's eyes."""
     eyes_xy, width_px = donor.find[5:9].reshape(2, 2), donor.find[2] - donor.find[0]
     lens_wh = (width_px * rng.uniform((0.32, 0.22), (0.46, 0.36))).tolist()
-    colour, (right, down) = (
-        (rng.uniform(0, 50) + rng.uniform(0, 20, 3)).tolist(),
-        np.diff(eyes_xy.T),
-    )
+    colour = (rng.uniform(0, 50) + rng.uniform(0, 20, 3)).tolist()
+    right, down = eyes_xy[1] - eyes_xy[0]
+    tilt_deg = float(np.degrees(np.arctan2(down, right)))
     for eye_xy in eyes_xy.tolist():
-        tilt_deg = float(np.degrees(np.arctan2(down, right))[0])
         cv2.ellipse(donor.bgr, (eye_xy, lens_wh, tilt_deg), colour, -1, cv2.LINE_AA)
     bridge = (eyes_xy - (0, 0.05 * width_px)).astype(int).tolist()
     cv2.line(donor.bgr, *bridge, colour, max(round(0.04 * width_px), 1), cv2.LINE_AA)

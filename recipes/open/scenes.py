@@ -92,6 +92,14 @@ def cut_scene(labelled: Labelled, centre_xy, zoom: float):
     return Picture(bgr, faces[is_whole, :4], doubts, np.zeros((0, 4)), plates), faces[is_whole]
 
 
+def cut_backdrop(empty: Labelled, rng) -> Picture:
+    """Cut any part of a photo that has no faces, at about its own scale."""
+    size_wh = np.array(empty.photo.size_wh)
+    zoom = max(SIDE_PX / size_wh.min(), log_uniform(rng, 0.7, 1.5))
+    picture, _ = cut_scene(empty, rng.random(2) * size_wh, zoom)
+    return picture
+
+
 def make_swapped(labelled: Labelled, donors: Donors, rng) -> Picture:
     """Give new faces to the people round one host, and paste a decoy or two beside them."""
     aim = rng.choice(labelled.faces[are_hosts(labelled.faces)])
@@ -121,9 +129,7 @@ def _paste_decoy_in_free_place(picture: Picture, like: np.ndarray, donors: Donor
 
 def make_portraits(empty: Labelled, donors: Donors, rng) -> Picture:
     """Lay large crops over a scene without faces, at most one in each cell of a grid."""
-    size_wh = np.array(empty.photo.size_wh)
-    zoom = max(SIDE_PX / size_wh.min(), log_uniform(rng, 0.7, 1.5))
-    picture, _ = cut_scene(empty, rng.random(2) * size_wh, zoom)
+    picture = cut_backdrop(empty, rng)
     cells, faces = rng.choice([1, 2, 3], p=[0.25, 0.5, 0.25]), []
     cell_px = min(picture.pixels.shape[:2]) // cells
     for cell_xy in np.ndindex(cells, cells):

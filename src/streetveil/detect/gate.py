@@ -33,8 +33,11 @@ AUDIT_SHARE = 0.01
 MAX_LOGIT = -8.5
 #: Below this logit, so much of a street asks for windows that a gate saves little.
 MIN_LOGIT = -10.0
-# A box with such a score may be the whole head round a smaller face, so a larger one points too.
-_DOUBTFUL_SCORES, _MAX_DOUBTFUL_PX = (0.01, 0.2), 56
+# From this score, a box tells an object's size as well as its place.
+_MIN_SIZED_SCORE = 0.01
+# A doubtful box may be the whole head round a smaller face, so it asks for a window even if it is
+# somewhat over `MAX_POINTING_PX`.
+_MAX_DOUBTFUL_SCORE, _MAX_DOUBTFUL_PX = 0.2, 56
 _CELL_PX, _CONTEXT_PX, _AUDIT_CELLS = 16, 40, 16
 # A box's centre may be this far from where the reduced picture showed it.
 _SLACK_PX = 8
@@ -56,12 +59,12 @@ class Gate:
 
     def find_pointers(self, cells: Candidates) -> Boxes:
         """The places in a reduced view that ask for a window. A weak box says only where it is."""
-        sides_px, (lowest, highest) = boxes.sizes(cells.xyxy).max(1), _DOUBTFUL_SCORES
+        sides_px = boxes.sizes(cells.xyxy).max(1)
         is_small = (sides_px <= MAX_POINTING_PX) & (cells.score >= self.min_score)
-        is_doubtful = (cells.score >= lowest) & (cells.score < highest)
-        cells = cells[is_small | is_doubtful & (sides_px <= _MAX_DOUBTFUL_PX)]
+        is_doubtful = (cells.score >= _MIN_SIZED_SCORE) & (cells.score < _MAX_DOUBTFUL_SCORE)
+        cells = cells[is_small | (is_doubtful & (sides_px <= _MAX_DOUBTFUL_PX))]
         centres = np.tile(boxes.centres(cells.xyxy), 2)
-        return np.where(cells.score[:, None] >= lowest, cells.xyxy, centres)
+        return np.where(cells.score[:, None] >= _MIN_SIZED_SCORE, cells.xyxy, centres)
 
 
 #: For the frames between a clip's full searches, if the model has no gate.
