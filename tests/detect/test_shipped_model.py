@@ -285,4 +285,4 @@ def test_turning_the_gate_off_never_searches_less_of_a_clip(name, least_logit):
 
 def test_the_key_of_stored_candidates_changes_only_on_purpose():
     """A new value makes every user search all their pictures again."""
-    assert Detector(load_model(), Settings()).fingerprint == "37003c8d78fe9bbd"
+    assert Detector(load_model(), Settings()).fingerprint == "a6ef3471749875f4"

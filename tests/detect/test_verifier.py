@@ -16,6 +16,7 @@ from streetveil.detect import verifier
 from streetveil.detect.close_ups import CloseUp, Pyramid, cut_crop, turn_close_up
 from streetveil.detect.model import CARD, SHIPPED_NAMES, VERIFIER, load_model, model_path
 from streetveil.detect.second_look import rescore_hits
+from streetveil.detect.verification import verify_groups
 from streetveil.detect.verifier import Encoder, Verifier, read_head
 from streetveil.geometry import boxes
 
@@ -119,3 +120,24 @@ def test_a_tall_plate_is_also_judged_on_its_side(size_wh, is_hidden):
     pyramid = Pyramid.of(np.zeros((200, 200, 3), np.uint8), None)
     found = rescore_hits(hits, pyramid, RED_DETECTOR, None, (0.1, 0.1), verifier=knows_only_turned)
     assert (found.found.score[0] > 0.5) == is_hidden
+
+
+@pytest.mark.parametrize(
+    ("best_wh", "turns", "score", "close_ups"),
+    [((60, 20), 0, 0.05, 1), ((60, 20), 0, 0.2, 3), ((20, 60), 0, 0.05, 3), ((20, 60), 1, 0.05, 1)],
+    ids=["upright picture", "likely plate", "sideways picture", "searched upright"],
+)
+def test_a_weak_tall_plate_is_turned_only_if_the_best_plate_is_tall(
+    best_wh, turns, score, close_ups
+):
+    shown = []
+
+    def classify(given, _):
+        shown.extend(given)
+        return np.zeros(len(given))
+
+    best = (100, 100, 100 + best_wh[0], 100 + best_wh[1], 0.95, Kind.PLATE)
+    hits = replace(hits_of([best, (10, 10, 30, 70, score, Kind.PLATE)]), turns=np.array([turns, 0]))
+    pyramid = Pyramid.of(np.zeros((200, 200, 3), np.uint8), None)
+    verify_groups(hits, pyramid, np.array([1]), np.arange(2), classify)
+    assert len(shown) == close_ups

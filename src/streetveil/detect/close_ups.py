@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 
@@ -143,7 +144,7 @@ def search_close_ups(
     sums = first * weight[:, None]
     for start in range(0, len(first), _BATCH):
         rows = range(start, min(start + _BATCH, len(first)))
-        squares = [np.rot90(close_ups[row].pixels, turns[row])[:, ::-1] for row in rows]
+        squares = [_turn_and_mirror(close_ups[row].pixels, turns[row]) for row in rows]
         parts = network(squares, [LOWEST_SCORE] * len(Kind))
         cells, owner = join_candidates(parts), np.repeat(rows, [len(part) for part in parts])
         side_px = len(squares[0])
@@ -156,6 +157,11 @@ def search_close_ups(
         np.add.at(weight, owner[agrees], cells.score[agrees] ** 2)
         np.add.at(sums, owner[agrees], xyxy[agrees] * cells.score[agrees, None] ** 2)
     return Candidates(sums / weight[:, None], score, kind)
+
+
+def _turn_and_mirror(pixels: NDArray[np.uint8], turns: int) -> NDArray[np.uint8]:
+    # NumPy takes ten times as long to mirror a picture.
+    return np.asarray(cv2.flip(np.rot90(pixels, turns), 1), np.uint8)
 
 
 def close_up_zoom(area_px: float) -> float:

@@ -26,7 +26,7 @@ from streetveil.kinds import ClassThresholds, Kind
 from streetveil.settings import Settings
 
 # Raise this with any change to views or merging: it outdates the candidates that users have stored.
-_SEARCH_VERSION = 12
+_SEARCH_VERSION = 13
 _GPU_BATCH = 8
 
 

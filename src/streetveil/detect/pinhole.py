@@ -27,7 +27,8 @@ def map_pinhole_view(
     `axes` are the camera's right, down and forward. `corner_xy` is the view's top left corner,
     counted from the camera's axis.
     """
-    pole_xy = axes[:2, 1] * focal_px / (axes[2, 1] or 1e-9) - corner_xy
+    to_pole = math.copysign(max(abs(axes[2, 1]), 1e-9), axes[2, 1])
+    pole_xy = axes[:2, 1] * focal_px / to_pole - corner_xy
     from_pole_px = np.abs(pole_xy - pole_xy.clip(0, size_wh)).max()
     is_smooth = min(from_pole_px, focal_px / 2) >= _MIN_FROM_POLE_PX
     step = _STEP_PX if is_smooth else 1
@@ -36,19 +37,15 @@ def map_pinhole_view(
         ((np.arange(-0.5, math.ceil(side / step) + 1) * step + start) / focal_px).astype(np.float32)
         for start, side in zip(corner_xy, size_wh, strict=True)
     )
-    # Angles are several times quicker in single precision, and with each axis in one piece.
+    # Angles are several times quicker in single precision.
     right, down, ahead = axes.astype(np.float32)[..., None]
-    rays = right[..., None] * across + (down * downward + ahead)[..., None]
-    xy = sphere.pixels_from_rays(np.moveaxis(rays, 0, -1))
+    xs, ys = sphere.project_rays(*right[..., None] * across + (down * downward + ahead)[..., None])
     if is_smooth:
-        turns = (xy[..., 0] - xy[len(downward) // 2, len(across) // 2, 0]) / sphere.full_wh[0]
-        xy[..., 0] -= turns.round() * sphere.full_wh[0]
+        turns = (xs - xs[len(downward) // 2, len(across) // 2]) / np.float32(sphere.full_wh[0])
+        xs = xs - turns.round() * np.float32(sphere.full_wh[0])
     inside = np.s_[step : step + size_wh[1], step : step + size_wh[0]]
-    xs, ys = (
-        cv2.resize(axis.astype(np.float32) - 0.5, None, fx=step, fy=step)[inside]
-        for axis in np.moveaxis(xy, -1, 0)
-    )
-    return np.asarray(xs, np.float32), np.asarray(ys, np.float32)
+    columns, rows = (cv2.resize(axis - 0.5, None, fx=step, fy=step)[inside] for axis in (xs, ys))
+    return np.asarray(columns, np.float32), np.asarray(rows, np.float32)
 
 
 def sample_sphere(

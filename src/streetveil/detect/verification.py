@@ -24,6 +24,8 @@ _VERIFIER_ALONE_PX = (16, 48)
 _MAX_VERIFIER_LOGIT = 6.0
 # It would seldom change what becomes of a hit outside these scores, unless that is large and sure.
 _VERIFIED_SCORES = (0.012, 0.92)
+# Below this score, a tall plate in an upright picture is mostly a sign.
+_MIN_SIDEWAYS_SCORE = 0.1
 
 #: From upright close-ups and their classes to the logit that each shows a real object.
 Classifier = Callable[[Sequence[CloseUp], NDArray[np.int64]], NDArray[np.float64]]
@@ -49,15 +51,28 @@ def verify_groups(
 ) -> Hits:
     """Classify the close-ups of some group leaders, and move their groups' scores towards that."""
     found, verdict, share = hits.found, np.zeros(len(hits)), np.zeros(len(hits))
+    may_be_sideways = _find_sideways_plates(hits)
     for row in rows.tolist():
         kind, log_size = found.kind[row], np.log(boxes.areas(found.xyxy[row])) / 2
         upright = turn_close_up(cut_close_up(pyramid, hits, row), hits.turns[row])
         width, height = boxes.sizes(upright.xyxy)
         # The verifier knows only upright plates, and a tall one may lie on its side.
-        turns = (0, 1, 3) if kind == Kind.PLATE and height > width else (0,)
+        turns = (0, 1, 3) if may_be_sideways[row] and height > width else (0,)
         close_ups = [turn_close_up(upright, count) for count in turns]
         verdict[row] = verifier(close_ups, np.full(len(turns), kind)).max()
         share[row] = np.interp(log_size, np.log(_VERIFIER_SIZES_PX), _VERIFIER_SHARES[kind])
     verdict, share = verdict[leader].clip(-_MAX_VERIFIER_LOGIT, _MAX_VERIFIER_LOGIT), share[leader]
     score = expit((1 - share) * score_logit(found.score) + share * verdict)
     return hits.with_scores(np.where(share > 0, score, found.score))
+
+
+def _find_sideways_plates(hits: Hits) -> NDArray[np.bool_]:
+    """Which hits may be plates on their side. If the best plate is tall, all plates may."""
+    found, is_plate = hits.found, hits.found.kind == Kind.PLATE
+    if not is_plate.any():
+        return np.asarray(is_plate)
+    best = np.where(is_plate, found.score, 0).argmax()
+    width, height = np.roll(boxes.sizes(found.xyxy[best]), hits.turns[best])
+    # Near a pole, a box says nothing of its object's shape.
+    is_turned = height > width or best in found.outlines
+    return np.asarray(is_plate & (is_turned | (found.score >= _MIN_SIDEWAYS_SCORE)))

@@ -2,11 +2,13 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
 
 Ray = tuple[float, float, float]
+Axis = NDArray[np.floating]
 LEVEL_UP: Ray = (0.0, -1.0, 0.0)
 
 
@@ -53,9 +55,13 @@ class Sphere:
 
     def pixels_from_rays(self, rays: NDArray[np.float64]) -> NDArray[np.float64]:
         """The picture's points, ... x 2, for rays of any length."""
-        x, y, z = np.moveaxis(rays, -1, 0)
-        share = np.stack([np.arctan2(x, z) / math.tau, np.arctan2(y, np.hypot(x, z)) / math.pi], -1)
-        return np.asarray((share + 0.5) * self.full_wh - self.offset_xy)
+        return np.stack(self.project_rays(rays[..., 0], rays[..., 1], rays[..., 2]), -1)
+
+    def project_rays(self, x: Axis, y: Axis, z: Axis) -> tuple[Axis, Axis]:
+        """The picture's x and y for rays that are given axis by axis, in their own precision."""
+        (width, height), (left, top) = map(float, self.full_wh), map(float, self.offset_xy)
+        bearing, dip = np.arctan2(x, z), np.arctan2(y, np.sqrt(x * x + z * z))
+        return (bearing / math.tau + 0.5) * width - left, (dip / math.pi + 0.5) * height - top
 
     def boxes_around(self, outlines: NDArray[np.float64]) -> NDArray[np.float64]:
         """N x 4 boxes that hold N closed outlines of P rays each, across the seam or a pole."""
@@ -92,10 +98,15 @@ def find_zenith(pitch_deg: float, roll_deg: float) -> Ray:
 
 def sample_outlines(xyxy: NDArray[np.float64], points_per_side: int = 6) -> NDArray[np.float64]:
     """Sample N x P x 2 points in order along the edges of each of N boxes."""
+    shares = _sample_unit_square(points_per_side)
+    return np.asarray(xyxy[:, None, :2] + shares * (xyxy[:, None, 2:] - xyxy[:, None, :2]))
+
+
+@cache
+def _sample_unit_square(points_per_side: int) -> NDArray[np.float64]:
     steps = np.arange(points_per_side) / points_per_side
     across = np.concatenate([steps, np.ones_like(steps), 1 - steps, np.zeros_like(steps)])
-    shares = np.stack([across, np.roll(across, points_per_side)], axis=1)
-    return np.asarray(xyxy[:, None, :2] + shares * (xyxy[:, None, 2:] - xyxy[:, None, :2]))
+    return np.stack([across, np.roll(across, points_per_side)], axis=1)
 
 
 def wrap_width(size_wh: tuple[int, int], sphere: Sphere | None) -> int | None:
