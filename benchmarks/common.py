@@ -76,8 +76,9 @@ def check_out_release(folder):
     )
     subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
     env = os.environ | {"PYTHONPATH": str(folder / "src"), "PYTHONDONTWRITEBYTECODE": ""}
-    # Its first job compiles the JPEG code.
-    time_blur([DATA / "street"], folder / "first", release=env)
+    # Each version's first job compiles its JPEG code.
+    for release in (env, None):
+        time_blur([DATA / "street"], folder / "first", release=release)
     return env
 
 

@@ -1,12 +1,9 @@
-"""Turning a work folder of release 0.1 into today's, once. No other code knows the older formats.
+"""Turning a work folder of release 0.1 into today's, once.
 
-There, a hide could lie in the store's tables `edits` and `appeals`, in a record, or in `hides/`.
-Each becomes a row whose id is a hash, so that a migration can be repeated after a crash, and so
-that an old backup merges with the folder that it was taken from.
+Only this module and `old_decisions` know the older formats.
 """
 
 import glob
-import json
 import os
 import posixpath
 import shutil
@@ -17,8 +14,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from streetveil.decide.edits import Edit, Keyframe, xywh_from_xyxy
-from streetveil.decide.hidden_places import HiddenPlace
+from streetveil.decide.edits import Edit
 from streetveil.errors import InputError
 from streetveil.files.checksums import hash_file, hash_values
 from streetveil.files.one_file import OneFileFolder
@@ -29,17 +25,12 @@ from streetveil.settings import Settings
 from streetveil.workspace import rounds
 from streetveil.workspace.choices import list_choices
 from streetveil.workspace.decisions import decide_file
-from streetveil.workspace.edits_file import edits_origin
 from streetveil.workspace.folder import WorkFolder
 from streetveil.workspace.job_info import JobInfo, RunInfo, pick_landmarks
 from streetveil.workspace.ledger import Ledger
+from streetveil.workspace.old_decisions import OldDecisions, OldJson, read_old_json
 from streetveil.workspace.records import Record, Version, run_name
-from streetveil.workspace.rows import EDITOR, Row, appeal_origin, place_subject, run_subject
 from streetveil.workspace.store import Store
-
-_Json = dict[str, Any]
-#: The origin of a hide whose source is not known. `--forget-hides` can end it.
-_EARLIER = "edits:earlier"
 
 
 def open_work_folder(out: StoragePath, work: Location | None, for_job: bool = False) -> WorkFolder:
@@ -62,7 +53,7 @@ def upgrade_neighbours(work: WorkFolder, inputs: Sequence[StoragePath]) -> None:
     # Unlike pathlib's, this glob passes over the folders of other users.
     for name in glob.glob("*/review.sqlite", root_dir=parent) if parent else ():  # noqa: PTH207
         neighbour = WorkFolder(LocalPath((work.path.parent / name).parent))
-        if _read_json(neighbour.root / "job.json").get("format_version") == 1:
+        if read_old_json(neighbour.root / "job.json").get("format_version") == 1:
             originals = (
                 parse_location(r.input.location) for r in _list_records(neighbour) if r.input
             )
@@ -72,10 +63,10 @@ def upgrade_neighbours(work: WorkFolder, inputs: Sequence[StoragePath]) -> None:
 
 def upgrade(work: WorkFolder) -> None:
     """Migrate a work folder, unless it is of today's format or none at all."""
-    if _read_json(work.root / "job.json").get("format_version") != 1:
+    if read_old_json(work.root / "job.json").get("format_version") != 1:
         return
     with work.lock_ledger(), tempfile.TemporaryDirectory(prefix="streetveil-") as scratch:
-        if (job := _read_json(work.root / "job.json")).get("format_version") != 1:
+        if (job := read_old_json(work.root / "job.json")).get("format_version") != 1:
             return
         # The old store is kept until the end, since it is replaced before that.
         kept, copy = work.root / "review-0.1.sqlite", Path(scratch) / "old"
@@ -84,7 +75,7 @@ def upgrade(work: WorkFolder) -> None:
         elif work.store_file.stamp():
             work.copy_store(copy)
             kept.write(copy.read_bytes())
-        old = _OldDecisions(work, Store(copy), _guess_location(work, job))
+        old = OldDecisions(work, Store(copy), _guess_location(work, job))
         store = old.convert_store(Path(scratch) / "new")
         ledger, info = Ledger.open(work, copy=store.path), _convert_job(work, job, old)
         ledger.add([*old.list_shared_rows(), *old.list_content_rows()])
@@ -100,7 +91,7 @@ def upgrade(work: WorkFolder) -> None:
 def upgrade_backup(work: WorkFolder, backup: Store) -> None:
     """Migrate a copy of a backup. Its runs' keep zones lapse: it cannot say whom they spare."""
     if backup.read_format() < Store.FORMAT:
-        old = _OldDecisions(work, backup, work.root.canonical())
+        old = OldDecisions(work, backup, work.root.canonical())
         store = old.convert_store(backup.path.with_name("converted"))
         own = (old.list_rows(record, {"run_revision": float("inf")}) for record in work.records)
         rows = [*old.list_shared_rows(), *(row for rows in own for row in rows)]
@@ -108,169 +99,7 @@ def upgrade_backup(work: WorkFolder, backup: Store) -> None:
         store.path.replace(backup.path)
 
 
-class _OldDecisions:
-    """The decisions in a store of format 1 to 3, and in the files beside it."""
-
-    def __init__(self, work: WorkFolder, store: Store, location: str) -> None:
-        self.work, self.location, self.delivery = work, location, work.delivery_id()
-        self.history = _read_json(work.root / "history.json")
-        self.content_files = list((work.root / "hides").walk())
-        self.tables: dict[str, list[_Json]] = defaultdict(list)
-        store.read_format()
-        with store.connect() as database:
-            for (table,) in database.execute("SELECT name FROM sqlite_master WHERE type = 'table'"):
-                self.tables[table] = [*map(dict, database.execute(f'SELECT * FROM "{table}"'))]
-        self.stale = {os.fsdecode(row["name"]) for row in self.tables["stale"]}
-        #: By scope and name: each edit, its origin, and the revision that added it.
-        self.edits: dict[tuple[str, str], list[tuple[Edit, str, int]]] = defaultdict(list)
-        self.places: dict[HiddenPlace, str] = {}
-        deleted = [
-            row["detail"][8:] for row in self.tables["log"] if row["detail"][:9] == "deleted {"
-        ]
-        deleted += [row["edit"] for row in self.tables["deleted_edits"]]
-        self.ended = {(Edit.from_text(text).identity, EDITOR) for text in deleted}
-        for row in self.tables["edits"]:
-            self._add_edit(row["scope"], row["name"], row["edit"], EDITOR, row.get("added_in", 1))
-            self.ended.discard((Edit.from_text(row["edit"]).identity, EDITOR))
-        ended_places = [row["place"] for row in self.tables["deleted_places"]]
-        for row in self.tables["appeals"]:
-            origin, text = appeal_origin(row["ticket"]), row.get("adjusted") or row["request"]
-            if row["kind"] == "hide":
-                self._add_edit("file", row["name"], text, origin, 0)
-                self.ended |= (
-                    {(Edit.from_text(text).identity, origin)} if _is_rejected(row) else set()
-                )
-            elif row["kind"] == "standing" and row["status"] == "confirmed":
-                self.places[HiddenPlace.model_validate_json(text)] = origin
-            ended_places += [text] * (row["kind"] == "standing" and _is_rejected(row))
-        gone = {*map(HiddenPlace.model_validate_json, ended_places)} - self.places.keys()
-        self.ended |= {(place.origin, "place") for place in gone}
-        for place in map(HiddenPlace.model_validate, self.history.get("hidden_places", ())):
-            self.places.setdefault(place, _EARLIER)
-        self.origins: dict[Edit, list[str]] = defaultdict(list)
-        for edit, origin, _ in (entry for entries in self.edits.values() for entry in entries):
-            self.origins[edit].append(origin)
-
-    def _add_edit(self, scope: str, name: bytes, text: str, origin: str, revision: int) -> None:
-        self.edits[scope, os.fsdecode(name)].append((Edit.from_text(text), origin, revision))
-
-    def convert_store(self, path: Path) -> Store:
-        """Make a store of today's format with all but the ledger."""
-        store = Store.open(path)
-        sign_offs = [
-            {"picture": row["sha256"], "reviewer": row["reviewer"], "time_s": row["time_s"]}
-            | {"skipped": row.get("skipped", 0)}
-            for row in self.tables["reviewed"]
-        ]
-        copied = {n: self.tables[n] for n in ("log", "appeals", "rounds", "tiles", "labellings")}
-        with store.transaction() as database:
-            for table, rows in (copied | {"sign_offs": sign_offs}).items():
-                for row in rows:
-                    query = f"REPLACE INTO {table} ({', '.join(row)}) VALUES (:{', :'.join(row)})"
-                    database.execute(query, row)
-        return store
-
-    def list_shared_rows(self) -> Iterator[Row]:
-        """Make the rows of un-hidings, standing requests and runs' zones."""
-        for key in self.ended:
-            root = hash_values(self.delivery, *key)
-            yield self._make_row(("undo", root), _EARLIER, "", undoes=root)
-        for place, origin in self.places.items():
-            subject = place_subject(self.delivery, place)
-            yield self._make_row((place.origin, "place"), origin, subject, place=place)
-        for (scope, name), entries in self.edits.items():
-            for edit, origin, _ in entries if scope == "run" else ():
-                subject = run_subject(self.delivery, name)
-                yield self._make_row((edit.identity, origin), origin, subject, edit=edit)
-
-    def list_content_rows(self) -> Iterator[Row]:
-        """Make the rows of the hides that were kept by an original's checksum."""
-        for name in self.content_files:
-            for hide in _read_json(self.work.root / f"hides/{name}").get("hides", ()):
-                yield from self._convert_hide(hide, Path(name).stem.partition("-")[2])
-
-    def list_rows(self, record: Record, raw: _Json) -> list[Row]:
-        """Make the rows about one file. `raw` is its old record."""
-        if not record.input:
-            return []
-        hides = [*(raw.get("hides") or ())]
-        supplied = [Edit(**edit) for edit in raw.get("edits", ())]
-        if "hides" not in raw and "edits" in raw:
-            supplied += self._rebuild_lost_edits(record, supplied)
-        supplied = [edit for edit in supplied if not (edit.hides and "hides" in raw)]
-        hides += [
-            {"edit": edit, "origin": self._guess_origin(edit), "size_wh": record.size_wh}
-            for edit in supplied
-        ]
-        # The first row with an id is the one that counts, and these know the size it was drawn on.
-        rows = [row for hide in hides for row in self._convert_hide(hide, record.sha256)]
-        for key in (("file", record.name), ("run", record.run_id)):
-            for edit, origin, revision in self.edits.get(key, ()):
-                # A run's keep zone spares only the files that were there when it was drawn.
-                if edit.hides or edit.file or revision > raw.get("run_revision", 0):
-                    rows.append(self._repeat(edit, origin, record.sha256, record.size_wh))
-        return [
-            row
-            for row in rows
-            if row.edit and (row.hides or row.edit.sha256 in (None, row.subject))
-        ]
-
-    def _guess_origin(self, edit: Edit) -> str:
-        is_projected = edit.label == "standing request" and len(self.places) == 1
-        return next(iter(self.places)).origin if is_projected else "other"
-
-    def _convert_hide(self, hide: _Json, sha256: str) -> list[Row]:
-        edit, origin = Edit.model_validate(hide["edit"]), hide["origin"]
-        if origin == "store":
-            lost = appeal_origin(edit.identity) if edit.action == "appeal" else EDITOR
-            origins = self.origins.get(edit) or [lost]
-        elif origin.startswith("edits:"):
-            origins = [edits_origin(self.location, self.delivery, origin.removeprefix("edits:"))]
-        else:
-            origins = [origin if origin.startswith("place:") else _EARLIER]
-        return [self._repeat(edit, one, sha256, tuple(hide["size_wh"])) for one in origins]
-
-    def _rebuild_lost_edits(self, record: Record, supplied: list[Edit]) -> Iterator[Edit]:
-        """The first records had no hides. Make an edit for each manual region whose own is lost."""
-        known = {edit.identity for edit in (*supplied, *self.origins)} | {k for k, _ in self.ended}
-        lost: dict[tuple[str, bool], list[Keyframe]] = defaultdict(list)
-        frames = self.work.records.regions(record) if record.output else ()
-        for number, frame in enumerate(frames):
-            for region in frame.regions:
-                # An automatic region that was painted over has its own identity after `manual#`.
-                is_edit = region.reason == "manual" and region.identity.count("#") == 1
-                if is_edit and region.identity not in known:
-                    keyframe = Keyframe(frame=number, bbox=xywh_from_xyxy(region.rect))
-                    lost[region.identity, bool(region.colour)].append(keyframe)
-        for (_, is_appeal), keyframes in lost.items():
-            place = (
-                {"keyframes": tuple(keyframes)} if record.frames else {"bbox": keyframes[0].bbox}
-            )
-            yield Edit(action="appeal" if is_appeal else "hide", file=record.name, **place)
-
-    def _repeat(self, edit: Edit, origin: str, sha256: str, size_wh: tuple[int, ...]) -> Row:
-        key = (origin, "place") if origin.startswith("place:") else (edit.identity, origin)
-        return self._make_row(key, origin, sha256, edit=edit, size_wh=size_wh).repeat()
-
-    def _make_row(self, key: tuple[str, str], origin: str, subject: str, **fields: Any) -> Row:
-        id_ = hash_values(self.delivery, *key)
-        return Row(
-            id=id_, time_s=0, delivery=self.delivery, origin=origin, subject=subject, **fields
-        )
-
-
-def _is_rejected(appeal: _Json) -> bool:
-    return bool(appeal["status"] == "rejected")
-
-
-def _read_json(file: StoragePath) -> _Json:
-    with suppress(OSError, ValueError):
-        if isinstance(raw := json.loads(file.read()), dict):
-            return raw
-    return {}
-
-
-def _parse_record(raw: _Json) -> Record | None:
+def _parse_record(raw: OldJson) -> Record | None:
     """Read an old record, with the fields that it lacks filled in and its hides left out."""
     with suppress(ValueError, KeyError):
         location = raw["input"]["location"] if raw.get("input") else raw["name"]
@@ -293,10 +122,10 @@ def _parse_record(raw: _Json) -> Record | None:
 
 
 def _list_records(work: WorkFolder) -> Iterator[Record]:
-    return filter(None, (_parse_record(_read_json(file)) for file in work.records.list_files()))
+    return filter(None, (_parse_record(read_old_json(file)) for file in work.records.list_files()))
 
 
-def _guess_location(work: WorkFolder, job: _Json) -> str:
+def _guess_location(work: WorkFolder, job: OldJson) -> str:
     """Find where a work folder was made, since it may have been copied or moved with its output."""
     now, out = work.root.canonical(), parse_location(job["out"]).canonical()
     (parent, name), sibling = posixpath.split(out), posixpath.dirname(now)
@@ -310,7 +139,7 @@ def _guess_location(work: WorkFolder, job: _Json) -> str:
     return now
 
 
-def _convert_job(work: WorkFolder, job: _Json, old: _OldDecisions) -> JobInfo:
+def _convert_job(work: WorkFolder, job: OldJson, old: OldDecisions) -> JobInfo:
     """Work out the folders, runs and choices of a delivery from its records."""
     outputs, names = {job["out"]: None}, defaultdict[str, list[str]](list)
     runs = {
@@ -349,9 +178,9 @@ def _convert_job(work: WorkFolder, job: _Json, old: _OldDecisions) -> JobInfo:
 
 
 def _convert_record(
-    work: WorkFolder, ledger: Ledger, old: _OldDecisions, info: JobInfo, file: StoragePath
+    work: WorkFolder, ledger: Ledger, old: OldDecisions, info: JobInfo, file: StoragePath
 ) -> None:
-    raw = _read_json(file)
+    raw = read_old_json(file)
     if "edits_digest" in raw:
         # A migration that was stopped has done this one, and its record has its rows.
         ledger.read_for([Record(**raw)])
@@ -368,7 +197,7 @@ def _convert_record(
     written = [hash_file(copy, record.output).sha256 for copy in copies if _is_copy(copy, record)]
     written += [record.output.sha256] if record.output else []
     # The first records did not say which standing requests they had been checked against.
-    fields: _Json = {} if "standing" in raw else {"standing": tuple(p.origin for p in old.places)}
+    fields: OldJson = {} if "standing" in raw else {"standing": tuple(p.origin for p in old.places)}
     if rows := old.list_rows(record, raw):
         ledger.add(rows)
         with suppress(InputError, OSError):
