@@ -118,6 +118,10 @@ def _make_class_model(suffix: str, field: Callable[[Kind], tuple[object, object]
 class Thresholds(_make_class_model("", lambda _: (Threshold | None, None))):  # type: ignore[misc]
     """The score from which a candidate is redacted. An omitted class uses the model's default."""
 
+    def complete(self, defaults: ClassThresholds) -> ClassThresholds:
+        """Return each class's threshold, or else that in `defaults`."""
+        return Settings(thresholds=self).resolve_thresholds(defaults)
+
 
 class Association(_make_class_model("_size_m", lambda kind: (Positive, kind.info.size_m))):  # type: ignore[misc]
     """How objects are matched between neighbouring views of a capture run."""
@@ -261,6 +265,8 @@ def read_settings(path: Path | str | None = None, **changes: Any) -> Settings:
     """
     try:
         values = read_toml(Path(path)) if path else {}
+        if "model" in values:
+            raise UsageError(f"{path}: a config cannot name a model. Give --model instead.")
         Settings.model_validate(values)
     except InputError as error:
         raise UsageError(str(error)) from error

@@ -13,8 +13,15 @@ from support import DATA, KEY, encoded, needs_shared, pixels_of, put, record_of,
 from streetveil import InputError, Settings, blur_array, demo, detect_array
 from streetveil.detect.architecture import ARCHITECTURES
 from streetveil.detect.detector import Detector
+from streetveil.detect.ensemble import load_ensemble
 from streetveil.detect.looks import ViewCounts
-from streetveil.detect.model import COMMERCIAL_TERMS, SHIPPED, SHIPPED_NAMES, load_model, model_path
+from streetveil.detect.model import (
+    NON_COMMERCIAL_TERMS,
+    SHIPPED,
+    SHIPPED_NAMES,
+    load_model,
+    model_path,
+)
 from streetveil.detect.odds import logit
 from streetveil.geometry.poses import Pose
 from streetveil.geometry.sphere import Sphere
@@ -181,10 +188,17 @@ def test_the_report_and_the_version_say_which_terms_apply(tmp_path):
     streetveil("blur", tmp_path / "in", "-o", tmp_path / "out", "--model", "open")
     streetveil("report", tmp_path / "out", "-o", tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text()
-    assert COMMERCIAL_TERMS in page
+    assert "stated to allow commercial use" in page
     assert "Apache-2.0" in page
     assert "non-commercial" not in page
     assert "(--model open) are under Apache-2.0" in streetveil("--version").stdout
+
+
+def test_models_under_different_terms_are_each_named_with_their_own():
+    first, second = load_ensemble(["open", "fast"], Settings()).terms.split(" For ")
+    assert first.startswith("For streetveil-open: Apache-2.0.")
+    assert second.startswith(f"streetveil-fast: {NON_COMMERCIAL_TERMS}")
+    assert load_ensemble(["fast", "large"], Settings()).terms == load_model("fast").terms
 
 
 def test_the_models_leave_the_wheel_under_70_mb():

@@ -163,6 +163,11 @@ def test_a_threshold_that_could_hide_nothing_is_refused(threshold):
         read_settings(threshold=threshold)
 
 
+def test_a_config_that_names_a_model_is_told_of_the_option(tmp_path):
+    with pytest.raises(UsageError, match="Give --model"):
+        read_settings(put(tmp_path / "c.toml", 'model = "open"'))
+
+
 def test_wrong_usage_exits_with_two_and_writes_nothing(tmp_path):
     source, out, _ = folder_of(tmp_path, "a.jpg")
     assert (

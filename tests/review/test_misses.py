@@ -9,7 +9,7 @@ from support import box, detail_left, put, texture
 from web.listeners import FACE, PLAIN, WEAK
 
 from streetveil import demo
-from streetveil.detect.model import COMMERCIAL_TERMS
+from streetveil.detect.model import load_model
 from streetveil.errors import ConflictError
 from streetveil.kinds import Kind
 from streetveil.media.decoding import decode_upright
@@ -136,12 +136,22 @@ def test_a_second_opinion_adds_its_finds_and_bodies_with_no_face_or_plate(job, e
     assert A not in editor.queue.read().list_unsearched("large")
 
 
-def test_the_larger_model_stays_away_from_photos_redacted_under_commercial_terms(job, editor):
+@pytest.mark.parametrize(
+    ("terms", "spared"),
+    [
+        (load_model("open").terms, {A}),
+        ("MIT", {A}),
+        ("The licences of the data, listed here, may apply to these weights.", {A}),
+        (load_model("standard").terms, set()),
+    ],
+)
+def test_the_larger_model_stays_away_from_photos_redacted_under_other_terms(editor, terms, spared):
     records, record = editor.delivery.work.records, editor.record(A)
-    model = ModelName(name="ours", sha256="0" * 64, terms=COMMERCIAL_TERMS)
+    model = ModelName(name="ours", sha256="0" * 64, terms=terms)
     records.save(record.model_copy(update={"model": model}))
     snapshot = editor.queue.read(fresh=True)
-    assert set(snapshot.list_unsearched("bodies")) - set(snapshot.list_unsearched("large")) == {A}
+    by_bodies, by_large = (set(snapshot.list_unsearched(name)) for name in ("bodies", "large"))
+    assert by_bodies - by_large == spared
     assert snapshot.count_without_opinion() == len(snapshot.files)
 
 

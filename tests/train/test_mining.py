@@ -25,7 +25,9 @@ def fast_graph():
 
 def mine(dataset, folder, number=1, make_graph=fast_graph, **settings):
     recipe = Recipe(sets=[dataset.choice], **settings)
-    Miner(recipe, [dataset], folder, 1, lambda _: None).mine(number, make_graph)
+    Miner(recipe, [dataset], load_model("large"), folder, 1, lambda _: None).mine(
+        number, make_graph
+    )
     return dataset
 
 

@@ -10,13 +10,13 @@ from train.sets import demo_background, demo_set
 
 from streetveil import InputError, UsageError
 from streetveil.detect.model import DETECTOR, SHIPPED, load_model
-from streetveil.train import mining
 from streetveil.train.corpus import TrainingSet
 from streetveil.train.loop import Trainer
 from streetveil.train.mined_boxes import read_boxes
+from streetveil.train.mining import Miner
 from streetveil.train.recipe import Recipe, SetChoice
 from streetveil.train.start import new_network
-from streetveil.train.terms import check_commercial
+from streetveil.train.terms import check_commercial, choose_checker
 from streetveil.train.training import train
 
 FREE = {"commercial": True, "licence": "CC BY 4.0"}
@@ -69,18 +69,36 @@ def test_a_checkpoint_of_a_run_under_other_terms_is_refused(tmp_path):
         train(recipe, tmp_path, cores=torch.get_num_threads())
 
 
-def test_mining_asks_no_shipped_model_and_takes_no_box_of_another_run(tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    ("info", "start", "teacher", "checker"),
+    [
+        ({}, None, None, None),
+        ({}, "open", None, None),
+        ({}, None, "open", "streetveil-open"),
+        ({}, "standard", None, "streetveil-large"),
+        ({}, "open", "fast", "streetveil-large"),
+        ({"licence": "CC BY-NC 4.0"}, "open", None, "streetveil-large"),
+    ],
+)
+def test_large_checks_mined_boxes_only_in_a_run_that_has_its_terms(
+    tmp_path, info, start, teacher, checker
+):
+    sets = [TrainingSet(with_info(demo_set(tmp_path), info))]
+    chosen = choose_checker(sets, start and load_model(start), teacher and load_model(teacher))
+    assert (chosen and chosen.name) == checker
+
+
+def test_mining_takes_no_box_of_another_run(tmp_path):
     recipe = commercial(with_info(demo_background(tmp_path / "walls"), FREE))
     plain = recipe.model_copy(update={"commercial": False})
     graph = load_model("fast").graphs[DETECTOR]
 
     def mine(recipe, folder):
-        miner = mining.Miner(recipe, [TrainingSet(recipe.sets[0])], folder, 1, lambda _: None)
+        miner = Miner(recipe, [TrainingSet(recipe.sets[0])], None, folder, 1, lambda _: None)
         miner.mine(1, lambda: graph)
 
     mine(plain, tmp_path / "plain")
     with pytest.raises(InputError, match=r"line 2.*from a run without them"):
         mine(recipe, tmp_path / "plain")
-    monkeypatch.setattr(mining, "load_model", pytest.fail)
     mine(recipe, tmp_path / "own")
     assert read_boxes(tmp_path / "own/round-1/1-walls.csv", is_commercial=True)

@@ -64,8 +64,13 @@ class Ensemble:
 
     @property
     def terms(self) -> str:
-        """The terms of the models' use."""
-        return " ".join(dict.fromkeys(member.model.terms for member in self.members))
+        """The terms of the models' use. If they differ, each model is named with its own."""
+        models = [member.model for member in self.members]
+        if len({model.terms for model in models}) == 1:
+            return models[0].terms
+        return " ".join(
+            f"For {model.name}: {model.terms.rstrip('.') or 'Not stated'}." for model in models
+        )
 
     @property
     def takes_windows(self) -> bool:

@@ -22,8 +22,8 @@ DEFAULT_MODEL: ModelName = "standard"
 #: The shipped model that may be used commercially. It has the shape of `standard`.
 OPEN_MODEL = "open"
 SHIPPED_NAMES = (*ARCHITECTURES, OPEN_MODEL)
-#: The terms of a model that was trained for commercial use. Records repeat them.
-COMMERCIAL_TERMS = "Trained only on data that is stated to allow commercial use."
+#: How the terms of a model begin that may not be used commercially. Records repeat them.
+NON_COMMERCIAL_TERMS = "Trained on data that is licensed for non-commercial use only"
 CARD, WEIGHTS = "card.json", "weights.pt"
 DETECTOR, FLOAT_DETECTOR = "detector.onnx", "detector-float.onnx"
 VERIFIER = "verifier.npz"

@@ -12,27 +12,34 @@ from numpy.typing import NDArray
 from streetveil.candidates import Candidates
 from streetveil.errors import InputError
 from streetveil.files.coco import (
+    Coco,
     join_video_frames,
     normalise_file_name,
     parse_coco,
     strip_separators,
 )
-from streetveil.files.documents import read_json
+from streetveil.files.documents import read_json, validate
 from streetveil.kinds import MAIN_KINDS, parse_kind
-from streetveil.settings import Settings
+from streetveil.settings import Settings, Thresholds
 
 _DROP = "drop"
 
 
 @dataclass(frozen=True, eq=False)
 class SuppliedCandidates:
-    """A file's candidates from `--detections`. `size_wh` is None if that file does not list it."""
+    """A file's candidates from `--detections`.
+
+    Attributes:
+        size_wh: None if the detections do not list the file.
+        thresholds: Those of the model that found them, as far as the detections record them.
+    """
 
     listed_in: str
     size_wh: tuple[int, int] | None
     found: Candidates
     frames: NDArray[np.int64]
-    streams: int = 1
+    streams: int
+    thresholds: Thresholds
 
     def require_size(self, size_wh: tuple[int, int]) -> None:
         """Refuse a picture that is not listed at its size: the boxes would hide other places."""
@@ -72,6 +79,7 @@ class Detections:
                     f"{path}: it has no class {kind.label}, so no {kind.plural} would be hidden."
                     f" Write it with `streetveil detect --hide {kind.plural}`."
                 )
+        self._thresholds = read_thresholds(coco)
         self.warnings = [f"{path}: boxes of class {name!r} are not redacted" for name in others]
 
     def look_up(self, name: str) -> SuppliedCandidates:
@@ -84,7 +92,14 @@ class Detections:
         size_wh = None if index is None else coco.images[index].size_wh
         streams = None if index is None else coco.images[index].attributes.get("streams")
         count = streams if isinstance(streams, int) else 1
-        return SuppliedCandidates(coco.source, size_wh, found, coco.frame[rows], count)
+        frames = coco.frame[rows]
+        return SuppliedCandidates(coco.source, size_wh, found, frames, count, self._thresholds)
+
+
+def read_thresholds(coco: Coco) -> Thresholds:
+    """Read the thresholds that `streetveil detect` records with its boxes."""
+    recorded = coco.info.get("thresholds") or {}
+    return validate(Thresholds, recorded, coco.source, "info", "thresholds")
 
 
 def _map_classes(raw: Any, class_map: Mapping[str, str]) -> Any:

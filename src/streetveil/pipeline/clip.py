@@ -126,7 +126,7 @@ def _search(
     if earlier and not given and context.reuses_boxes(earlier):
         if _list_searched_topics(earlier) != _list_searched_topics(draft):
             raise InputError("its boxes were given for other topics. Give --detections or --model.")
-        key, draft = earlier.candidates_key or "", draft.model_copy(update={"model": None})
+        key, draft = earlier.candidates_key or "", context.keep_boxes(draft, earlier)
         if cache.result(key) is None:
             raise InputError("the boxes that it was given are gone. Give --detections or --model.")
     if (result := cache.result(key)) is None:

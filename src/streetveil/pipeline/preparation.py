@@ -131,7 +131,7 @@ class PreparedJob:
             names = [source.own_name for source in listed]
             self.detections = Detections(Path(request.detections), settings, names)
             self.cuts = [check_given(cut, self.detections) for cut in self.cuts]
-            # Given detections need no model, but they have its thresholds.
+            # Given detections need no model, but have its thresholds unless they record their own.
             settings = settings.model_copy(update={"hide": Settings().hide})
         load = partial(request.machines.detector, settings=settings, files=len(self.sources))
         with self.choices.explain_errors("--model"):

@@ -101,7 +101,7 @@ def _search(
         given.require_size(result.size_wh)
     elif earlier and context.reuses_boxes(earlier):
         result = picture.describe(Candidates.from_rows(earlier.candidates))
-        draft = draft.model_copy(update={"model": None})
+        draft = context.keep_boxes(draft, earlier)
     else:
         # A frame's tags change with its track, but not what it shows.
         result, cost = _search_once(context, draft, shot.picture if shot else draft.sha256, picture)

@@ -12,6 +12,7 @@ from streetveil.detect.looks import ViewCounts
 from streetveil.detect.supplied import SuppliedCandidates
 from streetveil.files.checksums import hash_values
 from streetveil.fixed_areas import FixedAreas
+from streetveil.kinds import Kind
 from streetveil.pipeline.inputs import Source
 from streetveil.pipeline.numbered import FramePlace
 from streetveil.pipeline.publish import Destination
@@ -101,6 +102,11 @@ class Context:
         """Make a record with what the job asks for: the model and the settings."""
         detector = self.choose_detector(run)
         model = ModelName(name=detector.name, sha256=detector.checksum, terms=detector.terms)
+        thresholds = detector.thresholds
+        if task.given:
+            # Scores mean something only on the scale of the model that gave them.
+            recorded = task.given.thresholds.complete(thresholds)
+            thresholds = self.settings.resolve_thresholds(recorded)
         return Record(
             name=task.source.name,
             run=run,
@@ -109,7 +115,7 @@ class Context:
             shot=task.source.shot,
             model=None if task.given else model,
             settings=self.settings.model_dump(mode="json", exclude={"costs"}),
-            thresholds=detector.thresholds,
+            thresholds=thresholds,
             areas=self.areas.digest,
         )
 
@@ -119,6 +125,15 @@ class Context:
         # A record has a format once its file has been written, and no boxes before.
         was_given = earlier.model is None and earlier.format is not None
         return self.keeps_boxes and was_given and has_kinds
+
+    def keep_boxes(self, draft: Record, earlier: Record) -> Record:
+        """Mark a draft's boxes as given, and keep the thresholds that came with them."""
+        chosen = Settings(**earlier.settings).resolve_thresholds((0.0,) * len(Kind))
+        # A threshold that the user chose then is kept only if it is chosen again.
+        rows = zip(chosen, draft.thresholds, earlier.thresholds, strict=False)
+        kept = tuple(new if was_chosen else old for was_chosen, new, old in rows)
+        thresholds = self.settings.resolve_thresholds(kept)
+        return draft.model_copy(update={"model": None, "thresholds": thresholds})
 
     def find_rows(self, task: Task, draft: Record) -> FileRows | None:
         """Return a file's rows, or None if the task must go back to the job first."""

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from streetveil.detect.model import load_model
+from streetveil.detect.supplied import read_thresholds
 from streetveil.errors import InputError, wrap_os_errors
 from streetveil.evaluate.calibration import Calibration, Calibrator
 from streetveil.evaluate.classes import MatchResult
@@ -22,11 +23,10 @@ from streetveil.evaluate.pairing import (
 from streetveil.evaluate.scenes import Predictions
 from streetveil.evaluate.sequences import frame_lengths_s
 from streetveil.files.coco import Coco, join_video_frames, parse_coco, read_coco
-from streetveil.files.documents import validate
 from streetveil.files.storage import Location, parse_location
 from streetveil.kinds import ClassThresholds, Kind
 from streetveil.reports.predictions import published_records, read_predictions, track_predictions
-from streetveil.settings import Settings, Thresholds
+from streetveil.settings import Settings
 from streetveil.workspace.folder import WorkFolder
 
 DETECTOR, FINAL = "detector alone", "after association and tracking"
@@ -35,10 +35,8 @@ _ASSUMED_FPS = 30.0
 
 def choose_thresholds(coco: Coco, settings: Settings) -> ClassThresholds:
     """Choose the user's thresholds, else those recorded in the file, else the shipped model's."""
-    own = validate(Thresholds, coco.info.get("thresholds") or {}, coco.source, "info", "thresholds")
-    return settings.resolve_thresholds(
-        Settings(thresholds=own).resolve_thresholds(load_model().card.thresholds_by_kind)
-    )
+    shipped = load_model().card.thresholds_by_kind
+    return settings.resolve_thresholds(read_thresholds(coco).complete(shipped))
 
 
 def _load_predictions(

@@ -11,7 +11,7 @@ from typing import Literal
 import numpy as np
 from pydantic import TypeAdapter, ValidationError
 
-from streetveil.detect.model import COMMERCIAL_TERMS
+from streetveil.detect.model import NON_COMMERCIAL_TERMS
 from streetveil.pipeline.delivery import Delivery
 from streetveil.pipeline.publish import list_covered
 from streetveil.review.clip_misses import find_clip_misses
@@ -73,7 +73,7 @@ class QueuedFile:
         position: The longitude and latitude of its camera, if known, and its east and north.
         shows: Its record's `upright_picture`, and `decided_s` is the record's too.
         searchers: Who has given a second opinion on it.
-        is_commercial: Its model allows commercial use, which `large` does not.
+        is_commercial: Its model's terms do not forbid commercial use, as those of `large` do.
     """
 
     risk: Risk
@@ -147,10 +147,11 @@ def _summarise(delivery: Delivery, record: Record, by: tuple[Searcher, ...]) -> 
     position = (view.lon_lat, view.pose.position_m[:2]) if view else None
     if record.shot and not position:
         position = record.shot.lon_lat, (0.0, 0.0)
+    terms = record.model.terms if record.model else ""
     return QueuedFile(
         assess_risk(delivery, record), doubts, position, tuple(_find_misses(delivery, record, by)),
         record.upright_picture, record.decided_s, by,
-        bool(record.model and COMMERCIAL_TERMS in record.model.terms),
+        bool(terms) and NON_COMMERCIAL_TERMS not in terms,
     )  # fmt: skip
 
 

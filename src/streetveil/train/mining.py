@@ -18,7 +18,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streetveil.detect.close_ups import CloseUp, Pyramid, cut_crop, search_close_ups
-from streetveil.detect.model import DETECTOR, load_model
+from streetveil.detect.model import DETECTOR, Model
 from streetveil.detect.networks import GridDetector, ViewDetector
 from streetveil.detect.runtime import Graph
 from streetveil.detect.search import Searcher
@@ -30,7 +30,7 @@ from streetveil.train.progress import Progress, Reporter
 from streetveil.train.recipe import Recipe
 
 _MIN_SCORE = 0.04
-_CHECKING_MODEL, _MIN_REAL_SCORE = "large", 0.6
+_MIN_REAL_SCORE = 0.6
 # A box that lies this much inside an ignore region of its class may be what the region is for.
 _MAX_IGNORED_SHARE = 0.3
 # One photo of leaves can give a hundred boxes, which all teach the same.
@@ -40,10 +40,15 @@ _MAX_EXPECTED_PER_PHOTO, _MIN_EXPECTED_WIDTH_PX = 3, 12
 
 @dataclass(frozen=True)
 class Miner:
-    """Mines a recipe's backgrounds. Each round's tables stay in `folder`, for a resumed run."""
+    """Mines a recipe's backgrounds. Each round's tables stay in `folder`, for a resumed run.
+
+    Attributes:
+        checker: The model that says which boxes look real. Without one, the searched graph does.
+    """
 
     recipe: Recipe
     sets: Sequence[TrainingSet]
+    checker: Model | None
     folder: Path
     threads: int
     report: Reporter
@@ -86,12 +91,10 @@ class Miner:
         return Searcher(network, _MIN_SCORE, (_MIN_SCORE,) * len(Kind), crowds=False)
 
     @cached_property
-    def _checker(self) -> ViewDetector | None:
-        """The second network. Nothing may pass from `large` into a commercial model."""
-        name = self.recipe.teacher if self.recipe.commercial else _CHECKING_MODEL
-        if name is None:
+    def _checking_network(self) -> ViewDetector | None:
+        if self.checker is None:
             return None
-        return GridDetector(Graph(load_model(name).graphs[DETECTOR], threads=self.threads))
+        return GridDetector(Graph(self.checker.graphs[DETECTOR], threads=self.threads))
 
     def _search_photo(
         self, searcher: Searcher, dataset: TrainingSet, index: int
@@ -113,7 +116,8 @@ class Miner:
             label: Literal["face", "plate"] = "face" if kind == Kind.FACE else "plate"
             close_up = cut_crop(pyramid, found.xyxy[row])
             may_be_real = is_allowed[row] or label not in dataset.choice.free_of
-            is_real = may_be_real and _looks_real(self._checker or searcher.network, close_up, kind)
+            network = self._checking_network or searcher.network
+            is_real = may_be_real and _looks_real(network, close_up, kind)
             if is_real or not is_allowed[row]:
                 box = MinedBox(
                     set=dataset.name,

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from streetveil.detect.model import COMMERCIAL_TERMS, DataCredit, Model
+from streetveil.detect.model import NON_COMMERCIAL_TERMS, DataCredit, Model, load_model
 from streetveil.errors import UsageError
 from streetveil.train.corpus import TrainingSet
 from streetveil.train.recipe import Recipe
@@ -27,12 +27,12 @@ def credit_set(dataset: TrainingSet) -> DataCredit:
 def describe_terms(credits_: Sequence[DataCredit], is_commercial: bool) -> str:
     """Say whether a model's sets allow commercial use, or which of them forbid it."""
     if is_commercial:
-        return COMMERCIAL_TERMS
+        return "Trained only on data that is stated to allow commercial use."
     restricted = [credit.name for credit in credits_ if _forbids_commerce(credit)]
     if not restricted:
         return "The licences of the data, listed here, may apply to these weights."
     names = ", ".join(dict.fromkeys(restricted))
-    return f"Trained on data that is licensed for non-commercial use only: {names}."
+    return f"{NON_COMMERCIAL_TERMS}: {names}."
 
 
 def check_commercial(
@@ -63,6 +63,15 @@ def check_commercial(
                 f"{model.name}: {_WANTED}, and this model was not trained under them. {remedy} a"
                 " model that was."
             )
+
+
+def choose_checker(
+    sets: Sequence[TrainingSet], start: Model | None, teacher: Model | None
+) -> Model | None:
+    """Choose the model that checks mined boxes. `large` may bring no new terms into a run."""
+    inherited = [credit for model in (start, teacher) if model for credit in model.card.data]
+    is_restricted = any(map(_forbids_commerce, [*inherited, *map(credit_set, sets)]))
+    return load_model("large") if is_restricted else teacher
 
 
 def _forbids_commerce(credit: DataCredit) -> bool:

@@ -25,7 +25,7 @@ from streetveil.train.misses import oversample_misses
 from streetveil.train.progress import Reporter
 from streetveil.train.recipe import Recipe, SetChoice
 from streetveil.train.start import load_network, mix_into, new_network
-from streetveil.train.terms import check_commercial
+from streetveil.train.terms import check_commercial, choose_checker
 from streetveil.train.verifier import train_verifier
 
 CHECKPOINT = "checkpoint.pt"
@@ -82,7 +82,8 @@ def train(
                 return start.graphs[DETECTOR]
             return snapshot(trainer.network, recipe, sets)
 
-        miner = Miner(recipe, sets, folder / "mining", cores, report)
+        checker = choose_checker(sets, start, teacher)
+        miner = Miner(recipe, sets, checker, folder / "mining", cores, report)
         rounds = max(recipe.mining_rounds, 1)
         try:
             for number in range(1, rounds + 1):

@@ -78,7 +78,7 @@ def read_detr_model(folder: Path | None) -> DetrModel:
         )
     with (found / WEIGHTS).open("rb") as file:
         checksum = hashlib.file_digest(file, "sha256").hexdigest()
-    name, terms = (folder.name, "Not stated.") if folder else (REPOSITORY, "DETR: Apache-2.0.")
+    name, terms = (folder.name, "Not stated.") if folder else (REPOSITORY, "Apache-2.0.")
     thresholds = {kind: kind.info.threshold for kind in config.numbers}
     return DetrModel(name, checksum, terms, thresholds, folder and folder.absolute(), config)
 

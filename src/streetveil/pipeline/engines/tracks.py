@@ -10,10 +10,13 @@ from streetveil.candidates import Candidates
 from streetveil.decide.threshold import Canvas
 from streetveil.decide.tracking import FrameCandidates, track_objects
 from streetveil.detect.motion import Motion, MotionMeter
+from streetveil.kinds import ClassThresholds
 from streetveil.pipeline.engines.steps import Step
 from streetveil.pipeline.tasks import Context, Outcome
 
 _Searched = tuple[Step, Outcome]
+#: What the frames of one track share. Given boxes bring thresholds of their own.
+_Scene = tuple[Canvas, ClassThresholds]
 
 
 def track_series(context: Context, searched: Iterable[_Searched]) -> Iterator[_Searched]:
@@ -23,19 +26,22 @@ def track_series(context: Context, searched: Iterable[_Searched]) -> Iterator[_S
             yield from own
             continue
         pairs, copies = tee(own)
-        sizes = (one.result.canvas(series) if one.result else None for _, one in copies)
+        known = (_describe_frame(outcome, series) for _, outcome in copies)
         # A file that failed is a frame on which nothing was found, and does not end the tracks.
-        canvases: Iterator[Canvas | None] = accumulate(sizes, lambda last, canvas: canvas or last)
-        placed = zip(pairs, canvases, strict=True)
-        for (canvas, run), part in groupby(placed, lambda one: (one[1], one[0][0].task.source.run)):
+        scenes: Iterator[_Scene | None] = accumulate(known, lambda last, scene: scene or last)
+        placed = zip(pairs, scenes, strict=True)
+        for (scene, _), part in groupby(placed, lambda one: (one[1], one[0][0].task.source.run)):
             frames = (pair for pair, _ in part)
-            yield from _track(context, canvas, run, frames) if canvas else frames
+            yield from _track(context, scene, frames) if scene else frames
 
 
-def _track(
-    context: Context, canvas: Canvas, run: str, searched: Iterable[_Searched]
-) -> Iterator[_Searched]:
-    (pairs, copies), meter = tee(searched), MotionMeter()
+def _describe_frame(outcome: Outcome, series: str) -> _Scene | None:
+    result, draft = outcome.result, outcome.task.draft
+    return (result.canvas(series), draft.thresholds) if result and draft else None
+
+
+def _track(context: Context, scene: _Scene, searched: Iterable[_Searched]) -> Iterator[_Searched]:
+    (canvas, thresholds), (pairs, copies), meter = scene, tee(searched), MotionMeter()
 
     def list_frames() -> Iterator[FrameCandidates]:
         for step, outcome in copies:
@@ -50,9 +56,7 @@ def _track(
     # Every picture has been searched, whatever is set for clips.
     video = context.settings.video.model_copy(update={"detect_every": 1})
     settings = context.settings.model_copy(update={"video": video})
-    tracked = track_objects(
-        canvas, list_frames(), context.choose_detector(run).thresholds, settings
-    )
+    tracked = track_objects(canvas, list_frames(), thresholds, settings)
     for regions, (step, outcome) in zip(tracked, pairs, strict=True):
         if (draft := outcome.task.draft) and outcome.result:
             kept = [region for region in draft.regions if region.reason != "detected"]
