@@ -39,9 +39,14 @@ def measured(*command, cores=None, statuses=(0,), env=None):
     started, cpu_s, peak_kb = time.monotonic(), {}, {}
     pinned = cores and (lambda: os.sched_setaffinity(0, cores))
     top = psutil.Popen([*map(str, command)], stdout=subprocess.DEVNULL, preexec_fn=pinned, env=env)
+    processes, listed = [top], started
     while top.poll() is None:
-        with suppress(psutil.Error, OSError, IndexError):
-            for process in (top, *top.children(recursive=True)):
+        # Listing them is costly, and a job that uses every core would pay for it.
+        if time.monotonic() > listed + 0.3:
+            with suppress(psutil.Error):
+                processes, listed = [top, *top.children(recursive=True)], time.monotonic()
+        for process in processes:
+            with suppress(psutil.Error, OSError, IndexError):
                 cpu_s[process.pid] = sum(process.cpu_times()[:2])
                 peak_kb[process.pid] = peak_kb_of(process)
         time.sleep(0.03)
