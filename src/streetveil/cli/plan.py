@@ -1,5 +1,6 @@
 """`streetveil plan`."""
 
+import math
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
@@ -9,7 +10,7 @@ import typer
 from streetveil.cli import options
 from streetveil.cli.console import echo, plural, show_table
 from streetveil.files.documents import write_json
-from streetveil.reports.fleet import Hardware, Workload, plan_fleet, read_workload
+from streetveil.reports.fleet import PANORAMA, Hardware, Workload, plan_fleet, read_workload
 
 
 def plan(
@@ -33,23 +34,34 @@ def plan(
     gpu_price: Annotated[float, typer.Option(help="Dollars an hour.")] = Hardware.gpu_price,
     json: options.Json = None,
 ) -> None:
-    """Work out the cost, machines and I/O for a fleet, from a sample job or from figures."""
-    workload = replace(read_workload(sample) if sample else Workload(), tflop=tflop)
+    """Work out the cost, machines and I/O for a fleet, from a sample job or from figures.
+
+    With neither, it plans for panoramas of 88 MP, at the times that we measured.
+    """
+    if sample:
+        workload = replace(read_workload(sample), tflop=tflop)
+    elif tflop or decode_s is not None:
+        workload = Workload(tflop=tflop)
+    else:
+        workload = PANORAMA
     if decode_s is not None:
         workload = replace(workload, cpu_s_by_stage={**workload.cpu_s_by_stage, "decode": decode_s})
     if megabytes is not None:
         workload = replace(workload, read_bytes=megabytes * 1e6, written_bytes=megabytes * 1e6)
     hardware = Hardware(cores, gpus if tflop else 1, link_gb_s, gpu_tflop_s, core_price, gpu_price)
     result = plan_fleet(workload, pictures, days, hardware)
+    if not sample and workload.cpu_s_by_stage == PANORAMA.cpu_s_by_stage:
+        echo("These are our times for panoramas of 88 MP. Give a sample job to use your own.")
     rows = [[row.stage, row.on, f"{row.hours:,.1f}", f"${row.cost:,.2f}"] for row in result.stages]
     total = ["all", "", "", f"${result.cost:,.2f}"]
     show_table(["Stage", "On", "Core or GPU hours", "Cost"], [*rows, total])
     echo(f"Sustained I/O: {result.read_gb_s:.3g} GB/s in, {result.written_gb_s:.3g} GB/s out.")
     needs = ", ".join(f"{count:,.1f} for {name}" for name, count in result.machines_for.items())
-    echo(f"Machines to finish in {days:g} days: {needs}.")
+    echo(f"Machines for a {days:g}-day deadline: {needs}.")
     echo(
         f"The bottleneck is {result.bottleneck}: {plural(result.machines, 'machine')},"
-        f" {result.machine_hours:,.0f} machine-hours. Storage and transfer are not priced."
+        f" {plural(math.ceil(result.machine_hours), 'machine-hour')}."
+        " Storage and transfer are not priced."
     )
     if json:
         write_json(json, result.report)

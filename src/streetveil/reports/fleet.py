@@ -30,6 +30,12 @@ class Workload:
     tflop: float = 0.0
 
 
+# One panorama of 88 MP with the default model, as measured in docs/speed.md.
+PANORAMA = Workload(
+    {"decode": 0.29, "detect": 7.7, "redact": 0.11, "write": 0.23, "check": 0.18}, 10.3e6, 10.3e6
+)
+
+
 @dataclass(frozen=True)
 class Hardware:
     """One machine, and the hourly price of one of its cores and of one of its GPUs."""
@@ -103,9 +109,7 @@ def plan_fleet(workload: Workload, pictures: float, days: float, hardware: Hardw
             raise UsageError(f"--{name.replace('_', '-')} is {value:g}. Give a number above 0.")
     amounts = (*workload.cpu_s_by_stage.values(), workload.read_bytes, workload.tflop)
     if not all(0 <= amount <= 1e18 for amount in amounts) or not any(amounts):
-        raise UsageError(
-            "give a sample job, or positive figures: --decode-s, --tflop, --megabytes."
-        )
+        raise UsageError("--decode-s, --tflop and --megabytes must be numbers above 0.")
     stages = [
         StageCost(stage, "CPU", hours := pictures * seconds / 3600, hours * hardware.core_price)
         for stage, seconds in workload.cpu_s_by_stage.items()

@@ -39,7 +39,7 @@ _MAX_PROBES, _MAX_COSTLY_PROBES = 120, 12
 _MAX_TRACK_BYTES, _TRACK_POINTS = 200e6, 40
 _MAX_STEP_M = 3000
 # CPU seconds for one megapixel, and how that grows. These fit the times in docs/speed.md.
-_PHOTO_S, _PANORAMA_S, _FRAME_S, _SIZE_EXPONENT, _START_S = 0.5, 0.33, 0.23, 0.7, 5.0
+_PHOTO_S, _PANORAMA_S, _FRAME_S, _SIZE_EXPONENT, _START_S = 0.5, 0.36, 0.18, 0.7, 5.0
 _BODIES_S, _CORE_YIELD = 3.0, 0.8
 # A photo keeps its size. A clip is encoded again, and may grow.
 _PHOTO_GROWTH, _CLIP_GROWTH, _RECORD_BYTES = 1.05, 1.4, 30_000
