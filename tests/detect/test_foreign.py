@@ -104,7 +104,7 @@ def test_two_models_run_together_without_ours_and_a_missing_class_is_named(tmp_p
     assert {region["label"] for region in record["regions"]} == {"face", "plate"}
     assert (record["model"]["name"], record["model"]["terms"]) == (
         "yunet + yolo",
-        "YuNet: MIT licence. MIT.",
+        "For yunet: MIT licence. For yolo: MIT.",
     )
 
 

@@ -95,7 +95,7 @@ def read_onnx_model(path: Path) -> ForeignModel:
     graph, has_card = read_limited(path, MAX_FILE_BYTES), card_path.is_file()
     if not has_card and all(name.encode() in graph for name in _YUNET_OUTPUTS):
         checksum, thresholds = hashlib.sha256(graph).hexdigest(), {Kind.FACE: _YUNET_THRESHOLD}
-        return YunetModel(path.stem, checksum, "YuNet: MIT licence.", thresholds, path, graph)
+        return YunetModel(path.stem, checksum, "MIT licence.", thresholds, path, graph)
     card = yolo_card.read_card(card_path) if has_card else YoloCard()
     with _blame(path):
         export = yolo_card.read_export(read_properties(graph))
