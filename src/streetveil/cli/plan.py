@@ -38,19 +38,18 @@ def plan(
 
     With neither, it plans for panoramas of 88 MP, at the times that we measured.
     """
-    if sample:
-        workload = replace(read_workload(sample), tflop=tflop)
-    elif tflop or decode_s is not None:
-        workload = Workload(tflop=tflop)
-    else:
+    uses_our_times = sample is None and decode_s is None and not tflop
+    if uses_our_times:
         workload = PANORAMA
+    else:
+        workload = replace(read_workload(sample) if sample else Workload(), tflop=tflop)
     if decode_s is not None:
         workload = replace(workload, cpu_s_by_stage={**workload.cpu_s_by_stage, "decode": decode_s})
     if megabytes is not None:
         workload = replace(workload, read_bytes=megabytes * 1e6, written_bytes=megabytes * 1e6)
     hardware = Hardware(cores, gpus if tflop else 1, link_gb_s, gpu_tflop_s, core_price, gpu_price)
     result = plan_fleet(workload, pictures, days, hardware)
-    if not sample and workload.cpu_s_by_stage == PANORAMA.cpu_s_by_stage:
+    if uses_our_times:
         echo("These are our times for panoramas of 88 MP. Give a sample job to use your own.")
     rows = [[row.stage, row.on, f"{row.hours:,.1f}", f"${row.cost:,.2f}"] for row in result.stages]
     total = ["all", "", "", f"${result.cost:,.2f}"]
